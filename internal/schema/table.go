@@ -1,0 +1,107 @@
+package schema
+
+import "encoding/json"
+
+// IDs only grow and are never reused.
+type (
+	// TableID names a table for as long as it exists, whatever it is called.
+	TableID uint32
+	// ColumnID names a column within its table.
+	ColumnID uint32
+	// RowID names one version of a row within its table. Zero is no row.
+	RowID uint64
+	// Commit numbers the changes to the database, from 1.
+	Commit uint64
+)
+
+// Limits on a table and its rows. They bound the memory that one row can take on any path.
+const (
+	MaxColumns  = 2000
+	MaxRowBytes = 16 << 20
+	MaxKeyBytes = 4 << 10
+)
+
+// Names that no column may have.
+const (
+	// DeletedField marks an appended row as a delete.
+	DeletedField = "_deleted"
+	// RowIDColumn holds the RowID in Parquet files and in the executor's copy.
+	RowIDColumn = "_tarn_row_id"
+)
+
+// Column is a column of a table.
+type Column struct {
+	ID      ColumnID `json:"id"`
+	Name    string   `json:"name"`
+	Type    Type     `json:"type"`
+	NotNull bool     `json:"not_null,omitempty"`
+	// Default is the SQL of the default, or empty.
+	Default string `json:"default,omitempty"`
+	// DefaultField is the default as an encoded field, when it is a constant.
+	DefaultField []byte `json:"default_field,omitempty"`
+}
+
+// Table is the definition of a table.
+type Table struct {
+	ID      TableID  `json:"id"`
+	Name    string   `json:"name"`
+	Columns []Column `json:"columns"`
+	// Key holds the positions of the primary key's columns. It is empty for a plain table.
+	Key []int `json:"key,omitempty"`
+	// Layout numbers the list of column IDs and types. Every stored row carries it.
+	Layout uint32 `json:"layout"`
+
+	byName map[string]int
+}
+
+// Indexed prepares a finished definition for ColumnIndex and returns it.
+func (t *Table) Indexed() *Table {
+	t.byName = make(map[string]int, len(t.Columns))
+	for i, column := range t.Columns {
+		t.byName[Fold(column.Name)] = i
+	}
+	return t
+}
+
+// UnmarshalJSON reads a stored definition.
+func (t *Table) UnmarshalJSON(data []byte) error {
+	type stored Table
+	if err := json.Unmarshal(data, (*stored)(t)); err != nil {
+		return err
+	}
+	t.Indexed()
+	return nil
+}
+
+// Keyed reports whether the table has a primary key.
+func (t *Table) Keyed() bool { return len(t.Key) > 0 }
+
+// ColumnIndex finds a column by name, without regard to case.
+func (t *Table) ColumnIndex(name []byte) (int, bool) { return find(t.byName, name) }
+
+// Fields lists the table's columns as those of a result.
+func (t *Table) Fields() []Field {
+	fields := make([]Field, len(t.Columns))
+	for i, column := range t.Columns {
+		fields[i] = Field{column.Name, column.Type}
+	}
+	return fields
+}
+
+// ColumnNames lists the names of the columns, in order.
+func (t *Table) ColumnNames() []string {
+	names := make([]string, len(t.Columns))
+	for i, column := range t.Columns {
+		names[i] = column.Name
+	}
+	return names
+}
+
+// KeyNames lists the names of the key's columns, in key order.
+func (t *Table) KeyNames() []string {
+	names := make([]string, len(t.Key))
+	for i, position := range t.Key {
+		names[i] = t.Columns[position].Name
+	}
+	return names
+}
