@@ -1,0 +1,20 @@
+package loadgen
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// wrongAnswer shows what was asked and what came back, with why that is wrong.
+func wrongAnswer(why error, req, ans fmt.Stringer) error {
+	return fmt.Errorf("%w\n  request: %s\n  answer:  %s", why, req, ans)
+}
+
+// excerpt keeps a body short enough for an error message.
+func excerpt(body []byte) string {
+	const maxBytes = 400
+	if len(body) > maxBytes {
+		return fmt.Sprintf("%s... (%d bytes)", body[:maxBytes], len(body))
+	}
+	return string(bytes.TrimSpace(body))
+}

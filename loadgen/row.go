@@ -1,0 +1,60 @@
+package loadgen
+
+import (
+	"fmt"
+	"strconv"
+)
+
+const (
+	createTableSQL = "CREATE TABLE kv (id BIGINT PRIMARY KEY, name VARCHAR, amount BIGINT, ts TIMESTAMP)"
+
+	// The steps are coprime to amounts, so that keys, and the generations of one key, take every amount.
+	amounts              = 1000
+	amountKeyStep        = 7919
+	amountGenerationStep = 337
+
+	rowDate       = "2026-01-02"
+	secondsPerDay = 24 * 60 * 60
+)
+
+// A row is one generation of a key's row (L1).
+type row struct {
+	key        int64
+	generation int64
+}
+
+// insertRowsSQL loads generation 0 of the keys from 0 up to keys.
+func insertRowsSQL(keys int) string {
+	return fmt.Sprintf(
+		"INSERT INTO kv SELECT i, 'n' || i, i * %d %% %d, TIMESTAMP '%s' + to_seconds(i %% %d) FROM generate_series(0, %d) t(i)",
+		amountKeyStep, amounts, rowDate, secondsPerDay, keys-1)
+}
+
+func (r row) amount() int64 {
+	return (r.key*amountKeyStep + r.generation*amountGenerationStep) % amounts
+}
+
+// appendJSON appends the row exactly as the server writes it.
+func (r row) appendJSON(dst []byte) []byte {
+	dst = append(dst, `{"id":`...)
+	dst = strconv.AppendInt(dst, r.key, 10)
+	dst = append(dst, `,"name":"n`...)
+	dst = strconv.AppendInt(dst, r.key, 10)
+	dst = append(dst, `","amount":`...)
+	dst = strconv.AppendInt(dst, r.amount(), 10)
+	dst = append(dst, `,"ts":"`+rowDate...)
+	second := (r.key + r.generation) % secondsPerDay
+	dst = appendTimePart(dst, 'T', second/3600)
+	dst = appendTimePart(dst, ':', second/60%60)
+	dst = appendTimePart(dst, ':', second%60)
+	return append(dst, `"}`...)
+}
+
+// appendAnswer appends the body of a lookup that finds the row.
+func (r row) appendAnswer(dst []byte) []byte {
+	return append(r.appendJSON(append(dst, '[')), ']')
+}
+
+func appendTimePart(dst []byte, separator byte, value int64) []byte {
+	return append(dst, separator, '0'+byte(value/10), '0'+byte(value%10))
+}

@@ -1,0 +1,180 @@
+package loadgen
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func mustRun(t *testing.T, config Config) *Report {
+	t.Helper()
+	report, err := Run(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("got error %v, want one with %q", err, part)
+		}
+	}
+}
+
+func TestCorrectServerPassesEveryWorkload(t *testing.T) {
+	t.Parallel()
+	report := mustRun(t, startFakes(t, &fakeTarn{}))
+	if want := (Versions{Tarn: "0.1", Go: "go1.26", DuckDB: "v2.0.0"}); report.Versions != want {
+		t.Errorf("got versions %+v, want %+v", report.Versions, want)
+	}
+	if len(report.Workloads) != len(workloads) {
+		t.Fatalf("got %d results, want %d", len(report.Workloads), len(workloads))
+	}
+	for i, r := range report.Workloads {
+		w := workloads[i]
+		if r.Name != w.name || r.Clients != w.clients || (r.Writer != nil) != w.besideWriter {
+			t.Errorf("%s: got %+v", w.name, r)
+		}
+		if r.Floor.Requests > 0 && (r.Ratio != r.PerSecond/r.Floor.PerSecond || r.Target != w.target) {
+			t.Errorf("%s: got ratio %g and target %g from %+v", w.name, r.Ratio, r.Target, r)
+		}
+		if r.Writer != nil && r.Writer.TieringRounds < minTieringRounds {
+			t.Errorf("%s: ended after %d tiering rounds", w.name, r.Writer.TieringRounds)
+		}
+	}
+}
+
+func TestWrongServerFailsTheRun(t *testing.T) {
+	t.Parallel()
+	replace := func(match, old, replacement string) faults {
+		return faults{match: match, tamper: func(r *reply) { r.body = strings.Replace(r.body, old, replacement, 1) }}
+	}
+	refuse := func(match string) faults {
+		return faults{match: match, tamper: func(r *reply) { *r = reply{status: http.StatusTooManyRequests, body: "busy"} }}
+	}
+	cacheHit := faults{match: "SELECT", tamper: func(r *reply) { r.cache = "hit" }}
+	wrongSum := replace("count(*)", "}]", "0}]")
+	for _, c := range []struct {
+		name, workload string
+		faults         faults
+		want           []string
+	}{
+		{"wrong row", "lookup-8", replace("/lookup", `"n`, `"x`), []string{"wrong row", "GET /lookup/kv/", `"xame"`}},
+		{"white space", "lookup-1", replace("/lookup", ",", ", "), []string{"wrong row"}},
+		{"wrong row by SQL", "point-sql", replace("SELECT *", "2026", "2025"), []string{"wrong row", "WHERE id = ", "2025"}},
+		{"stale row", "lookup-writer", faults{oldRows: true}, []string{"stale row"}},
+		{"point query off its path", "point-sql", cacheHit, []string{"want Tarn-Cache: lookup", "Tarn-Cache: hit"}},
+		{"cached aggregate", "new-aggregate", cacheHit, []string{"want Tarn-Cache: miss"}},
+		{"wrong aggregate", "new-aggregate", wrongSum, []string{"wrong aggregate"}},
+		{"wrong dashboard", "dashboard", wrongSum, []string{"wrong dashboard", dashboardSQL, "sum 188100\n", "sum 1881000"}},
+		{"two dashboard rows", "dashboard", replace("count(*)", "}]", "},{}]"), []string{"one row"}},
+		{"no commit", "dashboard", faults{match: "count(*)", tamper: func(r *reply) { r.commit = 0 }}, []string{"no Tarn-Commit"}},
+		{
+			"dashboard of another commit", "dashboard-stale-writer",
+			faults{match: "count(*)", tamper: func(r *reply) { r.commit++ }},
+			[]string{"wrong dashboard"},
+		},
+		{"not fresh", "dashboard-exact-writer", faults{dashboardLag: 200 * time.Millisecond}, []string{"stale answer"}},
+		{"not bounded", "dashboard-stale-writer", faults{dashboardLag: time.Hour}, []string{"stale answer", "stale_ms=1000"}},
+		{"error status", "lookup-64", refuse("/lookup"), []string{"lookup-64", "429, busy", "GET /lookup/kv/"}},
+		{"writer refused", "lookup-writer", refuse("/append"), []string{"429, busy", "POST /append/kv"}},
+		{"load refused", "lookup-1", refuse("INSERT"), []string{"429, busy", "INSERT INTO kv"}},
+		{"write skipped", "append-row", replace("/append", "false", "true"), []string{"wrong acknowledgement"}},
+		{
+			"commit given twice", "append-row",
+			faults{match: "/append", tamper: func(r *reply) { r.body = `{"rows":1,"commit":9,"duplicate":false}` }},
+			[]string{"already had commit 9"},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			config := startFakes(t, &fakeTarn{faults: c.faults}, c.workload)
+			config.Duration = time.Minute // the fault ends the run, however slow the machine
+			_, err := Run(t.Context(), config)
+			wantError(t, err, c.want...)
+		})
+	}
+}
+
+func TestDashboardMayLagWithinItsBound(t *testing.T) {
+	t.Parallel()
+	fake := &fakeTarn{faults: faults{dashboardLag: 500 * time.Millisecond}}
+	if report := mustRun(t, startFakes(t, fake, "dashboard-stale-writer")); len(report.Workloads) != 1 {
+		t.Errorf("got %+v, want only the chosen workload", report.Workloads)
+	}
+}
+
+func TestRunBesideWeakWriterDoesNotCount(t *testing.T) {
+	t.Parallel()
+	fake := &fakeTarn{faults: faults{noTiering: true, appendDelay: 200 * time.Millisecond}}
+	config := startFakes(t, fake, "lookup-writer")
+	config.MaxExtension = 50 * time.Millisecond
+	reasons := mustRun(t, config).Workloads[0].NotCounted
+	if len(reasons) != 2 || !strings.HasPrefix(reasons[0], "the writer held") || reasons[1] != "only 0 of 3 tiering rounds went by" {
+		t.Errorf("got reasons %q, want the writer's rate and the tiering rounds", reasons)
+	}
+}
+
+func TestExistingTableIsDroppedOnlyOnRequest(t *testing.T) {
+	t.Parallel()
+	config := startFakes(t, &fakeTarn{exists: true}, "lookup-1")
+	for range 2 { // the second refusal shows that the first left the table
+		if _, err := Run(t.Context(), config); !errors.Is(err, ErrTableExists) {
+			t.Fatalf("got %v, want %v", err, ErrTableExists)
+		}
+	}
+	config.ReplaceTable = true
+	mustRun(t, config)
+}
+
+func TestSoakReportsPeakMemory(t *testing.T) {
+	t.Parallel()
+	config := startFakes(t, &fakeTarn{})
+	config.Soak = 100 * time.Millisecond
+	report := mustRun(t, config)
+	if s := report.Soak; s.PeakBytes != 300<<20 || s.BudgetBytes != 256<<20 || len(report.Workloads) > 0 {
+		t.Errorf("got %+v with %d workloads, want a peak of 300 MiB against 256", s, len(report.Workloads))
+	}
+}
+
+func TestCancelEndsRunThatAwaitsAnAnswer(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	hang := func(*reply) {
+		cancel()
+		<-t.Context().Done()
+	}
+	config := startFakes(t, &fakeTarn{faults: faults{match: "/lookup", tamper: hang}}, "lookup-1")
+	config.Duration = time.Minute
+	if _, err := Run(ctx, config); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want %v", err, context.Canceled)
+	}
+}
+
+func TestFixedRateHasNoRatio(t *testing.T) {
+	t.Parallel()
+	config := startFakes(t, &fakeTarn{}, "lookup-8")
+	config.Rate = 200
+	if r := mustRun(t, config).Workloads[0]; r.Ratio != 0 || r.Target != 0 {
+		t.Errorf("got ratio %g and target %g, want neither", r.Ratio, r.Target)
+	}
+}
+
+func TestShortcomings(t *testing.T) {
+	steady := &WriterFigures{RateHeld: 0.95, TieringRounds: 3}
+	if got := shortcomings(Figures{PerSecond: 96}, 100, steady); got != nil {
+		t.Errorf("got %q, want none", got)
+	}
+	want := []string{"the clients held 0.50 of the fixed rate, under 0.95"}
+	if got := shortcomings(Figures{PerSecond: 50}, 100, nil); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
