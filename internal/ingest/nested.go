@@ -1,0 +1,59 @@
+package ingest
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"tarn/internal/fault"
+	"tarn/internal/format"
+	"tarn/internal/row"
+	"tarn/internal/schema"
+)
+
+// fieldIndex finds a struct's field by name, without regard to case.
+func fieldIndex(t *schema.Type, name []byte) (int, error) {
+	index := slices.IndexFunc(t.Fields, func(field schema.Field) bool { return field.Name == string(name) })
+	if index < 0 {
+		index = slices.IndexFunc(t.Fields, func(field schema.Field) bool { return bytes.EqualFold([]byte(field.Name), name) })
+	}
+	if index < 0 {
+		return 0, fault.Bad(fault.StateUndefinedColumn, "%s has no field %q", *t, fault.Excerpt(name))
+	}
+	return index, nil
+}
+
+func errRepeatedField(name string) error {
+	return fault.Bad(fault.StateBadData, "field %q is given twice", name)
+}
+
+// isTuple reports whether the fields of a struct go by position.
+func isTuple(t *schema.Type) bool { return len(t.Fields) > 0 && t.Fields[0].Name == "" }
+
+// mapChecker holds the space in which the keys of a map are sorted.
+type mapChecker struct{ keys [][]byte }
+
+// check refuses the entries of a map if a key is NULL or repeated.
+func (c *mapChecker) check(keyType *schema.Type, entries []byte) error {
+	c.keys = c.keys[:0]
+	for len(entries) > 0 {
+		key, rest := row.Next(entries)
+		if key == nil {
+			return fault.Bad(fault.StateBadData, "a map's key cannot be NULL")
+		}
+		c.keys = append(c.keys, key)
+		_, entries = row.Next(rest)
+	}
+	compare := bytes.Compare
+	if isFloat(keyType.Kind) {
+		// The two zeros are one key, and so are all NaNs.
+		compare = func(a, b []byte) int { return cmp.Compare(row.Float(a), row.Float(b)) }
+	}
+	slices.SortFunc(c.keys, compare)
+	for i := 1; i < len(c.keys); i++ {
+		if compare(c.keys[i-1], c.keys[i]) == 0 {
+			return fault.Bad(fault.StateBadData, "the map has the key %q twice", fault.Excerpt(format.AppendPlain(nil, keyType, c.keys[i])))
+		}
+	}
+	return nil
+}
