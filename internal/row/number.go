@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/big"
+	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -150,14 +150,22 @@ func appendDigits(dst []byte, negative bool, digits []byte) (_ []byte, fits128 b
 		}
 		return AppendInt(dst, value), true
 	}
-	value, _ := new(big.Int).SetString(string(digits), 10)
-	if negative {
-		value.Neg(value)
+	var high, low uint64
+	for _, digit := range digits {
+		overflow, highTens := bits.Mul64(high, 10)
+		spill, lowTens := bits.Mul64(low, 10)
+		var carry uint64
+		low, carry = bits.Add64(lowTens, uint64(digit-'0'), 0)
+		if high, carry = bits.Add64(highTens, spill, carry); overflow|carry != 0 {
+			return dst, false
+		}
 	}
-	if value.BitLen() > 128 || negative && new(big.Int).Not(value).BitLen() > 127 {
-		return dst, false
+	if !negative {
+		return AppendUint128(dst, high, low), true
 	}
-	return AppendBig(dst, value), true
+	low, borrow := bits.Sub64(0, low, 0)
+	high, _ = bits.Sub64(0, high, borrow)
+	return AppendInt128(dst, int64(high), low), int64(high) < 0
 }
 
 // FitsInteger reports whether an integer value is in the range of an integer kind.

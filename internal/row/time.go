@@ -23,6 +23,9 @@ const (
 	InfiniteTimestamp = math.MaxInt64
 )
 
+// EarliestTimestamp is the least finite timestamp that DuckDB can take apart, in microseconds.
+const EarliestTimestamp = -9223372022400000000
+
 func appendInfinity(dst []byte, sign int64) []byte {
 	if sign < 0 {
 		dst = append(dst, '-')
@@ -139,11 +142,16 @@ func (c *cursor) fraction() int64 {
 	return micros
 }
 
+// date reads 2026-01-02 or 2026/01/02: with the year first, the order is not in doubt.
 func (c *cursor) date() (days int64) {
 	year := c.sign() * c.number(4, 7, math.MaxInt64)
-	c.expect("-")
+	separator := "-"
+	if strings.HasPrefix(c.rest, "/") {
+		separator = "/"
+	}
+	c.expect(separator)
 	month := c.number(1, 2, 12)
-	c.expect("-")
+	c.expect(separator)
 	day := c.number(1, 2, 31)
 	date := time.Date(int(year), time.Month(month), int(day), 0, 0, 0, 0, time.UTC)
 	c.failed = c.failed || month == 0 || date.Day() != int(day)
@@ -229,7 +237,8 @@ func parseMoment(dst []byte, kind schema.Kind, text string) ([]byte, error) {
 	}
 	seconds := days*secondsPerDay + micros/microsPerSecond - offset
 	total := seconds*microsPerSecond + micros%microsPerSecond
-	if max(seconds, -seconds) > InfiniteTimestamp/microsPerSecond || total == InfiniteTimestamp || (total < 0) != (seconds < 0) {
+	if max(seconds, -seconds) > InfiniteTimestamp/microsPerSecond || total == InfiniteTimestamp ||
+		(total < 0) != (seconds < 0) || total < EarliestTimestamp {
 		return nil, errOutOfRange
 	}
 	return AppendInt(dst, total), nil

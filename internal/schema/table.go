@@ -39,6 +39,8 @@ type Column struct {
 	Default string `json:"default,omitempty"`
 	// DefaultField is the default as an encoded field, when it is a constant.
 	DefaultField []byte `json:"default_field,omitempty"`
+	// Fill is the encoded field of the rows that are older than the column. Empty means NULL.
+	Fill []byte `json:"fill,omitempty"`
 }
 
 // Table is the definition of a table.
@@ -50,6 +52,10 @@ type Table struct {
 	Key []int `json:"key,omitempty"`
 	// Layout numbers the list of column IDs and types. Every stored row carries it.
 	Layout uint32 `json:"layout"`
+	// Former holds the IDs and types of the columns of each earlier layout.
+	Former [][]Column `json:"former,omitempty"`
+	// LastColumn is the highest ColumnID given out.
+	LastColumn ColumnID `json:"last_column"`
 
 	byName map[string]int
 }
@@ -61,6 +67,22 @@ func (t *Table) Indexed() *Table {
 		t.byName[Fold(column.Name)] = i
 	}
 	return t
+}
+
+// AddColumn gives a column of an unfinished definition its ID. The IDs that follow it are
+// kept for the fields of its structs, in order.
+func (t *Table) AddColumn(column Column) {
+	column.ID = t.LastColumn + 1
+	t.LastColumn = column.ID + ColumnID(column.Type.structFields())
+	t.Columns = append(t.Columns, column)
+}
+
+// ColumnsAt returns the columns of the current or an earlier layout.
+func (t *Table) ColumnsAt(layout uint32) []Column {
+	if layout == t.Layout {
+		return t.Columns
+	}
+	return t.Former[layout]
 }
 
 // UnmarshalJSON reads a stored definition.

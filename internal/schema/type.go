@@ -119,6 +119,17 @@ func (t Type) Equal(other Type) bool {
 		slices.EqualFunc(t.Fields, other.Fields, func(a, b Field) bool { return a.Name == b.Name && a.Type.Equal(b.Type) })
 }
 
+func (t Type) structFields() int {
+	count := 0
+	for _, field := range t.Fields {
+		count += field.Type.structFields()
+	}
+	if t.Kind == Struct {
+		count += len(t.Fields)
+	}
+	return count
+}
+
 // String spells the type in SQL.
 func (t Type) String() string {
 	switch t.Kind {

@@ -1,0 +1,209 @@
+// Package keyindex maps each key in the lake to its row, in Pebble. It is derived data.
+//
+// Invariants:
+//   - K1: A table's rows and its mark change in one atomic, durable ingestion.
+//   - K2: A table's mark is the commit through which it equals the lake. Without one, its rows
+//     mean nothing.
+//   - K3: A View never changes.
+//   - K4: An index that cannot be opened, or is another database's, is replaced by an empty one.
+package keyindex
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/google/uuid"
+
+	"tarn/internal/schema"
+)
+
+const formatVersion = 1
+
+// Config says where the index lives and how much memory it may use.
+type Config struct {
+	FS  vfs.FS
+	Dir string
+	// TempDir holds sorted files until they are ingested. It is on the same file system as Dir.
+	TempDir    string
+	Database   uuid.UUID
+	CacheBytes int64
+	Logger     *slog.Logger
+}
+
+// Index is the open index. Apply must not be called concurrently.
+type Index struct {
+	config  Config
+	options *pebble.Options
+	db      *pebble.DB
+	marks   Marks
+	damaged atomic.Bool
+}
+
+// Marks says how far the index has come.
+type Marks struct {
+	// Tiered is the last manifest whose changes the index has taken in.
+	Tiered schema.Commit
+	// Tables holds each table's mark (K2).
+	Tables map[schema.TableID]schema.Commit
+}
+
+// Open opens the index, or starts an empty one (K4).
+func Open(config Config) (*Index, error) {
+	index := &Index{config: config}
+	err := index.open()
+	if err == nil {
+		return index, nil
+	}
+	config.Logger.Warn("the key index is unusable and will be rebuilt from the lake", "cause", err)
+	if err := config.FS.RemoveAll(config.Dir); err != nil {
+		return nil, err
+	}
+	index.damaged.Store(false)
+	if err := index.open(); err != nil {
+		return nil, fmt.Errorf("open the key index in %s: %w", config.Dir, err)
+	}
+	return index, nil
+}
+
+func (x *Index) open() error {
+	x.options = &pebble.Options{
+		FS:                 x.config.FS,
+		CacheSize:          x.config.CacheBytes,
+		FormatMajorVersion: pebble.FormatFlushableIngestExcises,
+		// Everything arrives by ingestion, so there is nothing for a WAL or a memtable to hold.
+		DisableWAL:    true,
+		MemTableSize:  256 << 10,
+		Logger:        pebbleLogger{x.config.Logger},
+		EventListener: &pebble.EventListener{DataCorruption: x.noteDamage},
+	}
+	x.options.Levels[0] = pebble.LevelOptions{
+		FilterPolicy:         bloom.FilterPolicy(10),
+		BlockRestartInterval: 4,
+		// One index block for a file saves a step in every lookup.
+		IndexBlockSize: 1 << 20,
+		// Compactions replace the cached blocks all the time, and each miss would decompress one.
+		Compression: func() *sstable.CompressionProfile { return sstable.NoCompression },
+	}
+	x.options.EnsureDefaults()
+	db, err := pebble.Open(x.config.Dir, x.options)
+	if err != nil {
+		return err
+	}
+	x.db = db
+	if err := x.readMarks(); err != nil {
+		return errors.Join(err, db.Close())
+	}
+	return nil
+}
+
+func (x *Index) noteDamage(info pebble.DataCorruptionInfo) {
+	if !x.damaged.Swap(true) {
+		x.config.Logger.Error("the key index is damaged; restart tarn to rebuild it", "file", info.Path)
+	}
+}
+
+// Table ID 0 is never a table's, so it holds the marks, under the ID of the table that each is for.
+// The mark of table 0 itself is Marks.Tiered.
+func markKey(table schema.TableID) []byte {
+	return binary.BigEndian.AppendUint32(appendKey(nil, 0, nil), uint32(table))
+}
+
+func (x *Index) markPrefix() []byte { return append([]byte{formatVersion}, x.config.Database[:]...) }
+
+func (x *Index) readMarks() error {
+	x.marks = Marks{Tables: map[schema.TableID]schema.Commit{}}
+	marks, err := x.db.NewIter(&pebble.IterOptions{UpperBound: appendKey(nil, 1, nil)})
+	if err != nil {
+		return err
+	}
+	for marks.First(); marks.Valid(); marks.Next() {
+		commit, ours := bytes.CutPrefix(marks.Value(), x.markPrefix())
+		if !ours || len(commit) != 8 || len(marks.Key()) != 8 {
+			return errors.Join(errors.New("it is of another database or format"), marks.Close())
+		}
+		x.marks.set(schema.TableID(binary.BigEndian.Uint32(marks.Key()[4:])), schema.Commit(binary.BigEndian.Uint64(commit)))
+	}
+	return marks.Close()
+}
+
+func (m *Marks) set(table schema.TableID, commit schema.Commit) {
+	if table == 0 {
+		m.Tiered = commit
+	} else {
+		m.Tables[table] = commit
+	}
+}
+
+// Marks returns the marks, which are valid until the next Apply or Clear.
+func (x *Index) Marks() Marks { return x.marks }
+
+// Apply takes in finished updates of different tables, and sets the marks given (K1).
+// A zero Marks.Tiered leaves that mark as it is.
+func (x *Index) Apply(updates []*Update, marks Marks) error {
+	changed := map[schema.TableID]schema.Commit{0: max(marks.Tiered, x.marks.Tiered)}
+	for table, commit := range marks.Tables {
+		changed[table] = commit
+	}
+	markFile := x.NewUpdate(0)
+	defer markFile.Discard()
+	if err := markFile.putMarks(changed); err != nil {
+		return err
+	}
+	paths := markFile.paths
+	for _, update := range updates {
+		paths = append(paths, update.paths...)
+	}
+	if err := x.db.Ingest(context.Background(), paths); err != nil {
+		return fmt.Errorf("update the key index: %w", err)
+	}
+	for table, commit := range changed {
+		x.marks.set(table, commit)
+	}
+	return nil
+}
+
+// Clear removes a table's rows and its mark.
+func (x *Index) Clear(table schema.TableID) error {
+	removal := x.NewUpdate(table)
+	defer removal.Discard()
+	if err := removal.deleteTable(); err != nil {
+		return err
+	}
+	delete(x.marks.Tables, table)
+	return x.db.Ingest(context.Background(), removal.paths)
+}
+
+// Close closes the index once every View is closed. A damaged index is removed.
+func (x *Index) Close() error {
+	err := x.db.Close()
+	if x.damaged.Load() {
+		return x.config.FS.RemoveAll(x.config.Dir)
+	}
+	return err
+}
+
+type pebbleLogger struct{ log *slog.Logger }
+
+func (l pebbleLogger) Infof(format string, args ...any) {
+	l.log.Debug("key index", "message", fmt.Sprintf(format, args...))
+}
+
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.log.Error("key index", "message", fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return: Pebble calls it when its own state is unknown.
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.log.Error("the key index failed; acknowledged writes are safe, restart tarn", "message", fmt.Sprintf(format, args...))
+	os.Exit(1)
+}

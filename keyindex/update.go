@@ -1,0 +1,106 @@
+package keyindex
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"tarn/internal/schema"
+)
+
+// updateFileBytes splits a large update, so that a compaction rewrites only the part it overlaps.
+const updateFileBytes = 16 << 20
+
+// Update is a set of changes to one table, written in ascending key order into sorted files.
+type Update struct {
+	index      *Index
+	table      schema.TableID
+	paths      []string
+	file       *sstable.Writer
+	fileBytes  int
+	key, value []byte
+}
+
+// NewUpdate starts an update. Call Discard when done with it, applied or not.
+func (x *Index) NewUpdate(table schema.TableID) *Update { return &Update{index: x, table: table} }
+
+// Put sets a key's row. A zero Row deletes the key.
+func (u *Update) Put(key []byte, r Row) error {
+	if err := u.openFile(); err != nil {
+		return err
+	}
+	u.key = appendKey(u.key[:0], u.table, key)
+	u.fileBytes += len(u.key) + len(r.Stored)
+	if r.ID == 0 {
+		return u.file.Delete(u.key)
+	}
+	u.value = r.AppendTo(u.value[:0])
+	return u.file.Set(u.key, u.value)
+}
+
+func (u *Update) openFile() error {
+	if u.file != nil && u.fileBytes < updateFileBytes {
+		return nil
+	}
+	if err := u.Finish(); err != nil {
+		return err
+	}
+	config := u.index.config
+	path := config.FS.PathJoin(config.TempDir, rand.Text()+".sst")
+	file, err := config.FS.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	options := u.index.options.MakeWriterOptions(0, u.index.db.TableFormat())
+	u.paths, u.fileBytes = append(u.paths, path), 0
+	u.file = sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)
+	return nil
+}
+
+// Finish completes the files, for Index.Apply.
+func (u *Update) Finish() error {
+	if u.file == nil {
+		return nil
+	}
+	file := u.file
+	u.file = nil
+	return file.Close()
+}
+
+// Discard removes the files that were not ingested. Any that stay go when the server next starts.
+func (u *Update) Discard() {
+	_ = u.Finish()
+	for _, path := range u.paths {
+		_ = u.index.config.FS.Remove(path)
+	}
+	u.paths = nil
+}
+
+func (u *Update) putMarks(marks map[schema.TableID]schema.Commit) error {
+	if err := u.openFile(); err != nil {
+		return err
+	}
+	for _, table := range slices.Sorted(maps.Keys(marks)) {
+		if err := u.file.Set(markKey(table), binary.BigEndian.AppendUint64(u.index.markPrefix(), uint64(marks[table]))); err != nil {
+			return err
+		}
+	}
+	return u.Finish()
+}
+
+// deleteTable writes two files, because one would span every table in between.
+func (u *Update) deleteTable() error {
+	if err := u.openFile(); err != nil {
+		return err
+	}
+	if err := errors.Join(u.file.Delete(markKey(u.table)), u.Finish(), u.openFile()); err != nil {
+		return err
+	}
+	return errors.Join(u.file.DeleteRange(appendKey(nil, u.table, nil), appendKey(nil, u.table+1, nil)), u.Finish())
+}

@@ -1,0 +1,117 @@
+package keyindex
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"tarn/internal/schema"
+)
+
+// Row is what the index holds under a key. The zero Row is an absent key.
+type Row struct {
+	ID schema.RowID
+	// Tombstone marks a row that only remembers the version at which its key was deleted.
+	Tombstone bool
+	Stored    []byte
+}
+
+// AppendTo appends the encoded row.
+func (r Row) AppendTo(dst []byte) []byte {
+	header := uint64(r.ID) << 1
+	if r.Tombstone {
+		header |= 1
+	}
+	return append(binary.AppendUvarint(dst, header), r.Stored...)
+}
+
+// DecodeRow reads what AppendTo wrote, without copying it.
+func DecodeRow(value []byte) Row {
+	header, width := binary.Uvarint(value)
+	return Row{ID: schema.RowID(header >> 1), Tombstone: header&1 == 1, Stored: value[width:]}
+}
+
+func appendKey(dst []byte, table schema.TableID, key []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(dst, uint32(table)), key...)
+}
+
+// View is the index at one moment (K3). It is safe for concurrent use.
+type View struct {
+	snapshot *pebble.Snapshot
+}
+
+// View pins the index as it is now.
+func (x *Index) View() *View { return &View{snapshot: x.db.NewSnapshot()} }
+
+// Close unpins the view.
+func (v *View) Close() error { return v.snapshot.Close() }
+
+var keyBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Get returns a key's row, with Stored appended to buffer.
+func (v *View) Get(buffer []byte, table schema.TableID, key []byte) (Row, error) {
+	full := keyBuffers.Get().(*[]byte)
+	defer keyBuffers.Put(full)
+	*full = appendKey((*full)[:0], table, key)
+	value, closer, err := v.snapshot.Get(*full)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return Row{}, nil
+	} else if err != nil {
+		return Row{}, err
+	}
+	found := DecodeRow(value)
+	found.Stored = append(buffer, found.Stored...)
+	return found, closer.Close()
+}
+
+// Cursor reads one table in key order. What it returns is valid until its next call.
+type Cursor struct {
+	iterator *pebble.Iterator
+	table    schema.TableID
+	key      []byte
+	started  bool
+}
+
+// Cursor reads the keys from lower up to but not including upper. A nil upper is no bound.
+func (v *View) Cursor(table schema.TableID, lower, upper []byte) (*Cursor, error) {
+	bounds := &pebble.IterOptions{LowerBound: appendKey(nil, table, lower), UpperBound: appendKey(nil, table, upper)}
+	if upper == nil {
+		bounds.UpperBound = appendKey(nil, table+1, nil)
+	}
+	iterator, err := v.snapshot.NewIter(bounds)
+	return &Cursor{iterator: iterator, table: table}, err
+}
+
+// Find returns a key's row. For many keys in ascending order it is faster than View.Get.
+func (c *Cursor) Find(key []byte) (Row, error) {
+	c.key = appendKey(c.key[:0], c.table, key)
+	if !c.iterator.SeekGE(c.key) || !bytes.Equal(c.iterator.Key(), c.key) {
+		return Row{}, c.iterator.Error()
+	}
+	return DecodeRow(c.iterator.Value()), nil
+}
+
+// Next returns the next key in one direction, or a nil key at the end.
+func (c *Cursor) Next(descending bool) ([]byte, Row, error) {
+	switch {
+	case c.started && descending:
+		c.iterator.Prev()
+	case c.started:
+		c.iterator.Next()
+	case descending:
+		c.iterator.Last()
+	default:
+		c.iterator.First()
+	}
+	c.started = true
+	if !c.iterator.Valid() {
+		return nil, Row{}, c.iterator.Error()
+	}
+	return c.iterator.Key()[4:], DecodeRow(c.iterator.Value()), nil
+}
+
+// Close releases the cursor.
+func (c *Cursor) Close() error { return c.iterator.Close() }

@@ -1,0 +1,85 @@
+package lake
+
+import (
+	"context"
+	"math/bits"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"tarn/internal/schema"
+)
+
+const (
+	// mergeFiles files of one size class are merged. Classes are a factor of eight apart, so a row
+	// is rewritten once for each class that it passes through.
+	mergeFiles = 8
+	// largeFileBytes is the size from which a file is not merged any more.
+	largeFileBytes = targetFileBytes / 4
+	secondsPerDay  = 86_400
+)
+
+// Compactable chooses files to rewrite together, or none: small files of a similar size, or one
+// that is half deleted. So a table at rest takes at most twice the room of its live rows.
+func (t *Table) Compactable() []*File {
+	type class struct {
+		size int
+		// Tombstones expire by the file, so only those of one day are merged.
+		day int64
+	}
+	similar := map[class][]*File{}
+	var wasteful []*File
+	for _, file := range t.Files {
+		if 2*file.liveRows() <= file.Rows {
+			wasteful = []*File{file}
+		}
+		if size := file.liveBytes(); size < largeFileBytes {
+			c := class{(bits.Len64(uint64(size>>16)) + 2) / 3, (file.Tombstones + secondsPerDay - 1) / secondsPerDay}
+			if similar[c] = append(similar[c], file); len(similar[c]) == mergeFiles {
+				return similar[c]
+			}
+		}
+	}
+	return wasteful
+}
+
+// Rewrite copies the live rows of files that Compactable chose. End with the Writer's Release or Discard.
+func (l *Lake) Rewrite(ctx context.Context, table *schema.Table, inputs []*File) (*Writer, error) {
+	var tombstones int64
+	for _, file := range inputs {
+		tombstones = max(tombstones, file.Tombstones)
+	}
+	writer := l.NewWriter(table, tombstones)
+	err := l.scanTogether(table, inputs, func(id schema.RowID, fields []byte) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return writer.Add(id, fields)
+	})
+	if err == nil {
+		_, err = writer.Finish()
+	}
+	if err != nil {
+		writer.Discard()
+		return nil, err
+	}
+	return writer, nil
+}
+
+// Compacted returns the table with rewritten's files in place of inputs. Rows that were deleted
+// since the rewrite began stay deleted (L3).
+func (t *Table) Compacted(inputs []*File, rewritten *Writer) *Table {
+	ended := roaring64.New()
+	for _, file := range inputs {
+		ended.Or(file.live)
+	}
+	others := &Table{}
+	for _, file := range t.Files {
+		if slices.ContainsFunc(inputs, func(input *File) bool { return input.content == file.content }) {
+			ended.AndNot(file.live)
+		} else {
+			others.Files = append(others.Files, file)
+		}
+	}
+	return others.Changed(t.Through, rewritten.files, ended)
+}

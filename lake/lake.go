@@ -1,0 +1,167 @@
+// Package lake keeps tables as Parquet files with deletion vectors, under a manifest.
+//
+// Invariants:
+//   - L1: Objects never change. A manifest is installed after everything that it names.
+//   - L2: The rows of a file are in ascending ID order, so a row's position is its ID's rank.
+//   - L3: A row ID is live in at most one file of a Table.
+//   - L4: An object is removed only when no manifest, no caller of Collect and no running write names it.
+package lake
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"math"
+	"regexp"
+	"sync"
+
+	"tarn/internal/durable"
+	"tarn/internal/schema"
+)
+
+// Lake is an open lake. Install and Collect must not be called concurrently.
+type Lake struct {
+	storage Storage
+	// sequence numbers the last manifest that was tried.
+	sequence uint64
+	// installed names the objects of the current manifest.
+	installed map[string]bool
+	parts     map[schema.TableID]installedPart
+
+	mu sync.Mutex
+	// objects holds every object, and whether a running write holds it.
+	objects map[string]bool
+}
+
+// ownObject matches the names that tarn gives. Anything else in the lake is left alone.
+var ownObject = regexp.MustCompile(`^(manifests/\d{20}\.json|tables/\d+/[\w-]+\.(parquet|ids|bin|json))(\.tmp)?$`)
+
+// Open returns the lake with its newest manifest, which is nil if it has none.
+func Open(storage Storage) (*Lake, *Manifest, error) {
+	names, err := storage.List()
+	if err != nil {
+		return nil, nil, fmt.Errorf("list the lake: %w", err)
+	}
+	l := &Lake{storage: storage, objects: map[string]bool{}}
+	hasData := false
+	for _, name := range names {
+		if !ownObject.MatchString(name) {
+			continue
+		}
+		l.objects[name] = false
+		var sequence uint64
+		if _, err := fmt.Sscanf(name, "manifests/%d", &sequence); err != nil {
+			hasData = true
+		} else if name == manifestName(sequence) {
+			l.sequence = max(l.sequence, sequence)
+		}
+	}
+	if l.sequence == 0 && hasData {
+		return nil, nil, l.damaged("manifests", "the lake has table files but no manifest")
+	} else if l.sequence == 0 {
+		return l, nil, nil
+	}
+	manifest, err := l.load()
+	return l, manifest, err
+}
+
+func tableObject(table schema.TableID, name string) string {
+	return fmt.Sprintf("tables/%d/%s", table, name)
+}
+
+func (l *Lake) damaged(name, problem string) error {
+	return fmt.Errorf("read %s: %w: %s; restore the data directory from a backup", l.storage.Locate(name), durable.ErrDamaged, problem)
+}
+
+// create starts an object that Collect spares until it is released.
+func (l *Lake) create(name string) (ObjectWriter, error) {
+	l.mu.Lock()
+	l.objects[name] = true
+	l.mu.Unlock()
+	object, err := l.storage.Create(name)
+	if err != nil {
+		l.release(name)
+		return nil, fmt.Errorf("write %s: %w", l.storage.Locate(name), err)
+	}
+	return object, nil
+}
+
+func (l *Lake) release(names ...string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, name := range names {
+		l.objects[name] = false
+	}
+}
+
+func (l *Lake) put(name string, data []byte) error {
+	object, err := l.create(name)
+	if err != nil {
+		return err
+	}
+	defer object.Abort()
+	if _, err = object.Write(data); err == nil {
+		err = object.Commit()
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", l.storage.Locate(name), err)
+	}
+	return nil
+}
+
+func (l *Lake) open(name string) (Object, error) {
+	object, err := l.storage.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, l.damaged(name, "the file is missing")
+	}
+	return object, err
+}
+
+const wholeObject = math.MaxInt64
+
+// get reads at most size bytes from offset.
+func (l *Lake) get(name string, offset, size int64) ([]byte, error) {
+	object, err := l.open(name)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.NewSectionReader(object, offset, size))
+	return data, errors.Join(err, object.Close())
+}
+
+// Collect removes the objects that are neither in the manifest nor in one of inUse (L4). It reports
+// whether inUse spared any, so that another call is worthwhile later.
+func (l *Lake) Collect(inUse iter.Seq[*Table]) (spared bool, err error) {
+	unused := map[string]bool{}
+	l.mu.Lock()
+	for name, held := range l.objects {
+		if !held && !l.installed[name] {
+			unused[name] = true
+		}
+	}
+	l.mu.Unlock()
+	for table := range inUse {
+		for _, file := range table.Files {
+			for _, name := range file.objects() {
+				spared = spared || unused[name]
+				delete(unused, name)
+			}
+		}
+	}
+	for name := range unused {
+		err = errors.Join(err, l.remove(name))
+	}
+	return spared, err
+}
+
+func (l *Lake) remove(name string) error {
+	if err := l.storage.Remove(name); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.objects, name)
+	return nil
+}

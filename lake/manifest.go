@@ -1,0 +1,216 @@
+package lake
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/google/uuid"
+
+	"tarn/internal/durable"
+	"tarn/internal/schema"
+)
+
+const formatVersion = 1
+
+// Manifest is the whole database as of one commit.
+type Manifest struct {
+	Database uuid.UUID     `json:"database"`
+	Commit   schema.Commit `json:"commit"`
+	// CatalogVersion is the last commit that changed a definition.
+	CatalogVersion schema.Commit  `json:"catalog_version"`
+	LastTable      schema.TableID `json:"last_table"`
+	Parts          []Part         `json:"-"`
+}
+
+// Part is one table in a manifest.
+type Part struct {
+	Definition *schema.Table `json:"definition"`
+	// Version is the last commit that changed the table.
+	Version   schema.Commit     `json:"version"`
+	LastRow   schema.RowID      `json:"last_row"`
+	Producers map[string]uint64 `json:"producers,omitempty"`
+	Rows      *Table            `json:"-"`
+}
+
+type storedRoot struct {
+	Manifest
+	PartNames []string `json:"tables"`
+}
+
+type storedPart struct {
+	Part
+	Through schema.Commit `json:"through"`
+	Files   []storedFile  `json:"files"`
+}
+
+type storedFile struct {
+	FileInfo
+	Vector *vectorPlace `json:"deletion_vector,omitempty"`
+}
+
+// installedPart lets the next manifest point at a part that has not changed.
+type installedPart struct {
+	name string
+	body []byte
+}
+
+// envelope is the outside of every JSON object in the lake.
+type envelope struct {
+	Format   int             `json:"format"`
+	Checksum uint32          `json:"crc32c"`
+	Body     json.RawMessage `json:"body"`
+}
+
+func manifestName(sequence uint64) string { return fmt.Sprintf("manifests/%020d.json", sequence) }
+
+func (l *Lake) putJSON(name string, body []byte) error {
+	defer l.release(name)
+	return l.put(name, fmt.Appendf(nil, `{"format":%d,"crc32c":%d,"body":%s}`+"\n", formatVersion, crc32.Checksum(body, durable.Castagnoli), body))
+}
+
+func (l *Lake) getJSON(name string, into any) (body []byte, err error) {
+	data, err := l.get(name, 0, wholeObject)
+	if err != nil {
+		return nil, err
+	}
+	var outer envelope
+	switch err := json.Unmarshal(data, &outer); {
+	case err == nil && outer.Format > formatVersion:
+		return nil, fmt.Errorf("read %s: format %d: %w", l.storage.Locate(name), outer.Format, durable.ErrNewerFormat)
+	case err != nil || outer.Format < 1 || outer.Body == nil || crc32.Checksum(outer.Body, durable.Castagnoli) != outer.Checksum:
+		return nil, l.damaged(name, "it fails its checksum")
+	}
+	if err := json.Unmarshal(outer.Body, into); err != nil {
+		return nil, l.damaged(name, err.Error())
+	}
+	return outer.Body, nil
+}
+
+// Install makes manifest the lake's state, atomically (L1). After an error the old or the new
+// one may be in force, so nothing may be collected until an Install succeeds.
+func (l *Lake) Install(manifest *Manifest) error {
+	root := storedRoot{Manifest: *manifest}
+	parts := make(map[schema.TableID]installedPart, len(manifest.Parts))
+	for _, part := range manifest.Parts {
+		written, err := l.writePart(part)
+		if err != nil {
+			return err
+		}
+		parts[part.Definition.ID] = written
+		root.PartNames = append(root.PartNames, written.name)
+	}
+	body, err := json.Marshal(root)
+	if err != nil {
+		return err
+	}
+	l.sequence++
+	if err := l.putJSON(manifestName(l.sequence), body); err != nil {
+		return err
+	}
+	l.noteInstalled(manifest, parts)
+	return nil
+}
+
+func (l *Lake) noteInstalled(manifest *Manifest, parts map[schema.TableID]installedPart) {
+	l.parts, l.installed = parts, map[string]bool{manifestName(l.sequence): true}
+	for _, part := range manifest.Parts {
+		l.installed[parts[part.Definition.ID].name] = true
+		for _, file := range part.Rows.Files {
+			for _, name := range file.objects() {
+				l.installed[name] = true
+			}
+			if vector := file.vector.Load(); vector != nil {
+				l.installed[vector.Name] = true
+			}
+		}
+	}
+}
+
+func (l *Lake) writePart(part Part) (installedPart, error) {
+	table := part.Definition.ID
+	if err := l.writeVectors(table, part.Rows.Files); err != nil {
+		return installedPart{}, err
+	}
+	stored := storedPart{Part: part, Through: part.Rows.Through}
+	for _, file := range part.Rows.Files {
+		stored.Files = append(stored.Files, storedFile{file.FileInfo, file.vector.Load()})
+	}
+	body, err := json.Marshal(stored)
+	if err != nil || bytes.Equal(body, l.parts[table].body) {
+		return l.parts[table], err
+	}
+	name := tableObject(table, "table-"+rand.Text()+".json")
+	return installedPart{name, body}, l.putJSON(name, body)
+}
+
+// writeVectors stores all the deletion vectors that are new in one object.
+func (l *Lake) writeVectors(table schema.TableID, files []*File) (err error) {
+	name := tableObject(table, "deletion_vector_"+uuid.NewString()+".bin")
+	data := []byte{bitmapFileVersion}
+	places := map[*File]*vectorPlace{}
+	for _, file := range files {
+		if file.vector.Load() != nil || file.liveRows() == file.Rows {
+			continue
+		}
+		offset := len(data)
+		if data, err = AppendBitmap(data, file.deletedPositions()); err != nil {
+			return err
+		}
+		places[file] = &vectorPlace{name, int64(offset), int64(len(data) - offset)}
+	}
+	if len(places) == 0 {
+		return nil
+	}
+	defer l.release(name)
+	if err := l.put(name, data); err != nil {
+		return err
+	}
+	for file, place := range places {
+		file.vector.Store(place)
+	}
+	return nil
+}
+
+func (l *Lake) load() (*Manifest, error) {
+	var root storedRoot
+	if _, err := l.getJSON(manifestName(l.sequence), &root); err != nil {
+		return nil, err
+	}
+	parts := make(map[schema.TableID]installedPart, len(root.PartNames))
+	for _, name := range root.PartNames {
+		var stored storedPart
+		body, err := l.getJSON(name, &stored)
+		if err != nil {
+			return nil, err
+		}
+		stored.Rows = &Table{Through: stored.Through}
+		for _, entry := range stored.Files {
+			file, err := l.loadFile(entry)
+			if err != nil {
+				return nil, err
+			}
+			stored.Rows.Files = append(stored.Rows.Files, file)
+		}
+		root.Parts = append(root.Parts, stored.Part)
+		parts[stored.Definition.ID] = installedPart{name, body}
+	}
+	l.noteInstalled(&root.Manifest, parts)
+	return &root.Manifest, nil
+}
+
+func (l *Lake) loadFile(stored storedFile) (*File, error) {
+	file, err := l.OpenFile(stored.FileInfo)
+	if err != nil || stored.Vector == nil {
+		return file, err
+	}
+	positions, err := l.readBitmap(stored.Vector.Name, stored.Vector.Offset, stored.Vector.Bytes)
+	if err != nil {
+		return nil, err
+	}
+	file.applyVector(positions)
+	file.vector.Store(stored.Vector)
+	return file, nil
+}

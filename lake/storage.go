@@ -1,0 +1,123 @@
+package lake
+
+import (
+	"errors"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"tarn/internal/durable"
+)
+
+// Storage holds immutable objects under slash-separated names.
+type Storage interface {
+	Create(name string) (ObjectWriter, error)
+	Open(name string) (Object, error)
+	// List names every object, and whatever an interrupted Create has left.
+	List() ([]string, error)
+	// Remove succeeds if the object is absent.
+	Remove(name string) error
+	// Locate tells an operator where an object is.
+	Locate(name string) string
+}
+
+// ObjectWriter writes an object, which does not exist until Commit.
+type ObjectWriter interface {
+	io.Writer
+	// Commit makes the object durable. It fails with fs.ErrExist if the name is taken.
+	Commit() error
+	// Abort gives up. After Commit it does nothing.
+	Abort()
+}
+
+// Object is an open object.
+type Object interface {
+	io.ReaderAt
+	io.Closer
+}
+
+const temporarySuffix = ".tmp"
+
+type directory struct {
+	fs   vfs.FS
+	root string
+}
+
+// Directory returns the Storage that is a directory tree.
+func Directory(fs vfs.FS, root string) (Storage, error) {
+	return directory{fs, root}, durable.MakeDir(fs, root)
+}
+
+func (d directory) Locate(name string) string {
+	return d.fs.PathJoin(append([]string{d.root}, strings.Split(name, "/")...)...)
+}
+
+func (d directory) Open(name string) (Object, error) { return d.fs.Open(d.Locate(name)) }
+
+func (d directory) Remove(name string) error { return d.fs.RemoveAll(d.Locate(name)) }
+
+func (d directory) List() ([]string, error) { return d.list("") }
+
+func (d directory) list(dir string) ([]string, error) {
+	children, err := d.fs.List(d.Locate(dir))
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, child := range children {
+		found := []string{path.Join(dir, child)}
+		info, err := d.fs.Stat(d.Locate(found[0]))
+		if err == nil && info.IsDir() {
+			found, err = d.list(found[0])
+		}
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, found...)
+	}
+	return names, nil
+}
+
+func (d directory) Create(name string) (ObjectWriter, error) {
+	final := d.Locate(name)
+	if err := durable.MakeDir(d.fs, d.fs.PathDir(final)); err != nil {
+		return nil, err
+	}
+	file, err := d.fs.Create(final+temporarySuffix, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return nil, err
+	}
+	return &fileWriter{fs: d.fs, file: file, final: final}, nil
+}
+
+type fileWriter struct {
+	fs    vfs.FS
+	file  vfs.File
+	final string
+}
+
+func (w *fileWriter) Write(data []byte) (int, error) { return w.file.Write(data) }
+
+// Commit links where it could rename, because a link never replaces a file.
+func (w *fileWriter) Commit() error {
+	err := errors.Join(w.file.Sync(), w.file.Close())
+	w.file = nil
+	if err == nil {
+		err = w.fs.Link(w.final+temporarySuffix, w.final)
+	}
+	if err = errors.Join(err, w.fs.Remove(w.final+temporarySuffix)); err != nil {
+		return err
+	}
+	return durable.SyncDir(w.fs, w.fs.PathDir(w.final))
+}
+
+// Abort ignores failures: what it leaves is collected after the next start.
+func (w *fileWriter) Abort() {
+	if w.file != nil {
+		_ = w.file.Close()
+		_ = w.fs.Remove(w.final + temporarySuffix)
+		w.file = nil
+	}
+}

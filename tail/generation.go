@@ -1,0 +1,141 @@
+package tail
+
+import (
+	"bytes"
+	"hash/maphash"
+	"sort"
+	"sync/atomic"
+	"unsafe"
+
+	"tarn/internal/schema"
+)
+
+// Entry is one change to one row.
+type Entry struct {
+	// Key is nil in a plain table.
+	Key []byte
+	// Row is the stored row that the entry adds, under ID. It is nil for a delete.
+	Row []byte
+	ID  schema.RowID
+	// Tombstone marks a Row that only remembers the version at which its key was deleted.
+	Tombstone bool
+	Commit    schema.Commit
+
+	hash     uint32
+	previous *Entry
+	// replaced is the ID of the row that this entry ends, plus one; 0 until it is known.
+	replaced atomic.Uint64
+}
+
+// entryOverhead is an entry's memory besides its key and row, with its share of the hash table.
+const entryOverhead = int(unsafe.Sizeof(Entry{})) + 48
+
+// Replaced returns the row that this entry ends, 0 if there was none, and whether that is known.
+func (e *Entry) Replaced() (id schema.RowID, known bool) {
+	stored := e.replaced.Load()
+	return schema.RowID(stored - 1), stored != 0
+}
+
+// SetReplaced records the row that this entry ends. Any reader that has found it out may call it.
+func (e *Entry) SetReplaced(id schema.RowID) { e.replaced.Store(uint64(id) + 1) }
+
+var hashSeed = maphash.MakeSeed()
+
+func hashKey(key []byte) uint32 { return uint32(maphash.Bytes(hashSeed, key)) }
+
+// slots is an open-addressed table of each key's newest entry. It is at most half full.
+type slots []atomic.Pointer[Entry]
+
+func (s slots) find(key []byte, hash uint32) (*atomic.Pointer[Entry], *Entry) {
+	mask := uint32(len(s) - 1)
+	for i := hash & mask; ; i = (i + 1) & mask {
+		if entry := s[i].Load(); entry == nil || entry.hash == hash && bytes.Equal(entry.Key, key) {
+			return &s[i], entry
+		}
+	}
+}
+
+// generation is shared by the views of one table between two tiering rounds.
+type generation struct {
+	slots   atomic.Pointer[slots]
+	keys    int
+	ordered orderedKeys
+}
+
+func (g *generation) index(entry *Entry) {
+	table := *g.slots.Load()
+	if 2*g.keys >= len(table) {
+		grown := make(slots, 2*len(table))
+		for i := range table {
+			if kept := table[i].Load(); kept != nil {
+				slot, _ := grown.find(kept.Key, kept.hash)
+				slot.Store(kept)
+			}
+		}
+		table = grown
+		g.slots.Store(&grown)
+	}
+	entry.hash = hashKey(entry.Key)
+	slot, previous := table.find(entry.Key, entry.hash)
+	if entry.previous = previous; previous == nil {
+		g.keys++
+	} else {
+		entry.SetReplaced(previous.ID)
+	}
+	slot.Store(entry)
+}
+
+// View is a generation of a table's entries, as of one commit. The zero View is empty.
+type View struct {
+	generation *generation
+	entries    []*Entry
+	commit     schema.Commit
+	bytes      int
+}
+
+// Append returns the view with one more commit, and takes ownership of its entries.
+// Only the newest view of a generation may be appended to, by one goroutine at a time.
+func (v View) Append(commit schema.Commit, entries []Entry) View {
+	if v.generation == nil {
+		initial := make(slots, 16)
+		v.generation = &generation{}
+		v.generation.slots.Store(&initial)
+	}
+	for i := range entries {
+		entry := &entries[i]
+		entry.Commit = commit
+		if entry.Key != nil {
+			v.generation.index(entry)
+		}
+		v.entries = append(v.entries, entry)
+		v.bytes += entryOverhead + len(entry.Key) + len(entry.Row)
+	}
+	v.commit = commit
+	return v
+}
+
+// Get returns the newest entry for key, or nil.
+func (v View) Get(key []byte) *Entry {
+	if v.generation == nil {
+		return nil
+	}
+	_, entry := v.generation.slots.Load().find(key, hashKey(key))
+	for entry != nil && entry.Commit > v.commit {
+		entry = entry.previous
+	}
+	return entry
+}
+
+// After returns the entries of the commits after this one, in order. The caller must not change them.
+func (v View) After(commit schema.Commit) []*Entry {
+	return v.entries[sort.Search(len(v.entries), func(i int) bool { return v.entries[i].Commit > commit }):]
+}
+
+// Len counts the entries.
+func (v View) Len() int { return len(v.entries) }
+
+// Bytes is the memory that the entries take.
+func (v View) Bytes() int { return v.bytes }
+
+// Commit is the last commit in the view.
+func (v View) Commit() schema.Commit { return v.commit }

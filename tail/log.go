@@ -1,0 +1,166 @@
+package tail
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"tarn/internal/durable"
+	"tarn/internal/schema"
+)
+
+// Log is a durable sequence of records, one for each commit.
+type Log interface {
+	// Append makes records the next commits, durably. After an error none of them counts, and
+	// their numbers are used again; only a crash right then can still bring them back.
+	Append(records [][]byte) error
+	// Cut lets a later Trim drop everything appended so far.
+	Cut() error
+	// Trim may drop the records up to and including this commit.
+	Trim(through schema.Commit) error
+	Close() error
+}
+
+const (
+	segmentSuffix   = ".log"
+	temporarySuffix = ".tmp"
+	// maxSegmentBytes bounds what recovery reads into memory at once.
+	maxSegmentBytes = 64 << 20
+	// writeBytes is how much of a group of commits is gathered for one write.
+	writeBytes = 1 << 20
+)
+
+// fileLog is a Log in a directory of segment files.
+type fileLog struct {
+	fs  vfs.FS
+	dir string
+
+	mu       sync.Mutex
+	segments []segmentHeader
+	// current is the newest segment that was tried. Its file is nil after a failure (T2).
+	current segmentHeader
+	file    vfs.File
+	size    int
+	next    schema.Commit
+	frames  []byte
+}
+
+func (l *fileLog) path(epoch uint64) string {
+	return l.fs.PathJoin(l.dir, fmt.Sprintf("%020d%s", epoch, segmentSuffix))
+}
+
+func (l *fileLog) Append(records [][]byte) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.file == nil || l.size >= maxSegmentBytes {
+		if err := l.startSegment(); err != nil {
+			return err
+		}
+	}
+	if err := l.writeAndSync(records); err != nil {
+		err = fmt.Errorf("write log %s: %w", l.path(l.current.epoch), err)
+		// If the frames cannot be voided now, the next Append tries again.
+		_ = l.startSegment()
+		return err
+	}
+	l.next += schema.Commit(len(records))
+	return nil
+}
+
+func (l *fileLog) writeAndSync(records [][]byte) error {
+	frames := l.frames[:0]
+	write := func() error {
+		n, err := l.file.Write(frames)
+		l.size += n
+		frames, l.frames = frames[:0], frames
+		return err
+	}
+	for i, record := range records {
+		for last := false; !last; {
+			size := min(len(record), maxFrameBytes)
+			last = size == len(record)
+			frames = l.current.appendFrame(frames, frame{l.next + schema.Commit(i), l.next - 1, last, record[:size]})
+			record = record[size:]
+			if len(frames) >= writeBytes || last && i == len(records)-1 {
+				if err := write(); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return l.file.SyncData()
+}
+
+// startSegment publishes a segment by renaming it, so a segment's header is never torn.
+func (l *fileLog) startSegment() error {
+	l.closeSegment()
+	l.current.epoch++
+	l.current.first = l.next
+	path := l.path(l.current.epoch)
+	file, err := l.fs.Create(path+temporarySuffix, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return fmt.Errorf("start log %s: %w", path, err)
+	}
+	if _, err = file.Write(l.current.encode()); err == nil {
+		err = file.Sync()
+	}
+	if err == nil {
+		err = l.fs.Rename(path+temporarySuffix, path)
+	}
+	if err == nil {
+		l.segments = append(l.segments, l.current)
+		err = durable.SyncDir(l.fs, l.dir)
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("start log %s: %w", path, err), file.Close(), l.fs.RemoveAll(path+temporarySuffix))
+	}
+	l.file, l.size = file, segmentHeaderBytes
+	return nil
+}
+
+func (l *fileLog) closeSegment() {
+	if l.file != nil {
+		// What counts in it is synced already.
+		_ = l.file.Close()
+		l.file = nil
+	}
+}
+
+func (l *fileLog) Cut() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.file != nil && l.current.first == l.next {
+		return nil
+	}
+	return l.startSegment()
+}
+
+func (l *fileLog) Trim(through schema.Commit) error {
+	// Removing a large file is slow, so appends must not wait for it.
+	for {
+		l.mu.Lock()
+		oldest := l.segments[0]
+		trimmable := len(l.segments) > 1 && l.segments[1].first <= through+1
+		if trimmable {
+			l.segments = l.segments[1:]
+		}
+		l.mu.Unlock()
+		if !trimmable {
+			return nil
+		}
+		if err := l.fs.Remove(l.path(oldest.epoch)); err != nil {
+			return fmt.Errorf("trim the log: %w", err)
+		}
+	}
+}
+
+// Close ends with an empty segment, which declares every earlier frame synced (T3).
+func (l *fileLog) Close() error {
+	err := l.Cut()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closeSegment()
+	return err
+}
