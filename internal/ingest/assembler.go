@@ -12,6 +12,10 @@ import (
 
 var errRowTooLarge = fault.New(fault.TooLarge, fault.StateLimit, "the row is larger than the limit of %d MiB", schema.MaxRowBytes>>20)
 
+func errRepeatedColumn(name string) error {
+	return fault.Bad(fault.StateBadData, "column %q is given twice", name)
+}
+
 // deletedColumn lets readers treat the delete marker as one more column, after the table's last.
 var deletedColumn = schema.Column{Name: schema.DeletedField, Type: schema.Type{Kind: schema.Boolean}}
 
@@ -75,7 +79,7 @@ func (a *assembler) set(position int, extended []byte, err error) error {
 	case err != nil:
 		return fmt.Errorf("column %q: %w", a.column(position).Name, err)
 	case a.spans[position].given():
-		return fault.Bad(fault.StateBadData, "column %q is given twice", a.column(position).Name)
+		return errRepeatedColumn(a.column(position).Name)
 	case len(extended) > schema.MaxRowBytes:
 		return fmt.Errorf("column %q: %w", a.column(position).Name, errRowTooLarge)
 	}

@@ -73,14 +73,16 @@ var loads = sync.Pool{New: func() any { return &load{input: bufio.NewReader(nil)
 const maxPooledBytes = 1 << 20
 
 func (l *load) read(options Options) error {
-	kind, text, err := recognise(l.input, options.ContentType)
+	kind, content, err := recognise(l.input, options.ContentType)
 	switch {
 	case err != nil, kind == emptyBody:
 		return err
 	case kind == jsonBody:
-		return l.json.read(text, &l.rows)
+		return l.json.read(content, &l.rows)
+	case kind == arrowFileBody:
+		return readArrowFile(content, options.TempDir, &l.rows)
 	}
-	return fault.Unsupported("Arrow bodies are not supported yet")
+	return readArrowStream(content, &l.rows)
 }
 
 func (l *load) release() {

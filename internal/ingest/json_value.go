@@ -133,7 +133,7 @@ func (d *decoder) tuple(dst []byte, t *schema.Type) ([]byte, error) {
 		return nil
 	})
 	if err == nil && count != len(t.Fields) {
-		err = fault.Bad(fault.StateBadData, "%s needs %d elements, not %d", *t, len(t.Fields), count)
+		err = errTupleLength(t, count)
 	}
 	return dst, err
 }

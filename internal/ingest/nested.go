@@ -27,6 +27,10 @@ func errRepeatedField(name string) error {
 	return fault.Bad(fault.StateBadData, "field %q is given twice", name)
 }
 
+func errTupleLength(t *schema.Type, count int) error {
+	return fault.Bad(fault.StateBadData, "%s needs %d elements, not %d", *t, len(t.Fields), count)
+}
+
 // isTuple reports whether the fields of a struct go by position.
 func isTuple(t *schema.Type) bool { return len(t.Fields) > 0 && t.Fields[0].Name == "" }
 

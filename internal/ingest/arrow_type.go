@@ -1,0 +1,80 @@
+package ingest
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+
+	"tarn/internal/schema"
+)
+
+// maxPrecision is the most digits that a DECIMAL has.
+const maxPrecision = 38
+
+var plainKinds = map[arrow.Type]schema.Kind{
+	arrow.BOOL: schema.Boolean,
+	arrow.INT8: schema.TinyInt, arrow.INT16: schema.SmallInt, arrow.INT32: schema.Integer, arrow.INT64: schema.BigInt,
+	arrow.UINT8: schema.UTinyInt, arrow.UINT16: schema.USmallInt, arrow.UINT32: schema.UInteger, arrow.UINT64: schema.UBigInt,
+	arrow.FLOAT16: schema.Float, arrow.FLOAT32: schema.Float, arrow.FLOAT64: schema.Double,
+	arrow.NULL: schema.Varchar, arrow.STRING: schema.Varchar, arrow.LARGE_STRING: schema.Varchar, arrow.STRING_VIEW: schema.Varchar,
+	arrow.BINARY: schema.Blob, arrow.LARGE_BINARY: schema.Blob, arrow.BINARY_VIEW: schema.Blob, arrow.FIXED_SIZE_BINARY: schema.Blob,
+	arrow.DATE32: schema.Date, arrow.DATE64: schema.Date, arrow.TIME32: schema.Time, arrow.TIME64: schema.Time,
+	arrow.DURATION: schema.Interval, arrow.INTERVAL_MONTHS: schema.Interval,
+	arrow.INTERVAL_DAY_TIME: schema.Interval, arrow.INTERVAL_MONTH_DAY_NANO: schema.Interval,
+}
+
+// extensionName is empty for an ordinary field. arrow-go leaves the name in the metadata unless
+// some package in the program has registered the type.
+func extensionName(field arrow.Field) string {
+	if extension, ok := field.Type.(arrow.ExtensionType); ok {
+		return extension.ExtensionName()
+	}
+	name, _ := field.Metadata.GetValue(ipc.ExtensionTypeKeyName)
+	return name
+}
+
+// naturalType returns the type that holds the values of an Arrow field as they are.
+func naturalType(field arrow.Field) schema.Type {
+	return naturalTypeOf(field.Type, extensionName(field))
+}
+
+func naturalTypeOf(source arrow.DataType, extension string) schema.Type {
+	switch source := source.(type) {
+	case arrow.ExtensionType:
+		return naturalTypeOf(source.StorageType(), source.ExtensionName())
+	case *arrow.DictionaryType:
+		return naturalTypeOf(source.ValueType, extension)
+	case *arrow.RunEndEncodedType:
+		return naturalTypeOf(source.Encoded(), extension)
+	case *arrow.MapType:
+		return schema.MapOf(naturalType(source.KeyField()), naturalType(source.ItemField()))
+	case arrow.ListLikeType:
+		return schema.ListOf(naturalType(source.ElemField()))
+	case *arrow.StructType:
+		natural := schema.Type{Kind: schema.Struct}
+		for _, field := range source.Fields() {
+			natural.Fields = append(natural.Fields, schema.Field{Name: field.Name, Type: naturalType(field)})
+		}
+		return natural
+	case arrow.DecimalType:
+		precision, scale := source.GetPrecision(), source.GetScale()
+		if scale < 0 || scale > precision || precision > maxPrecision {
+			// Only a JSON number keeps all the digits.
+			return schema.Type{Kind: schema.JSON}
+		}
+		return schema.Type{Kind: schema.Decimal, Precision: uint8(precision), Scale: uint8(scale)}
+	case *arrow.TimestampType:
+		if source.TimeZone != "" {
+			return schema.Type{Kind: schema.TimestampTZ}
+		}
+		return schema.Type{Kind: schema.Timestamp}
+	}
+	kind := plainKinds[source.ID()]
+	sized, _ := source.(*arrow.FixedSizeBinaryType)
+	switch {
+	case extension == "arrow.uuid" && sized != nil && sized.ByteWidth == uuidBytes:
+		kind = schema.UUID
+	case extension == "arrow.json" && kind == schema.Varchar:
+		kind = schema.JSON
+	}
+	return schema.Type{Kind: kind}
+}
