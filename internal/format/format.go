@@ -15,6 +15,9 @@ type Format struct {
 	ContentType string
 	// Open starts an answer with these columns.
 	Open func(w io.Writer, columns []schema.Field) (Writer, error)
+
+	// mediaTypes ask for this format in an Accept header.
+	mediaTypes []string
 }
 
 // Writer streams one answer.
@@ -26,7 +29,7 @@ type Writer interface {
 }
 
 // JSON is an array of objects.
-var JSON = &Format{Name: "json", ContentType: "application/json", Open: openJSON}
+var JSON = &Format{Name: "json", ContentType: "application/json", Open: openJSON, mediaTypes: []string{"application/json"}}
 
 // flushBytes is how much a writer gathers before it passes it on.
 const flushBytes = 32 << 10
