@@ -21,6 +21,9 @@ type Row struct {
 	Fields []byte
 	// Deleted marks a delete. Columns left out are NULL: NOT NULL and defaults do not apply.
 	Deleted bool
+	// Given says for each column whether the body has it, as NULL too. It is nil unless
+	// Options.Partial is set, and valid during the call only.
+	Given []bool
 }
 
 // Options says how to read a body.
@@ -31,12 +34,35 @@ type Options struct {
 	Default func(column int) ([]byte, error)
 	// TempDir takes a body that must be spooled because its format cannot stream.
 	TempDir string
+	// Partial asks for Row.Given.
+	Partial bool
+	// IgnoreUnknown drops the columns that the table lacks.
+	IgnoreUnknown bool
+	// SkipBad reports a bad row in the Result and goes on. A row is bad if it is malformed, if a
+	// value does not fit, or if emit returns a fault of kind Invalid or TooLarge for it.
+	SkipBad bool
+	// MaxBytes bounds the body once it is decompressed. Zero is no bound.
+	MaxBytes int64
+	// Text settles what a CSV or TSV body leaves open.
+	Text TextOptions
 }
 
 // Result describes a body that was read.
 type Result struct {
 	// Rows counts the rows that were emitted.
 	Rows int64
+	// RejectedRows counts the rows that Options.SkipBad skipped, and Rejected holds the first 100.
+	RejectedRows int64
+	Rejected     []Rejection
+}
+
+// Rejection says why a row was skipped.
+type Rejection struct {
+	// Line is where the row starts in text, and the row's number in Arrow and Parquet.
+	Line  int64  `json:"line"`
+	Error string `json:"error"`
+	// File names the part of a multipart body.
+	File string `json:"file,omitempty"`
 }
 
 // Read streams the rows of body to emit, and returns an error of emit wrapped with the row's

@@ -3,6 +3,7 @@ package ingest
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/transform"
@@ -15,52 +16,152 @@ import (
 // maxKeys bounds the time for which one batch lookup pins a snapshot.
 const maxKeys = 10_000
 
-var errNoKeys = fault.Bad(fault.StateBadData, `the body must be an object such as {"keys":[1,2]}, or {"keys":[["a",1]]} for a composite key`)
+var (
+	errNoKeys      = fault.Bad(fault.StateBadData, `the body must be an object such as {"keys":[1,2]}, or {"keys":[["a",1]]} for a composite key`)
+	errNoTables    = fault.Bad(fault.StateBadData, `the body must name each table, as in {"users":{"keys":[1,2],"columns":["name"]}}`)
+	errNoColumns   = fault.Bad(fault.StateBadData, `"columns" must list from 1 to %d names, as in ["id","name"]; leave it out to get all`, schema.MaxColumns)
+	errTooManyKeys = fault.New(fault.TooLarge, fault.StateLimit, "a batch lookup takes at most %d keys; split the request", maxKeys)
+)
 
 // Keys reads the body of a batch lookup, {"keys":[1,2]} or {"keys":[["a",1]]}, into encoded keys.
 // A key that is null, or has a null part, is nil: no row has it.
 func Keys(body []byte, table *schema.Table) ([][]byte, error) {
-	if !table.Keyed() {
-		return nil, fault.Bad(fault.StateBadData, "table %q has no primary key to look up", table.Name)
-	}
-	order, markBytes := textEncoding(body)
-	body = body[markBytes:]
-	if order != nil {
-		var err error
-		if body, _, err = transform.Bytes(utf16Decoder{order: order}, body); err != nil {
-			return nil, err
-		}
-	}
-	r := keyReader{table: table}
-	r.reset(body)
-	if r.peek() != '{' {
-		return nil, errNoKeys
-	}
-	switch err := r.each('}', r.readMember); {
-	case err != nil:
+	var r keyReader
+	if err := r.open(body); err != nil {
 		return nil, err
-	case !r.atEnd():
-		return nil, r.unexpected("nothing after the object")
-	case r.keys == nil:
-		return nil, errNoKeys
 	}
-	return r.keys, nil
+	if err := r.readTable(table, r.readKeysMember); err != nil {
+		return nil, err
+	}
+	return r.keys, r.expectEnd()
+}
+
+// TableKeys is one table's share of a lookup in several tables.
+type TableKeys struct {
+	// Name is spelled as in the body.
+	Name  string
+	Table *schema.Table
+	// Keys is as the function Keys returns it.
+	Keys [][]byte
+	// Columns is nil if the body selects none. The names have not been looked up.
+	Columns []string
+}
+
+// ManyKeys reads {"users":{"keys":[1],"columns":["name"]},"items":{"keys":[2]}}, in its order.
+func ManyKeys(body []byte, find func(name string) (*schema.Table, error)) ([]TableKeys, error) {
+	var r keyReader
+	if err := r.open(body); err != nil {
+		return nil, err
+	}
+	if r.peek() != '{' {
+		return nil, errNoTables
+	}
+	var tables []TableKeys
+	seen := map[string]bool{}
+	err := r.each('}', func(index int) error {
+		name, err := r.name()
+		switch {
+		case err != nil:
+			return err
+		case r.peek() != '{':
+			return errNoTables
+		case seen[string(name)]:
+			return fault.Bad(fault.StateBadData, "table %q is given twice", fault.Excerpt(name))
+		case index == maxKeys:
+			return errTooManyKeys
+		}
+		request := TableKeys{Name: string(name)}
+		if request.Table, err = find(request.Name); err != nil {
+			return err
+		}
+		if err := r.readTable(request.Table, r.readKeysOrColumns); err != nil {
+			return fmt.Errorf("table %q: %w", request.Name, err)
+		}
+		request.Keys, request.Columns, seen[request.Name] = r.keys, r.columns, true
+		tables = append(tables, request)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return tables, r.expectEnd()
 }
 
 type keyReader struct {
 	decoder
-	table *schema.Table
-	keys  [][]byte
+	table   *schema.Table
+	keys    [][]byte
+	columns []string
+	// total counts the keys of all tables.
+	total int
 	// encoded backs many keys, to save an allocation for each.
 	encoded []byte
 	parts   []byte
 }
 
-func (r *keyReader) readMember(int) error {
-	name, err := r.name()
+func (r *keyReader) open(body []byte) (err error) {
+	order, markBytes := textEncoding(body)
+	if body = body[markBytes:]; order != nil {
+		body, _, err = transform.Bytes(utf16Decoder{order: order}, body)
+	}
+	r.reset(body)
+	return err
+}
+
+func (r *keyReader) expectEnd() error {
+	if r.atEnd() {
+		return nil
+	}
+	return r.unexpected("nothing after the object")
+}
+
+// readTable reads the object that holds one table's keys.
+func (r *keyReader) readTable(table *schema.Table, readMember func(name []byte) error) error {
+	if !table.Keyed() {
+		return fault.Bad(fault.StateBadData, "table %q has no primary key to look up", table.Name)
+	}
+	if r.peek() != '{' {
+		return errNoKeys
+	}
+	r.table, r.keys, r.columns = table, nil, nil
+	err := r.each('}', func(int) error {
+		name, err := r.name()
+		if err != nil {
+			return err
+		}
+		return readMember(name)
+	})
+	if err == nil && r.keys == nil {
+		return errNoKeys
+	}
+	return err
+}
+
+func (r *keyReader) readKeysOrColumns(name []byte) error {
 	switch {
-	case err != nil:
+	case string(name) != "columns":
+		return r.readKeysMember(name)
+	case r.columns != nil:
+		return fault.Bad(fault.StateBadData, `"columns" is given twice`)
+	case r.peek() != '[':
+		return errNoColumns
+	}
+	err := r.each(']', func(index int) error {
+		if r.peek() != '"' || index == schema.MaxColumns {
+			return errNoColumns
+		}
+		column, err := r.text()
+		r.columns = append(r.columns, string(column))
 		return err
+	})
+	if err == nil && r.columns == nil {
+		return errNoColumns
+	}
+	return err
+}
+
+func (r *keyReader) readKeysMember(name []byte) error {
+	switch {
 	case string(name) != "keys":
 		return fmt.Errorf("unknown member %q: %w", fault.Excerpt(name), errNoKeys)
 	case r.keys != nil:
@@ -68,10 +169,14 @@ func (r *keyReader) readMember(int) error {
 	case r.peek() != '[':
 		return errNoKeys
 	}
-	r.keys = make([][]byte, 0, min(bytes.Count(r.data, []byte{','})/len(r.table.Key)+1, maxKeys))
+	r.keys = [][]byte{}
+	if r.depth == 1 {
+		// With one table, the commas tell the number of keys.
+		r.keys = slices.Grow(r.keys, min(bytes.Count(r.data, []byte{','})/len(r.table.Key)+1, maxKeys))
+	}
 	return r.each(']', func(index int) error {
-		if index == maxKeys {
-			return fault.New(fault.TooLarge, fault.StateLimit, "a batch lookup takes at most %d keys; split the request", maxKeys)
+		if r.total++; r.total > maxKeys {
+			return errTooManyKeys
 		}
 		if err := r.readParts(); err != nil {
 			return fmt.Errorf("key %d: %w", index+1, err)

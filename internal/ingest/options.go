@@ -1,0 +1,88 @@
+package ingest
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+
+	"tarn/internal/fault"
+)
+
+// TextOptions settles what the text of a CSV or TSV body leaves open. The zero value detects all.
+type TextOptions struct {
+	delimiter byte
+	// headerLine is 0 to find the header, or noHeader.
+	headerLine int64
+	encoding   encoding.Encoding
+	dates      dateOrder
+	decimal    decimalMark
+	nulls      []string
+}
+
+const noHeader = -1
+
+// dateOrder says where the day is in a date that does not start with its year.
+type dateOrder uint8
+
+const (
+	dayFirst dateOrder = 1 << iota
+	monthFirst
+)
+
+// decimalMark says which sign starts a number's fraction.
+type decimalMark uint8
+
+const (
+	decimalPoint decimalMark = 1 << iota
+	decimalComma
+)
+
+var delimiterNames = map[string]byte{"comma": ',', "semicolon": ';', "tab": '\t', `\t`: '\t', "pipe": '|', "space": ' '}
+
+// Set takes one query parameter, and reports whether its name is that of a text option.
+func (o *TextOptions) Set(name, value string) (known bool, err error) {
+	word := strings.ToLower(value)
+	var valid bool
+	var wanted string
+	switch name {
+	case "dates":
+		o.dates, valid = map[string]dateOrder{"dmy": dayFirst, "mdy": monthFirst}[word]
+		wanted = "dmy or mdy"
+	case "decimal":
+		o.decimal, valid = map[string]decimalMark{"point": decimalPoint, "comma": decimalComma}[word]
+		wanted = "point or comma"
+	case "delimiter":
+		if o.delimiter, valid = delimiterNames[word]; len(value) == 1 && canDelimit(value[0]) {
+			o.delimiter, valid = value[0], true
+		}
+		wanted = "comma, semicolon, tab, pipe, space or one other ASCII sign"
+	case "header":
+		o.headerLine, err = strconv.ParseInt(value, 10, 64)
+		if valid = err == nil && o.headerLine > 0; word == "none" {
+			o.headerLine, valid = noHeader, true
+		}
+		wanted = "the number of the header's line, or none"
+	case "encoding":
+		o.encoding, err = htmlindex.Get(value)
+		valid, wanted = err == nil && o.encoding != encoding.Replacement, "a name such as utf-8, windows-1250 or shift_jis"
+	case "null":
+		o.nulls, valid = append(slices.Clip(o.nulls), value), true
+	default:
+		return false, nil
+	}
+	if !valid {
+		return true, fault.Bad(fault.StateBadParameter, "%s=%s is not valid: give %s", name, fault.Excerpt(value), wanted)
+	}
+	return true, nil
+}
+
+func canDelimit(c byte) bool {
+	return c != 0 && c < utf8.RuneSelf && c != '"' && c != '\r' && c != '\n' && !isDigit(c) && !isLetter(c)
+}
+
+func isDigit(c byte) bool  { return c-'0' <= 9 }
+func isLetter(c byte) bool { return (c|0x20)-'a' < 26 }
