@@ -22,6 +22,7 @@ type Manifest struct {
 	// CatalogVersion is the last commit that changed a definition.
 	CatalogVersion schema.Commit  `json:"catalog_version"`
 	LastTable      schema.TableID `json:"last_table"`
+	Views          []*schema.View `json:"views,omitempty"`
 	Parts          []Part         `json:"-"`
 }
 

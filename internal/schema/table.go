@@ -1,6 +1,9 @@
 package schema
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+)
 
 // IDs only grow and are never reused.
 type (
@@ -56,8 +59,30 @@ type Table struct {
 	Former [][]Column `json:"former,omitempty"`
 	// LastColumn is the highest ColumnID given out.
 	LastColumn ColumnID `json:"last_column"`
+	Options    Options  `json:"options,omitzero"`
 
 	byName map[string]int
+}
+
+// Options are a table's options. Zero means not set.
+type Options struct {
+	// VersionColumn decides which of two writes to a key is the later.
+	VersionColumn ColumnID `json:"version_column,omitempty"`
+	// A row is deleted once its TTLColumn is older than TTL, the text of an INTERVAL.
+	TTLColumn ColumnID `json:"ttl_column,omitempty"`
+	TTL       string   `json:"ttl,omitempty"`
+}
+
+// Clone returns an unfinished definition that equals t.
+func (t *Table) Clone() *Table {
+	clone := *t
+	clone.Columns, clone.Key, clone.Former = slices.Clone(t.Columns), slices.Clone(t.Key), slices.Clone(t.Former)
+	return &clone
+}
+
+// Position returns the index in Columns of the column with this ID, or -1.
+func (t *Table) Position(id ColumnID) int {
+	return slices.IndexFunc(t.Columns, func(column Column) bool { return column.ID == id })
 }
 
 // Indexed prepares a finished definition for ColumnIndex and returns it.
