@@ -1,0 +1,105 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// retryPause keeps a failing round from running back to back.
+const retryPause = time.Second
+
+// background runs tiering on one goroutine and compaction on another, so that a long rewrite
+// never holds up the tail.
+type background struct {
+	cancel context.CancelFunc
+	done   sync.WaitGroup
+	wake   chan struct{}
+	// failure is why the last round failed, or nil.
+	failure atomic.Pointer[error]
+}
+
+func (b *background) nudge() {
+	select {
+	case b.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (b *background) stop() {
+	b.cancel()
+	b.done.Wait()
+}
+
+// tieringDue starts a round early enough that writers do not meet the bound while it runs.
+func (s *Store) tieringDue(head *Snapshot) bool {
+	return head.TailRows > 0 && (head.TailRows >= s.config.BacklogRows/4 || head.TailBytes >= s.config.TailBytes/4)
+}
+
+func (s *Store) startBackground() {
+	b := &s.background
+	var ctx context.Context
+	ctx, b.cancel = context.WithCancel(context.Background())
+	if s.config.TierEvery == 0 {
+		return
+	}
+	b.wake = make(chan struct{}, 1)
+	b.done.Go(func() { s.tierUntil(ctx) })
+	b.done.Go(func() { s.compactUntil(ctx) })
+}
+
+func (s *Store) tierUntil(ctx context.Context) {
+	timer := time.NewTimer(s.config.TierEvery)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		case <-s.background.wake:
+			// Sealed rows count towards the backlog, so a nudge may be from before the last round's end.
+			if !s.tieringDue(s.Head()) && !s.Head().hasUnindexed() {
+				continue
+			}
+		}
+		if err := s.Checkpoint(); err != nil {
+			s.background.failure.Store(&err)
+			s.config.Logger.Error("tiering failed and will be tried again; acknowledged writes are safe in the log", "cause", err)
+			pause(ctx, retryPause)
+			timer.Reset(0)
+			continue
+		}
+		s.background.failure.Store(nil)
+		timer.Reset(s.config.TierEvery)
+	}
+}
+
+func (s *Snapshot) hasUnindexed() bool {
+	for _, table := range s.Tables {
+		if table.unindexed {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Store) compactUntil(ctx context.Context) {
+	for wait := retryPause; pause(ctx, min(wait, s.config.TierEvery)); {
+		wait = retryPause
+		if err := errors.Join(s.Compact(ctx), s.ExpireTombstones(ctx, time.Now().Add(-TombstoneLife))); err != nil && ctx.Err() == nil {
+			s.config.Logger.Error("compaction failed and will be tried again", "cause", err)
+			wait = s.config.TierEvery
+		}
+	}
+}
+
+func pause(ctx context.Context, length time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(length):
+		return true
+	}
+}

@@ -1,0 +1,279 @@
+package store
+
+import (
+	"context"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"tarn/internal/extsort"
+	"tarn/internal/fault"
+	"tarn/internal/row"
+	"tarn/internal/schema"
+)
+
+// Mode says how a batch's rows meet the table's.
+type Mode int
+
+// The modes. Merge and Update need a keyed table.
+const (
+	// Upsert adds each row, in place of the one with its key.
+	Upsert Mode = iota
+	// Merge keeps the values of the columns that a row leaves out.
+	Merge
+	// Update is Merge that skips a row whose key is absent.
+	Update
+	// Replace makes the batch the whole table.
+	Replace
+)
+
+// entryWeight makes a write of very many tiny rows a bulk write too.
+const entryWeight = 48
+
+// Batch holds a commit's changes to one table, in order. A small one becomes entries of the log.
+// A bulk one becomes files in the lake, by way of a sorter if the table is keyed.
+type Batch struct {
+	store  *Store
+	table  *schema.Table
+	shared *tableState
+	mode   Mode
+	// current is set if the table cannot have been altered since the batch began.
+	current bool
+
+	entries    []byte
+	weight     int
+	bulk       bool
+	sorter     *extsort.Sorter
+	sortMemory bool
+	files      *bulkFiles
+	skipped    int64
+	key, value []byte
+}
+
+// Write starts the Tx's batch for a table, whose rows are in this definition's layout.
+func (tx *Tx) Write(table *schema.Table, mode Mode) (*Batch, error) {
+	b := &Batch{store: tx.store, table: table, shared: tx.created[table.ID], mode: mode}
+	b.current = b.shared != nil
+	if current := tx.store.Head().Table(table.ID); current != nil {
+		b.shared = current.shared
+	} else if b.shared == nil {
+		return nil, errDropped(table)
+	}
+	if (mode == Merge || mode == Update) && !table.Keyed() {
+		return nil, fault.Bad(fault.StateBadParameter, "table %q has no primary key, so rows cannot be merged into it", table.Name)
+	}
+	tx.batches = append(tx.batches, b)
+	if b.dependent() {
+		b.startSorter()
+	}
+	if mode == Replace {
+		return b, b.becomeBulk()
+	}
+	return b, nil
+}
+
+func dependsOnRows(table *schema.Table, mode Mode) bool {
+	return mode == Merge || mode == Update || table.Options.VersionColumn != 0
+}
+
+// dependent reports whether what the batch writes depends on the rows that its keys hold.
+func (b *Batch) dependent() bool { return dependsOnRows(b.table, b.mode) }
+
+// Skipped counts, after the commit, the changes that came late or whose key was absent.
+func (b *Batch) Skipped() int64 { return b.skipped }
+
+// Put adds a row. In Merge and Update mode, given marks the columns that it sets.
+func (b *Batch) Put(fields []byte, given []bool) error {
+	if len(fields) > schema.MaxRowBytes {
+		return errRowTooLarge
+	}
+	key, err := b.keyOf(fields)
+	if err == nil {
+		err = checkNotNull(b.table, fields, given)
+	}
+	if err != nil {
+		return err
+	}
+	return b.add(putEntry, 0, key, fields, given)
+}
+
+// Delete deletes the row of a keyed table that has the key in fields.
+func (b *Batch) Delete(fields []byte) error {
+	key, err := b.keyOf(fields)
+	if err != nil {
+		return err
+	}
+	return b.add(deleteEntry, 0, key, fields, nil)
+}
+
+// DeleteRows deletes rows by ID. The Tx must have named the table.
+func (b *Batch) DeleteRows(ids *roaring64.Bitmap) error {
+	if !b.table.Keyed() {
+		for each := ids.Iterator(); each.HasNext(); {
+			if err := b.add(deleteEntry, schema.RowID(each.Next()), nil, nil, nil); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	snapshot := b.store.Acquire()
+	defer snapshot.Release()
+	rows, err := snapshot.Rows(snapshot.Table(b.table.ID))
+	if err != nil {
+		return err
+	}
+	rows.Added.And(ids)
+	return rows.Each(func(_ schema.RowID, fields []byte) error { return b.Delete(fields) })
+}
+
+var errRowTooLarge = fault.New(fault.TooLarge, fault.StateLimit, "the row is larger than the limit of %d MiB", schema.MaxRowBytes>>20)
+
+func (b *Batch) keyOf(fields []byte) (_ []byte, err error) {
+	if !b.table.Keyed() {
+		return nil, nil
+	}
+	if b.key, err = row.AppendKey(b.key[:0], b.table, fields); err != nil || b.table.Options.VersionColumn == 0 {
+		return b.key, err
+	}
+	if position := b.table.Position(b.table.Options.VersionColumn); row.At(fields, position) == nil {
+		return nil, fault.Bad(fault.StateNotNull, "version column %q is NULL or missing; every row and every delete needs it", b.table.Columns[position].Name)
+	}
+	return b.key, nil
+}
+
+func checkNotNull(table *schema.Table, fields []byte, given []bool) error {
+	for i := range table.Columns {
+		var value []byte
+		if value, fields = row.Next(fields); value == nil && table.Columns[i].NotNull && (given == nil || given[i]) {
+			return fault.Bad(fault.StateNotNull, "column %q is NOT NULL, and its value is NULL or missing", table.Columns[i].Name)
+		}
+	}
+	return nil
+}
+
+func (b *Batch) add(kind entryKind, id schema.RowID, key, fields []byte, given []bool) error {
+	if b.weight += len(key) + len(fields) + entryWeight; !b.bulk && b.weight > b.store.config.BulkBytes {
+		if err := b.becomeBulk(); err != nil {
+			return ioFault(err)
+		}
+	}
+	if b.sorter != nil {
+		b.value = appendChange(b.value[:0], kind, fields, given)
+		return ioFault(b.sorter.Add(key, b.value))
+	}
+	return ioFault(b.emit(kind, id, key, fields))
+}
+
+// emit writes a change whose outcome is settled.
+func (b *Batch) emit(kind entryKind, id schema.RowID, key, fields []byte) error {
+	if kind != deleteEntry {
+		id = b.shared.nextRow()
+	}
+	if b.files != nil {
+		return b.files.add(kind, id, key, fields)
+	}
+	b.entries = appendEntry(b.entries, kind, id, key, b.table.Layout, fields)
+	return nil
+}
+
+// startSorter gives the memory for sorting to one write at a time. Others spill sooner.
+func (b *Batch) startSorter() {
+	memory := b.store.config.BulkBytes
+	if b.sortMemory = b.store.sortMemory.TryAcquire(1); b.sortMemory {
+		memory = max(memory, b.store.config.SortBytes)
+	}
+	b.sorter = extsort.New(b.store.config.FS, b.store.TempDir(), memory)
+}
+
+func (b *Batch) becomeBulk() error {
+	b.bulk, b.files = true, b.store.newBulkFiles(b.table)
+	if b.table.Keyed() && b.sorter == nil {
+		b.startSorter()
+	}
+	entries := b.entries
+	for b.entries = nil; len(entries) > 0; {
+		kind, id, key, stored, rest := nextEntry(entries)
+		var fields []byte
+		if stored != nil {
+			_, fields = row.Stored(stored)
+		}
+		if err := b.add(kind, id, key, fields, nil); err != nil {
+			return err
+		}
+		entries = rest
+	}
+	return nil
+}
+
+// stage writes the files of a bulk batch, if they do not depend on the table's rows.
+func (b *Batch) stage(ctx context.Context) error {
+	if !b.bulk || b.dependent() {
+		return nil
+	}
+	if b.sorter != nil {
+		err := b.sorter.EachLast(func(key, value []byte) error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			change := decodeChange(value)
+			return b.emit(change.kind, 0, key, change.fields)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return b.files.finish()
+}
+
+// finish does the work that needs the table's turn.
+func (b *Batch) finish(ctx context.Context) error {
+	if !b.bulk && !b.dependent() {
+		return nil
+	}
+	if current := b.store.Head().Table(b.table.ID); b.bulk && b.mode != Replace && current != nil &&
+		(current.active.Len() > 0 || len(current.sealed) > 0 || current.unindexed) {
+		if err := b.store.Checkpoint(); err != nil {
+			return err
+		}
+	}
+	snapshot := b.store.Acquire()
+	defer snapshot.Release()
+	current := snapshot.Table(b.table.ID)
+	if b.mode == Replace {
+		current = nil
+	}
+	if b.dependent() {
+		if err := b.resolve(ctx, snapshot, current); err != nil || !b.bulk {
+			return err
+		}
+		return b.files.finish()
+	}
+	if b.sorter == nil || current == nil || len(current.lake.Files) == 0 {
+		return nil
+	}
+	return b.findReplaced(ctx, snapshot)
+}
+
+func (b *Batch) appendSection(record []byte) ([]byte, error) {
+	if b.files == nil {
+		if len(b.entries) == 0 {
+			return record, nil
+		}
+		return appendSection(record, rowsSection, b.table.ID, b.entries), nil
+	}
+	b.files.Reset, b.files.LastRow = b.mode == Replace, schema.RowID(b.shared.lastRow.Load())
+	body, err := b.files.encode()
+	return appendSection(record, filesSection, b.table.ID, body), err
+}
+
+func (b *Batch) discard() {
+	if b.files != nil {
+		b.files.discard()
+	}
+	if b.sorter != nil {
+		// What it cannot remove goes at the next start.
+		_ = b.sorter.Close()
+	}
+	if b.sortMemory {
+		b.store.sortMemory.Release(1)
+	}
+}

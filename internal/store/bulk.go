@@ -1,0 +1,117 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"tarn/internal/row"
+	"tarn/internal/schema"
+	"tarn/keyindex"
+	"tarn/lake"
+)
+
+// bulkFiles writes one table's changes as files of the lake and of the index.
+type bulkFiles struct {
+	bulkWrite
+	table            *schema.Table
+	rows, tombstones *lake.Writer
+	update           *keyindex.Update
+	stored           []byte
+}
+
+func (s *Store) newBulkFiles(table *schema.Table) *bulkFiles {
+	return &bulkFiles{
+		bulkWrite: bulkWrite{ended: roaring64.New()},
+		table:     table, update: s.index.NewUpdate(table.ID),
+		rows: s.lake.NewWriter(table, 0), tombstones: s.lake.NewWriter(table, time.Now().Unix()),
+	}
+}
+
+// add takes changes in the order of their keys and of their IDs.
+func (f *bulkFiles) add(kind entryKind, id schema.RowID, key, fields []byte) error {
+	switch {
+	case kind == deleteEntry && key == nil:
+		f.ended.Add(uint64(id))
+		return nil
+	case kind == deleteEntry:
+		return f.update.Put(key, keyindex.Row{})
+	case key != nil:
+		f.stored = row.AppendStored(f.stored[:0], f.table.Layout, fields)
+		if err := f.update.Put(key, keyindex.Row{ID: id, Tombstone: kind == tombstoneEntry, Stored: f.stored}); err != nil {
+			return err
+		}
+	}
+	return f.addToLake(kind == tombstoneEntry, id, fields)
+}
+
+func (f *bulkFiles) addToLake(tombstone bool, id schema.RowID, fields []byte) error {
+	if tombstone {
+		return f.tombstones.Add(id, fields)
+	}
+	return f.rows.Add(id, fields)
+}
+
+func (f *bulkFiles) finish() error {
+	for _, writer := range []*lake.Writer{f.rows, f.tombstones} {
+		files, err := writer.Finish()
+		if err != nil {
+			return err
+		}
+		f.files = append(f.files, files...)
+	}
+	return f.update.Finish()
+}
+
+func (f *bulkFiles) release() {
+	f.rows.Release()
+	f.tombstones.Release()
+}
+
+func (f *bulkFiles) discard() {
+	f.rows.Discard()
+	f.tombstones.Discard()
+	f.update.Discard()
+}
+
+// findReplaced notes the rows that have the batch's keys. The table's tail is empty.
+func (b *Batch) findReplaced(ctx context.Context, snapshot *Snapshot) error {
+	cursor, err := snapshot.base.index.Cursor(b.table.ID, nil, nil)
+	if err != nil {
+		return err
+	}
+	err = b.sorter.Each(func(key, _ []byte) error {
+		found, err := cursor.Find(key)
+		if found.ID != 0 {
+			b.files.ended.Add(uint64(found.ID))
+		}
+		return errors.Join(err, ctx.Err())
+	})
+	return errors.Join(err, cursor.Close())
+}
+
+// indexBulk runs between a bulk write's fsync and its publication. The write stands whatever
+// happens here, so after a failure the table's index is rebuilt (S1).
+func (s *Store) indexBulk(draft *Snapshot, batch *Batch) {
+	id := batch.table.ID
+	if !batch.table.Keyed() {
+		return
+	}
+	var err error
+	if _, marked := s.index.Marks().Tables[id]; marked && batch.mode == Replace {
+		err = s.index.Clear(id)
+	}
+	if draft.Table(id).unindexed {
+		return
+	}
+	if err == nil {
+		err = s.index.Apply([]*keyindex.Update{batch.files.update}, keyindex.Marks{Tables: map[schema.TableID]schema.Commit{id: draft.Commit}})
+	}
+	if err != nil {
+		s.config.Logger.Error("a bulk write is stored, but the key index could not take it in and will be rebuilt", "table", batch.table.Name, "cause", err)
+		draft.edit(id).unindexed = true
+		s.background.nudge()
+	}
+}

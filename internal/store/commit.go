@@ -1,0 +1,169 @@
+package store
+
+import (
+	"fmt"
+	"sync"
+
+	"tarn/internal/fault"
+	"tarn/internal/schema"
+)
+
+// Producer identifies a write, so that a retry of it changes nothing.
+type Producer struct {
+	Name string
+	Seq  uint64
+	// PrevSeq, if given, must be the producer's mark.
+	PrevSeq *uint64
+}
+
+// MarkError refuses a write whose PrevSeq is not its producer's mark.
+type MarkError struct {
+	Mark  uint64
+	cause error
+}
+
+func (e *MarkError) Error() string { return e.cause.Error() }
+func (e *MarkError) Unwrap() error { return e.cause }
+
+// Check reports whether the write is a duplicate, or is refused, when its producer is at mark.
+func (p *Producer) Check(mark uint64) (duplicate bool, err error) {
+	if p.Seq > mark && p.PrevSeq != nil && *p.PrevSeq != mark {
+		return false, &MarkError{mark, fault.New(fault.Conflict, fault.StateConflict,
+			"producer %q is at mark %d, not at prev_seq=%d; resume after its mark", fault.Excerpt(p.Name), mark, *p.PrevSeq)}
+	}
+	return p.Seq <= mark, nil
+}
+
+// Receipt describes a write that was acknowledged.
+type Receipt struct {
+	Commit    schema.Commit
+	Duplicate bool
+	// Mark is the producer's, after the write.
+	Mark uint64
+}
+
+// proposal is a record on its way to the log.
+type proposal struct {
+	record   []byte
+	sections []section
+	producer *Producer
+	// marked is the table that the producer writes to.
+	marked schema.TableID
+	// indexed lists the batches whose rows the index takes in. Their proposer holds lakeMu.
+	indexed []*Batch
+
+	receipt Receipt
+	err     error
+	// wake says whether to lead the next group, or that the proposal is settled.
+	wake chan bool
+}
+
+// commitQueue lets one proposer at a time write for all who are waiting.
+type commitQueue struct {
+	mu      sync.Mutex
+	waiting []*proposal
+	led     bool
+}
+
+// propose returns once p is published or has failed.
+func (s *Store) propose(p *proposal) (Receipt, error) {
+	q := &s.queue
+	q.mu.Lock()
+	q.waiting = append(q.waiting, p)
+	if q.led {
+		p.wake = make(chan bool, 1)
+		q.mu.Unlock()
+		if lead := <-p.wake; !lead {
+			return p.receipt, p.err
+		}
+		q.mu.Lock()
+	}
+	group := q.waiting
+	q.waiting, q.led = nil, true
+	q.mu.Unlock()
+
+	s.commitGroup(group)
+
+	q.mu.Lock()
+	if q.led = len(q.waiting) > 0; q.led {
+		q.waiting[0].wake <- true
+	}
+	q.mu.Unlock()
+	for _, follower := range group[1:] {
+		follower.wake <- false
+	}
+	return p.receipt, p.err
+}
+
+func (s *Store) commitGroup(group []*proposal) {
+	s.headMu.Lock()
+	defer s.headMu.Unlock()
+	accepted := checkProducers(s.Head(), group)
+	if len(accepted) > 0 {
+		records := make([][]byte, len(accepted))
+		for i, p := range accepted {
+			records[i] = p.record
+		}
+		if err := s.log.Append(records); err != nil {
+			// A duplicate fails too: what it repeats may be in this very group.
+			for _, p := range group {
+				p.err = ioFault(fmt.Errorf("the write was not stored: %w", err))
+			}
+			return
+		}
+		s.Stats.Syncs.Add(1)
+		s.Stats.Commits.Add(int64(len(accepted)))
+		s.applyGroup(accepted)
+	}
+	for _, p := range group {
+		if p.receipt.Duplicate {
+			p.receipt.Commit = s.Head().Commit
+		}
+	}
+}
+
+func checkProducers(head *Snapshot, group []*proposal) (accepted []*proposal) {
+	for _, p := range group {
+		if p.producer != nil {
+			var mark uint64
+			if table := head.Table(p.marked); table != nil {
+				mark = table.Mark(p.producer.Name)
+			}
+			for _, earlier := range accepted {
+				if earlier.producer != nil && earlier.marked == p.marked && earlier.producer.Name == p.producer.Name {
+					mark = earlier.producer.Seq
+				}
+			}
+			p.receipt.Mark = max(mark, p.producer.Seq)
+			p.receipt.Duplicate, p.err = p.producer.Check(mark)
+		}
+		if p.err == nil && !p.receipt.Duplicate {
+			accepted = append(accepted, p)
+		}
+	}
+	return accepted
+}
+
+func (s *Store) applyGroup(accepted []*proposal) {
+	draft, newBase := s.Head().draft(), false
+	for _, p := range accepted {
+		s.apply(draft, p.sections)
+		p.receipt.Commit = draft.Commit
+		for _, batch := range p.indexed {
+			s.indexBulk(draft, batch)
+			newBase = true
+		}
+	}
+	s.publish(draft, newBase)
+	if s.tieringDue(draft) {
+		s.background.nudge()
+	}
+}
+
+// ioFault tells a writer that a retry may succeed. A full disk keeps its own kind.
+func ioFault(err error) error {
+	if kind, _ := fault.Classify(err); err == nil || kind != fault.Internal {
+		return err
+	}
+	return fault.New(fault.Unavailable, fault.StateUnavailable, "%w", err)
+}

@@ -1,0 +1,112 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"tarn/internal/row"
+	"tarn/internal/schema"
+	"tarn/lake"
+)
+
+// Compact rewrites files until no table has any worth rewriting. The next round puts the result
+// in the manifest. It must not be called concurrently.
+func (s *Store) Compact(ctx context.Context) (err error) {
+	for _, table := range s.Head().Tables {
+		for more := true; more; {
+			var failure error
+			if more, failure = s.compactOnce(ctx, table.ID); failure != nil {
+				err = errors.Join(err, fmt.Errorf("compact table %q: %w", table.Name, failure))
+			}
+		}
+	}
+	return err
+}
+
+func (s *Store) compactOnce(ctx context.Context, id schema.TableID) (compacted bool, err error) {
+	snapshot := s.Acquire()
+	defer snapshot.Release()
+	table := snapshot.Table(id)
+	if table == nil {
+		return false, nil
+	}
+	inputs := table.lake.Compactable()
+	if inputs == nil {
+		return false, nil
+	}
+	rewritten, err := s.lake.Rewrite(ctx, table.Table, inputs)
+	if err != nil {
+		return false, err
+	}
+	s.lakeMu.Lock()
+	defer s.lakeMu.Unlock()
+	defer rewritten.Release()
+	s.headMu.Lock()
+	defer s.headMu.Unlock()
+	draft := s.Head().draft()
+	if current := draft.edit(id); current != nil {
+		current.lake = current.lake.Compacted(inputs, rewritten)
+	}
+	s.publish(draft, true)
+	s.tidy = false
+	s.Stats.Compactions.Add(1)
+	return true, nil
+}
+
+// TombstoneLife is how long, at least, a deleted key remembers its version.
+const TombstoneLife = 7 * 24 * time.Hour
+
+// ExpireTombstones forgets the tombstones that reached the lake before a moment.
+func (s *Store) ExpireTombstones(ctx context.Context, before time.Time) error {
+	expired := func(file *lake.File) bool { return file.Tombstones != 0 && file.Tombstones < before.Unix() }
+	for _, table := range s.Head().Tables {
+		if slices.ContainsFunc(table.lake.Files, expired) {
+			if err := s.forget(ctx, table.ID, expired); err != nil {
+				return fmt.Errorf("expire the tombstones of table %q: %w", table.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Store) forget(ctx context.Context, id schema.TableID, expired func(*lake.File) bool) error {
+	tx, err := s.Begin(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer tx.Close()
+	snapshot := s.Acquire()
+	defer snapshot.Release()
+	table := snapshot.Table(id)
+	if table == nil {
+		return nil
+	}
+	// A delete that heeded versions would only leave another tombstone.
+	unversioned := table.Clone()
+	unversioned.Options.VersionColumn = 0
+	batch, err := tx.Write(unversioned, Upsert)
+	if err != nil {
+		return err
+	}
+	batch.current = true
+	for _, file := range table.lake.Files {
+		if !expired(file) {
+			continue
+		}
+		err := s.lake.Scan(table.Table, file, nil, func(_ schema.RowID, fields []byte) error {
+			key, err := row.AppendKey(nil, table.Table, fields)
+			if err != nil || newest(table.generations(), key) != nil {
+				return err
+			}
+			return batch.Delete(fields)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	_, err = tx.Commit(ctx)
+	return err
+}

@@ -1,0 +1,139 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"tarn/internal/row"
+	"tarn/internal/schema"
+	"tarn/lake"
+	"tarn/tail"
+)
+
+// tailChanges is the net effect of a run of a table's entries.
+type tailChanges struct {
+	// ended holds the IDs of the earlier rows that the entries replace or delete.
+	ended *roaring64.Bitmap
+	// added holds the entries whose rows or tombstones outlast the run, in commit order.
+	added []*tail.Entry
+}
+
+// changesAfter sums up the entries after commit in the first generations of a table.
+func (s *Snapshot) changesAfter(t *Table, generations []tail.View, commit schema.Commit) (tailChanges, error) {
+	var entries, unresolved []*tail.Entry
+	for i, generation := range generations {
+		after := generation.After(commit)
+		entries = append(entries, after...)
+		for _, entry := range after {
+			if _, known := entry.Replaced(); known {
+				continue
+			}
+			if earlier := newest(generations[:i], entry.Key); earlier != nil {
+				entry.SetReplaced(earlier.ID)
+			} else {
+				unresolved = append(unresolved, entry)
+			}
+		}
+	}
+	if err := s.resolveInIndex(t, unresolved); err != nil {
+		return tailChanges{}, err
+	}
+	ids := make([]uint64, 0, len(entries))
+	for _, entry := range entries {
+		if id, _ := entry.Replaced(); id != 0 {
+			ids = append(ids, uint64(id))
+		}
+	}
+	slices.Sort(ids)
+	changes := tailChanges{ended: roaring64.BitmapOf(ids...), added: entries[:0]}
+	for _, entry := range entries {
+		if entry.ID != 0 && !changes.ended.CheckedRemove(uint64(entry.ID)) {
+			changes.added = append(changes.added, entry)
+		}
+	}
+	return changes, nil
+}
+
+// resolveInIndex finds the rows of the lake that entries replace. Writers leave this to readers,
+// so that an acknowledgement never waits for the index.
+func (s *Snapshot) resolveInIndex(t *Table, entries []*tail.Entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	if err := t.checkIndexed(); err != nil {
+		return err
+	}
+	cursor, err := s.base.index.Cursor(t.ID, nil, nil)
+	if err != nil {
+		return err
+	}
+	sortByKey(entries)
+	for _, entry := range entries {
+		found, err := cursor.Find(entry.Key)
+		if err != nil {
+			return errors.Join(err, cursor.Close())
+		}
+		entry.SetReplaced(found.ID)
+	}
+	return cursor.Close()
+}
+
+func sortByKey(entries []*tail.Entry) {
+	slices.SortFunc(entries, func(a, b *tail.Entry) int { return bytes.Compare(a.Key, b.Key) })
+}
+
+// Diff leads from an earlier set of a table's rows to the snapshot's.
+type Diff struct {
+	Removed, Added *roaring64.Bitmap
+
+	snapshot *Snapshot
+	table    *Table
+	entries  []*tail.Entry
+}
+
+// Diff compares a table with the rows held, which were its rows at commit.
+func (s *Snapshot) Diff(t *Table, commit schema.Commit, held *roaring64.Bitmap) (*Diff, error) {
+	inTail := commit >= t.lake.Through
+	changes, err := s.changesAfter(t, t.generations(), commit)
+	if err != nil {
+		return nil, err
+	}
+	diff := &Diff{Added: roaring64.New(), snapshot: s, table: t, entries: changes.added}
+	for _, entry := range changes.added {
+		if !entry.Tombstone {
+			diff.Added.Add(uint64(entry.ID))
+		}
+	}
+	if inTail {
+		diff.Removed = roaring64.And(held, changes.ended)
+		return diff, nil
+	}
+	live := t.lake.Live()
+	live.AndNot(changes.ended)
+	diff.Added.Or(roaring64.AndNot(live, held))
+	diff.Removed = roaring64.AndNot(held, live)
+	return diff, nil
+}
+
+// Rows returns the Diff that adds every row of a table.
+func (s *Snapshot) Rows(t *Table) (*Diff, error) { return s.Diff(t, 0, roaring64.New()) }
+
+// Each visits the rows that are in d.Added.
+func (d *Diff) Each(visit lake.Visitor) error {
+	for _, file := range d.table.lake.Files {
+		if err := d.snapshot.base.store.lake.Scan(d.table.Table, file, d.Added, visit); err != nil {
+			return err
+		}
+	}
+	for _, entry := range d.entries {
+		if d.Added.Contains(uint64(entry.ID)) {
+			if err := visit(entry.ID, row.Fields(d.table.Table, entry.Row)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

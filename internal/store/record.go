@@ -1,0 +1,160 @@
+package store
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"tarn/internal/durable"
+	"tarn/internal/row"
+	"tarn/internal/schema"
+	"tarn/lake"
+	"tarn/tail"
+)
+
+// A record is a list of sections, applied in order. A section is its tag (one byte), its table's
+// ID (uvarint) and a field that holds its body.
+type sectionTag byte
+
+const (
+	// The body is the table's definition, as JSON. It creates the table or alters it.
+	defineSection sectionTag = iota + 1
+	// The body is empty.
+	dropSection
+	// The table ID is 0, and the body is every view, as JSON.
+	viewsSection
+	// The body is a list of entries.
+	rowsSection
+	// The body is a field with bulkWrite as JSON, then a bitmap of the IDs of the rows that end.
+	filesSection
+	// The body is a producer's new mark (uvarint), then its name.
+	markSection
+)
+
+// An entry is its kind (one byte), a row ID (uvarint), a field with the key, which is NULL in a
+// plain table, and a field with the stored row, which is NULL for a delete.
+type entryKind byte
+
+const (
+	putEntry entryKind = iota + 1
+	// The ID is 0 in a keyed table, and that of the deleted row in a plain one.
+	deleteEntry
+	tombstoneEntry
+)
+
+// bulkWrite names the files that a write has put in the lake.
+type bulkWrite struct {
+	// Reset ends all earlier rows.
+	Reset   bool            `json:"reset,omitempty"`
+	Files   []lake.FileInfo `json:"files"`
+	LastRow schema.RowID    `json:"last_row"`
+
+	files []*lake.File
+	ended *roaring64.Bitmap
+}
+
+// section is a decoded section. Which fields are set depends on its tag.
+type section struct {
+	tag        sectionTag
+	table      schema.TableID
+	definition *schema.Table
+	views      []*schema.View
+	entries    []tail.Entry
+	bulk       *bulkWrite
+	producer   string
+	mark       uint64
+}
+
+func appendSection(dst []byte, tag sectionTag, table schema.TableID, body []byte) []byte {
+	return row.AppendBytes(binary.AppendUvarint(append(dst, byte(tag)), uint64(table)), body)
+}
+
+func appendEntry(dst []byte, kind entryKind, id schema.RowID, key []byte, layout uint32, fields []byte) []byte {
+	dst = row.AppendValue(binary.AppendUvarint(append(dst, byte(kind)), uint64(id)), key)
+	if kind == deleteEntry {
+		return row.AppendNull(dst)
+	}
+	dst, start := row.Begin(dst)
+	return row.End(row.AppendStored(dst, layout, fields), start)
+}
+
+func nextEntry(body []byte) (kind entryKind, id schema.RowID, key, stored, rest []byte) {
+	number, width := binary.Uvarint(body[1:])
+	key, rest = row.Next(body[1+width:])
+	stored, rest = row.Next(rest)
+	return entryKind(body[0]), schema.RowID(number), key, stored, rest
+}
+
+func (w *bulkWrite) encode() ([]byte, error) {
+	for _, file := range w.files {
+		w.Files = append(w.Files, file.FileInfo)
+	}
+	header, err := json.Marshal(w)
+	if err != nil {
+		return nil, err
+	}
+	w.ended.RunOptimize()
+	return lake.AppendBitmap(row.AppendBytes(nil, header), w.ended)
+}
+
+// decodeRecord trusts its input, which the log has checksummed. Entries keep pointing into it.
+func decodeRecord(record []byte) (sections []section, err error) {
+	for len(record) > 0 {
+		table, width := binary.Uvarint(record[1:])
+		decoded := section{tag: sectionTag(record[0]), table: schema.TableID(table)}
+		var body []byte
+		body, record = row.Next(record[1+width:])
+		if err := decoded.decode(body); err != nil {
+			return nil, err
+		}
+		sections = append(sections, decoded)
+	}
+	return sections, nil
+}
+
+func (s *section) decode(body []byte) (err error) {
+	switch s.tag {
+	case defineSection:
+		return json.Unmarshal(body, &s.definition)
+	case dropSection:
+	case viewsSection:
+		return json.Unmarshal(body, &s.views)
+	case rowsSection:
+		s.entries = decodeEntries(body)
+	case filesSection:
+		header, ended := row.Next(body)
+		if err = json.Unmarshal(header, &s.bulk); err == nil {
+			s.bulk.ended, err = lake.DecodeBitmap(ended)
+		}
+	case markSection:
+		mark, width := binary.Uvarint(body)
+		s.mark, s.producer = mark, string(body[width:])
+	default:
+		return fmt.Errorf("section %d: %w", s.tag, durable.ErrNewerFormat)
+	}
+	return err
+}
+
+func decodeEntries(body []byte) []tail.Entry {
+	count := 0
+	for rest := body; len(rest) > 0; count++ {
+		_, _, _, _, rest = nextEntry(rest)
+	}
+	entries := make([]tail.Entry, count)
+	for i := range entries {
+		entry := &entries[i]
+		var kind entryKind
+		kind, entry.ID, entry.Key, entry.Row, body = nextEntry(body)
+		entry.Tombstone = kind == tombstoneEntry
+		switch {
+		case entry.Key == nil && kind == deleteEntry:
+			entry.SetReplaced(entry.ID)
+			entry.ID = 0
+		case entry.Key == nil:
+			entry.SetReplaced(0)
+		}
+	}
+	return entries
+}

@@ -1,0 +1,161 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"tarn/internal/format"
+	"tarn/internal/row"
+	"tarn/internal/schema"
+)
+
+// change is a row or a delete as a batch's sorter holds it.
+type change struct {
+	kind entryKind
+	// given has a byte for each column, 1 if the row sets it. It is empty for a whole row.
+	given  []byte
+	fields []byte
+}
+
+func appendChange(dst []byte, kind entryKind, fields []byte, given []bool) []byte {
+	dst, start := row.Begin(append(dst, byte(kind)))
+	for _, set := range given {
+		if set {
+			dst = append(dst, 1)
+		} else {
+			dst = append(dst, 0)
+		}
+	}
+	return append(row.End(dst, start), fields...)
+}
+
+func decodeChange(value []byte) change {
+	given, fields := row.Next(value[1:])
+	return change{entryKind(value[0]), given, fields}
+}
+
+// keyState is what one key holds while its changes are applied in order.
+type keyState struct {
+	key []byte
+	// kind is deleteEntry if the key holds nothing.
+	kind   entryKind
+	fields []byte
+	// stored is the ID of what the key held before the batch.
+	stored  schema.RowID
+	changed bool
+	spare   []byte
+}
+
+// resolve works out what a dependent batch leaves under each key. current is nil for an empty table.
+func (b *Batch) resolve(ctx context.Context, snapshot *Snapshot, current *Table) error {
+	var state keyState
+	settle := func() error {
+		if !state.changed {
+			return ctx.Err()
+		}
+		if b.files != nil && state.stored != 0 {
+			b.files.ended.Add(uint64(state.stored))
+		}
+		return b.emit(state.kind, 0, state.key, state.fields)
+	}
+	err := b.sorter.Each(func(key, value []byte) error {
+		if !bytes.Equal(key, state.key) {
+			if err := settle(); err != nil {
+				return err
+			}
+			if err := state.load(snapshot, current, key); err != nil {
+				return err
+			}
+		}
+		return b.applyChange(&state, decodeChange(value))
+	})
+	if err != nil {
+		return err
+	}
+	return settle()
+}
+
+func (s *keyState) load(snapshot *Snapshot, table *Table, key []byte) error {
+	s.key, s.kind, s.stored, s.changed = append(s.key[:0], key...), deleteEntry, 0, false
+	if table == nil {
+		return nil
+	}
+	found, err := snapshot.find(s.spare[:0], table, key)
+	if err != nil || found.ID == 0 {
+		return err
+	}
+	s.kind, s.stored, s.fields = putEntry, found.ID, append(s.fields[:0], row.Fields(table.Table, found.Stored)...)
+	if found.Tombstone {
+		s.kind = tombstoneEntry
+	}
+	return nil
+}
+
+func (b *Batch) applyChange(state *keyState, next change) error {
+	versioned := b.table.Options.VersionColumn != 0
+	if versioned && state.kind != deleteEntry && b.isLate(next.fields, state.fields) || b.mode == Update && state.kind != putEntry {
+		b.skipped++
+		return nil
+	}
+	fields := append(state.spare[:0], next.fields...)
+	if len(next.given) > 0 && state.kind == putEntry {
+		fields = appendMerged(fields[:0], state.fields, next)
+	}
+	state.kind, state.fields, state.spare, state.changed = next.kind, fields, state.fields, true
+	switch {
+	case next.kind == deleteEntry && versioned:
+		state.kind, state.fields = tombstoneEntry, b.appendTombstone(fields[:0], next.fields)
+	case len(fields) > schema.MaxRowBytes:
+		return fmt.Errorf("key %s: %w", b.describeKey(fields), errRowTooLarge)
+	case len(next.given) > 0:
+		if err := checkNotNull(b.table, fields, nil); err != nil {
+			return fmt.Errorf("key %s is new: %w", b.describeKey(fields), err)
+		}
+	}
+	return nil
+}
+
+// isLate compares versions in the order of keys. A tombstone from before the version column
+// was chosen may have none.
+func (b *Batch) isLate(next, last []byte) bool {
+	position := b.table.Position(b.table.Options.VersionColumn)
+	kind, lastVersion := b.table.Columns[position].Type.Kind, row.At(last, position)
+	var left, right [32]byte
+	return lastVersion != nil &&
+		bytes.Compare(row.AppendKeyPart(left[:0], kind, row.At(next, position)), row.AppendKeyPart(right[:0], kind, lastVersion)) < 0
+}
+
+func appendMerged(dst, kept []byte, next change) []byte {
+	for _, given := range next.given {
+		var old, value []byte
+		old, kept = row.Next(kept)
+		if value, next.fields = row.Next(next.fields); given == 0 {
+			value = old
+		}
+		dst = row.AppendValue(dst, value)
+	}
+	return dst
+}
+
+// appendTombstone keeps the key and the version, and nothing else of a deleted row.
+func (b *Batch) appendTombstone(dst, fields []byte) []byte {
+	kept := make([][]byte, len(b.table.Columns))
+	version := b.table.Position(b.table.Options.VersionColumn)
+	kept[version] = row.At(fields, version)
+	for _, position := range b.table.Key {
+		kept[position] = row.At(fields, position)
+	}
+	for _, value := range kept {
+		dst = row.AppendValue(dst, value)
+	}
+	return dst
+}
+
+func (b *Batch) describeKey(fields []byte) []byte {
+	var text []byte
+	for _, position := range b.table.Key {
+		text = append(format.AppendValue(text, &b.table.Columns[position].Type, row.At(fields, position)), ',')
+	}
+	return text[:len(text)-1]
+}

@@ -1,0 +1,188 @@
+package store
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"tarn/internal/schema"
+	"tarn/internal/version"
+	"tarn/keyindex"
+	"tarn/lake"
+	"tarn/tail"
+)
+
+// Snapshot is the whole database at one commit (S4).
+type Snapshot struct {
+	Commit  schema.Commit
+	Catalog *schema.Catalog
+	// Tables is in the order of Catalog.Tables.
+	Tables []*Table
+	// TailRows and TailBytes measure what waits to be tiered.
+	TailRows, TailBytes int
+
+	base       *base
+	superseded chan struct{}
+}
+
+// Table is one table in a snapshot.
+type Table struct {
+	*schema.Table
+	Version *version.Version
+
+	// sealed holds the generations that a tiering round has taken, oldest first.
+	sealed []tail.View
+	active tail.View
+	lake   *lake.Table
+	// unindexed is set while the index lacks a bulk write.
+	unindexed bool
+	shared    *tableState
+}
+
+// tableState is what all snapshots of a table share.
+type tableState struct {
+	turn    *semaphore.Weighted
+	lastRow atomic.Uint64
+
+	mu        sync.Mutex
+	producers map[string]uint64
+}
+
+func newTableState() *tableState { return &tableState{turn: newTurn(), producers: map[string]uint64{}} }
+
+func (t *tableState) nextRow() schema.RowID { return schema.RowID(t.lastRow.Add(1)) }
+
+// noteRow keeps an ID that was logged from being given out again.
+func (t *tableState) noteRow(id schema.RowID) {
+	for last := t.lastRow.Load(); last < uint64(id) && !t.lastRow.CompareAndSwap(last, uint64(id)); {
+		last = t.lastRow.Load()
+	}
+}
+
+// Producers returns the newest mark of each producer.
+func (t *Table) Producers() map[string]uint64 {
+	t.shared.mu.Lock()
+	defer t.shared.mu.Unlock()
+	return maps.Clone(t.shared.producers)
+}
+
+// Mark returns a producer's newest mark.
+func (t *Table) Mark(producer string) uint64 {
+	t.shared.mu.Lock()
+	defer t.shared.mu.Unlock()
+	return t.shared.producers[producer]
+}
+
+func (t *Table) generations() []tail.View { return append(slices.Clip(t.sealed), t.active) }
+
+// Table returns the table with this ID, or nil.
+func (s *Snapshot) Table(id schema.TableID) *Table {
+	if position, ok := s.Catalog.Position(id); ok {
+		return s.Tables[position]
+	}
+	return nil
+}
+
+// Find returns the table with this name in any case, or nil.
+func (s *Snapshot) Find(name []byte) *Table {
+	if definition := s.Catalog.Find(name); definition != nil {
+		return s.Table(definition.ID)
+	}
+	return nil
+}
+
+// Superseded is closed when there is a newer snapshot.
+func (s *Snapshot) Superseded() <-chan struct{} { return s.superseded }
+
+// Release ends the use of a snapshot that Acquire returned.
+func (s *Snapshot) Release() { s.base.unpin() }
+
+// draft returns a successor that its maker may change until it is published.
+func (s *Snapshot) draft() *Snapshot {
+	return &Snapshot{Commit: s.Commit, Catalog: s.Catalog, Tables: slices.Clone(s.Tables), base: s.base, superseded: make(chan struct{})}
+}
+
+// edit returns a draft's own copy of a table, or nil if it has no such table.
+func (s *Snapshot) edit(id schema.TableID) *Table {
+	position, ok := s.Catalog.Position(id)
+	if !ok {
+		return nil
+	}
+	table := *s.Tables[position]
+	s.Tables[position] = &table
+	return &table
+}
+
+// publish makes a draft the head. The caller holds headMu, and lakeMu too if it asks for a new base.
+func (s *Store) publish(draft *Snapshot, newBase bool) {
+	for _, table := range draft.Tables {
+		draft.TailRows += table.active.Len()
+		draft.TailBytes += table.active.Bytes()
+		for _, sealed := range table.sealed {
+			draft.TailRows += sealed.Len()
+			draft.TailBytes += sealed.Bytes()
+		}
+	}
+	if newBase {
+		draft.base = s.newBase(draft.Tables)
+	}
+	if previous := s.head.Swap(draft); previous != nil {
+		close(previous.superseded)
+		if newBase {
+			previous.Release()
+		}
+	}
+}
+
+// base is what snapshots pin: a view of the index and the lake's files that go with it (S5).
+type base struct {
+	store *Store
+	index *keyindex.View
+	lakes []*lake.Table
+	// count includes one for being the head's.
+	count atomic.Int64
+}
+
+// pins holds the bases that are in use.
+type pins struct{ bases sync.Map }
+
+func (s *Store) newBase(tables []*Table) *base {
+	b := &base{store: s, index: s.index.View()}
+	for _, table := range tables {
+		b.lakes = append(b.lakes, table.lake)
+	}
+	b.count.Store(1)
+	s.pins.bases.Store(b, nil)
+	return b
+}
+
+func (b *base) tryPin() bool {
+	for count := b.count.Load(); count > 0; count = b.count.Load() {
+		if b.count.CompareAndSwap(count, count+1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *base) unpin() {
+	if b.count.Add(-1) > 0 {
+		return
+	}
+	if err := b.index.Close(); err != nil {
+		b.store.config.Logger.Error("release a view of the key index", "cause", err)
+	}
+	b.store.pins.bases.Delete(b)
+}
+
+func (p *pins) tables() iter.Seq[*lake.Table] {
+	var tables []*lake.Table
+	for pinned := range p.bases.Range {
+		tables = append(tables, pinned.(*base).lakes...)
+	}
+	return slices.Values(tables)
+}

@@ -1,0 +1,160 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tarn/internal/row"
+	"tarn/internal/schema"
+	"tarn/keyindex"
+	"tarn/lake"
+	"tarn/tail"
+)
+
+// Checkpoint moves every commit so far into the lake.
+func (s *Store) Checkpoint() error {
+	s.lakeMu.Lock()
+	defer s.lakeMu.Unlock()
+	if err := s.rebuildUnindexed(); err != nil {
+		return ioFault(err)
+	}
+	if s.Head().Commit == s.tiered && s.tidy {
+		return nil
+	}
+	if err := s.tier(); err != nil {
+		return ioFault(fmt.Errorf("move the tail into the lake: %w", err))
+	}
+	// Files may go only now that the manifest covers every bulk write, since the log names theirs.
+	spared, err := s.lake.Collect(s.pins.tables())
+	s.tidy = err == nil && !spared
+	return ioFault(err)
+}
+
+// tier runs one round (S6). After a failure the sealed generations wait for the next.
+func (s *Store) tier() error {
+	sealed, manifest, err := s.seal()
+	if err != nil {
+		return err
+	}
+	defer sealed.Release()
+	var updates []*keyindex.Update
+	marks := keyindex.Marks{Tiered: sealed.Commit, Tables: map[schema.TableID]schema.Commit{}}
+	for i, table := range sealed.Tables {
+		if len(table.sealed) == 0 {
+			continue
+		}
+		files := s.newBulkFiles(table.Table)
+		defer files.discard()
+		if err := sealed.writeSealed(table, files); err != nil {
+			return err
+		}
+		manifest.Parts[i].Rows = table.lake.Changed(table.sealed[len(table.sealed)-1].Commit(), files.files, files.ended)
+		files.release()
+		if table.Keyed() {
+			updates, marks.Tables[table.ID] = append(updates, files.update), manifest.Parts[i].Rows.Through
+		}
+	}
+	if err := s.lake.Install(manifest); err != nil {
+		return err
+	}
+	if err := s.index.Apply(updates, marks); err != nil {
+		return err
+	}
+	clearErr := s.clearDropped(manifest.LastTable)
+	s.publishTiered(manifest)
+	s.tiered = manifest.Commit
+	s.Stats.Rounds.Add(1)
+	return errors.Join(clearErr, s.log.Trim(manifest.Commit))
+}
+
+// seal starts a new generation of every tail, and returns the manifest that is to hold the old.
+func (s *Store) seal() (*Snapshot, *lake.Manifest, error) {
+	s.headMu.Lock()
+	defer s.headMu.Unlock()
+	if err := s.log.Cut(); err != nil {
+		return nil, nil, err
+	}
+	draft := s.Head().draft()
+	manifest := &lake.Manifest{
+		Database: s.database, Commit: draft.Commit, CatalogVersion: draft.Catalog.Version,
+		LastTable: schema.TableID(s.lastTable.Load()), Views: draft.Catalog.Views,
+	}
+	for _, table := range draft.Tables {
+		if table.active.Len() > 0 {
+			edited := draft.edit(table.ID)
+			edited.sealed, edited.active = table.generations(), tail.View{}
+		}
+		manifest.Parts = append(manifest.Parts, lake.Part{
+			Definition: table.Table, Version: table.Version.Commit, LastRow: schema.RowID(table.shared.lastRow.Load()),
+			Producers: table.Producers(), Rows: table.lake,
+		})
+	}
+	s.publish(draft, false)
+	return s.Acquire(), manifest, nil
+}
+
+func (s *Snapshot) writeSealed(table *Table, files *bulkFiles) error {
+	changes, err := s.changesAfter(table, table.sealed, 0)
+	if err != nil {
+		return err
+	}
+	files.ended = changes.ended
+	slices.SortFunc(changes.added, func(a, b *tail.Entry) int { return cmp.Compare(a.ID, b.ID) })
+	for _, entry := range changes.added {
+		if err := files.addToLake(entry.Tombstone, entry.ID, row.Fields(table.Table, entry.Row)); err != nil {
+			return err
+		}
+	}
+	if table.Keyed() {
+		if err := putNewest(files.update, table.sealed); err != nil {
+			return err
+		}
+	}
+	return files.finish()
+}
+
+// putNewest writes each key's newest entry.
+func putNewest(update *keyindex.Update, generations []tail.View) error {
+	var entries []*tail.Entry
+	for _, generation := range generations {
+		for _, entry := range generation.After(0) {
+			if newest(generations, entry.Key) == entry {
+				entries = append(entries, entry)
+			}
+		}
+	}
+	sortByKey(entries)
+	for _, entry := range entries {
+		if err := update.Put(entry.Key, entryRow(entry)); err != nil {
+			return err
+		}
+	}
+	return update.Finish()
+}
+
+func (s *Store) clearDropped(lastTable schema.TableID) error {
+	head := s.Head()
+	for id := range s.index.Marks().Tables {
+		if id <= lastTable && head.Table(id) == nil {
+			if err := s.index.Clear(id); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// publishTiered swaps the sealed generations for the lake and the index that hold them (S5).
+func (s *Store) publishTiered(manifest *lake.Manifest) {
+	s.headMu.Lock()
+	defer s.headMu.Unlock()
+	draft := s.Head().draft()
+	for _, part := range manifest.Parts {
+		if table := draft.edit(part.Definition.ID); table != nil {
+			table.lake, table.sealed = part.Rows, nil
+		}
+	}
+	s.publish(draft, true)
+}

@@ -1,0 +1,241 @@
+package store
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"tarn/internal/fault"
+	"tarn/internal/schema"
+)
+
+// Catalog stands for the set of tables and views among the turns that Begin takes.
+const Catalog schema.TableID = 0
+
+// wholeTurn is the weight of a turn held alone. A shared one weighs 1.
+const wholeTurn = 1 << 30
+
+func newTurn() *semaphore.Weighted { return semaphore.NewWeighted(wholeTurn) }
+
+type heldTurn struct {
+	turn   *semaphore.Weighted
+	weight int64
+}
+
+// Tx gathers one commit. It is not safe for concurrent use, and ends with Close.
+type Tx struct {
+	store *Store
+	held  map[schema.TableID]heldTurn
+	// definitions holds the sections that change the catalog.
+	definitions []byte
+	created     map[schema.TableID]*tableState
+	batches     []*Batch
+	proposal    proposal
+}
+
+// Begin starts a commit. One that depends on any table, or changes the catalog, names every table
+// that it reads or writes, and has them to itself from here on (S3). One that names none takes its
+// turn when it commits.
+func (s *Store) Begin(ctx context.Context, tables ...schema.TableID) (*Tx, error) {
+	tx := &Tx{store: s, held: map[schema.TableID]heldTurn{}}
+	if err := tx.Take(ctx, tables...); err != nil {
+		tx.Close()
+		return nil, err
+	}
+	return tx, nil
+}
+
+// Take adds tables to a Tx that holds no turn but the Catalog's.
+func (tx *Tx) Take(ctx context.Context, tables ...schema.TableID) error {
+	weights := map[schema.TableID]int64{}
+	for _, id := range tables {
+		weights[id] = wholeTurn
+	}
+	return tx.take(ctx, weights)
+}
+
+func (tx *Tx) take(ctx context.Context, weights map[schema.TableID]int64) error {
+	for _, id := range slices.Sorted(maps.Keys(weights)) {
+		turn := tx.store.catalogTurn
+		if table := tx.store.Head().Table(id); table != nil {
+			turn = table.shared.turn
+		} else if id != Catalog {
+			continue // It was dropped, which the caller finds out from the head.
+		}
+		if _, held := tx.held[id]; held {
+			continue
+		}
+		if err := turn.Acquire(ctx, weights[id]); err != nil {
+			return err
+		}
+		tx.held[id] = heldTurn{turn, weights[id]}
+	}
+	return nil
+}
+
+// Close gives the turns back, and discards what was not committed.
+func (tx *Tx) Close() {
+	for _, held := range tx.held {
+		held.turn.Release(held.weight)
+	}
+	for _, batch := range tx.batches {
+		batch.discard()
+	}
+	tx.held, tx.batches = nil, nil
+}
+
+// Define creates a table if its ID is 0, and otherwise alters it. It finishes the definition.
+func (tx *Tx) Define(definition *schema.Table) error {
+	if definition.ID == 0 {
+		definition.ID = schema.TableID(tx.store.lastTable.Add(1))
+		if tx.created == nil {
+			tx.created = map[schema.TableID]*tableState{}
+		}
+		tx.created[definition.ID] = newTableState()
+	}
+	return tx.appendJSON(defineSection, definition.ID, definition.Indexed())
+}
+
+// Drop removes a table.
+func (tx *Tx) Drop(table schema.TableID) {
+	tx.definitions = appendSection(tx.definitions, dropSection, table, nil)
+}
+
+// SetViews replaces all views.
+func (tx *Tx) SetViews(views []*schema.View) error {
+	return tx.appendJSON(viewsSection, Catalog, views)
+}
+
+func (tx *Tx) appendJSON(tag sectionTag, table schema.TableID, value any) error {
+	body, err := json.Marshal(value)
+	tx.definitions = appendSection(tx.definitions, tag, table, body)
+	return err
+}
+
+// Identify makes the commit conditional on a producer's mark for a table that it writes.
+func (tx *Tx) Identify(table schema.TableID, producer *Producer) {
+	tx.proposal.marked, tx.proposal.producer = table, producer
+}
+
+// Commit makes the changes durable and visible, all or none.
+func (tx *Tx) Commit(ctx context.Context) (Receipt, error) {
+	if err := tx.finishBatches(ctx); err != nil {
+		return Receipt{}, ioFault(err)
+	}
+	p := &tx.proposal
+	p.record = tx.definitions
+	for _, batch := range tx.batches {
+		var err error
+		if p.record, err = batch.appendSection(p.record); err != nil {
+			return Receipt{}, err
+		}
+		if batch.files != nil {
+			p.indexed = append(p.indexed, batch)
+		}
+	}
+	if p.producer != nil {
+		p.record = appendSection(p.record, markSection, p.marked, append(binary.AppendUvarint(nil, p.producer.Seq), p.producer.Name...))
+	}
+	if len(p.record) == 0 {
+		return Receipt{Commit: tx.store.Head().Commit}, nil
+	}
+	var err error
+	if p.sections, err = tx.store.prepare(p.record); err != nil {
+		return Receipt{}, ioFault(err)
+	}
+	if len(p.indexed) > 0 {
+		tx.store.lakeMu.Lock()
+		defer tx.store.lakeMu.Unlock()
+		// Even a failed append may come back in a crash, so from here only a manifest frees the files.
+		for _, batch := range p.indexed {
+			batch.files.release()
+		}
+		tx.store.tidy = false
+	}
+	return tx.store.propose(p)
+}
+
+// finishBatches does all that it can before it takes the turns, so that other writes go on.
+func (tx *Tx) finishBatches(ctx context.Context) error {
+	weights := map[schema.TableID]int64{}
+	for _, batch := range tx.batches {
+		if err := batch.stage(ctx); err != nil {
+			return err
+		}
+		if weights[batch.table.ID] = 1; batch.bulk || batch.dependent() {
+			weights[batch.table.ID] = wholeTurn
+		}
+		if !batch.bulk {
+			if err := tx.store.awaitRoom(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	if err := tx.take(ctx, weights); err != nil {
+		return err
+	}
+	for _, batch := range tx.batches {
+		if !batch.current {
+			if err := checkStillFits(batch.table, tx.store.Head().Table(batch.table.ID), batch.mode); err != nil {
+				return err
+			}
+		}
+		if err := batch.finish(ctx); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// checkStillFits lets rows that were decoded before an ALTER TABLE commit after it, if the result
+// is as if they had come first.
+func checkStillFits(decoded *schema.Table, current *Table, mode Mode) error {
+	if current == nil {
+		return errDropped(decoded)
+	}
+	if current.Table == decoded {
+		return nil
+	}
+	fits := current.Options.VersionColumn == decoded.Options.VersionColumn &&
+		(current.Layout == decoded.Layout || !dependsOnRows(decoded, mode))
+	for _, column := range current.Columns {
+		if position := decoded.Position(column.ID); column.NotNull && (position < 0 || !decoded.Columns[position].NotNull) {
+			fits = false
+		}
+	}
+	if !fits {
+		return fault.New(fault.Conflict, fault.StateConflict, "table %q was altered during the write, and nothing was written; send it again", decoded.Name)
+	}
+	return nil
+}
+
+func errDropped(table *schema.Table) error {
+	return fault.New(fault.NotFound, fault.StateUndefinedTable, "table %q was dropped during the write", table.Name)
+}
+
+// backlogWait is how long a writer waits for tiering before it is told to come back.
+const backlogWait = 5 * time.Second
+
+func (s *Store) hasRoom(head *Snapshot) bool {
+	return head.TailRows < s.config.BacklogRows && head.TailBytes < s.config.TailBytes
+}
+
+func (s *Store) awaitRoom(ctx context.Context) error {
+	if s.hasRoom(s.Head()) {
+		return nil
+	}
+	s.background.nudge()
+	if cause := s.background.failure.Load(); cause != nil {
+		return fault.New(fault.Unavailable, fault.StateUnavailable, "the backlog is full and cannot be moved to the lake: %w", *cause)
+	}
+	room, err := s.waitUntil(ctx, backlogWait, s.hasRoom)
+	if err == nil && !room {
+		return fault.New(fault.Overloaded, fault.StateOverloaded, "%d rows are waiting to move to the lake; retry shortly, or raise --backlog", s.Head().TailRows)
+	}
+	return err
+}
