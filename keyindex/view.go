@@ -91,7 +91,12 @@ func (c *Cursor) Find(key []byte) (Row, error) {
 	if !c.iterator.SeekGE(c.key) || !bytes.Equal(c.iterator.Key(), c.key) {
 		return Row{}, c.iterator.Error()
 	}
-	return DecodeRow(c.iterator.Value()), nil
+	return c.row()
+}
+
+func (c *Cursor) row() (Row, error) {
+	value, err := c.iterator.ValueAndErr()
+	return DecodeRow(value), err
 }
 
 // Next returns the next key in one direction, or a nil key at the end.
@@ -110,7 +115,8 @@ func (c *Cursor) Next(descending bool) ([]byte, Row, error) {
 	if !c.iterator.Valid() {
 		return nil, Row{}, c.iterator.Error()
 	}
-	return c.iterator.Key()[4:], DecodeRow(c.iterator.Value()), nil
+	found, err := c.row()
+	return c.iterator.Key()[4:], found, err
 }
 
 // Close releases the cursor.

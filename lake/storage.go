@@ -15,7 +15,7 @@ import (
 type Storage interface {
 	Create(name string) (ObjectWriter, error)
 	Open(name string) (Object, error)
-	// List names every object, and whatever an interrupted Create has left.
+	// List names every object, and whatever an interrupted Create has left. What it names is durable.
 	List() ([]string, error)
 	// Remove succeeds if the object is absent.
 	Remove(name string) error
@@ -61,6 +61,10 @@ func (d directory) Remove(name string) error { return d.fs.RemoveAll(d.Locate(na
 func (d directory) List() ([]string, error) { return d.list("") }
 
 func (d directory) list(dir string) ([]string, error) {
+	// A process that was killed may have linked an object without syncing its name.
+	if err := durable.SyncDir(d.fs, d.Locate(dir)); err != nil {
+		return nil, err
+	}
 	children, err := d.fs.List(d.Locate(dir))
 	if err != nil {
 		return nil, err

@@ -47,7 +47,9 @@ func (c *content) objects() []string { return []string{c.Name + ".parquet", c.Na
 
 func (f *File) liveRows() int64 { return int64(f.live.GetCardinality()) }
 
-func (f *File) liveBytes() int64 { return int64(float64(f.Bytes) * float64(f.liveRows()) / float64(f.Rows)) }
+func (f *File) liveBytes() int64 {
+	return int64(float64(f.Bytes) * float64(f.liveRows()) / float64(f.Rows))
+}
 
 // Changed returns the table after a commit that adds files and ends rows, theirs included.
 func (t *Table) Changed(through schema.Commit, added []*File, ended *roaring64.Bitmap) *Table {

@@ -30,9 +30,13 @@ type Writer struct {
 	lake       *Lake
 	table      *schema.Table
 	tombstones int64
+	// fileBytes and groupRows are where a file and a row group end.
+	fileBytes  int64
+	groupRows  int
 	layout     *layout
 	batch      shredder
 	batchBytes int
+	last       schema.RowID
 	open       *openFile
 	files      []*File
 	objects    []string
@@ -55,11 +59,15 @@ func (f *openFile) Write(data []byte) (int, error) {
 // NewWriter starts files of rows, or of tombstones if FileInfo.Tombstones is given.
 // End with Release or Discard.
 func (l *Lake) NewWriter(table *schema.Table, tombstones int64) *Writer {
-	return &Writer{lake: l, table: table, tombstones: tombstones}
+	return &Writer{lake: l, table: table, tombstones: tombstones, fileBytes: targetFileBytes, groupRows: rowGroupRows}
 }
 
 // Add writes a row in the table's current layout. IDs must ascend (L2).
 func (w *Writer) Add(id schema.RowID, fields []byte) error {
+	if id <= w.last {
+		return fmt.Errorf("write table %q: row %d follows row %d", w.table.Name, id, w.last)
+	}
+	w.last = id
 	if w.open == nil {
 		if err := w.startFile(); err != nil {
 			return err
@@ -70,7 +78,7 @@ func (w *Writer) Add(id schema.RowID, fields []byte) error {
 	if w.batchBytes += len(fields); len(w.batch.leaves[0]) < batchRows && w.batchBytes < batchBytes {
 		return nil
 	}
-	if err := w.writeBatch(); err != nil || w.open.Bytes < targetFileBytes {
+	if err := w.writeBatch(); err != nil || w.open.Bytes < w.fileBytes {
 		return err
 	}
 	return w.endFile()
@@ -78,6 +86,9 @@ func (w *Writer) Add(id schema.RowID, fields []byte) error {
 
 func (w *Writer) startFile() error {
 	if w.layout == nil {
+		if err := CheckColumns(w.table.Columns); err != nil {
+			return err
+		}
 		w.layout = newLayout(w.table.Columns)
 		w.batch.leaves = make([][]parquet.Value, w.layout.leaves)
 	}
@@ -92,6 +103,8 @@ func (w *Writer) startFile() error {
 	page := max(1<<10, min(pageBytes, rowGroupBytes/4/w.layout.leaves))
 	file.parquet = parquet.NewWriter(file, w.layout.schema, parquet.Compression(&parquet.Snappy),
 		parquet.PageBufferSize(page), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain),
+		// A page's header would hold its least and greatest value twice each, whatever their size.
+		parquet.DataPageStatistics(false),
 		parquet.KeyValueMetadata("tarn.format", strconv.Itoa(formatVersion)))
 	w.open = file
 	return nil
@@ -112,7 +125,7 @@ func (w *Writer) writeBatch() error {
 	file.groupRows += rows
 	file.groupBytes += w.batchBytes
 	w.batch.arena, w.batchBytes = w.batch.arena[:0], 0
-	if file.groupRows < rowGroupRows && file.groupBytes < rowGroupBytes {
+	if file.groupRows < w.groupRows && file.groupBytes < rowGroupBytes {
 		return nil
 	}
 	file.groupRows, file.groupBytes = 0, 0

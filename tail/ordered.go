@@ -32,6 +32,7 @@ func (o *orderedKeys) covering(entries []*Entry) *btree.BTreeG[[]byte] {
 }
 
 // Range yields, in key order, the newest entry of each key from lower up to but not including upper.
+// A nil upper is no bound.
 func (v View) Range(lower, upper []byte, descending bool) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
 		if v.generation == nil {
@@ -42,12 +43,18 @@ func (v View) Range(lower, upper []byte, descending bool) iter.Seq[*Entry] {
 			return entry == nil || yield(entry)
 		}
 		tree := v.generation.ordered.covering(v.entries)
-		if !descending {
-			tree.AscendRange(lower, upper, visit)
-			return
-		}
-		tree.DescendLessOrEqual(upper, func(key []byte) bool {
+		visitDownward := func(key []byte) bool {
 			return bytes.Compare(key, lower) >= 0 && (bytes.Equal(key, upper) || visit(key))
-		})
+		}
+		switch {
+		case descending && upper == nil:
+			tree.Descend(visitDownward)
+		case descending:
+			tree.DescendLessOrEqual(upper, visitDownward)
+		case upper == nil:
+			tree.AscendGreaterOrEqual(lower, visit)
+		default:
+			tree.AscendRange(lower, upper, visit)
+		}
 	}
 }

@@ -17,13 +17,15 @@ import (
 
 const runBufferBytes = 64 << 10
 
-// run is a temporary file of sorted pairs, each behind its length.
+// run is a temporary file of sorted pairs. Each follows its length and checksum, so that damage is
+// found before the pair is used.
 type run struct {
-	path     string
-	level    int
-	checksum uint32
-	longest  int
+	path           string
+	level          int
+	pairs, longest int
 }
+
+const pairHeaderBytes = 8
 
 // source yields pairs in order, then a nil key.
 type source func() (key, value []byte, err error)
@@ -33,41 +35,64 @@ func (r *run) write(fs vfs.FS, pairs func(visitor) error) error {
 	if err != nil {
 		return err
 	}
-	checksum := crc32.New(durable.Castagnoli)
-	out := bufio.NewWriterSize(io.MultiWriter(checksum, file), runBufferBytes)
-	var pair []byte
+	out := bufio.NewWriterSize(file, runBufferBytes)
+	framed := make([]byte, pairHeaderBytes)
 	err = pairs(func(key, value []byte) error {
-		pair = appendPair(pair[:0], key, value)
-		r.longest = max(r.longest, len(pair))
-		_, err := out.Write(append(binary.AppendUvarint(out.AvailableBuffer(), uint64(len(pair))), pair...))
+		framed = appendPair(framed[:pairHeaderBytes], key, value)
+		pair := framed[pairHeaderBytes:]
+		binary.LittleEndian.PutUint32(framed, uint32(len(pair)))
+		binary.LittleEndian.PutUint32(framed[4:], crc32.Checksum(pair, durable.Castagnoli))
+		r.pairs, r.longest = r.pairs+1, max(r.longest, len(pair))
+		_, err := out.Write(framed)
 		return err
 	})
-	err = errors.Join(err, out.Flush(), file.Close())
-	r.checksum = checksum.Sum32()
-	return err
+	return errors.Join(err, out.Flush(), file.Close())
+}
+
+// runReader reads the pairs of a run into one buffer.
+type runReader struct {
+	run    *run
+	in     *bufio.Reader
+	read   int
+	header [pairHeaderBytes]byte
+	pair   []byte
 }
 
 func (r *run) reader(file io.Reader) source {
-	checksum := crc32.New(durable.Castagnoli)
-	in := bufio.NewReaderSize(io.TeeReader(file, checksum), runBufferBytes)
-	var pair []byte
-	return func() (key, value []byte, err error) {
-		size, err := binary.ReadUvarint(in)
-		switch atEnd := errors.Is(err, io.EOF); {
-		case atEnd && checksum.Sum32() == r.checksum:
-			return nil, nil, nil
-		case atEnd, size > uint64(r.longest):
-			return nil, nil, fmt.Errorf("read temporary file %s: %w", r.path, durable.ErrDamaged)
-		case err != nil:
-			return nil, nil, err
-		}
-		pair = slices.Grow(pair[:0], int(size))[:size]
-		if _, err := io.ReadFull(in, pair); err != nil {
-			return nil, nil, err
-		}
-		key, value = splitPair(pair)
-		return key, value, nil
+	return (&runReader{run: r, in: bufio.NewReaderSize(file, runBufferBytes)}).next
+}
+
+func (r *runReader) next() (key, value []byte, err error) {
+	if r.read == r.run.pairs {
+		return nil, nil, nil
 	}
+	r.read++
+	if err = r.readPair(); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = durable.ErrDamaged
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("read temporary file %s: %w", r.run.path, err)
+	}
+	key, value = splitPair(r.pair)
+	return key, value, nil
+}
+
+func (r *runReader) readPair() error {
+	if _, err := io.ReadFull(r.in, r.header[:]); err != nil {
+		return err
+	}
+	size := int(binary.LittleEndian.Uint32(r.header[:]))
+	if size == 0 || size > r.run.longest {
+		return durable.ErrDamaged
+	}
+	r.pair = slices.Grow(r.pair[:0], size)[:size]
+	if _, err := io.ReadFull(r.in, r.pair); err != nil {
+		return err
+	}
+	if crc32.Checksum(r.pair, durable.Castagnoli) != binary.LittleEndian.Uint32(r.header[4:]) {
+		return durable.ErrDamaged
+	}
+	return nil
 }
 
 type head struct {

@@ -50,14 +50,22 @@ func AppendWidened(dst []byte, from, to *schema.Type, value []byte) []byte {
 	case to.Kind == schema.Double && from.Kind == schema.Float:
 		return AppendDouble(dst, Float(value))
 	case to.Kind == schema.Double && from.Kind.IsInteger():
-		return AppendDouble(dst, float64(Int(value)))
+		return AppendDouble(dst, integerAsFloat(value))
 	case to.Kind == schema.Float && from.Kind.IsInteger():
-		return AppendFloat(dst, float32(Int(value)))
-	case to.Kind == schema.Timestamp && from.Kind == schema.Date:
+		return AppendFloat(dst, float32(integerAsFloat(value)))
+	case (to.Kind == schema.Timestamp || to.Kind == schema.TimestampTZ) && from.Kind == schema.Date:
 		if days := Int(value); days == InfiniteDate || days == -InfiniteDate {
 			return AppendInt(dst, days/InfiniteDate*InfiniteTimestamp)
 		}
 		return AppendInt(dst, Int(value)*microsPerDay)
 	}
 	return AppendBytes(dst, value)
+}
+
+func integerAsFloat(value []byte) float64 {
+	if FitsInt64(value) {
+		return float64(Int(value))
+	}
+	nearest, _ := Big(value).Float64()
+	return nearest
 }
