@@ -1,0 +1,108 @@
+version: "2"
+
+linters:
+  default: standard
+  enable: [depguard, errorlint, gocritic, revive]
+  settings:
+    errcheck:
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (io.ReadCloser).Close]
+    depguard:
+      rules:
+        duckdb:
+          list-mode: lax
+          files: [$all, "!$test", "!${base-path}/sqlexec/**"]
+          deny:
+            - {pkg: github.com/duckdb, desc: only sqlexec and tests use DuckDB}
+        pebble:
+          list-mode: lax
+          files: [$all, "!${base-path}/keyindex/**"]
+          allow: [github.com/cockroachdb/pebble/v2/vfs]
+          deny:
+            - {pkg: github.com/cockroachdb/pebble, desc: only keyindex opens a Pebble database}
+        test-helpers:
+          list-mode: lax
+          files: [$all, "!$test"]
+          deny:
+            - {pkg: tarn/internal/row/rowtest, desc: it is for tests}
+
+        # Imports point down this list. Tests may reach further, to run against the real thing.
+        loadgen:
+          list-mode: lax
+          files: ["${base-path}/loadgen/**", "!$test"]
+          deny:
+            - {pkg: tarn/, desc: the load generator reaches the server only over the network}
+        serve:
+          list-mode: lax
+          files: ["${base-path}/serve/**", "!$test"]
+          deny:
+            - {pkg: tarn/cmd, desc: imports point down}
+            - {pkg: tarn/loadgen, desc: imports point down}
+        query:
+          list-mode: lax
+          files: ["${base-path}/internal/query/**", "!$test"]
+          deny:
+            - {pkg: tarn/cmd, desc: imports point down}
+            - {pkg: tarn/loadgen, desc: imports point down}
+            - {pkg: tarn/serve, desc: imports point down}
+        ingest:
+          list-mode: lax
+          files: ["${base-path}/internal/ingest/**", "!$test"]
+          deny:
+            - {pkg: tarn/cmd, desc: imports point down}
+            - {pkg: tarn/loadgen, desc: imports point down}
+            - {pkg: tarn/serve, desc: imports point down}
+            - {pkg: tarn/internal/query, desc: imports point down}
+        sqlexec:
+          list-mode: lax
+          files: ["${base-path}/sqlexec/**", "!$test"]
+          deny:
+            - {pkg: tarn/cmd, desc: imports point down}
+            - {pkg: tarn/loadgen, desc: imports point down}
+            - {pkg: tarn/serve, desc: imports point down}
+            - {pkg: tarn/internal/query, desc: imports point down}
+            - {pkg: tarn/internal/ingest, desc: imports point down}
+            - {pkg: tarn/internal/patch, desc: imports point down}
+            - {pkg: tarn/resultcache, desc: imports point down}
+        store:
+          list-mode: lax
+          files: ["${base-path}/internal/store/**", "!$test"]
+          deny:
+            - {pkg: tarn/cmd, desc: imports point down}
+            - {pkg: tarn/loadgen, desc: imports point down}
+            - {pkg: tarn/serve, desc: imports point down}
+            - {pkg: tarn/internal/query, desc: imports point down}
+            - {pkg: tarn/internal/ingest, desc: imports point down}
+            - {pkg: tarn/internal/patch, desc: imports point down}
+            - {pkg: tarn/resultcache, desc: imports point down}
+            - {pkg: tarn/sqlexec, desc: imports point down}
+        foundations:
+          list-mode: lax
+          files:
+            - "${base-path}/resultcache/**"
+            - "${base-path}/tail/**"
+            - "${base-path}/keyindex/**"
+            - "${base-path}/lake/**"
+            - "${base-path}/internal/durable/**"
+            - "${base-path}/internal/extsort/**"
+            - "${base-path}/internal/fault/**"
+            - "${base-path}/internal/format/**"
+            - "${base-path}/internal/row/**"
+            - "${base-path}/internal/schema/**"
+            - "${base-path}/internal/shred/**"
+            - "${base-path}/internal/version/**"
+            - "!$test"
+          allow:
+            - tarn/internal/durable
+            - tarn/internal/extsort
+            - tarn/internal/fault
+            - tarn/internal/format
+            - tarn/internal/row
+            - tarn/internal/schema
+            - tarn/internal/shred
+            - tarn/internal/version
+          deny:
+            - {pkg: tarn/, desc: these packages import only the shared basics and not one another}
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,32 @@
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+# These packages share memory between goroutines, so their tests run under the race detector.
+CONCURRENT := ^tarn/(tail|keyindex|lake|resultcache|internal/store|internal/query|serve)(/|$$)
+
+.PHONY: build test lint bench demo clean
+
+build:
+	go build -o bin/ ./cmd/tarn ./cmd/serve_bench
+
+test:
+	go test $$(go list ./... | grep -Ev '$(CONCURRENT)')
+	go test -race $$(go list ./... | grep -E '$(CONCURRENT)')
+
+lint: $(GOLANGCI_LINT)
+	@unformatted=$$("$$(go env GOROOT)/bin/gofmt" -l .) || exit 1; \
+	if [ -n "$$unformatted" ]; then echo "Run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+bench: build
+	bin/serve_bench --keys 2000000
+
+demo: build
+	@docs/demo.sh
+
+clean:
+	rm -rf bin .tools
+
+.tools/golangci-lint-%/golangci-lint:
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
