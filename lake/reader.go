@@ -12,6 +12,13 @@ import (
 	"tarn/internal/durable"
 	"tarn/internal/row"
 	"tarn/internal/schema"
+	"tarn/internal/shred"
+)
+
+// Rows are read in batches of at most this many, and of about this many bytes on disk.
+const (
+	batchRows  = 128
+	batchBytes = 256 << 10
 )
 
 // Visitor receives a row in its table's current layout. The fields are valid during the call.
@@ -67,17 +74,20 @@ type reader struct {
 	file   *File
 	wanted roaring64.IntPeekable64
 	object Object
-	layout *layout
 	groups []parquet.RowGroup
 	// groupsStart is the position of the first row of groups[0].
 	groupsStart      int64
 	rows             parquet.Rows
 	batch, unread    []parquet.Row
-	assembler        assembler
+	assembler        *shred.Assembler
 	fields, upgraded []byte
 }
 
 func (l *Lake) newReader(table *schema.Table, file *File) (*reader, error) {
+	layout, err := newLayout(table.ColumnsAt(file.Layout))
+	if err != nil {
+		return nil, err
+	}
 	object, err := l.open(file.Name + ".parquet")
 	if err != nil {
 		return nil, err
@@ -90,9 +100,8 @@ func (l *Lake) newReader(table *schema.Table, file *File) (*reader, error) {
 	if err != nil {
 		return nil, errors.Join(r.failed(err), object.Close())
 	}
-	r.groups, r.layout = opened.RowGroups(), newLayout(table.ColumnsAt(file.Layout))
-	r.assembler = make(assembler, r.layout.leaves)
-	r.batch = make([]parquet.Row, max(1, min(batchRows/4, batchBytes*file.Rows/file.Bytes)))
+	r.groups, r.assembler = opened.RowGroups(), shred.NewAssembler(layout)
+	r.batch = make([]parquet.Row, max(1, min(batchRows, batchBytes*file.Rows/file.Bytes)))
 	return r, nil
 }
 
@@ -132,7 +141,7 @@ func (r *reader) read(id uint64) (_ []byte, err error) {
 	if r.unread[0][0].Uint64() != id {
 		return nil, r.lake.damaged(r.file.Name+".parquet", fmt.Sprintf("row %d is missing", id))
 	}
-	if r.fields, err = r.assembler.appendRow(r.fields[:0], r.layout, r.unread[0]); err != nil {
+	if r.fields, err = r.assembler.AppendRow(r.fields[:0], r.unread[0]); err != nil {
 		return nil, r.lake.damaged(r.file.Name+".parquet", err.Error())
 	}
 	if r.file.Layout == r.table.Layout {

@@ -87,18 +87,18 @@ func TestDeepestNesting(t *testing.T) {
 		}
 		return rowtest.Table(1, deep), rowSet{1: fields}
 	}
-	table, rows := nest(maxNesting)
+	table, rows := nest(64)
 	check(t, CheckColumns(table.Columns))
 	expectRows(t, lake, table, writeRows(t, lake, table, rows), nil, rows)
 
-	table, rows = nest(maxNesting + 1)
+	table, rows = nest(65)
 	if _, err := rows.writeTo(lake.NewWriter(table, 0)); err == nil || !strings.Contains(err.Error(), `"f0"`) {
 		t.Errorf("a column that is too deep gave %v", err)
 	}
 }
 
 func TestColumnsThatParquetCannotHold(t *testing.T) {
-	wide := rowtest.Struct(slices.Repeat([]schema.Type{rowtest.Of(schema.Integer)}, maxLeaves)...)
+	wide := rowtest.Struct(slices.Repeat([]schema.Type{rowtest.Of(schema.Integer)}, 10_000)...)
 	for name, unfit := range map[string]schema.Type{"empty struct": schema.ListOf(rowtest.Struct()), "too many fields": wide} {
 		if CheckColumns(rowtest.Table(1, rowtest.Of(schema.Date), unfit).Columns) == nil {
 			t.Errorf("%s is accepted", name)
@@ -111,7 +111,7 @@ func TestScanOfChosenRows(t *testing.T) {
 	lake, _ := openLake(t, vfs.NewMem(), root)
 	rows := randomRows(pairs, 10, 2, 5000)
 	writer := lake.NewWriter(pairs, 0)
-	writer.groupRows = batchRows
+	writer.groupRows = 512
 	files, err := rows.writeTo(writer)
 	check(t, err)
 	ids := rows.ids()

@@ -1,4 +1,4 @@
-package lake
+package shred
 
 import (
 	"tarn/internal/fault"
@@ -13,19 +13,18 @@ const (
 	maxLeaves = 10_000
 )
 
-// CheckColumns refuses columns that a Parquet file cannot hold. A table must pass before it is
-// created, or its rows could never leave the log.
-func CheckColumns(columns []schema.Column) error {
+// Check refuses columns that a Parquet file cannot hold.
+func Check(columns []schema.Field) error {
 	leaves := 0
 	var walk func(name string, t *schema.Type, depth int) error
 	walk = func(name string, t *schema.Type, depth int) error {
 		switch {
 		case depth > maxNesting:
-			return fault.Bad(fault.StateLimit, "the type of column %q is nested deeper than the limit of %d; store it as JSON", name, maxNesting)
+			return fault.Bad(fault.StateLimit, "the type of column %q is nested deeper than the limit of %d; cast it to JSON", name, maxNesting)
 		case !t.Kind.IsNested():
 			leaves++
 		case len(t.Fields) == 0:
-			return fault.Unsupported("column %q has a struct without fields, which cannot be stored", name)
+			return fault.Unsupported("column %q has a struct without fields, which Parquet cannot hold", name)
 		}
 		for i := range t.Fields {
 			if err := walk(name, &t.Fields[i].Type, depth+1); err != nil {
