@@ -1,8 +1,9 @@
 package ingest
 
 import (
+	"errors"
 	"fmt"
-	"slices"
+	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -10,41 +11,91 @@ import (
 	"tarn/internal/fault"
 )
 
-// batchReader turns record batches into rows. It does not care where the batches come from.
-type batchReader struct {
-	rows   *assembler
-	fields []arrow.Field
-	// positions and converters have an element for each field.
-	positions  []int
-	converters []converter
+// batchSink takes the schema and the record batches of an Arrow or Parquet file.
+type batchSink interface {
+	// open reports whether the sink wants the batches too.
+	open(source *arrow.Schema) (more bool, err error)
+	read(batch arrow.RecordBatch) error
 }
 
-func newBatchReader(source *arrow.Schema, rows *assembler) (*batchReader, error) {
-	r := &batchReader{rows: rows, fields: source.Fields(), converters: make([]converter, source.NumFields())}
-	for i, field := range r.fields {
-		position, err := rows.find([]byte(field.Name), i)
-		if err != nil {
-			return nil, err
-		}
-		if slices.Contains(r.positions, position) {
-			return nil, errRepeatedColumn(rows.column(position).Name)
-		}
-		r.positions = append(r.positions, position)
+func readBatches(f *file, tempDir string, sink batchSink) (err error) {
+	if f.kind == arrowStreamFile {
+		return readArrowStream(f.content, sink)
 	}
-	return r, nil
+	// The other formats have their index at the end.
+	stored := f.stored
+	if stored == nil {
+		copied := spool{dir: tempDir}
+		defer func() { err = errors.Join(err, copied.close()) }()
+		if _, err := io.Copy(&copied, f.content); err != nil {
+			return err
+		}
+		stored = copied.from(0)
+	}
+	if f.kind == arrowFile {
+		return readArrowFile(stored, sink)
+	}
+	return readParquet(stored, sink)
+}
+
+func fieldNames(source *arrow.Schema) []string {
+	names := make([]string, source.NumFields())
+	for i := range names {
+		names[i] = source.Field(i).Name
+	}
+	return names
+}
+
+// batchReader turns record batches into rows.
+type batchReader struct {
+	rows  *assembler
+	bytes *allowance
+	// count numbers the current row.
+	count   int64
+	columns []batchColumn
+}
+
+// batchColumn is a column of the file that the table has.
+type batchColumn struct {
+	field arrow.Field
+	// index is the column's place in the file, and position in the table.
+	index, position int
+	convert         converter
+}
+
+func (r *batchReader) open(source *arrow.Schema) (bool, error) {
+	positions, err := r.rows.bindHeader(fieldNames(source))
+	if err != nil {
+		return false, err
+	}
+	for i, position := range positions {
+		if field := source.Field(i); position != dropped {
+			r.columns = append(r.columns, batchColumn{field: field, index: i, position: position})
+		} else if field.Name == "" && !r.rows.options.IgnoreUnknown {
+			return false, r.rows.errUnknownColumn("")
+		}
+	}
+	return true, nil
 }
 
 func (r *batchReader) read(batch arrow.RecordBatch) error {
 	if err := r.bind(batch); err != nil {
-		return fmt.Errorf("after row %d: %w", r.rows.emitted, err)
+		return fmt.Errorf("after row %d: %w", r.count, err)
 	}
 	for i := range int(batch.NumRows()) {
+		r.count++
 		err := r.convertRow(i)
+		if tooLarge := r.bytes.spend(max(len(r.rows.values), 1)); tooLarge != nil {
+			return tooLarge
+		}
 		if err == nil {
 			err = r.rows.finish()
 		}
-		if err != nil {
-			return fmt.Errorf("row %d: %w", r.rows.emitted+1, err)
+		if err == nil {
+			continue
+		}
+		if err := r.rows.reject(r.count, fmt.Errorf("row %d: %w", r.count, err)); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -52,15 +103,16 @@ func (r *batchReader) read(batch arrow.RecordBatch) error {
 
 func (r *batchReader) bind(batch arrow.RecordBatch) (err error) {
 	defer catchMalformed(&err)
-	for i, values := range batch.Columns() {
-		column := r.rows.column(r.positions[i])
+	for i := range r.columns {
+		from := &r.columns[i]
+		values, column := batch.Column(from.index), r.rows.column(from.position)
 		if err := array.Validate(values); err != nil {
 			return fmt.Errorf("column %q: %w", column.Name, errMalformedArrow(err))
 		}
 		if int64(values.Len()) != batch.NumRows() {
 			return fault.Bad(fault.StateBadData, "column %q has %d values in a batch of %d rows", column.Name, values.Len(), batch.NumRows())
 		}
-		r.converters[i] = newConverter(r.fields[i], values, &column.Type)
+		from.convert = newConverter(from.field, values, &column.Type)
 	}
 	return nil
 }
@@ -68,9 +120,10 @@ func (r *batchReader) bind(batch arrow.RecordBatch) (err error) {
 func (r *batchReader) convertRow(index int) (err error) {
 	defer catchMalformed(&err)
 	r.rows.begin()
-	for i, convert := range r.converters {
-		values, err := convert(r.rows.values, index)
-		if err := r.rows.set(r.positions[i], values, err); err != nil {
+	for i := range r.columns {
+		column := &r.columns[i]
+		values, err := column.convert(r.rows.values, index)
+		if err := r.rows.set(column.position, values, err); err != nil {
 			return err
 		}
 	}

@@ -105,6 +105,10 @@ func bytesConverter(bytesAt func(int) []byte, natural, t *schema.Type) converter
 		return row.AppendBytes(dst, value), nil
 	}
 	switch {
+	case natural.Kind == schema.Timestamp:
+		return cast(int96Converter(bytesAt, t), natural, t)
+	case natural.Kind == schema.Interval:
+		return cast(packedIntervalConverter(bytesAt), natural, t)
 	case natural.Kind == schema.Blob && t.Kind == schema.UUID:
 		return func(dst []byte, index int) ([]byte, error) {
 			if value := bytesAt(index); len(value) != uuidBytes {

@@ -3,36 +3,25 @@ package ingest
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 )
 
-// readArrowFile spools the body, because only the footer is sure to hold the schema and to say
+// readArrowFile starts from the footer, because only that is sure to hold the schema and to say
 // which messages count. It reads those as a stream, so that both forms pass the same checks.
-func readArrowFile(input io.Reader, tempDir string, rows *assembler) (err error) {
-	file, err := os.CreateTemp(tempDir, "body-*.arrow")
-	if err != nil {
-		return fmt.Errorf("spool the Arrow file: %w", err)
-	}
-	defer func() { err = errors.Join(err, file.Close(), os.Remove(file.Name())) }()
-	size, err := io.Copy(file, input)
-	if err != nil {
-		return fmt.Errorf("spool the Arrow file: %w", err)
-	}
-	footer, err := readFooter(file, size)
+func readArrowFile(file *io.SectionReader, sink batchSink) error {
+	footer, err := readFooter(file, file.Size())
 	if err != nil {
 		return err
 	}
-	stream, err := fileAsStream(file, size, footer)
+	stream, err := fileAsStream(file, file.Size(), footer)
 	if err != nil {
 		return err
 	}
-	return readArrowStream(stream, rows)
+	return readArrowStream(stream, sink)
 }
 
 func readFooter(file io.ReaderAt, size int64) ([]byte, error) {

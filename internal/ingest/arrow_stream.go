@@ -29,7 +29,7 @@ var (
 )
 
 func errMalformedArrow(cause any) error {
-	return fault.Bad(fault.StateBadData, "the Arrow data is malformed: %v", cause)
+	return fatal{fault.Bad(fault.StateBadData, "the Arrow data is malformed: %v", cause)}
 }
 
 // catchMalformed, when deferred, turns a panic into an error. arrow-go and flatbuffers report an
@@ -40,24 +40,23 @@ func catchMalformed(err *error) {
 	}
 }
 
-func readArrowStream(input io.Reader, rows *assembler) error {
+func readArrowStream(input io.Reader, sink batchSink) error {
 	messages := &messageReader{input: input, dictionaryBytes: map[int64]int64{}}
 	reader, err := ipc.NewReaderFromMessageReader(messages, ipc.WithAllocator(boundedAllocator{}), ipc.WithEnsureNativeEndian(true))
 	if err != nil {
 		return messages.explain(err)
 	}
 	defer reader.Release()
-	batches, err := newBatchReader(reader.Schema(), rows)
-	if err != nil {
+	if more, err := sink.open(reader.Schema()); !more {
 		return err
 	}
 	for reader.Next() {
-		if err := batches.read(reader.RecordBatch()); err != nil {
+		if err := sink.read(reader.RecordBatch()); err != nil {
 			return err
 		}
 	}
 	if err := reader.Err(); err != nil {
-		return fmt.Errorf("after row %d: %w", rows.emitted, messages.explain(err))
+		return messages.explain(err)
 	}
 	if _, err := io.ReadFull(input, make([]byte, 1)); !errors.Is(err, io.EOF) {
 		return errMalformedArrow("more follows the end of the stream; send one stream in a request")

@@ -10,6 +10,8 @@ import (
 // maxPrecision is the most digits that a DECIMAL has.
 const maxPrecision = 38
 
+const uuidExtension, jsonExtension = "arrow.uuid", "arrow.json"
+
 var plainKinds = map[arrow.Type]schema.Kind{
 	arrow.BOOL: schema.Boolean,
 	arrow.INT8: schema.TinyInt, arrow.INT16: schema.SmallInt, arrow.INT32: schema.Integer, arrow.INT64: schema.BigInt,
@@ -69,11 +71,18 @@ func naturalTypeOf(source arrow.DataType, extension string) schema.Type {
 		return schema.Type{Kind: schema.Timestamp}
 	}
 	kind := plainKinds[source.ID()]
-	sized, _ := source.(*arrow.FixedSizeBinaryType)
+	var width int
+	if sized, ok := source.(*arrow.FixedSizeBinaryType); ok {
+		width = sized.ByteWidth
+	}
 	switch {
-	case extension == "arrow.uuid" && sized != nil && sized.ByteWidth == uuidBytes:
+	case extension == uuidExtension && width == uuidBytes:
 		kind = schema.UUID
-	case extension == "arrow.json" && kind == schema.Varchar:
+	case extension == int96Extension && width == packedBytes:
+		kind = schema.Timestamp
+	case extension == intervalExtension && width == packedBytes:
+		kind = schema.Interval
+	case extension == jsonExtension && kind == schema.Varchar:
 		kind = schema.JSON
 	}
 	return schema.Type{Kind: kind}

@@ -1,6 +1,8 @@
 package ingest
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,6 +21,9 @@ func errRepeatedColumn(name string) error {
 // deletedColumn lets readers treat the delete marker as one more column, after the table's last.
 var deletedColumn = schema.Column{Name: schema.DeletedField, Type: schema.Type{Kind: schema.Boolean}}
 
+// dropped is the position of a body's column that goes nowhere.
+const dropped = -1
+
 // span is the place of a field in a buffer. A field is never empty, so the zero span is none.
 type span struct{ start, end int }
 
@@ -27,20 +32,23 @@ func (s span) given() bool { return s.end != 0 }
 // assembler makes rows from values that come in any order, whatever the body's format.
 // For each row a reader calls begin, then set for each value that it has, then finish.
 type assembler struct {
-	table       *schema.Table
-	nextDefault func(column int) ([]byte, error)
-	emit        func(Row) error
-	emitted     int64
+	table   *schema.Table
+	options *Options
+	emit    func(Row) error
+	result  Result
+	// fileName goes into rejections.
+	fileName string
 
 	// values holds the current row's fields in the order of their arrival.
 	values []byte
 	// spans locates each column's field in values, and last the delete marker's.
 	spans   []span
 	ordered []byte
+	given   []bool
 }
 
-func (a *assembler) reset(table *schema.Table, nextDefault func(int) ([]byte, error), emit func(Row) error) {
-	a.table, a.nextDefault, a.emit, a.emitted = table, nextDefault, emit, 0
+func (a *assembler) reset(table *schema.Table, options *Options, emit func(Row) error) {
+	a.table, a.options, a.emit, a.result = table, options, emit, Result{}
 	count := len(table.Columns) + 1
 	a.spans = slices.Grow(a.spans[:0], count)[:count]
 }
@@ -52,19 +60,31 @@ func (a *assembler) column(position int) *schema.Column {
 	return &a.table.Columns[position]
 }
 
-// find returns the position of a column. Most bodies follow the table's order, so it tries a guess first.
+// find returns the position of a column, or dropped. Most bodies follow the table's order, so it
+// tries a guess first.
 func (a *assembler) find(name []byte, guess int) (int, error) {
-	columns := a.table.Columns
-	if guess < len(columns) && columns[guess].Name == string(name) {
+	if guess < len(a.table.Columns) && a.table.Columns[guess].Name == string(name) {
 		return guess, nil
 	}
-	if strings.EqualFold(string(name), schema.DeletedField) {
-		return len(columns), nil
-	}
-	if position, ok := a.table.ColumnIndex(name); ok {
+	if position, ok := a.lookup(name); ok || a.options.IgnoreUnknown {
 		return position, nil
 	}
-	return 0, fault.Bad(fault.StateUndefinedColumn, "table %q has no column %q; its columns are %s",
+	return dropped, a.errUnknownColumn(string(name))
+}
+
+func (a *assembler) lookup(name []byte) (position int, known bool) {
+	if bytes.EqualFold(name, []byte(schema.DeletedField)) {
+		return len(a.table.Columns), true
+	}
+	if position, ok := a.table.ColumnIndex(name); ok {
+		return position, true
+	}
+	// The lake's own files have the row ID, which means nothing in another table.
+	return dropped, bytes.EqualFold(name, []byte(schema.RowIDColumn))
+}
+
+func (a *assembler) errUnknownColumn(name string) error {
+	return fault.Bad(fault.StateUndefinedColumn, "table %q has no column %q; its columns are %s; unknown=ignore drops the others",
 		a.table.Name, fault.Excerpt(name), fault.Excerpt(strings.Join(a.table.ColumnNames(), ", ")))
 }
 
@@ -104,19 +124,30 @@ func (a *assembler) finish() error {
 		case column.DefaultField != nil:
 			fields = append(fields, column.DefaultField...)
 		default:
-			field, err := a.nextDefault(position)
+			field, err := a.options.Default(position)
 			if err != nil {
-				return fmt.Errorf("the default of column %q: %w", column.Name, err)
+				return fatal{fmt.Errorf("the default of column %q: %w", column.Name, err)}
 			}
 			fields = append(fields, field...)
 		}
 	}
 	a.ordered = fields
-	if err := a.emit(Row{Fields: fields, Deleted: deleted}); err != nil {
+	if err := a.emit(Row{Fields: fields, Deleted: deleted, Given: a.givenColumns()}); err != nil {
 		return err
 	}
-	a.emitted++
+	a.result.Rows++
 	return nil
+}
+
+func (a *assembler) givenColumns() []bool {
+	if !a.options.Partial {
+		return nil
+	}
+	a.given = a.given[:0]
+	for _, place := range a.spans[:len(a.table.Columns)] {
+		a.given = append(a.given, place.given())
+	}
+	return a.given
 }
 
 func (a *assembler) deleted() (bool, error) {
@@ -131,4 +162,32 @@ func (a *assembler) deleted() (bool, error) {
 		return false, fault.Bad(fault.StateBadData, "%q needs a primary key, and table %q has none", schema.DeletedField, a.table.Name)
 	}
 	return true, nil
+}
+
+// fatal marks an error that is met in one row but puts the others in doubt.
+type fatal struct{ error }
+
+func (f fatal) Unwrap() error { return f.error }
+
+// skips reports whether the row that has this error may be left out.
+func (o *Options) skips(err error) bool {
+	if !o.SkipBad || errors.As(err, new(fatal)) {
+		return false
+	}
+	kind, _ := fault.Classify(err)
+	return kind == fault.Invalid || kind == fault.TooLarge
+}
+
+// maxRejections keeps the answer small when every row of a large body is bad.
+const maxRejections = 100
+
+// reject reports a bad row and returns nil, or returns err if the row cannot be skipped.
+func (a *assembler) reject(line int64, err error) error {
+	if !a.options.skips(err) {
+		return err
+	}
+	if a.result.RejectedRows++; len(a.result.Rejected) < maxRejections {
+		a.result.Rejected = append(a.result.Rejected, Rejection{Line: line, Error: err.Error(), File: a.fileName})
+	}
+	return nil
 }

@@ -1,17 +1,15 @@
 // Package ingest turns a request body into checked rows.
 //
-// recognise picks the reader for a body. A reader converts each value to the type of its column,
-// and hands it to the assembler, which completes the row and emits it.
+// The unpacker takes a body apart into files, decompresses them and recognises their formats. A
+// format's reader converts each value to the type of its column, and hands it to the assembler,
+// which completes the row and emits it. Infer goes over the same files to choose the columns.
+// docs/files.md describes what is accepted.
 package ingest
 
 import (
-	"bufio"
-	"errors"
-	"fmt"
 	"io"
 	"sync"
 
-	"tarn/internal/fault"
 	"tarn/internal/schema"
 )
 
@@ -32,7 +30,7 @@ type Options struct {
 	ContentType string
 	// Default returns the next encoded field for a column whose default is not constant.
 	Default func(column int) ([]byte, error)
-	// TempDir takes a body that must be spooled because its format cannot stream.
+	// TempDir takes what must be spooled, because it cannot be read in one pass.
 	TempDir string
 	// Partial asks for Row.Given.
 	Partial bool
@@ -70,73 +68,45 @@ type Rejection struct {
 func Read(body io.Reader, table *schema.Table, options Options, emit func(Row) error) (Result, error) {
 	l := loads.Get().(*load)
 	defer l.release()
-	l.source = source{body: body}
-	l.input.Reset(&l.source)
-	l.rows.reset(table, options.Default, emit)
-
-	err := l.read(options)
-	// A reader that loses its input blames the format, so the true cause comes first.
-	switch cause := l.source.failure; {
-	case errors.Is(cause, io.ErrUnexpectedEOF):
-		err = fault.Bad(fault.StateBadData, "the body was cut short: %w", cause)
-	case cause != nil:
-		err = fmt.Errorf("read the body: %w", cause)
-	}
-	return Result{Rows: l.rows.emitted}, err
+	l.options = options
+	l.rows.reset(table, &l.options, emit)
+	err := l.files.unpack(body, &l.options, l)
+	return l.rows.result, err
 }
 
-// load holds the state of one Read. It is pooled, so that a small request allocates nothing.
+// load holds the state of one Read. It is pooled, so that a small request allocates little.
 type load struct {
-	source source
-	input  *bufio.Reader
-	rows   assembler
-	json   jsonReader
+	options  Options
+	files    unpacker
+	rows     assembler
+	json     jsonReader
+	jsonRows jsonRows
+	// csvWindow is the buffer that the CSV reader starts with.
+	csvWindow []byte
 }
 
-var loads = sync.Pool{New: func() any { return &load{input: bufio.NewReader(nil)} }}
+var loads = sync.Pool{New: func() any { return new(load) }}
 
 // maxPooledBytes keeps the buffers of one huge row from staying in the pool.
 const maxPooledBytes = 1 << 20
 
-func (l *load) read(options Options) error {
-	kind, content, err := recognise(l.input, options.ContentType)
-	switch {
-	case err != nil, kind == emptyBody:
-		return err
-	case kind == jsonBody:
-		return l.json.read(content, &l.rows)
-	case kind == arrowFileBody:
-		return readArrowFile(content, options.TempDir, &l.rows)
+func (l *load) readFile(f *file) error {
+	l.rows.fileName = f.name
+	switch f.kind {
+	case jsonFile:
+		l.jsonRows.assembler = &l.rows
+		return l.json.read(f.content, &l.jsonRows)
+	case csvFile:
+		return readCSV(f, &l.csvWindow, &l.rows)
 	}
-	return readArrowStream(content, &l.rows)
+	return readBatches(f, l.options.TempDir, &batchReader{rows: &l.rows, bytes: &l.files.decoded})
 }
 
 func (l *load) release() {
-	if max(cap(l.json.data), cap(l.rows.values), cap(l.rows.ordered)) > maxPooledBytes {
+	if max(cap(l.json.data), cap(l.csvWindow), cap(l.rows.values), cap(l.rows.ordered)) > maxPooledBytes {
 		return
 	}
-	l.source, l.json.input = source{}, nil
-	l.rows.table, l.rows.nextDefault, l.rows.emit = nil, nil, nil
+	l.options, l.json.input = Options{}, nil
+	l.rows.table, l.rows.emit, l.rows.result = nil, nil, Result{}
 	loads.Put(l)
-}
-
-// source remembers how a body ended, because buffers and decoders above it may not pass that on.
-type source struct {
-	body    io.Reader
-	ended   bool
-	failure error
-}
-
-func (s *source) Read(p []byte) (int, error) {
-	switch {
-	case s.ended:
-		return 0, io.EOF
-	case s.failure != nil:
-		return 0, s.failure
-	}
-	n, err := s.body.Read(p)
-	if s.ended = err == io.EOF; !s.ended {
-		s.failure = err
-	}
-	return n, err
 }

@@ -1,36 +1,36 @@
 package ingest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
-
-	"tarn/internal/schema"
 )
 
-const (
-	// windowBytes is how much text is read at a time. The window grows for a longer row.
-	windowBytes = 64 << 10
-	// maxRowText bounds the window. It leaves room for base64 and escapes in the largest row.
-	maxRowText = 2 * schema.MaxRowBytes
-)
-
-// jsonReader reads objects one after another, or one array of them. It decodes from a window on
-// the text, and a row that runs past the window's end is decoded again once more text is there.
-type jsonReader struct {
-	decoder
-	input io.Reader
-	// inputErr is why the window can get no more text: io.EOF at the end of a whole body.
-	inputErr error
-	rows     *assembler
-	inArray  bool
-	// rowLine is where the current row starts, and previousLine where the one before it did.
-	rowLine, previousLine int
+// jsonSink takes the rows of JSON text.
+type jsonSink interface {
+	// member reads the value of one of the current row's members. A row may be begun again.
+	member(d *decoder, name []byte) error
+	begin()
+	finish() error
+	skips(err error) bool
+	reject(line int64, err error) error
 }
 
-func (r *jsonReader) read(input io.Reader, rows *assembler) error {
+// jsonReader reads objects one after another, or one array of them.
+type jsonReader struct {
+	decoder
+	sink    jsonSink
+	inArray bool
+	// count numbers the current row.
+	count int64
+	// rowLine is where the current row starts, and previousLine where the one before it did.
+	rowLine, previousLine int64
+}
+
+func (r *jsonReader) read(input io.Reader, sink jsonSink) error {
 	r.reset(r.data[:0])
-	r.input, r.inputErr, r.rows, r.rowLine = input, nil, rows, 0
+	r.input, r.sink, r.count, r.rowLine = input, sink, 0, 0
 	if r.inArray = r.next() == '['; r.inArray {
 		return r.readArray()
 	}
@@ -58,20 +58,20 @@ func (r *jsonReader) readArray() error {
 }
 
 func (r *jsonReader) expectEnd() error {
-	if r.next(); r.atEnd() && errors.Is(r.inputErr, io.EOF) {
+	if r.next(); r.atEnd() && r.failure() == nil {
 		return nil
 	}
 	return r.errBetweenRows("nothing after the array")
 }
 
 func (r *jsonReader) errBetweenRows(wanted string) error {
-	return fmt.Errorf("line %d, after row %d: %w", r.line, r.rows.emitted, r.cause(r.unexpected(wanted)))
+	return fmt.Errorf("line %d, after row %d: %w", r.line, r.count, r.cause(r.unexpected(wanted)))
 }
 
 // cause replaces an error that comes from running out of text with the input's own, if it failed.
 func (r *jsonReader) cause(err error) error {
-	if r.starved && r.inputErr != nil && !errors.Is(r.inputErr, io.EOF) {
-		return r.inputErr
+	if failure := r.failure(); r.starved && failure != nil {
+		return failure
 	}
 	return err
 }
@@ -84,40 +84,39 @@ func (r *jsonReader) next() byte {
 	return r.peek()
 }
 
-// fill drops the text before pos, and reads until the window is full. That a row is decoded again
-// only after the window has moved or doubled keeps the work linear, however the body arrives.
-func (r *jsonReader) fill() {
-	window, kept := r.data[:cap(r.data)], r.data[r.pos:]
-	if len(kept) == len(window) {
-		window = make([]byte, max(2*len(window), windowBytes))
-	}
-	size := copy(window, kept)
-	for size < len(window) && r.inputErr == nil {
-		var count int
-		count, r.inputErr = r.input.Read(window[size:])
-		size += count
-	}
-	r.data, r.pos, r.starved = window[:size], 0, false
-}
-
 func (r *jsonReader) readRow() error {
 	r.previousLine, r.rowLine = r.rowLine, r.line
+	r.count++
+	line, err := r.whole(r.decodeRow)
+	if err == nil {
+		if err = r.sink.finish(); err == nil {
+			return nil
+		}
+	} else if !r.sink.skips(err) || !r.skipRow() {
+		return r.locate(line, err)
+	}
+	return r.sink.reject(r.rowLine, r.locate(line, err))
+}
+
+// whole runs scan with all of the current row in the window. After an error it returns the
+// error's line, and is back at the start of the row.
+func (r *jsonReader) whole(scan func() error) (line int64, err error) {
 	for {
 		start := r.pos
 		r.depth, r.starved = 0, false
-		err := r.decodeRow()
+		if err = scan(); err == nil {
+			return r.rowLine, nil
+		}
+		line, r.pos, r.line = r.line, start, r.rowLine
 		switch {
-		case err == nil:
-			return r.locate(r.rowLine, r.rows.finish())
 		case !r.starved || r.inputErr != nil:
 			if errors.Is(err, errCutShort) {
-				r.line = r.rowLine
+				line = r.rowLine
 			}
-			return r.locate(r.line, r.cause(err))
+			return line, r.cause(err)
 		case len(r.data)-start >= maxRowText:
-			return r.locate(r.rowLine, errRowTooLarge)
+			return r.rowLine, errRowTooLarge
 		}
-		r.pos, r.line = start, r.rowLine
 		r.fill()
 	}
 }
@@ -126,30 +125,79 @@ func (r *jsonReader) decodeRow() error {
 	if r.peek() != '{' {
 		return r.unexpected("a row, which is an object")
 	}
-	rows, position := r.rows, -1
-	rows.begin()
+	r.sink.begin()
 	return r.each('}', func(int) error {
 		name, err := r.name()
 		if err != nil {
 			return err
 		}
-		if position, err = rows.find(name, position+1); err != nil {
-			return err
+		if len(name) == 0 {
+			name = unnamedMember
 		}
-		values, err := r.value(rows.values, &rows.column(position).Type)
-		return rows.set(position, values, err)
+		return r.sink.member(&r.decoder, name)
 	})
 }
 
+// unnamedMember stands for the empty name, which no column can have.
+var unnamedMember = []byte("unnamed")
+
+// skipRow steps over a bad row, and reports whether it could tell where the next one starts.
+func (r *jsonReader) skipRow() bool {
+	if r.inArray || r.peek() == '{' {
+		if _, err := r.whole(r.skipValue); err == nil || r.inArray {
+			return err == nil
+		}
+	}
+	// In an object spread over lines, the lines that follow are its parts and not rows.
+	if line, _, ended := bytes.Cut(r.data[r.pos:], []byte{'\n'}); ended && string(bytes.TrimSpace(line)) == "{" {
+		return false
+	}
+	for {
+		if end := bytes.IndexByte(r.data[r.pos:], '\n'); end >= 0 {
+			r.pos += end
+			return true
+		}
+		if r.pos = len(r.data); r.inputErr != nil {
+			return true
+		}
+		r.fill()
+	}
+}
+
 // locate puts the place in front of an error in the current row.
-func (r *jsonReader) locate(line int, err error) error {
+func (r *jsonReader) locate(line int64, err error) error {
 	switch {
-	case err == nil:
-		return nil
 	case line != r.rowLine:
 		return fmt.Errorf("line %d, in the row that starts on line %d: %w", line, r.rowLine, err)
 	case r.inArray || r.rowLine == r.previousLine:
-		return fmt.Errorf("line %d, row %d: %w", line, r.rows.emitted+1, err)
+		return fmt.Errorf("line %d, row %d: %w", line, r.count, err)
 	}
 	return fmt.Errorf("line %d: %w", line, err)
 }
+
+// jsonRows is the sink that makes rows of a table.
+type jsonRows struct {
+	*assembler
+	// following is the position after the last member's.
+	following int
+}
+
+func (j *jsonRows) begin() {
+	j.assembler.begin()
+	j.following = 0
+}
+
+func (j *jsonRows) member(d *decoder, name []byte) error {
+	position, err := j.find(name, j.following)
+	switch {
+	case err != nil:
+		return err
+	case position == dropped:
+		return d.skipValue()
+	}
+	j.following = position + 1
+	values, err := d.value(j.values, &j.column(position).Type)
+	return j.set(position, values, err)
+}
+
+func (j *jsonRows) skips(err error) bool { return j.options.skips(err) }

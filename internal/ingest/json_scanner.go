@@ -19,9 +19,8 @@ var (
 // scanner reads the tokens of JSON text in memory. Unlike encoding/json it takes a bare NaN,
 // keeps a number's digits, counts lines, and refuses text that is not Unicode.
 type scanner struct {
-	data  []byte
-	pos   int
-	line  int
+	window
+	line  int64
 	depth int
 	// starved is set on reaching the end of data: more text might have changed the outcome.
 	starved   bool
@@ -29,7 +28,7 @@ type scanner struct {
 }
 
 func (s *scanner) reset(data []byte) {
-	*s = scanner{data: data, line: 1, unescaped: s.unescaped}
+	*s = scanner{window: window{data: data}, line: 1, unescaped: s.unescaped}
 }
 
 // peek skips white space and returns the next byte, or 0 at the end.
@@ -160,7 +159,7 @@ func (s *scanner) plainRun() ([]byte, error) {
 		case c < ' ':
 			return nil, fault.Bad(fault.StateBadText, "invalid JSON: the string %q has a raw %q; close the string or escape the character", fault.Excerpt(rest[:i]), c)
 		case seen >= utf8.RuneSelf && !utf8.Valid(rest[:i]):
-			return nil, fault.Bad(fault.StateBadText, "%q is not valid UTF-8", fault.Excerpt(rest[:i]))
+			return nil, fault.Bad(fault.StateBadText, "%q is not valid UTF-8; save the file as UTF-8, or name its encoding with encoding=", fault.Excerpt(rest[:i]))
 		}
 		return rest[:i], nil
 	}
@@ -206,6 +205,26 @@ func (s *scanner) codeUnit() (rune, bool) {
 	return rune(unit), true
 }
 
+// skipValue checks the syntax of the next value and steps over it.
+func (s *scanner) skipValue() (err error) {
+	switch s.peek() {
+	case '"':
+		_, err = s.text()
+	case '[':
+		err = s.each(']', func(int) error { return s.skipValue() })
+	case '{':
+		err = s.each('}', func(int) error {
+			if _, err := s.name(); err != nil {
+				return err
+			}
+			return s.skipValue()
+		})
+	default:
+		_, _, err = s.word()
+	}
+	return err
+}
+
 // wordKind classifies the values that have neither quotes nor brackets.
 type wordKind int
 
@@ -242,7 +261,7 @@ func (s *scanner) word() ([]byte, wordKind, error) {
 }
 
 func isWordByte(c byte) bool {
-	return c-'0' <= 9 || (c|0x20)-'a' < 26 || c == '-' || c == '.' || c == '+'
+	return isDigit(c) || isLetter(c) || c == '-' || c == '.' || c == '+'
 }
 
 func isJSONNumber(word []byte) bool {
@@ -263,12 +282,4 @@ func isJSONNumber(word []byte) bool {
 		rest, ok = cutDigits(rest)
 	}
 	return ok && len(rest) == 0
-}
-
-func cutDigits(text []byte) (rest []byte, found bool) {
-	count := 0
-	for count < len(text) && text[count]-'0' <= 9 {
-		count++
-	}
-	return text[count:], count > 0
 }

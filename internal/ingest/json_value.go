@@ -123,7 +123,7 @@ func (d *decoder) tuple(dst []byte, t *schema.Type) ([]byte, error) {
 	count := 0
 	err := d.each(']', func(index int) (err error) {
 		if count++; index >= len(t.Fields) {
-			dst, err = d.compact(dst)
+			err = d.skipValue()
 		} else {
 			dst, err = d.value(dst, &t.Fields[index].Type)
 		}

@@ -100,7 +100,7 @@ type keyReader struct {
 }
 
 func (r *keyReader) open(body []byte) (err error) {
-	order, markBytes := textEncoding(body)
+	order, markBytes := unicodeForm(body)
 	if body = body[markBytes:]; order != nil {
 		body, _, err = transform.Bytes(utf16Decoder{order: order}, body)
 	}
@@ -193,8 +193,7 @@ func (r *keyReader) readParts() error {
 	start := r.pos
 	readPart := func(index int) (err error) {
 		if count++; index >= len(r.table.Key) {
-			_, err = r.compact(nil)
-			return err
+			return r.skipValue()
 		}
 		column := &r.table.Columns[r.table.Key[index]]
 		if r.parts, err = r.value(r.parts, &column.Type); err != nil {

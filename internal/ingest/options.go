@@ -18,28 +18,12 @@ type TextOptions struct {
 	// headerLine is 0 to find the header, or noHeader.
 	headerLine int64
 	encoding   encoding.Encoding
-	dates      dateOrder
-	decimal    decimalMark
+	dates      convention
+	decimal    convention
 	nulls      []string
 }
 
 const noHeader = -1
-
-// dateOrder says where the day is in a date that does not start with its year.
-type dateOrder uint8
-
-const (
-	dayFirst dateOrder = 1 << iota
-	monthFirst
-)
-
-// decimalMark says which sign starts a number's fraction.
-type decimalMark uint8
-
-const (
-	decimalPoint decimalMark = 1 << iota
-	decimalComma
-)
 
 var delimiterNames = map[string]byte{"comma": ',', "semicolon": ';', "tab": '\t', `\t`: '\t', "pipe": '|', "space": ' '}
 
@@ -50,10 +34,10 @@ func (o *TextOptions) Set(name, value string) (known bool, err error) {
 	var wanted string
 	switch name {
 	case "dates":
-		o.dates, valid = map[string]dateOrder{"dmy": dayFirst, "mdy": monthFirst}[word]
+		o.dates, valid = map[string]convention{"dmy": dayFirst, "mdy": monthFirst}[word]
 		wanted = "dmy or mdy"
 	case "decimal":
-		o.decimal, valid = map[string]decimalMark{"point": decimalPoint, "comma": decimalComma}[word]
+		o.decimal, valid = map[string]convention{"point": decimalPoint, "comma": decimalComma}[word]
 		wanted = "point or comma"
 	case "delimiter":
 		if o.delimiter, valid = delimiterNames[word]; len(value) == 1 && canDelimit(value[0]) {
@@ -83,6 +67,3 @@ func (o *TextOptions) Set(name, value string) (known bool, err error) {
 func canDelimit(c byte) bool {
 	return c != 0 && c < utf8.RuneSelf && c != '"' && c != '\r' && c != '\n' && !isDigit(c) && !isLetter(c)
 }
-
-func isDigit(c byte) bool  { return c-'0' <= 9 }
-func isLetter(c byte) bool { return (c|0x20)-'a' < 26 }

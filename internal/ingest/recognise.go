@@ -1,129 +1,118 @@
 package ingest
 
 import (
-	"bufio"
 	"bytes"
-	"encoding/binary"
-	"io"
+	"mime"
 	"strings"
-
-	"golang.org/x/text/transform"
-
-	"tarn/internal/fault"
 )
 
-// bodyKind names a format as a message would.
-type bodyKind string
+// fileKind names a format as a message would.
+type fileKind string
 
 const (
-	emptyBody       bodyKind = "empty"
-	jsonBody        bodyKind = "JSON"
-	arrowStreamBody bodyKind = "an Arrow stream"
-	arrowFileBody   bodyKind = "an Arrow file"
-	csvBody         bodyKind = "CSV"
-	tsvBody         bodyKind = "TSV"
-	parquetBody     bodyKind = "Parquet"
-	gzipBody        bodyKind = "compressed with gzip"
-	zstdBody        bodyKind = "compressed with zstd"
-	zipBody         bodyKind = "a zip archive or a spreadsheet"
-	utf32Body       bodyKind = "UTF-32 text"
-	otherBody       bodyKind = "CSV, TSV or some other format"
+	jsonFile        fileKind = "JSON"
+	csvFile         fileKind = "CSV"
+	arrowStreamFile fileKind = "an Arrow stream"
+	arrowFile       fileKind = "an Arrow file"
+	parquetFile     fileKind = "Parquet"
+	gzipFile        fileKind = "gzip"
+	zstdFile        fileKind = "zstd"
 )
 
-const arrowFileMagic = "ARROW1"
+const (
+	arrowFileMagic = "ARROW1"
+	parquetMagic   = "PAR1"
+)
 
-// signatures outrank Content-Type, which clients often set once for all their requests.
+// signatures outrank Content-Type, which clients often set once for all their requests. The
+// formats that are not read are here so that they are refused by name, and not taken for CSV.
 var signatures = []struct {
 	prefix string
-	kind   bodyKind
+	kind   fileKind
 }{
-	{arrowFileMagic + "\x00\x00", arrowFileBody},
-	{"\xff\xff\xff\xff", arrowStreamBody},
-	{"PAR1", parquetBody},
-	{"\x1f\x8b", gzipBody},
-	{"\x28\xb5\x2f\xfd", zstdBody},
-	{"PK\x03\x04", zipBody},
-	{"\xff\xfe\x00\x00", utf32Body},
-	{"\x00\x00\xfe\xff", utf32Body},
+	{arrowFileMagic + "\x00\x00", arrowFile},
+	{"\xff\xff\xff\xff", arrowStreamFile},
+	{"\x1f\x8b", gzipFile},
+	{"\x28\xb5\x2f\xfd", zstdFile},
+	{"\x50\x2a\x4d\x18", zstdFile}, // A skippable frame, with which pzstd starts.
+	{"PARE\x15", "an encrypted Parquet file"},
+	{"PK\x03\x04", "a zip archive or a spreadsheet"},
+	{"\xd0\xcf\x11\xe0", "a spreadsheet"},
+	{"BZh91AY&SY", "compressed with bzip2"},
+	{"\xfd7zXZ\x00", "compressed with xz"},
+	{"\x04\x22\x4d\x18", "compressed with LZ4"},
+	{"Obj\x01", "an Avro file"},
+	{"SQLite format 3\x00", "a SQLite database"},
+	{"%PDF-", "a PDF document"},
+	{"<?xml", "XML"},
+	{"\xff\xfe\x00\x00", "UTF-32 text"},
+	{"\x00\x00\xfe\xff", "UTF-32 text"},
 }
 
-var mediaTypes = map[string]bodyKind{
-	"application/json":                    jsonBody,
-	"application/x-ndjson":                jsonBody,
-	"application/ndjson":                  jsonBody,
-	"application/jsonl":                   jsonBody,
-	"application/vnd.apache.arrow.stream": arrowStreamBody,
-	"application/vnd.apache.arrow.file":   arrowStreamBody, // A real file has its signature.
-	"application/vnd.apache.parquet":      parquetBody,
-	"text/csv":                            csvBody,
-	"text/tab-separated-values":           tsvBody,
+const tsvMediaType = "text/tab-separated-values"
+
+var mediaTypes = map[string]fileKind{
+	"application/json":                    jsonFile,
+	"application/x-ndjson":                jsonFile,
+	"application/ndjson":                  jsonFile,
+	"application/jsonl":                   jsonFile,
+	"application/vnd.apache.arrow.stream": arrowStreamFile,
+	"application/vnd.apache.arrow.file":   arrowStreamFile, // A real file has its signature.
+	"application/vnd.apache.parquet":      parquetFile,
+	"text/csv":                            csvFile,
+	tsvMediaType:                          csvFile,
 }
 
-// headBytes is how much of a body recognise looks at.
-const headBytes = 64
+// media is a parsed Content-Type.
+type media struct{ name, charset, boundary string }
 
-// recognise tells the format of a body and returns its content, as UTF-8 if it is text.
-func recognise(input *bufio.Reader, contentType string) (bodyKind, io.Reader, error) {
-	// A shorter body is fine, and source keeps any failure.
-	head, _ := input.Peek(headBytes)
-	if len(head) == 0 {
-		return emptyBody, input, nil
+func parseMedia(contentType string) media {
+	name, _, hasParameters := strings.Cut(contentType, ";")
+	parsed := media{name: strings.ToLower(strings.TrimSpace(name))}
+	if hasParameters {
+		// Malformed parameters count as none.
+		_, parameters, _ := mime.ParseMediaType(contentType)
+		parsed.charset, parsed.boundary = parameters["charset"], parameters["boundary"]
 	}
-	switch kind := kindOf(head, contentType); kind {
-	case arrowStreamBody, arrowFileBody:
-		return kind, input, nil
-	case jsonBody:
-		order, markBytes := textEncoding(head)
-		_, err := input.Discard(markBytes)
-		if order != nil {
-			return kind, transform.NewReader(input, utf16Decoder{order: order}), err
-		}
-		return kind, input, err
-	default:
-		return kind, nil, fault.Unsupported("the body is %s, which is not supported yet; send JSON objects, a JSON array of objects or Arrow IPC", kind)
-	}
+	return parsed
 }
 
-func kindOf(head []byte, contentType string) bodyKind {
+// headBytes is how much of a file recognise looks at.
+const headBytes = 512
+
+func recognise(head []byte, mediaType string) fileKind {
 	for _, signature := range signatures {
 		if bytes.HasPrefix(head, []byte(signature.prefix)) {
 			return signature.kind
 		}
 	}
-	mediaType, _, _ := strings.Cut(contentType, ";")
-	if kind, ok := mediaTypes[strings.ToLower(strings.TrimSpace(mediaType))]; ok {
+	// A CSV header can start with the same letters, but then text follows.
+	if rest, ok := bytes.CutPrefix(head, []byte(parquetMagic)); ok && (len(rest) == 0 || rest[0] < ' ' && !isSpace(rest[0]) || bytes.IndexByte(rest, 0) >= 0) {
+		return parquetFile
+	}
+	if kind, ok := mediaTypes[mediaType]; ok {
 		return kind
 	}
 	// Before version 0.15 an Arrow stream began with the length of its schema, a multiple of 4.
 	if len(head) >= 8 && head[0]%4 == 0 && head[2] == 0 && head[3] == 0 && head[4] != 0 {
-		return arrowStreamBody
+		return arrowStreamFile
 	}
-	_, markBytes := textEncoding(head)
-	// Zeros are the high bytes of UTF-16.
-	text := bytes.TrimLeft(head[markBytes:], " \t\r\n\x00")
-	if len(text) == 0 || text[0] == '{' || text[0] == '[' {
-		return jsonBody
+	if _, markBytes := unicodeForm(head); startsAsJSON(head[markBytes:]) {
+		return jsonFile
 	}
-	return otherBody
+	return csvFile
 }
 
-const utf8Mark = "\xef\xbb\xbf"
+func isSpace(c byte) bool { return c == ' ' || c == '\t' || c == '\r' || c == '\n' }
 
-// textEncoding returns the byte order of UTF-16, or nil for UTF-8, and the size of a byte order mark.
-func textEncoding(head []byte) (order binary.ByteOrder, markBytes int) {
-	switch {
-	case len(head) < 2:
-		return nil, 0
-	case bytes.HasPrefix(head, []byte(utf8Mark)):
-		return nil, len(utf8Mark)
-	case head[0] == 0xff && head[1] == 0xfe:
-		return binary.LittleEndian, 2
-	case head[0] == 0xfe && head[1] == 0xff:
-		return binary.BigEndian, 2
-	case head[1] == 0:
-		return binary.LittleEndian, 0
-	case head[0] == 0:
-		return binary.BigEndian, 0
+func startsAsJSON(head []byte) bool {
+	// Zeros are the high bytes of UTF-16.
+	const padding = " \t\r\n\x00"
+	text := bytes.TrimLeft(head, padding)
+	if len(text) == 0 || text[0] == '{' {
+		return true
 	}
-	return nil, 0
+	// SQL Server puts brackets around the names in a header.
+	inside := bytes.TrimLeft(text[1:], padding)
+	return text[0] == '[' && (len(inside) == 0 || !isLetter(inside[0]) || bytes.HasPrefix(inside, []byte("null")))
 }

@@ -1,0 +1,244 @@
+package ingest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"tarn/internal/fault"
+	"tarn/internal/row"
+	"tarn/internal/schema"
+)
+
+// csvReader turns the cells of a CSV file into rows of a table.
+type csvReader struct {
+	csvTable
+	rows     *assembler
+	future   lookahead
+	columns  []csvColumn
+	spelling speller
+	nested   decoder
+	// typed is set if some column is not text.
+	typed bool
+	// surveyed is set once all of the file has been seen.
+	surveyed bool
+}
+
+// csvColumn is a column of the file.
+type csvColumn struct {
+	position int
+	// typ is nil if the column is dropped.
+	typ   *schema.Type
+	habit habit
+}
+
+func (c *csvColumn) hasConvention() bool {
+	return c.typ != nil && (isNumber(c.typ.Kind) || isMoment(c.typ.Kind))
+}
+
+// readCSV takes its window from buffer and leaves it there, for the next file.
+func readCSV(f *file, buffer *[]byte, rows *assembler) (err error) {
+	r := &csvReader{rows: rows, spelling: speller{options: &rows.options.Text}}
+	r.options, r.data = rows.options, (*buffer)[:0]
+	r.future = lookahead{input: f.content, spool: spool{dir: r.options.TempDir}}
+	defer func() { *buffer, err = r.data, errors.Join(err, r.future.spool.close()) }()
+	if err := r.open(f, &r.future, rows); errors.Is(err, io.EOF) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := r.bind(); err != nil {
+		return err
+	}
+	return r.each(r.readRow, rows.reject)
+}
+
+func (r *csvReader) bind() error {
+	positions, err := r.positions()
+	if err != nil {
+		return err
+	}
+	r.columns = make([]csvColumn, len(positions))
+	for i, position := range positions {
+		column := &r.columns[i]
+		if column.position = position; position != dropped {
+			column.typ = &r.rows.column(position).Type
+			column.habit.dates = isMoment(column.typ.Kind)
+			column.habit.way = r.spelling.given(column.habit.dates)
+			r.typed = r.typed || column.typ.Kind != schema.Varchar && column.typ.Kind != schema.Blob
+		}
+	}
+	return nil
+}
+
+func (r *csvReader) positions() ([]int, error) {
+	if r.options.Text.headerLine != noHeader {
+		positions, err := r.rows.bindHeader(r.header)
+		if err != nil && countKnown(r.header, r.rows) == 0 {
+			err = fmt.Errorf("%w; if this line is not the header, give header=none or the number of the header's line", err)
+		}
+		if err != nil {
+			return nil, r.locate(err)
+		}
+		return positions, nil
+	}
+	count := len(r.rows.table.Columns)
+	if r.width < count {
+		return nil, fault.Bad(fault.StateBadData, "line %d has %d fields, but with header=none it needs all %d columns of table %q, in order",
+			r.line, r.width, count, r.rows.table.Name)
+	}
+	positions := slices.Repeat([]int{dropped}, r.width)
+	for i := range count {
+		positions[i] = i
+	}
+	return positions, nil
+}
+
+func (r *csvReader) readRow() error {
+	// A writer that quotes all fields quotes those of an empty row too.
+	if r.typed && !slices.ContainsFunc(r.cells, func(c cell) bool { return !c.quoted || len(c.text) > 0 }) {
+		return nil
+	}
+	r.rows.begin()
+	for i, c := range r.cells {
+		column := &r.columns[i]
+		if column.position != dropped {
+			values, err := r.convert(r.rows.values, column, c)
+			if err := r.rows.set(column.position, values, err); err != nil {
+				return err
+			}
+		} else if text, null := r.word(c); !null && r.header[i] == "" && !r.options.IgnoreUnknown {
+			return fault.Bad(fault.StateUndefinedColumn, "field %d has the value %q but no column; name it in the header, or give unknown=ignore", i+1, fault.Excerpt(text))
+		}
+	}
+	return r.rows.finish()
+}
+
+func (r *csvReader) convert(dst []byte, column *csvColumn, c cell) ([]byte, error) {
+	t := column.typ
+	if t.Kind == schema.Varchar {
+		if text, null := r.text(c); !null {
+			return row.AppendBytes(dst, text), nil
+		}
+		return row.AppendNull(dst), nil
+	}
+	text, null := r.word(c)
+	switch {
+	case t.Kind == schema.Blob && c.quoted:
+		return row.ParseText(dst, t, text)
+	case null, t.Kind != schema.Blob && isNullWord(text) && (t.Kind != schema.JSON || string(text) != "null"):
+		return row.AppendNull(dst), nil
+	case column.hasConvention():
+		return r.convertByConvention(dst, column, text)
+	case t.Kind == schema.Boolean && isAny(text, "on", "off"):
+		return row.AppendBool(dst, isAny(text, "on")), nil
+	case t.Kind == schema.Time:
+		var ok bool
+		if r.spelling.texts[0], ok = respellClock(r.spelling.texts[0][:0], text); ok {
+			return parseRespelled(dst, t, text, r.spelling.texts[0])
+		}
+	}
+	return r.nested.parseText(dst, t, text)
+}
+
+func (r *csvReader) convertByConvention(dst []byte, column *csvColumn, text []byte) ([]byte, error) {
+	h := &column.habit
+	if rest, _ := cutDigits(text); len(rest) == 0 && !h.dates {
+		return row.ParseText(dst, column.typ, text)
+	}
+	if h.way != 0 && r.spelling.respell(text, h.dates, h.way) {
+		return parseRespelled(dst, column.typ, text, r.spelling.texts[h.way])
+	}
+	ways, ambiguous := r.spelling.follows(text, h.dates)
+	h.note(text, r.recordLine, ways, ambiguous)
+	switch {
+	case ambiguous:
+		if err := r.resolve(column); err != nil {
+			return nil, err
+		}
+		return r.convertByConvention(dst, column, text)
+	case ways == either:
+		return parseRespelled(dst, column.typ, text, r.spelling.texts[1])
+	case ways == 0:
+		return parseUnusual(dst, column, text)
+	case ways != h.way:
+		return nil, h.errOtherWay(text)
+	}
+	return parseRespelled(dst, column.typ, text, r.spelling.texts[ways])
+}
+
+func parseRespelled(dst []byte, t *schema.Type, text, standard []byte) ([]byte, error) {
+	dst, err := row.ParseText(dst, t, standard)
+	if err != nil && !bytes.Equal(text, standard) {
+		err = fmt.Errorf("%q read as %w", fault.Excerpt(text), err)
+	}
+	return dst, err
+}
+
+// parseUnusual reads what follows no convention, such as NaN and infinity, or says why it cannot.
+func parseUnusual(dst []byte, column *csvColumn, text []byte) ([]byte, error) {
+	dst, err := row.ParseText(dst, column.typ, text)
+	if err == nil || !column.habit.dates {
+		return dst, err
+	}
+	for _, order := range []convention{dayFirst, monthFirst} {
+		if _, ok := respellMoment(nil, text, order, true); ok {
+			return nil, fault.Bad(fault.StateBadText, "%q has a year of two digits; give dates=dmy or dates=mdy to read it as one from 1969 to 2068", fault.Excerpt(text))
+		}
+	}
+	return nil, err
+}
+
+// resolve finds the convention of a column whose current value reads two ways.
+func (r *csvReader) resolve(column *csvColumn) error {
+	if !r.surveyed {
+		if err := r.survey(); err != nil {
+			return fatal{err}
+		}
+	}
+	if !column.habit.inDoubt() {
+		return nil
+	}
+	var others convention
+	for i := range r.columns {
+		others |= r.columns[i].habit.provenMark()
+	}
+	return column.habit.settle(column.typ.Kind, others, r.delimiter)
+}
+
+// survey reads ahead from the current row until no column is in doubt. So no row is surveyed
+// twice, and the file is spooled no further than it has to be.
+func (r *csvReader) survey() error {
+	ahead := r.csvTable
+	ahead.csvScanner = csvScanner{delimiter: r.delimiter, charset: r.charset, line: r.recordLine}
+	ahead.input = io.MultiReader(bytes.NewReader(r.data[r.start:]), r.future.ahead())
+	for doubts := true; doubts; {
+		switch err := ahead.next(); {
+		case errors.Is(err, io.EOF):
+			r.surveyed = true
+			return ahead.failure()
+		case err == nil:
+			doubts = r.noteHabits(&ahead)
+		case !r.options.skips(err):
+			return fmt.Errorf("reading ahead to %w", ahead.locate(err))
+		}
+	}
+	// A failure to spool has lost text, even if the survey did not need that text.
+	return ahead.failure()
+}
+
+func (r *csvReader) noteHabits(ahead *csvTable) (doubts bool) {
+	for i, c := range ahead.cells {
+		column := &r.columns[i]
+		if h := &column.habit; column.hasConvention() && h.way == 0 {
+			if text, null := ahead.word(c); !null {
+				ways, ambiguous := r.spelling.follows(text, h.dates)
+				h.note(text, ahead.recordLine, ways, ambiguous)
+			}
+			doubts = doubts || h.inDoubt()
+		}
+	}
+	return doubts
+}

@@ -1,0 +1,291 @@
+package ingest
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+
+	"tarn/internal/fault"
+)
+
+// maxCells bounds the memory for one record. It is twice the width of a spreadsheet, whose empty
+// columns may all be saved.
+const maxCells = 1 << 15
+
+// errStarved means that the record goes on past the window.
+var errStarved = errors.New("more text is needed")
+
+// cell is one field of a record.
+type cell struct {
+	text   []byte
+	quoted bool
+}
+
+// charset is what the text so far has shown of an encoding that nobody named.
+type charset int
+
+const (
+	onlyASCII charset = iota
+	utf8Text
+	windows1252Text
+)
+
+// csvScanner splits text into records. Unlike encoding/csv it tells "" from an empty field, takes
+// CR as a line end, keeps the line ends inside quotes as they are, and does not allocate.
+type csvScanner struct {
+	window
+	delimiter byte
+	charset   charset
+	// line is the number of the line at pos.
+	line int64
+
+	// The current record, which is valid until the next.
+	cells      []cell
+	recordLine int64
+	start      int
+	// rewritten backs the cells whose text is not in the window as it stands.
+	rewritten []byte
+}
+
+// next reads a record, or returns io.EOF. It can go on after an error that is not fatal.
+func (s *csvScanner) next() error {
+	for {
+		s.start, s.recordLine = s.pos, s.line
+		err := s.scanRecord()
+		if err == nil {
+			return s.decodeCells()
+		}
+		oneLine := s.line == s.recordLine
+		s.pos, s.line = s.start, s.recordLine
+		switch {
+		case errors.Is(err, io.EOF):
+			return err
+		case !errors.Is(err, errStarved):
+		case s.inputErr != nil:
+			return s.failure()
+		case len(s.data)-s.pos >= maxRowText:
+			err = errRowTooLarge
+		default:
+			s.fill()
+			continue
+		}
+		if !oneLine {
+			// A quote has gone astray, so there is no telling where the next row starts.
+			return fatal{err}
+		}
+		s.skipLine()
+		return err
+	}
+}
+
+// ended reports whether the window holds the end of the whole text.
+func (s *csvScanner) ended() bool { return errors.Is(s.inputErr, io.EOF) }
+
+func isLineEnd(c byte) bool { return c == '\n' || c == '\r' }
+
+func (s *csvScanner) scanRecord() error {
+	s.cells, s.rewritten = s.cells[:0], s.rewritten[:0]
+	if s.pos == len(s.data) && s.ended() {
+		return io.EOF
+	}
+	for len(s.cells) < maxCells {
+		if err := s.scanCell(); err != nil {
+			return err
+		}
+		if s.pos == len(s.data) || s.data[s.pos] != s.delimiter {
+			return s.scanLineEnd()
+		}
+		s.pos++
+	}
+	return fault.Bad(fault.StateLimit, "the row has more than %d fields", maxCells)
+}
+
+// scanLineEnd takes CR CR LF as one line end: Python writes that on Windows.
+func (s *csvScanner) scanLineEnd() error {
+	rest := s.data[s.pos:]
+	if len(rest) < len("\r\r\n") && !s.ended() && (len(rest) == 0 || rest[0] == '\r') {
+		return errStarved
+	}
+	_, end := cutAny(rest, "\n", "\r\n", "\r\r\n", "\r")
+	s.pos += len(end)
+	s.line++
+	return nil
+}
+
+func (s *csvScanner) scanCell() error {
+	if first := s.pastSpaces(s.pos); first < len(s.data) && s.data[first] == '"' {
+		return s.scanQuoted(first + 1)
+	}
+	end := s.cellEnd(s.pos)
+	s.cells = append(s.cells, cell{text: s.data[s.pos:end]})
+	s.pos = end
+	return nil
+}
+
+func (s *csvScanner) pastSpaces(at int) int {
+	for at < len(s.data) && s.data[at] == ' ' && s.delimiter != ' ' {
+		at++
+	}
+	return at
+}
+
+func (s *csvScanner) cellEnd(from int) int {
+	delimiter := s.delimiter
+	for i, c := range s.data[from:] {
+		if c == delimiter || c <= '\r' && isLineEnd(c) {
+			return from + i
+		}
+	}
+	return len(s.data)
+}
+
+func (s *csvScanner) scanQuoted(from int) error {
+	closing, doubled := s.closingQuote(from)
+	text := s.data[from:closing]
+	s.line += countLineEnds(text)
+	if closing == len(s.data) {
+		if !s.ended() {
+			return errStarved
+		}
+		return fault.Bad(fault.StateBadText, "the quote before %q is never closed", fault.Excerpt(text))
+	}
+	after := s.pastSpaces(closing + 1)
+	if end := s.cellEnd(after); end > after {
+		return s.scanQuotation(text, end)
+	}
+	if doubled {
+		text = s.undouble(text)
+	}
+	s.cells = append(s.cells, cell{text: text, quoted: true})
+	s.pos = after
+	return nil
+}
+
+// closingQuote returns the end of the window if there is none.
+func (s *csvScanner) closingQuote(from int) (at int, doubled bool) {
+	for {
+		offset := bytes.IndexByte(s.data[from:], '"')
+		if offset < 0 {
+			return len(s.data), doubled
+		}
+		if at = from + offset; at+1 == len(s.data) || s.data[at+1] != '"' {
+			return at, doubled
+		}
+		from, doubled = at+2, true
+	}
+}
+
+// scanQuotation reads a cell that goes on after its quotes, such as "Big" Joe, as plain text. It
+// refuses what may instead be a quoted cell with a quote that was not doubled.
+func (s *csvScanner) scanQuotation(quoted []byte, end int) error {
+	if end == len(s.data) && !s.ended() {
+		return errStarved
+	}
+	text := s.data[s.pos:end]
+	if s.cellEnd(s.pos) != end || bytes.Count(text, []byte{'"'}) != 2 || bytes.HasSuffix(quoted, []byte{'\\'}) {
+		return fault.Bad(fault.StateBadText, `%#q has text after its closing quote; inside quotes, write a quote as ""`, fault.Excerpt(text))
+	}
+	s.cells = append(s.cells, cell{text: text})
+	s.pos = end
+	return nil
+}
+
+func (s *csvScanner) undouble(text []byte) []byte {
+	start := len(s.rewritten)
+	for i := 0; i < len(text); i++ {
+		if s.rewritten = append(s.rewritten, text[i]); text[i] == '"' {
+			i++
+		}
+	}
+	return s.rewritten[start:]
+}
+
+func countLineEnds(text []byte) int64 {
+	count := bytes.Count(text, []byte{'\n'})
+	if bytes.IndexByte(text, '\r') >= 0 {
+		count += bytes.Count(text, []byte{'\r'}) - bytes.Count(text, []byte("\r\n"))
+	}
+	return int64(count)
+}
+
+// skipLine steps over a line, whatever quotes it has, and reports whether more text may follow.
+func (s *csvScanner) skipLine() bool {
+	for {
+		if end := bytes.IndexAny(s.data[s.pos:], "\r\n"); end >= 0 {
+			s.pos += end
+		} else {
+			s.pos = len(s.data)
+		}
+		if s.scanLineEnd() == nil {
+			return s.pos < len(s.data) || s.inputErr == nil
+		}
+		if s.inputErr != nil {
+			s.pos = len(s.data)
+			return false
+		}
+		s.fill()
+	}
+}
+
+// decodeCells makes the record UTF-8. The first record that is not ASCII tells the encoding, and
+// the others must agree with it.
+func (s *csvScanner) decodeCells() error {
+	record := bytes.TrimRight(s.data[s.start:s.pos], "\r\n")
+	if s.charset != utf8Text && isASCII(record) {
+		return nil
+	}
+	const remedy = "save the file as UTF-8, or name its encoding with encoding="
+	switch valid := utf8.Valid(record); {
+	case valid && s.charset == windows1252Text:
+		return fatal{fault.Bad(fault.StateBadText, "%q is UTF-8, but an earlier line is not; %s", fault.Excerpt(record), remedy)}
+	case valid:
+		s.charset = utf8Text
+		return nil
+	case s.charset == utf8Text:
+		return fault.Bad(fault.StateBadText, "%q is not valid UTF-8; %s", fault.Excerpt(record), remedy)
+	case !isWesternText(record):
+		return fatal{fault.Bad(fault.StateBadText, "%q is neither UTF-8 nor Windows-1252; %s", fault.Excerpt(record), remedy)}
+	}
+	s.charset = windows1252Text
+	for i := range s.cells {
+		start := len(s.rewritten)
+		for _, c := range s.cells[i].text {
+			s.rewritten = utf8.AppendRune(s.rewritten, charmap.Windows1252.DecodeByte(c))
+		}
+		s.cells[i].text = s.rewritten[start:]
+	}
+	return nil
+}
+
+// isWesternText tells Windows-1252 from the encodings of other scripts, in which whole words are
+// outside ASCII.
+func isWesternText(text []byte) bool {
+	const longestRun = 3
+	run := 0
+	for i, c := range text {
+		switch {
+		case c < utf8.RuneSelf:
+			run = 0
+		case charmap.Windows1252.DecodeByte(c) == utf8.RuneError:
+			return false
+		case i == 0 || text[i-1] != c:
+			run++
+		}
+		if run > longestRun {
+			return false
+		}
+	}
+	return true
+}
+
+func isBlank(cells []cell) bool {
+	for _, c := range cells {
+		if c.quoted || len(bytes.TrimSpace(c.text)) > 0 {
+			return false
+		}
+	}
+	return true
+}

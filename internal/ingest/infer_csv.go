@@ -1,0 +1,179 @@
+package ingest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"tarn/internal/fault"
+	"tarn/internal/schema"
+)
+
+// csvGuess describes the columns of one CSV file.
+type csvGuess struct {
+	csvTable
+	spelling speller
+	columns  []csvColumnGuess
+}
+
+type csvColumnGuess struct {
+	// shapes describes the values as each convention reads them. A column with both numbers and
+	// dates is text, so one index serves for the two.
+	shapes [either]shape
+	habit  habit
+	// words is set by a value such as NA, which is NULL only among values that are not text.
+	words bool
+	// usual is set by a number that cannot be taken for a code.
+	usual bool
+}
+
+func (g *inference) readCSV(f *file) error {
+	c := csvGuess{csvTable: csvTable{options: g.options}, spelling: speller{options: &g.options.Text}}
+	if err := c.open(f, f.content, nil); errors.Is(err, io.EOF) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if g.options.Text.headerLine == 0 && c.layout.headerIsData() {
+		return c.locate(fault.Bad(fault.StateBadData, "this looks like a row and not like a header; give header=none, or header=%d if it is one", c.recordLine))
+	}
+	c.columns = make([]csvColumnGuess, c.width)
+	if err := c.each(c.noteRow, g.reject); err != nil {
+		return err
+	}
+	shapes, err := c.decide()
+	if err != nil {
+		return err
+	}
+	return g.addCSVColumns(&c, shapes)
+}
+
+func (g *inference) addCSVColumns(c *csvGuess, shapes []shape) error {
+	headless, known := g.options.Text.headerLine == noHeader, len(g.columns)
+	for i, name := range columnNames(c.header) {
+		// A delimiter at the end of each line leaves a column with no name and no values.
+		if isReserved([]byte(name)) || c.header[i] == "" && shapes[i].seen == 0 && !headless {
+			continue
+		}
+		column, err := g.column([]byte(name))
+		if err != nil {
+			return err
+		}
+		column.shape.merge(&shapes[i])
+		column.plainText = column.plainText || shapes[i].seen != 0
+	}
+	if headless && known > 0 && known != c.width {
+		return fault.Bad(fault.StateBadData, "the file has %d columns and an earlier one has %d; with header=none all need the same", c.width, known)
+	}
+	return nil
+}
+
+func (c *csvGuess) noteRow() error {
+	for i, value := range c.cells {
+		column := &c.columns[i]
+		switch text, null := c.word(value); {
+		case null, column.shapes[1].seen&column.shapes[2].seen&texts != 0:
+		case isNullWord(text):
+			column.words = true
+		default:
+			c.noteValue(column, text)
+		}
+	}
+	return nil
+}
+
+func (c *csvGuess) noteValue(column *csvColumnGuess, text []byte) {
+	dates := false
+	ways, ambiguous := c.spelling.follows(text, dates)
+	if ways == 0 {
+		dates = true
+		ways, ambiguous = c.spelling.follows(text, dates)
+	}
+	if ways == 0 {
+		sort := c.wordClass(text)
+		column.shapes[1].seen |= sort
+		column.shapes[2].seen |= sort
+		return
+	}
+	column.usual = column.usual || dates || !mayBeCode(text)
+	column.habit.dates = dates
+	column.habit.note(text, c.recordLine, ways, ambiguous)
+	for way := convention(1); way < either; way++ {
+		reading := way
+		if given := c.spelling.given(dates); given != 0 {
+			reading, column.habit.way = given, given
+		}
+		switch standard := c.spelling.texts[reading]; {
+		case ways&reading == 0, !dates && isCode(text, standard):
+			column.shapes[way].seen |= texts
+		case dates:
+			column.shapes[way].seen |= momentClass(standard)
+		default:
+			column.shapes[way].noteNumber(standard)
+		}
+	}
+}
+
+func (c *csvGuess) wordClass(text []byte) class {
+	if isAny(text, "true", "false") {
+		return booleans
+	}
+	if unsigned, sign := cutAny(text, "-", "+"); isAny(unsigned, "inf", "infinity") || sign == "" && isAny(text, "nan") {
+		return floats
+	}
+	var ok bool
+	if c.spelling.texts[0], ok = respellClock(c.spelling.texts[0][:0], text); ok {
+		return momentClass(c.spelling.texts[0])
+	}
+	return texts
+}
+
+// isCode reports whether reading text as a number would lose something: the zero before a postal
+// code, or the plus before a telephone number.
+func isCode(text, standard []byte) bool {
+	const shortestTelephoneNumber = 8
+	whole, rest := cutRun(bytes.TrimPrefix(standard, []byte{'-'}), isDigit)
+	return len(whole) > 1 && whole[0] == '0' || text[0] == '+' && len(rest) == 0 && len(whole) >= shortestTelephoneNumber
+}
+
+// mayBeCode reports whether a number is spelled as footnotes, telephone numbers and IP addresses are.
+func mayBeCode(text []byte) bool {
+	if points := bytes.Count(text, []byte{'.'}); points > 0 || bytes.IndexByte(text, ',') >= 0 {
+		return points == 3
+	}
+	return bytes.ContainsAny(text[1:], " )-") && !bytes.ContainsAny(text, "eE")
+}
+
+// decide returns the shape of each column under the convention that Read will find for it.
+func (c *csvGuess) decide() ([]shape, error) {
+	shapes := make([]shape, len(c.columns))
+	var others convention
+	for i := range c.columns {
+		if shapes[i] = c.shapeOf(&c.columns[i]); isNumber(shapes[i].choose().Kind) {
+			others |= c.columns[i].habit.provenMark()
+		}
+	}
+	names := columnNames(c.header)
+	for i := range c.columns {
+		column := &c.columns[i]
+		if h := &column.habit; h.inDoubt() && shapes[i].choose().Kind != schema.Varchar {
+			if err := h.settle(schema.Double, others, c.delimiter); err != nil {
+				return nil, fmt.Errorf("line %d: column %q: %w", h.doubt.line, names[i], err)
+			}
+			shapes[i] = c.shapeOf(column)
+		}
+	}
+	return shapes, nil
+}
+
+func (c *csvGuess) shapeOf(column *csvColumnGuess) shape {
+	h := &column.habit
+	found := column.shapes[max(h.way, 1)]
+	// Where commas separate fields, "1,2" is as likely a list as a number.
+	listLike := !h.dates && h.way == decimalComma && c.delimiter == ',' && c.options.Text.decimal == 0
+	if listLike || found.seen == 0 && column.words || found.seen&^floats&numbers != 0 && !column.usual {
+		found.seen |= texts
+	}
+	return found
+}

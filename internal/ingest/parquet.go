@@ -1,0 +1,154 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/parquet"
+	pqfile "github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"tarn/internal/fault"
+)
+
+const (
+	// A batch has at most parquetBatchRows, and fewer if they would take more than parquetBatchBytes.
+	parquetBatchRows, parquetBatchBytes = 1024, 4 << 20
+	// maxParquetBytes bounds the pages of all columns and the batch. DuckDB writes pages of 100 MB.
+	maxParquetBytes = 1 << 30
+)
+
+var errParquetTooLarge = fault.New(fault.TooLarge, fault.StateLimit,
+	"the Parquet file needs more than the limit of %d MiB of memory at once; write smaller pages and row groups", maxParquetBytes>>20)
+
+func errMalformedParquet(cause any) error {
+	return fault.Bad(fault.StateBadData, "the Parquet file is malformed: %v", cause)
+}
+
+// guardParquet runs a call to arrow-go, which may panic on a damaged file, and classifies its error.
+func guardParquet(call func() error) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case error:
+			err = cause
+		default:
+			err = errMalformedParquet(cause)
+		}
+		if err != nil && !errors.As(err, new(*fault.Error)) && !errors.As(err, new(*fs.PathError)) {
+			err = errMalformedParquet(err)
+		}
+	}()
+	return call()
+}
+
+// readParquet reads a file as Arrow batches, holding one page of each column at a time.
+func readParquet(stored *io.SectionReader, sink batchSink) error {
+	if err := checkParquetFooter(stored); err != nil {
+		return err
+	}
+	var reader *pqarrow.FileReader
+	var source *arrow.Schema
+	err := guardParquet(func() (err error) {
+		reader, source, err = openParquet(stored)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if more, err := sink.open(source); !more {
+		return err
+	}
+	for group := range reader.ParquetReader().NumRowGroups() {
+		if err := readRowGroup(reader, group, sink); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func openParquet(stored *io.SectionReader) (*pqarrow.FileReader, *arrow.Schema, error) {
+	memory := new(meteredAllocator)
+	properties := parquet.NewReaderProperties(memory)
+	properties.BufferedStreamEnabled = true
+	properties.MaxCompressedPageSize = parquet.DefaultMaxUncompressedPageSize
+	opened, err := pqfile.NewParquetReader(stored, pqfile.WithReadProps(properties))
+	if err != nil {
+		return nil, nil, err
+	}
+	original := opened.MetaData().Schema
+	if err := simplifyMetadata(opened.MetaData()); err != nil {
+		return nil, nil, err
+	}
+	reader, err := pqarrow.NewFileReader(opened, pqarrow.ArrowReadProperties{}, memory)
+	if err != nil {
+		return nil, nil, err
+	}
+	fields := make([]arrow.Field, len(reader.Manifest.Fields))
+	for i := range fields {
+		fields[i] = annotate(&reader.Manifest.Fields[i], original)
+	}
+	return reader, arrow.NewSchema(fields, nil), nil
+}
+
+func readRowGroup(reader *pqarrow.FileReader, group int, sink batchSink) error {
+	declared := reader.ParquetReader().MetaData().RowGroups[group]
+	left := declared.GetNumRows()
+	if left == 0 {
+		return nil
+	}
+	rowBytes := max(declared.GetTotalByteSize()/left, 1)
+	reader.Props.BatchSize = min(max(parquetBatchBytes/rowBytes, 1), parquetBatchRows)
+	var batches pqarrow.RecordReader
+	err := guardParquet(func() (err error) {
+		batches, err = reader.GetRecordReader(context.Background(), nil, []int{group})
+		return err
+	})
+	for more := true; err == nil && more; {
+		err = guardParquet(func() error {
+			if more = batches.Next(); more {
+				left -= batches.RecordBatch().NumRows()
+				return nil
+			}
+			defer batches.Release()
+			return batches.Err()
+		})
+		if err == nil && more {
+			if err := sink.read(batches.RecordBatch()); err != nil {
+				return err
+			}
+		}
+	}
+	if err == nil && left != 0 {
+		// arrow-go takes a column that ends early for the end of the rows.
+		err = errMalformedParquet("the pages do not hold the rows that the footer counts")
+	}
+	if err != nil {
+		return fmt.Errorf("row group %d: %w", group+1, err)
+	}
+	return nil
+}
+
+// meteredAllocator bounds the memory in use. An allocator can only refuse by a panic.
+type meteredAllocator struct {
+	// used is atomic because arrow-go frees some buffers from finalizers.
+	used atomic.Int64
+}
+
+func (a *meteredAllocator) Allocate(size int) []byte { return a.Reallocate(size, nil) }
+
+func (a *meteredAllocator) Reallocate(size int, old []byte) []byte {
+	if size > maxParquetBytes || a.used.Add(int64(size-len(old))) > maxParquetBytes {
+		panic(errParquetTooLarge)
+	}
+	data := make([]byte, size)
+	copy(data, old)
+	return data
+}
+
+func (a *meteredAllocator) Free(data []byte) { a.used.Add(-int64(len(data))) }

@@ -1,0 +1,91 @@
+package ingest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+)
+
+// spoolMemoryBytes is how much a spool holds before it takes a file.
+const spoolMemoryBytes = 1 << 20
+
+// spool keeps bytes that must be read twice or out of order.
+type spool struct {
+	dir    string
+	memory []byte
+	file   *os.File
+	// linked is set where the system cannot remove a file that is open.
+	linked bool
+	size   int64
+}
+
+func (s *spool) Write(p []byte) (int, error) {
+	if s.file == nil && len(s.memory)+len(p) <= spoolMemoryBytes {
+		s.memory = append(s.memory, p...)
+		s.size += int64(len(p))
+		return len(p), nil
+	}
+	if err := s.writeFile(p); err != nil {
+		return 0, fmt.Errorf("spool the body: %w", err)
+	}
+	s.size += int64(len(p))
+	return len(p), nil
+}
+
+func (s *spool) writeFile(p []byte) (err error) {
+	if s.file == nil {
+		if s.file, err = os.CreateTemp(s.dir, "body-*"); err != nil {
+			return err
+		}
+		// Without a name, the file does not outlive a crash.
+		s.linked = os.Remove(s.file.Name()) != nil
+		p, s.memory = append(s.memory, p...), nil
+	}
+	_, err = s.file.Write(p)
+	return err
+}
+
+// from returns what has been written so far, from an offset on.
+func (s *spool) from(offset int64) *io.SectionReader {
+	if s.file == nil {
+		return io.NewSectionReader(bytes.NewReader(s.memory), offset, s.size-offset)
+	}
+	return io.NewSectionReader(s.file, offset, s.size-offset)
+}
+
+// close empties the spool, which can then be used again.
+func (s *spool) close() (err error) {
+	if s.file != nil {
+		if err = s.file.Close(); s.linked {
+			err = errors.Join(err, os.Remove(s.file.Name()))
+		}
+	}
+	*s = spool{dir: s.dir}
+	return err
+}
+
+// lookahead is a reader whose future can be read. It spools only as far as that is done.
+type lookahead struct {
+	input io.Reader
+	spool spool
+	// pos is how much of the spool has been read.
+	pos int64
+}
+
+func (l *lookahead) Read(p []byte) (int, error) {
+	if l.pos == l.spool.size {
+		return l.input.Read(p)
+	}
+	count, err := l.spool.from(l.pos).Read(p)
+	if l.pos += int64(count); l.pos == l.spool.size {
+		l.pos, err = 0, l.spool.close()
+	}
+	return count, err
+}
+
+// ahead returns what Read has yet to return. It is valid until the next Read.
+func (l *lookahead) ahead() io.Reader {
+	return io.MultiReader(l.spool.from(l.pos), io.TeeReader(l.input, &l.spool))
+}
