@@ -42,6 +42,8 @@ type Column struct {
 	Default string `json:"default,omitempty"`
 	// DefaultField is the default as an encoded field, when it is a constant.
 	DefaultField []byte `json:"default_field,omitempty"`
+	// DefaultVaries marks a default that gives each row another value, such as uuid().
+	DefaultVaries bool `json:"default_varies,omitempty"`
 	// Fill is the encoded field of the rows that are older than the column. Empty means NULL.
 	Fill []byte `json:"fill,omitempty"`
 }
@@ -53,6 +55,8 @@ type Table struct {
 	Columns []Column `json:"columns"`
 	// Key holds the positions of the primary key's columns. It is empty for a plain table.
 	Key []int `json:"key,omitempty"`
+	// Revision counts the changes to the table's name and columns.
+	Revision uint32 `json:"revision,omitempty"`
 	// Layout numbers the list of column IDs and types. Every stored row carries it.
 	Layout uint32 `json:"layout"`
 	// Former holds the IDs and types of the columns of each earlier layout.

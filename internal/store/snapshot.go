@@ -63,6 +63,9 @@ func (t *tableState) noteRow(id schema.RowID) {
 	}
 }
 
+// LastRow is the highest row ID given out so far.
+func (t *Table) LastRow() schema.RowID { return schema.RowID(t.shared.lastRow.Load()) }
+
 // Producers returns the newest mark of each producer.
 func (t *Table) Producers() map[string]uint64 {
 	t.shared.mu.Lock()

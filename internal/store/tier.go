@@ -87,7 +87,7 @@ func (s *Store) seal() (*Snapshot, *lake.Manifest, error) {
 			edited.sealed, edited.active = table.generations(), tail.View{}
 		}
 		manifest.Parts = append(manifest.Parts, lake.Part{
-			Definition: table.Table, Version: table.Version.Commit, LastRow: schema.RowID(table.shared.lastRow.Load()),
+			Definition: table.Table, Version: table.Version.Commit, LastRow: table.LastRow(),
 			Producers: table.Producers(), Rows: table.lake,
 		})
 	}

@@ -1,0 +1,56 @@
+package sqltext
+
+import "bytes"
+
+// These bytes never occur in UTF-8, so no text can imitate them.
+const (
+	tokenEnd     = 0xf8
+	liftedNumber = 0xf9
+	liftedString = 0xfa
+	shapeEnd     = 0xfb
+)
+
+// AppendKey appends what identifies the statement whatever its spacing and comments: its shape,
+// which ends at shapeLength, and then the literals that were lifted out of the shape.
+// Statements of one shape read the same tables and call the same functions.
+func (s Statement) AppendKey(dst []byte) (key []byte, shapeLength int) {
+	var buffer [16]int
+	lifted, inList := buffer[:0], false
+	for i, token := range s.Tokens {
+		switch {
+		case token.Kind == Number && isPlainNumber(s.Token(i)):
+			dst, lifted = append(dst, liftedNumber), append(lifted, i)
+		case token.Kind == String && (inList || s.precedesValue(i-1)):
+			dst, lifted = append(dst, liftedString), append(lifted, i)
+		default:
+			dst = append(append(dst, s.Token(i)...), tokenEnd)
+			inList = token.Kind == Symbol && (inList && s.IsAny(i, ",", "-") || s.Is(i-1, "IN", "("))
+		}
+		// Two strings with a line break between them are one string.
+		if token.Kind >= String && s.Kind(i+1) == String && bytes.IndexByte(s.Source[token.End:s.Tokens[i+1].Start], '\n') >= 0 {
+			dst = append(dst, '\n')
+		}
+	}
+	shapeLength = len(dst)
+	dst = append(dst, shapeEnd)
+	for _, i := range lifted {
+		dst = append(append(dst, s.Token(i)...), tokenEnd)
+	}
+	return dst, shapeLength
+}
+
+// isPlainNumber excludes digits with a name clinging to them, which could be anything.
+func isPlainNumber(token []byte) bool {
+	for _, c := range token {
+		if classes[c] != classDigit && c != '.' {
+			return false
+		}
+	}
+	return true
+}
+
+// precedesValue reports whether a string after this token is a value, and cannot name a table.
+func (s Statement) precedesValue(i int) bool {
+	return s.IsAny(i, "=", "<", ">", "<=", ">=", "<>", "!=") ||
+		s.IsAny(i, "AND", "BETWEEN", "LIKE", "ILIKE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "UUID") && !s.IsAny(i-1, ".", "FROM", "JOIN")
+}

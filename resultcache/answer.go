@@ -1,0 +1,63 @@
+package resultcache
+
+import (
+	"time"
+
+	"tarn/internal/schema"
+	"tarn/internal/version"
+)
+
+// Answer is the result of one run, with what it depends on. It is immutable.
+type Answer struct {
+	Body *Body
+	// Commit is the commit at which the query ran, and Versions are its tables' then.
+	Commit   schema.Commit
+	Catalog  schema.Commit
+	Versions []*version.Version
+	// Clock is no later than the query's reading of the clock. It is 0 if there was none.
+	Clock version.Instant
+	// Patched marks an answer that was derived from the one before it.
+	Patched bool
+	// State is the maker's, for making the next answer. StateBytes is its size.
+	State      any
+	StateBytes int
+
+	took time.Duration
+}
+
+// Bound says which answers a request may be given.
+type Bound struct {
+	// Head is the newest commit, and Catalog its catalog's version, once the request had Arrived.
+	Head, Catalog schema.Commit
+	Arrived       version.Instant
+	// Stale is for how long before Arrived the answer may have been out of date.
+	Stale time.Duration
+	// After is the oldest commit that the answer may be from.
+	After schema.Commit
+}
+
+// Result is an answer as one request sees it. Its Body must be released.
+type Result struct {
+	Answer *Answer
+	// Commit is a commit at which the answer is true.
+	Commit schema.Commit
+	// Age is for how long, at most, the answer has been out of date. It is 0 for a current one.
+	Age time.Duration
+	// Ran is set if the request waited for the answer to be made.
+	Ran bool
+}
+
+// judge holds an answer to a bound (R1).
+func (a *Answer) judge(bound *Bound) (Result, bool) {
+	result := Result{Answer: a, Commit: max(a.Commit, bound.Head)}
+	for _, read := range a.Versions {
+		if by, at := read.Ended(); by != 0 && by <= bound.Head {
+			result.Commit = min(result.Commit, by-1)
+			result.Age = max(result.Age, time.Duration(bound.Arrived-at), 1)
+		}
+	}
+	if a.Clock != 0 {
+		result.Age = max(result.Age, time.Duration(bound.Arrived-a.Clock))
+	}
+	return result, a.Catalog >= bound.Catalog && result.Age <= bound.Stale && result.Commit >= bound.After
+}

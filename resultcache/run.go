@@ -1,0 +1,142 @@
+package resultcache
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"tarn/internal/version"
+)
+
+// run is one call of a Maker, and those who wait for it.
+type run struct {
+	started version.Instant
+	cancel  context.CancelFunc
+	done    chan struct{}
+	// The rest is guarded by Cache.mu until done is closed.
+	waiters  int64
+	finished bool
+	answer   *Answer
+	err      error
+}
+
+// Fetch returns an answer that meets the bound, from the cache or from a run that it shares.
+// If the run that is under way proves too old, it waits for the next (R1).
+func (c *Cache) Fetch(ctx context.Context, key []byte, bound *Bound, maker Maker) (Result, error) {
+	for {
+		c.mu.Lock()
+		if result, ok := c.Get(key, bound); ok {
+			c.mu.Unlock()
+			return result, nil
+		}
+		r := c.join(key, maker)
+		c.mu.Unlock()
+		select {
+		case <-r.done:
+		case <-ctx.Done():
+			c.leave(key, r)
+			return Result{}, context.Cause(ctx)
+		}
+		if r.err != nil {
+			if r.started >= bound.Arrived {
+				return Result{}, r.err
+			}
+			continue
+		}
+		if result, ok := r.answer.judge(bound); ok {
+			result.Ran = true
+			return result, nil
+		}
+		r.answer.Body.Release()
+	}
+}
+
+// join needs c.mu.
+func (c *Cache) join(key []byte, maker Maker) *run {
+	r := c.runs[string(key)]
+	if r == nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		r = &run{started: version.Now(), cancel: cancel, done: make(chan struct{})}
+		name := string(key)
+		c.runs[name] = r
+		c.running.Go(func() { c.execute(ctx, name, r, maker) })
+	}
+	r.waiters++
+	return r
+}
+
+func (c *Cache) leave(key []byte, r *run) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r.waiters--
+	switch {
+	case r.finished && r.err == nil:
+		r.answer.Body.Release()
+	case !r.finished && r.waiters == 0:
+		r.cancel()
+		delete(c.runs, string(key))
+	}
+}
+
+func (c *Cache) execute(ctx context.Context, name string, r *run, maker Maker) {
+	defer r.cancel()
+	key := []byte(name)
+	var previous *Answer
+	if found := c.find(key); found != nil {
+		previous = found.answer.Load()
+	}
+	answer, err := guarded(ctx, previous, maker)
+	if err == nil {
+		answer.took = time.Duration(version.Now() - r.started)
+		c.mu.Lock()
+		pending := c.keep(key, answer)
+		c.mu.Unlock()
+		if pending {
+			c.entries.Wait()
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r.finished, r.answer, r.err = true, answer, err; err == nil {
+		answer.Body.users.Add(r.waiters)
+		answer.Body.Release()
+	}
+	if c.runs[name] == r {
+		delete(c.runs, name)
+	}
+	close(r.done)
+}
+
+// guarded turns a panic into an error, since no request's recovery covers this goroutine.
+func guarded(ctx context.Context, previous *Answer, maker Maker) (_ *Answer, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return maker(ctx, previous)
+}
+
+// NeedsRefresh reports whether a run must start about now to end before the result's age reaches
+// the bound, and Refresh would start it.
+func (c *Cache) NeedsRefresh(result Result, bound *Bound) bool {
+	lead := min(max(4*result.Answer.took, bound.Stale/4), 3*bound.Stale/4)
+	return result.Age > 0 && result.Age+lead >= bound.Stale && !c.refreshing.Load() && c.config.Idle()
+}
+
+// Refresh makes a key's answer anew in the background. One refresh runs at a time.
+func (c *Cache) Refresh(key []byte, maker Maker) {
+	if !c.refreshing.CompareAndSwap(false, true) {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := c.join(key, maker)
+	c.running.Go(func() {
+		if <-r.done; r.err == nil {
+			r.answer.Body.Release()
+		}
+		c.refreshing.Store(false)
+	})
+}
