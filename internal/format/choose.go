@@ -7,9 +7,6 @@ import (
 	"strings"
 )
 
-// formats is ordered by preference, for a client that accepts several equally.
-var formats = []*Format{JSON}
-
 // ByName returns the format with this name, or nil.
 func ByName(name string) *Format {
 	for _, format := range formats {

@@ -4,6 +4,7 @@ package format
 
 import (
 	"io"
+	"strconv"
 
 	"tarn/internal/schema"
 )
@@ -20,7 +21,7 @@ type Format struct {
 	mediaTypes []string
 }
 
-// Writer streams one answer.
+// Writer streams one answer. After an error the answer is incomplete; it need not be closed.
 type Writer interface {
 	// Write adds a row, and keeps no reference to it.
 	Write(fields []byte) error
@@ -29,36 +30,36 @@ type Writer interface {
 }
 
 // JSON is an array of objects.
-var JSON = &Format{Name: "json", ContentType: "application/json", Open: openJSON, mediaTypes: []string{"application/json"}}
+var JSON = &Format{"json", "application/json", openJSON, []string{"application/json"}}
 
-// flushBytes is how much a writer gathers before it passes it on.
-const flushBytes = 32 << 10
-
-type jsonWriter struct {
-	out     io.Writer
-	object  *Object
-	pending []byte
-	started bool
+var formats = []*Format{
+	JSON,
+	{"ndjson", "application/x-ndjson", openNDJSON, []string{"application/x-ndjson", "application/ndjson", "application/jsonl"}},
+	{"csv", "text/csv; charset=utf-8", openCSV, []string{"text/csv"}},
+	{"arrow", "application/vnd.apache.arrow.stream", openArrow, []string{"application/vnd.apache.arrow.stream"}},
+	{"parquet", "application/vnd.apache.parquet", openParquet, []string{"application/vnd.apache.parquet", "application/x-parquet"}},
+	{"table", "text/plain; charset=utf-8", openTable, []string{"text/plain"}},
+	{"typed", "application/json", openTyped, nil},
 }
 
-func openJSON(w io.Writer, columns []schema.Field) (Writer, error) {
-	return &jsonWriter{out: w, object: NewObject(columns), pending: []byte{'['}}, nil
-}
-
-func (w *jsonWriter) Write(fields []byte) error {
-	if w.started {
-		w.pending = append(w.pending, ',')
+// uniqueNames renames a repeated column, id to id_1, without taking another column's name.
+func uniqueNames(columns []schema.Field) []string {
+	names := make([]string, len(columns))
+	repeats := make(map[string]int, len(columns))
+	for _, column := range columns {
+		repeats[column.Name] = -1
 	}
-	w.started = true
-	if w.pending = w.object.Append(w.pending, fields); len(w.pending) < flushBytes {
-		return nil
+	for i, column := range columns {
+		names[i] = column.Name
+		repeats[column.Name]++
+		for repeats[column.Name] > 0 {
+			names[i] = column.Name + "_" + strconv.Itoa(repeats[column.Name])
+			if _, taken := repeats[names[i]]; !taken {
+				repeats[names[i]] = 0
+				break
+			}
+			repeats[column.Name]++
+		}
 	}
-	_, err := w.out.Write(w.pending)
-	w.pending = w.pending[:0]
-	return err
-}
-
-func (w *jsonWriter) Close() error {
-	_, err := w.out.Write(append(w.pending, ']'))
-	return err
+	return names
 }

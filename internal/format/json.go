@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"math"
-	"strconv"
 
 	"tarn/internal/row"
 	"tarn/internal/schema"
@@ -37,46 +36,30 @@ func (o *Object) Append(dst, fields []byte) []byte {
 	for i := range o.members {
 		var value []byte
 		value, fields = row.Next(fields)
-		dst = AppendValue(append(dst, o.members[i].label...), o.members[i].typ, value)
+		dst = appendValue(append(dst, o.members[i].label...), o.members[i].typ, value, alwaysBare)
 	}
 	return append(dst, '}')
 }
 
-// uniqueNames renames a repeated column, id to id_1, without taking another column's name.
-func uniqueNames(columns []schema.Field) []string {
-	names := make([]string, len(columns))
-	repeats := make(map[string]int, len(columns))
-	for _, column := range columns {
-		repeats[column.Name] = -1
-	}
-	for i, column := range columns {
-		names[i] = column.Name
-		repeats[column.Name]++
-		for repeats[column.Name] > 0 {
-			names[i] = column.Name + "_" + strconv.Itoa(repeats[column.Name])
-			if _, taken := repeats[names[i]]; !taken {
-				repeats[names[i]] = 0
-				break
-			}
-			repeats[column.Name]++
-		}
-	}
-	return names
-}
-
 // AppendValue appends a value as JSON.
 func AppendValue(dst []byte, t *schema.Type, value []byte) []byte {
+	return appendValue(dst, t, value, alwaysBare)
+}
+
+func appendValue(dst []byte, t *schema.Type, value []byte, style numberStyle) []byte {
 	switch kind := t.Kind; {
 	case value == nil:
 		return append(dst, "null"...)
+	case style == quotedIfRounded && (kind.IsInteger() || kind == schema.Decimal):
+		return quoteIfRounded(row.AppendText(dst, t, value), len(dst))
 	case kind.IsInteger(), kind == schema.Boolean, kind == schema.Decimal:
 		return row.AppendText(dst, t, value)
 	case kind == schema.Varchar:
 		return AppendString(dst, value)
 	case kind == schema.JSON:
-		return appendDocument(dst, value)
+		return appendDocument(dst, value, style)
 	case kind.IsNested():
-		return appendNested(dst, t, value)
+		return appendNested(dst, t, value, style)
 	case kind == schema.Float, kind == schema.Double:
 		if number := row.Float(value); !math.IsNaN(number) && !math.IsInf(number, 0) {
 			return row.AppendText(dst, t, value)
@@ -86,15 +69,18 @@ func AppendValue(dst []byte, t *schema.Type, value []byte) []byte {
 }
 
 // appendDocument falls back to a string for what DuckDB accepts and JSON does not, such as NaN.
-func appendDocument(dst, document []byte) []byte {
+func appendDocument(dst, document []byte, style numberStyle) []byte {
 	var compact bytes.Buffer
 	if json.Compact(&compact, document) != nil {
 		return AppendString(dst, document)
 	}
+	if style == quotedIfRounded {
+		return appendQuotingRounded(dst, compact.Bytes())
+	}
 	return append(dst, compact.Bytes()...)
 }
 
-func appendNested(dst []byte, t *schema.Type, fields []byte) []byte {
+func appendNested(dst []byte, t *schema.Type, fields []byte, style numberStyle) []byte {
 	// A struct whose fields have no names is a tuple.
 	brackets := "{}"
 	if t.Kind == schema.List || t.Kind == schema.Struct && len(t.Fields) > 0 && t.Fields[0].Name == "" {
@@ -109,16 +95,16 @@ func appendNested(dst []byte, t *schema.Type, fields []byte) []byte {
 		value, fields = row.Next(fields)
 		switch t.Kind {
 		case schema.List:
-			dst = AppendValue(dst, &t.Fields[0].Type, value)
+			dst = appendValue(dst, &t.Fields[0].Type, value, style)
 		case schema.Map:
 			dst = append(AppendString(dst, AppendPlain(nil, &t.Fields[0].Type, value)), ':')
 			value, fields = row.Next(fields)
-			dst = AppendValue(dst, &t.Fields[1].Type, value)
+			dst = appendValue(dst, &t.Fields[1].Type, value, style)
 		default:
 			if brackets == "{}" {
 				dst = append(AppendString(dst, t.Fields[i].Name), ':')
 			}
-			dst = AppendValue(dst, &t.Fields[i].Type, value)
+			dst = appendValue(dst, &t.Fields[i].Type, value, style)
 		}
 	}
 	return append(dst, brackets[1])
@@ -127,7 +113,7 @@ func appendNested(dst []byte, t *schema.Type, fields []byte) []byte {
 // AppendPlain appends a value that is not NULL as unquoted text. A nested value is JSON.
 func AppendPlain(dst []byte, t *schema.Type, value []byte) []byte {
 	if t.Kind.IsNested() {
-		return appendNested(dst, t, value)
+		return appendNested(dst, t, value, alwaysBare)
 	}
 	return row.AppendText(dst, t, value)
 }
