@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -106,7 +107,7 @@ func (r *batchReader) bind(batch arrow.RecordBatch) (err error) {
 	for i := range r.columns {
 		from := &r.columns[i]
 		values, column := batch.Column(from.index), r.rows.column(from.position)
-		if err := array.Validate(values); err != nil {
+		if err := validate(values); err != nil {
 			return fmt.Errorf("column %q: %w", column.Name, errMalformedArrow(err))
 		}
 		if int64(values.Len()) != batch.NumRows() {
@@ -115,6 +116,32 @@ func (r *batchReader) bind(batch arrow.RecordBatch) (err error) {
 		from.convert = newConverter(from.field, values, &column.Type)
 	}
 	return nil
+}
+
+// validate works around array.Validate, which refuses the arrays of the null type that the IPC
+// reader makes. Their parents go unchecked, so a bad offset in one is found by its panic.
+func validate(values arrow.Array) error {
+	if !hasNullType(values.DataType()) {
+		return array.Validate(values)
+	}
+	for _, child := range values.Data().Children() {
+		part := array.MakeFromData(child)
+		defer part.Release()
+		if err := validate(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func hasNullType(source arrow.DataType) bool {
+	switch source := source.(type) {
+	case *arrow.DictionaryType:
+		return hasNullType(source.ValueType)
+	case arrow.NestedType:
+		return slices.ContainsFunc(source.Fields(), func(field arrow.Field) bool { return hasNullType(field.Type) })
+	}
+	return source.ID() == arrow.NULL
 }
 
 func (r *batchReader) convertRow(index int) (err error) {

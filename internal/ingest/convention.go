@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"tarn/internal/fault"
-	"tarn/internal/schema"
 )
 
 // convention is one of two ways to write a number, or one of two to write a date. Zero is
@@ -99,8 +98,9 @@ func (h *habit) provenMark() convention {
 }
 
 // settle decides a column in which every number with a mark is like 1.234 or 1,234, from the rest
-// of the file: the marks that other columns prove, and the delimiter. Nothing settles dates.
-func (h *habit) settle(kind schema.Kind, others convention, delimiter byte) error {
+// of the file: the marks that other columns prove, the delimiter, and whether the column is for
+// whole numbers. Nothing settles dates.
+func (h *habit) settle(whole bool, others convention, delimiter byte) error {
 	switch {
 	case h.dates:
 		return fatal{fault.Bad(fault.StateBadText, "%q can have the day or the month first, and no date in the column shows which; give dates=dmy or dates=mdy", h.doubt.text)}
@@ -109,10 +109,10 @@ func (h *habit) settle(kind schema.Kind, others convention, delimiter byte) erro
 		h.way = decimalPoint
 	case others == decimalComma:
 		// Coordinates and the like keep their points in files that otherwise have commas.
-		if h.marks == decimalComma || kind.IsInteger() {
+		if h.marks == decimalComma || whole {
 			h.way = decimalComma
 		}
-	case h.marks == decimalPoint && delimiter != ';', kind.IsInteger() && delimiter == ',':
+	case h.marks == decimalPoint && delimiter != ';', whole && delimiter == ',':
 		h.way = decimalPoint
 	}
 	if h.way == 0 {

@@ -205,7 +205,7 @@ func (r *csvReader) resolve(column *csvColumn) error {
 	for i := range r.columns {
 		others |= r.columns[i].habit.provenMark()
 	}
-	return column.habit.settle(column.typ.Kind, others, r.delimiter)
+	return column.habit.settle(column.typ.Kind.IsInteger(), others, r.delimiter)
 }
 
 // survey reads ahead from the current row until no column is in doubt. So no row is surveyed

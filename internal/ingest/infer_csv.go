@@ -26,6 +26,8 @@ type csvColumnGuess struct {
 	words bool
 	// usual is set by a number that cannot be taken for a code.
 	usual bool
+	// bare is set by a number of digits alone, and round by one such as 1.200.
+	bare, round bool
 }
 
 func (g *inference) readCSV(f *file) error {
@@ -97,6 +99,8 @@ func (c *csvGuess) noteValue(column *csvColumnGuess, text []byte) {
 		return
 	}
 	column.usual = column.usual || dates || !mayBeCode(text)
+	column.bare = column.bare || ways == either && !ambiguous
+	column.round = column.round || ambiguous && text[len(text)-1] == '0'
 	column.habit.dates = dates
 	column.habit.note(text, c.recordLine, ways, ambiguous)
 	for way := convention(1); way < either; way++ {
@@ -158,7 +162,8 @@ func (c *csvGuess) decide() ([]shape, error) {
 	for i := range c.columns {
 		column := &c.columns[i]
 		if h := &column.habit; h.inDoubt() && shapes[i].choose().Kind != schema.Varchar {
-			if err := h.settle(schema.Double, others, c.delimiter); err != nil {
+			// A writer that pads 1.200 with zeros would pad 3 too, so a column with both is whole.
+			if err := h.settle(column.bare && column.round, others, c.delimiter); err != nil {
 				return nil, fmt.Errorf("line %d: column %q: %w", h.doubt.line, names[i], err)
 			}
 			shapes[i] = c.shapeOf(column)

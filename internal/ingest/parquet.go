@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
 	pqfile "github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"tarn/internal/fault"
@@ -106,6 +108,9 @@ func readRowGroup(reader *pqarrow.FileReader, group int, sink batchSink) error {
 	reader.Props.BatchSize = min(max(parquetBatchBytes/rowBytes, 1), parquetBatchRows)
 	var batches pqarrow.RecordReader
 	err := guardParquet(func() (err error) {
+		if err := checkEncodings(reader.ParquetReader().MetaData().RowGroup(group)); err != nil {
+			return err
+		}
 		batches, err = reader.GetRecordReader(context.Background(), nil, []int{group})
 		return err
 	})
@@ -130,6 +135,21 @@ func readRowGroup(reader *pqarrow.FileReader, group int, sink batchSink) error {
 	}
 	if err != nil {
 		return fmt.Errorf("row group %d: %w", group+1, err)
+	}
+	return nil
+}
+
+// checkEncodings names the one valid encoding that arrow-go lacks, lest the file be called malformed.
+func checkEncodings(group *metadata.RowGroupMetaData) error {
+	for i := range group.NumColumns() {
+		chunk, err := group.ColumnChunk(i)
+		if err != nil {
+			return err
+		}
+		if chunk.Type() == parquet.Types.FixedLenByteArray && slices.Contains(chunk.Encodings(), parquet.Encodings.DeltaByteArray) {
+			return fault.Unsupported("column %q has values of a fixed length in the encoding DELTA_BYTE_ARRAY, which is not supported; write it with version 1 of the format",
+				fault.Excerpt(chunk.PathInSchema().String()))
+		}
 	}
 	return nil
 }

@@ -109,6 +109,11 @@ func startsAsJSON(head []byte) bool {
 	// Zeros are the high bytes of UTF-16.
 	const padding = " \t\r\n\x00"
 	text := bytes.TrimLeft(head, padding)
+	if _, preface := cutAny(text, "```", "//", "/*"); preface != "" {
+		// JSON has no comments or code fences, but its reader says so better than the CSV reader.
+		_, rest, _ := bytes.Cut(text, []byte{'\n'})
+		return len(rest) > 0 && startsAsJSON(rest)
+	}
 	if len(text) == 0 || text[0] == '{' {
 		return true
 	}

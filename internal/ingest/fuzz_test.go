@@ -1,0 +1,130 @@
+package ingest
+
+import (
+	"bytes"
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"tarn/internal/schema"
+)
+
+const everyKind = "a BIGINT KEY, b VARCHAR, c MONEY, d DATE, e TIMESTAMP, f DOUBLE, g TIME, l LIST, p PAIR, x JSON"
+
+// checkText asserts that a body is never the server's fault, and that it fits its inferred columns.
+func checkText(t *testing.T, body string, options Options) {
+	options.MaxBytes = 1 << 20
+	_, _, err := readRows(strings.NewReader(body), newTable(everyKind), options)
+	wantSendersFault(t, err)
+	// The delete marker has its own type, which Infer does not check.
+	if !strings.Contains(strings.ToLower(body), schema.DeletedField) {
+		_, err = inferRows(t, body, options)
+		wantSendersFault(t, err)
+	}
+}
+
+func FuzzJSON(f *testing.F) {
+	f.Add(`{"a":1,"b":"\u00e9","c":1.5e1,"d":"2026-01-02","l":[1,null],"p":{"f0":1},"x":{"k":[NaN]}}`+"\n{\"a\":", true)
+	f.Add(`[{"e":"2026-01-02T03:04:05Z","g":"01:02"},{"x":[[{}]],"f":12345678901234567890.5}]`, false)
+	f.Fuzz(func(t *testing.T, body string, skip bool) {
+		checkText(t, body, Options{ContentType: "application/json", SkipBad: skip, IgnoreUnknown: skip})
+		var s scanner
+		s.reset([]byte(body))
+		if sound := s.skipValue() == nil && s.atEnd(); sound && !json.Valid([]byte(body)) && !strings.Contains(body, "NaN") && !strings.Contains(body, "Infinity") {
+			t.Error("the scanner takes what encoding/json refuses")
+		}
+	})
+}
+
+func FuzzCSV(f *testing.F) {
+	f.Add("a,b,c,d\n1,\"x\"\"\ny\",\"1,234.5\",4/3/2026\n2,\xe9,(1),25/3/2026\n", "")
+	f.Add("Title\n\nf;e;g;\r\n1.234;4 Mar 2026 1:02 PM;9:05;\r\n0,5;NA;;\r\n", "skip")
+	f.Add("sep=|\n1|4.3.26|1,200\n", "header=none dates=dmy decimal=comma null=-")
+	f.Fuzz(func(t *testing.T, body, settings string) {
+		options := Options{ContentType: "text/csv", SkipBad: strings.Contains(settings, "skip")}
+		for setting := range strings.FieldsSeq(settings) {
+			name, value, _ := strings.Cut(setting, "=")
+			if _, err := options.Text.Set(name, value); err != nil {
+				return
+			}
+		}
+		checkText(t, body, options)
+	})
+}
+
+// FuzzCSVScanner compares with encoding/csv on what that accepts and leaves unchanged.
+func FuzzCSVScanner(f *testing.F) {
+	f.Add("a,\"b\"\"\nc\",\n\n\"\", d")
+	f.Fuzz(func(t *testing.T, text string) {
+		reference := csv.NewReader(strings.NewReader(text))
+		reference.FieldsPerRecord = -1
+		want, err := reference.ReadAll()
+		if err != nil || strings.Contains(text, "\r") || !utf8.ValidString(text) || len(text) > maxCells {
+			return
+		}
+		s := csvScanner{window: window{input: strings.NewReader(text)}, delimiter: ','}
+		var got [][]string
+		for err := s.next(); !errors.Is(err, io.EOF); err = s.next() {
+			if err != nil {
+				t.Fatal(err)
+			}
+			var record []string
+			for _, c := range s.cells {
+				record = append(record, string(c.text))
+			}
+			if s.data[s.start] != '\n' {
+				got = append(got, record)
+			}
+		}
+		if !slices.EqualFunc(got, want, slices.Equal) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+}
+
+func FuzzColumnar(f *testing.F) {
+	for i := range arrowSamples {
+		for _, body := range sampleFiles(f, i) {
+			f.Add(body)
+		}
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		options, table := Options{MaxBytes: 1 << 20}, newTable("x JSON")
+		inferred, err := Infer(bytes.NewReader(body), options)
+		if wantSendersFault(t, err); err == nil {
+			table = tableOf(inferred.Columns)
+			must(0, inferred.Close())
+		}
+		_, _, err = readRows(bytes.NewReader(body), table, options)
+		wantSendersFault(t, err)
+	})
+}
+
+func FuzzWrappers(f *testing.F) {
+	f.Add(parts("a", "a\n1\n", "b", gzipped(`{"a":2.5}`), "c", "a;b\nx;1,5\n"), true)
+	f.Add(zstandard(toUTF16("\ufeffa\tb\n1\t2\n", true)), false)
+	f.Fuzz(func(t *testing.T, body string, inParts bool) {
+		options := Options{MaxBytes: 1 << 20}
+		if inParts {
+			options.ContentType = multipartType
+		}
+		_, err := Read(strings.NewReader(body), newTable(everyKind), options, discard)
+		wantSendersFault(t, err)
+	})
+}
+
+func FuzzKeys(f *testing.F) {
+	f.Add([]byte(`{"keys":[1,"2",null]}`))
+	f.Add([]byte(`{"pairs":{"keys":[["a",1]],"columns":["a"]},"people":{"keys":[]}}`))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		_, err := Keys(body, newTable(people))
+		wantSendersFault(t, err)
+		_, err = ManyKeys(body, findTable)
+		wantSendersFault(t, err)
+	})
+}
