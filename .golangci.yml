@@ -89,6 +89,7 @@ linters:
             - "${base-path}/internal/row/**"
             - "${base-path}/internal/schema/**"
             - "${base-path}/internal/shred/**"
+            - "${base-path}/internal/sqltext/**"
             - "${base-path}/internal/version/**"
             - "!$test"
           allow:
@@ -99,6 +100,7 @@ linters:
             - tarn/internal/row
             - tarn/internal/schema
             - tarn/internal/shred
+            - tarn/internal/sqltext
             - tarn/internal/version
           deny:
             - {pkg: tarn/, desc: these packages import only the shared basics and not one another}

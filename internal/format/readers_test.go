@@ -104,7 +104,7 @@ func TestAppendReadsAnswersBackEqual(t *testing.T) {
 	table := rowtest.Table(1, rowtest.Types()...)
 	rows := ordinaryRows(table.Fields(), 2000)
 	object := format.NewObject(table.Fields())
-	for _, name := range []string{"json", "ndjson", "arrow"} {
+	for _, name := range []string{"json", "ndjson", "csv", "arrow", "parquet"} {
 		data, err := encode(name, table.Fields(), rows...)
 		check(t, err)
 		unread := rows

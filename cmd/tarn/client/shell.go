@@ -1,0 +1,126 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/peterh/liner"
+
+	"tarn/internal/sqltext"
+)
+
+const shellHelp = `End a statement with a semicolon. BEGIN waits for its COMMIT, and all between is sent at once.
+  \d [TABLE]     list the tables, or the columns of one
+  \format NAME   print answers as table, csv, json, ndjson or typed
+  \q             quit, as do Ctrl-D, exit and quit
+Ctrl-C drops what is typed or stops waiting for an answer. Ctrl-R searches the history.`
+
+// shell gathers lines into statements and runs them.
+type shell struct {
+	*session
+	// prompt reads a line, and remember adds one to the history.
+	prompt   func(text string) (string, error)
+	remember func(line string)
+	pending  []string
+}
+
+func runShell(ctx context.Context, session *session) error {
+	console := session.server.console
+	// Better to hear of a missing server now than after typing a statement.
+	tables, err := session.server.tables(ctx)
+	if err != nil {
+		return err
+	}
+	console.note(`%s has %s. End a statement with a semicolon, or type \? for help.`, session.server.base.Redacted(), counted(int64(len(tables)), "table"))
+	editor := liner.NewLiner()
+	editor.SetCtrlCAborts(true)
+	editor.SetMultiLineMode(true)
+	history := openHistory(editor, console)
+	err = (&shell{session: session, prompt: editor.Prompt, remember: history.add}).run()
+	return errors.Join(err, editor.Close())
+}
+
+func (s *shell) run() error {
+	for {
+		prompt := "tarn> "
+		if len(s.pending) > 0 {
+			prompt = "  ... "
+		}
+		line, err := s.prompt(prompt)
+		switch word := strings.ToLower(strings.Trim(line, " \t;")); {
+		case errors.Is(err, liner.ErrPromptAborted):
+			s.pending = nil
+		case errors.Is(err, io.EOF):
+			s.server.console.note("")
+			return nil
+		case errors.Is(err, liner.ErrNotTerminalOutput):
+			return fail(exitRefused, "the shell needs a terminal for its output; give the SQL as an argument")
+		case err != nil:
+			return err
+		case len(s.pending) == 0 && (word == `\q` || word == "exit" || word == "quit"):
+			return nil
+		default:
+			if err := interruptible(func(ctx context.Context) error { return s.accept(ctx, line) }); err != nil {
+				s.server.console.note("error: %v", err)
+			}
+		}
+	}
+}
+
+func (s *shell) accept(ctx context.Context, line string) error {
+	if command := strings.TrimSpace(line); len(s.pending) == 0 && strings.HasPrefix(command, `\`) {
+		s.remember(command)
+		return s.command(ctx, strings.TrimSuffix(command, ";"))
+	}
+	s.pending = append(s.pending, line)
+	text := strings.Join(s.pending, "\n")
+	statements, err := sqltext.Lex(nil, []byte(text))
+	switch {
+	case err != nil:
+		// A quote or a comment is still open.
+		return nil
+	case len(statements.Split(";")) == 0:
+		s.pending = nil
+		return nil
+	case !isComplete(statements):
+		return nil
+	}
+	s.pending = nil
+	for _, entry := range historyEntries(statements) {
+		s.remember(entry)
+	}
+	return s.execute(ctx, text)
+}
+
+// isComplete holds a transaction back until its end, because one lasts for a single request.
+func isComplete(statements sqltext.Statement) bool {
+	inTransaction := false
+	for _, statement := range statements.Split(";") {
+		if statement.IsAny(0, "BEGIN", "START") {
+			inTransaction = true
+		} else if statement.IsAny(0, "COMMIT", "END", "ROLLBACK", "ABORT") {
+			inTransaction = false
+		}
+	}
+	return !inTransaction && statements.Is(statements.Len()-1, ";")
+}
+
+func (s *shell) command(ctx context.Context, line string) error {
+	name, argument, _ := strings.Cut(line, " ")
+	switch argument = strings.TrimSpace(argument); name {
+	case `\d`, `\dt`:
+		return s.server.printTables(ctx, argument, s.query.Get("format"))
+	case `\format`:
+		wanted, err := s.server.console.chooseFormat(argument)
+		if err == nil {
+			s.query.Set("format", wanted)
+		}
+		return err
+	case `\?`, `\h`, `\help`:
+		s.server.console.note("%s", shellHelp)
+		return nil
+	}
+	return fail(exitRefused, `there is no command %s; \? lists them`, name)
+}
