@@ -95,10 +95,10 @@ func halfFloat(bits uint16) float64 {
 }
 
 func floatConverter(at func(int) float64, natural, t *schema.Type) converter {
-	switch {
-	case t.Kind == schema.Double:
+	switch t.Kind {
+	case schema.Double:
 		return func(dst []byte, index int) ([]byte, error) { return row.AppendDouble(dst, at(index)), nil }
-	case t.Kind == schema.Float:
+	case schema.Float:
 		return func(dst []byte, index int) ([]byte, error) {
 			value := at(index)
 			if math.IsInf(float64(float32(value)), 0) && !math.IsInf(value, 0) {

@@ -3,6 +3,7 @@ package ingest
 import (
 	"bytes"
 	"encoding/binary"
+	"io"
 	"math/rand/v2"
 	"runtime"
 	"strings"
@@ -33,7 +34,7 @@ func batchOf(t testing.TB, rows string, names ...string) arrow.RecordBatch {
 
 func typedBatch(t testing.TB, rows string, fields ...arrow.Field) arrow.RecordBatch {
 	t.Helper()
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -226,4 +227,31 @@ func TestDamagedFiles(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestParquetBatchesShrinkForLongValues(t *testing.T) {
+	const rows, valueBytes = 100, 1 << 20
+	values := array.NewDictionaryBuilder(memory.DefaultAllocator, &arrow.DictionaryType{IndexType: arrowInt32, ValueType: arrowText})
+	for range rows {
+		must(0, values.(*array.BinaryDictionaryBuilder).AppendString(strings.Repeat("x", valueBytes)))
+	}
+	column := values.NewArray()
+	batch := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{{Name: "x", Type: column.DataType()}}, nil), []arrow.Array{column}, rows)
+	body := parquetOf(t, batch, parquet.WithDictionaryPageSizeLimit(2*valueBytes))
+	var sizes batchSizes
+	if err := readParquet(io.NewSectionReader(bytes.NewReader(body), 0, int64(len(body))), &sizes); err != nil {
+		t.Fatal(err)
+	}
+	if sizes.total != rows || sizes.largest*valueBytes > parquetBatchBytes {
+		t.Errorf("got %+v", sizes)
+	}
+}
+
+type batchSizes struct{ total, largest int64 }
+
+func (*batchSizes) open(*arrow.Schema) (bool, error) { return true, nil }
+
+func (s *batchSizes) read(batch arrow.RecordBatch) error {
+	s.total, s.largest = s.total+batch.NumRows(), max(s.largest, batch.NumRows())
+	return nil
 }

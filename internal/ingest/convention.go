@@ -42,6 +42,15 @@ func (s *speller) respell(text []byte, dates bool, way convention) (ok bool) {
 	return ok
 }
 
+// isStandard reports whether text is digits alone or a date like 2026-01-02, as most values are.
+func isStandard(text []byte, dates bool) bool {
+	if dates {
+		return len(text) == len("2026-01-02") && text[4] == '-' && text[7] == '-' && isDigit(text[0]) && isDigit(text[5])
+	}
+	rest, found := cutDigits(text)
+	return found && len(rest) == 0
+}
+
 // follows returns the conventions that text follows, and whether they read it differently.
 func (s *speller) follows(text []byte, dates bool) (ways convention, ambiguous bool) {
 	for way := convention(1); way < either; way++ {

@@ -23,7 +23,9 @@ const delimiters = "\t;|,"
 
 // sampled is a record that is not blank.
 type sampled struct {
-	line int64
+	// start is its place in the window.
+	start int
+	line  int64
 	// cells is trimmed. It is nil if the record is malformed.
 	cells []string
 	// pattern has a letter for each cell: see sketch.
@@ -62,7 +64,7 @@ func sample(s *csvScanner, size int, delimiter byte) layout {
 			apart = true
 			continue
 		}
-		record := sampled{line: scanner.recordLine, apart: apart}
+		record := sampled{start: scanner.start, line: scanner.recordLine, apart: apart}
 		if err == nil {
 			record.cells, record.pattern = sketch(scanner.cells, &spelling)
 		} else if scanner.pos == scanner.start {

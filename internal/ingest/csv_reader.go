@@ -145,7 +145,7 @@ func (r *csvReader) convert(dst []byte, column *csvColumn, c cell) ([]byte, erro
 
 func (r *csvReader) convertByConvention(dst []byte, column *csvColumn, text []byte) ([]byte, error) {
 	h := &column.habit
-	if rest, _ := cutDigits(text); len(rest) == 0 && !h.dates {
+	if isStandard(text, h.dates) {
 		return row.ParseText(dst, column.typ, text)
 	}
 	if h.way != 0 && r.spelling.respell(text, h.dates, h.way) {

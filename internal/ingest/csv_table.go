@@ -48,9 +48,8 @@ func (t *csvTable) open(f *file, input io.Reader, rows *assembler) error {
 	}
 	t.layout = t.choose(readings, rows)
 	t.delimiter, t.width = t.layout.delimiter, t.layout.width()
-	for t.line < t.layout.records[t.layout.header].line {
-		t.skipLine()
-	}
+	first := &t.layout.records[t.layout.header]
+	t.pos, t.line = first.start, first.line
 	if t.options.Text.headerLine == noHeader && t.layout.names() != nil {
 		t.width = len(t.layout.names())
 		t.header = make([]string, t.width)

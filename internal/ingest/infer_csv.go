@@ -86,6 +86,10 @@ func (c *csvGuess) noteRow() error {
 }
 
 func (c *csvGuess) noteValue(column *csvColumnGuess, text []byte) {
+	if isStandard(text, true) {
+		column.noteClass(momentClass(text))
+		return
+	}
 	dates := false
 	ways, ambiguous := c.spelling.follows(text, dates)
 	if ways == 0 {
@@ -93,9 +97,7 @@ func (c *csvGuess) noteValue(column *csvColumnGuess, text []byte) {
 		ways, ambiguous = c.spelling.follows(text, dates)
 	}
 	if ways == 0 {
-		sort := c.wordClass(text)
-		column.shapes[1].seen |= sort
-		column.shapes[2].seen |= sort
+		column.noteClass(c.wordClass(text))
 		return
 	}
 	column.usual = column.usual || dates || !mayBeCode(text)
@@ -117,6 +119,12 @@ func (c *csvGuess) noteValue(column *csvColumnGuess, text []byte) {
 			column.shapes[way].noteNumber(standard)
 		}
 	}
+}
+
+// noteClass takes a value that no convention bears on.
+func (c *csvColumnGuess) noteClass(sort class) {
+	c.shapes[1].seen |= sort
+	c.shapes[2].seen |= sort
 }
 
 func (c *csvGuess) wordClass(text []byte) class {

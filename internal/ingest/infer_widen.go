@@ -21,7 +21,7 @@ func storable(t schema.Type) schema.Type {
 
 // widen returns a type that takes the values of two others. A type without a kind has no values.
 func widen(a, b schema.Type) (_ schema.Type, ok bool) {
-	if a.Kind > b.Kind && !(a.Kind.IsNested() && b.Kind.IsNested()) {
+	if a.Kind > b.Kind {
 		a, b = b, a
 	}
 	switch {

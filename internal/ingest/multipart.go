@@ -27,7 +27,7 @@ func (u *unpacker) openParts(input io.Reader, boundary string, layers int) error
 	var content source
 	for number := 1; ; number++ {
 		part, err := parts.NextPart()
-		if err == io.EOF {
+		if err == io.EOF { //nolint:errorlint // A wrapped io.EOF means that the body is cut short.
 			return nil
 		} else if err != nil {
 			return errMultipart(err)

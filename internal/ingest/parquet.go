@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/parquet"
 	pqfile "github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
@@ -66,8 +67,9 @@ func readParquet(stored *io.SectionReader, sink batchSink) error {
 	if more, err := sink.open(source); !more {
 		return err
 	}
+	groups := groupReader{file: reader, batchRows: 1}
 	for group := range reader.ParquetReader().NumRowGroups() {
-		if err := readRowGroup(reader, group, sink); err != nil {
+		if err := groups.read(group, sink); err != nil {
 			return err
 		}
 	}
@@ -98,43 +100,96 @@ func openParquet(stored *io.SectionReader) (*pqarrow.FileReader, *arrow.Schema, 
 	return reader, arrow.NewSchema(fields, nil), nil
 }
 
-func readRowGroup(reader *pqarrow.FileReader, group int, sink batchSink) error {
-	declared := reader.ParquetReader().MetaData().RowGroups[group]
-	left := declared.GetNumRows()
+// groupReader reads row groups in batches of about parquetBatchBytes. Only the batches themselves
+// tell how large rows are, since a dictionary holds a long value once however often it is used.
+type groupReader struct {
+	file      *pqarrow.FileReader
+	columns   []*pqarrow.ColumnReader
+	schema    *arrow.Schema
+	batchRows int64
+}
+
+func (r *groupReader) read(group int, sink batchSink) error {
+	left := r.file.ParquetReader().MetaData().RowGroups[group].GetNumRows()
 	if left == 0 {
 		return nil
 	}
-	rowBytes := max(declared.GetTotalByteSize()/left, 1)
-	reader.Props.BatchSize = min(max(parquetBatchBytes/rowBytes, 1), parquetBatchRows)
-	var batches pqarrow.RecordReader
-	err := guardParquet(func() (err error) {
-		if err := checkEncodings(reader.ParquetReader().MetaData().RowGroup(group)); err != nil {
+	err := guardParquet(func() error { return r.open(group) })
+	for err == nil && left != 0 {
+		var batch arrow.RecordBatch
+		err = guardParquet(func() (err error) {
+			batch, err = r.next(min(left, r.batchRows))
+			return err
+		})
+		if err != nil {
+			break
+		}
+		if err := sink.read(batch); err != nil {
 			return err
 		}
-		batches, err = reader.GetRecordReader(context.Background(), nil, []int{group})
-		return err
-	})
-	for more := true; err == nil && more; {
-		err = guardParquet(func() error {
-			if more = batches.Next(); more {
-				left -= batches.RecordBatch().NumRows()
-				return nil
-			}
-			defer batches.Release()
-			return batches.Err()
-		})
-		if err == nil && more {
-			if err := sink.read(batches.RecordBatch()); err != nil {
-				return err
-			}
-		}
+		left -= batch.NumRows()
+		batch.Release()
 	}
-	if err == nil && left != 0 {
-		// arrow-go takes a column that ends early for the end of the rows.
-		err = errMalformedParquet("the pages do not hold the rows that the footer counts")
+	if err == nil {
+		err = guardParquet(r.close)
 	}
 	if err != nil {
 		return fmt.Errorf("row group %d: %w", group+1, err)
+	}
+	return nil
+}
+
+func (r *groupReader) open(group int) (err error) {
+	footer := r.file.ParquetReader().MetaData()
+	if err := checkEncodings(footer.RowGroup(group)); err != nil {
+		return err
+	}
+	leaves := make([]int, footer.Schema.NumColumns())
+	for i := range leaves {
+		leaves[i] = i
+	}
+	r.columns, r.schema, err = r.file.GetFieldReaders(context.Background(), leaves, []int{group})
+	return err
+}
+
+var errRowCount = errMalformedParquet("the pages do not hold the rows that the footer counts")
+
+func (r *groupReader) next(rows int64) (arrow.RecordBatch, error) {
+	if rows < 0 {
+		return nil, errRowCount
+	}
+	columns := make([]arrow.Array, len(r.columns))
+	var size uint64
+	for i, column := range r.columns {
+		values, err := column.NextBatch(rows)
+		if err != nil {
+			return nil, err
+		}
+		defer values.Release()
+		// A batch is far too small to need several chunks.
+		if int64(values.Len()) != rows || len(values.Chunks()) != 1 {
+			return nil, errRowCount
+		}
+		columns[i] = values.Chunk(0)
+		size += columns[i].Data().SizeInBytes()
+	}
+	r.batchRows = min(max(rows*parquetBatchBytes/int64(size+1), 1), 2*r.batchRows, parquetBatchRows)
+	return array.NewRecordBatch(r.schema, columns, rows), nil
+}
+
+func (r *groupReader) close() error {
+	for _, column := range r.columns {
+		defer column.Release()
+	}
+	if len(r.columns) > 0 {
+		more, err := r.columns[0].NextBatch(1)
+		if err != nil {
+			return err
+		}
+		if more.Len() > 0 {
+			return errRowCount
+		}
+		more.Release()
 	}
 	return nil
 }

@@ -166,7 +166,7 @@ func (s *source) Read(p []byte) (int, error) {
 			count, err = 0, tooLarge
 		}
 	}
-	if s.ended = err == io.EOF; !s.ended {
+	if s.ended = err == io.EOF; !s.ended { //nolint:errorlint // Only a bare io.EOF is a proper end.
 		s.failure = err
 	}
 	return count, err

@@ -1,0 +1,34 @@
+package ingest
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+)
+
+func BenchmarkText(b *testing.B) {
+	table := newTable("id BIGINT, name VARCHAR, price DOUBLE, day DATE")
+	for _, form := range []struct{ name, header, row string }{
+		{"JSON", "", `{"id":%d,"name":"customer %[1]d","price":%[1]d.25,"day":"2026-03-25"}` + "\n"},
+		{"CSV", "id,name,price,day\n", "%d,customer %[1]d,%[1]d.25,2026-03-25\n"},
+	} {
+		body := []byte(form.header)
+		for id := range 100_000 {
+			body = fmt.Appendf(body, form.row, id)
+		}
+		b.Run("Read"+form.name, func(b *testing.B) {
+			b.SetBytes(int64(len(body)))
+			b.ReportAllocs()
+			for b.Loop() {
+				must(Read(bytes.NewReader(body), table, Options{}, discard))
+			}
+		})
+		b.Run("Infer"+form.name, func(b *testing.B) {
+			b.SetBytes(int64(len(body)))
+			b.ReportAllocs()
+			for b.Loop() {
+				must(0, must(Infer(bytes.NewReader(body), Options{TempDir: b.TempDir()})).Close())
+			}
+		})
+	}
+}
