@@ -6,7 +6,6 @@ import (
 	"hash"
 	"io"
 	"os"
-	"strconv"
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
@@ -18,8 +17,8 @@ type Body struct {
 	// Bytes holds the body unless it is in a file. It must not be changed.
 	Bytes []byte
 	Size  int64
-	// Tag changes with the content. It is a quoted HTTP entity tag.
-	Tag string
+	// Hash is the xxHash of the content.
+	Hash uint64
 	// Compressed is for the door to keep a compressed copy of Bytes in. The cache allows for it.
 	Compressed atomic.Pointer[[]byte]
 
@@ -86,7 +85,7 @@ func (b *Builder) spill() (err error) {
 func (b *Builder) Finish() *Body {
 	body := b.body
 	b.body = nil
-	body.Tag = `"` + strconv.FormatUint(b.hash.Sum64(), 36) + "-" + strconv.FormatInt(body.Size, 36) + `"`
+	body.Hash = b.hash.Sum64()
 	return body
 }
 

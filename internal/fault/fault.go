@@ -16,6 +16,8 @@ type Kind int
 const (
 	Internal Kind = iota
 	Invalid
+	Unauthenticated
+	Forbidden
 	NotFound
 	Conflict
 	TooLarge
@@ -36,6 +38,7 @@ const (
 	StateConstraint      = "23000"
 	StateNotNull         = "23502"
 	StateReadOnly        = "25006"
+	StateNoToken         = "28000"
 	StateConflict        = "40001"
 	StateBadStatement    = "42000"
 	StateForbidden       = "42501"

@@ -37,7 +37,8 @@ type Batch struct {
 	shared *tableState
 	mode   Mode
 	// current is set if the table cannot have been altered since the batch began.
-	current bool
+	current    bool
+	refuseLate bool
 
 	entries    []byte
 	weight     int
@@ -77,6 +78,9 @@ func dependsOnRows(table *schema.Table, mode Mode) bool {
 
 // dependent reports whether what the batch writes depends on the rows that its keys hold.
 func (b *Batch) dependent() bool { return dependsOnRows(b.table, b.mode) }
+
+// RefuseLate makes a change with an old version fail the commit, where it would be skipped.
+func (b *Batch) RefuseLate() { b.refuseLate = true }
 
 // Skipped counts, after the commit, the changes that came late or whose key was absent.
 func (b *Batch) Skipped() int64 { return b.skipped }

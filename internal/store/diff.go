@@ -121,6 +121,15 @@ func (s *Snapshot) Diff(t *Table, commit schema.Commit, held *roaring64.Bitmap) 
 // Rows returns the Diff that adds every row of a table.
 func (s *Snapshot) Rows(t *Table) (*Diff, error) { return s.Diff(t, 0, roaring64.New()) }
 
+// Count returns the number of a table's rows.
+func (s *Snapshot) Count(t *Table) (int64, error) {
+	rows, err := s.Rows(t)
+	if err != nil {
+		return 0, err
+	}
+	return int64(rows.Added.GetCardinality()), nil
+}
+
 // Each visits the rows that are in d.Added.
 func (d *Diff) Each(visit lake.Visitor) error {
 	for _, file := range d.table.lake.Files {

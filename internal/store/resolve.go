@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"tarn/internal/fault"
 	"tarn/internal/format"
 	"tarn/internal/row"
 	"tarn/internal/schema"
@@ -94,7 +95,12 @@ func (s *keyState) load(snapshot *Snapshot, table *Table, key []byte) error {
 
 func (b *Batch) applyChange(state *keyState, next change) error {
 	versioned := b.table.Options.VersionColumn != 0
-	if versioned && state.kind != deleteEntry && b.isLate(next.fields, state.fields) || b.mode == Update && state.kind != putEntry {
+	late := versioned && state.kind != deleteEntry && b.isLate(next.fields, state.fields)
+	if late && b.refuseLate {
+		return fault.Bad(fault.StateConstraint, "key %s has a later version than the row written to it. Such a row is skipped, "+
+			"but not where RETURNING or a later statement has seen it, so nothing was written", b.describeKey(next.fields))
+	}
+	if late || b.mode == Update && state.kind != putEntry {
 		b.skipped++
 		return nil
 	}

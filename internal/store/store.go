@@ -136,6 +136,14 @@ func (s *Store) TempDir() string { return s.config.FS.PathJoin(s.DerivedDir(), "
 // Head returns the newest snapshot without pinning it: its rows must not be read.
 func (s *Store) Head() *Snapshot { return s.head.Load() }
 
+// Settled returns the newest commit once any that is being published has been. A producer's mark
+// shows just before its commit does.
+func (s *Store) Settled() schema.Commit {
+	s.headMu.Lock()
+	defer s.headMu.Unlock()
+	return s.Head().Commit
+}
+
 // Acquire pins the newest snapshot until its Release (S4).
 func (s *Store) Acquire() *Snapshot {
 	for {

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"strings"
+
+	"tarn/serve"
+)
+
+type accessFlags struct {
+	ReadToken      string   `env:"TARN_READ_TOKEN" placeholder:"TOKEN" xor:"read" help:"Allows lookups and queries."`
+	WriteToken     string   `env:"TARN_WRITE_TOKEN" placeholder:"TOKEN" xor:"write" help:"Allows writing rows too."`
+	AdminToken     string   `env:"TARN_ADMIN_TOKEN" placeholder:"TOKEN" xor:"admin" help:"Allows everything."`
+	ReadTokenFile  string   `env:"TARN_READ_TOKEN_FILE" placeholder:"FILE" xor:"read" help:"A file that holds the read token."`
+	WriteTokenFile string   `env:"TARN_WRITE_TOKEN_FILE" placeholder:"FILE" xor:"write" help:"A file that holds the write token."`
+	AdminTokenFile string   `env:"TARN_ADMIN_TOKEN_FILE" placeholder:"FILE" xor:"admin" help:"A file that holds the admin token."`
+	Insecure       bool     `env:"TARN_INSECURE" help:"Serve an address other than loopback without any token."`
+	TLSCert        string   `name:"tls-cert" env:"TARN_TLS_CERT" placeholder:"FILE" and:"tls" help:"Serve HTTPS with this PEM certificate chain."`
+	TLSKey         string   `name:"tls-key" env:"TARN_TLS_KEY" placeholder:"FILE" and:"tls" help:"The certificate's PEM key."`
+	CORSOrigin     []string `name:"cors-origin" env:"TARN_CORS_ORIGIN" placeholder:"URL" help:"Origins whose pages may call the server, such as https://app.example, or *."`
+	AllowHost      []string `env:"TARN_ALLOW_HOST" placeholder:"NAME" help:"Host names that a server without tokens answers to, besides localhost and addresses."`
+}
+
+func (f *accessFlags) configure(config *serve.Config, address *net.TCPAddr) error {
+	access := &config.Access
+	var readErr, writeErr, adminErr error
+	access.ReadToken, readErr = readToken("--read-token", f.ReadToken, f.ReadTokenFile)
+	access.WriteToken, writeErr = readToken("--write-token", f.WriteToken, f.WriteTokenFile)
+	access.AdminToken, adminErr = readToken("--admin-token", f.AdminToken, f.AdminTokenFile)
+	if err := errors.Join(readErr, writeErr, adminErr); err != nil {
+		return err
+	}
+	if access.ReadToken+access.WriteToken+access.AdminToken == "" && !address.IP.IsLoopback() && !f.Insecure {
+		return fmt.Errorf("%s is not a loopback address, and no token is set, so anyone who reaches it could read and drop everything; set --admin-token, or give --insecure", address)
+	}
+	access.Hosts = f.AllowHost
+	for _, origin := range f.CORSOrigin {
+		origin = strings.TrimSuffix(origin, "/")
+		if parsed, err := url.Parse(origin); origin != "*" && (err != nil || parsed.Host == "" || parsed.Scheme+"://"+parsed.Host != origin) {
+			return fmt.Errorf("--cors-origin: %q is not an origin; write one such as https://app.example, without a path", origin)
+		}
+		access.Origins = append(access.Origins, origin)
+	}
+	if f.TLSCert == "" {
+		return nil
+	}
+	certificate, err := tls.LoadX509KeyPair(f.TLSCert, f.TLSKey)
+	if err != nil {
+		return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	config.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	return nil
+}
+
+// readToken never quotes the token in an error.
+func readToken(flag, token, file string) (string, error) {
+	if file != "" {
+		content, err := os.ReadFile(file)
+		if err != nil {
+			return "", fmt.Errorf("%s-file: %w", flag, err)
+		}
+		if token = strings.TrimSpace(strings.TrimPrefix(string(content), "\ufeff")); token == "" {
+			return "", fmt.Errorf("%s-file: %s is empty", flag, file)
+		}
+	}
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", fmt.Errorf("%s: a token is one line of printable ASCII without spaces; save a file as UTF-8", flag)
+	}
+	return token, nil
+}

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/pbnjay/memory"
+)
+
+// minMemoryGB is the least in which DuckDB can load and scan a table.
+const minMemoryGB = 0.25
+
+// memoryShares divides the budget. The tail, the results and the sorter lie in Go's heap, and the
+// rest of that is for requests and garbage. What no share has is for the program itself.
+type memoryShares struct {
+	total               int64
+	index, executor     int64
+	goHeap              int64
+	tail, results, sort int64
+}
+
+func divideMemory(gigabytes float64) memoryShares {
+	total := int64(gigabytes * (1 << 30))
+	if total == 0 {
+		available := memory.TotalMemory()
+		if limit, err := memlimit.FromCgroup(); err == nil && limit > 0 {
+			available = min(available, limit)
+		}
+		total = max(int64(available/3), minMemoryGB*(1<<30))
+	}
+	percent := total / 100
+	return memoryShares{
+		total: total, index: 20 * percent, executor: 30 * percent, goHeap: 35 * percent,
+		tail: 10 * percent, results: 8 * percent, sort: min(4*percent, 256<<20),
+	}
+}

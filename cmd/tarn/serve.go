@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"tarn/internal/query"
+	"tarn/internal/store"
+	"tarn/serve"
+	"tarn/sqlexec"
+)
+
+type serveCommand struct {
+	Data         string        `default:"./tarn-data" env:"TARN_DATA" placeholder:"DIR" help:"Where the data lives (${default}). It is created if missing."`
+	Addr         string        `default:"127.0.0.1:8080" env:"TARN_ADDR" placeholder:"HOST:PORT" help:"Where to serve HTTP (${default})."`
+	MemoryGB     float64       `name:"memory-gb" env:"TARN_MEMORY_GB" placeholder:"N" help:"The memory budget in GiB (a third of the machine or its cgroup)."`
+	Backlog      int           `default:"500000" env:"TARN_BACKLOG" help:"Rows that may wait in the tail. Past it writers wait, then get 429."`
+	QueryTimeout time.Duration `default:"30s" env:"TARN_QUERY_TIMEOUT" help:"The time limit of a reading query, waiting included. Past it: 504."`
+	MaxBodyMB    float64       `name:"max-body-mb" default:"16" env:"TARN_MAX_BODY_MB" help:"The largest body of SQL or keys, in MiB. Past it: 413."`
+	MaxLoadGB    float64       `name:"max-load-gb" default:"256" env:"TARN_MAX_LOAD_GB" help:"The largest body for /append, in GiB. Past it: 413."`
+	LogLevel     slog.Level    `default:"info" env:"TARN_LOG_LEVEL" help:"debug, info, warn or error."`
+
+	Access accessFlags `embed:"" group:"Access"`
+}
+
+func (serveCommand) Help() string {
+	return `Examples:
+
+    tarn serve
+    tarn serve --data /var/lib/tarn --addr :8080 --admin-token-file /etc/tarn/admin`
+}
+
+const (
+	// tierEvery bounds what a restart replays when writes are few.
+	tierEvery    = 10 * time.Second
+	catchUpEvery = 5 * time.Second
+)
+
+func (c *serveCommand) Validate() error {
+	if c.MemoryGB != 0 && !(c.MemoryGB >= minMemoryGB && c.MemoryGB < 1<<20) {
+		return fmt.Errorf("--memory-gb must be at least %g", minMemoryGB)
+	}
+	if c.Backlog < 1 || c.QueryTimeout <= 0 || !(c.MaxBodyMB > 0 && c.MaxBodyMB <= 1024) || !(c.MaxLoadGB > 0 && c.MaxLoadGB < 1<<30) {
+		return errors.New("--backlog, --query-timeout, --max-body-mb and --max-load-gb must be above 0, and --max-body-mb at most 1024")
+	}
+	return nil
+}
+
+// Run listens before it recovers, so that /healthz answers during a long recovery.
+func (c *serveCommand) Run() error {
+	stopping, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
+	memory := divideMemory(c.MemoryGB)
+	debug.SetMemoryLimit(memory.goHeap)
+	config := serve.Config{
+		MaxBodyBytes: int64(c.MaxBodyMB * (1 << 20)), MaxLoadBytes: int64(c.MaxLoadGB * (1 << 30)),
+		Version: version(), MemoryBytes: memory.total, Logger: logger,
+	}
+	address, err := net.ResolveTCPAddr("tcp", c.Addr)
+	if err != nil {
+		return fmt.Errorf("--addr must be HOST:PORT: %w", err)
+	}
+	if err := c.Access.configure(&config, address); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", address.String())
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --addr", err)
+	}
+	server, served := serve.New(config), make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+
+	engine, closeEngine, err := c.open(memory, logger)
+	if err != nil {
+		return err
+	}
+	server.Ready(engine)
+	logger.Info("serving", "addr", listener.Addr().String(), "data", c.Data, "commit", engine.Store.Head().Commit, "memory_mib", memory.total>>20)
+	select {
+	case err = <-served:
+	case <-stopping.Done():
+	}
+	// A second signal ends the process at once, which loses nothing either.
+	stop()
+	logger.Info("finishing the requests in flight")
+	return errors.Join(err, server.Shutdown(context.Background()), closeEngine())
+}
+
+func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.Engine, func() error, error) {
+	data, err := store.Open(store.Config{
+		FS: vfs.Default, Dir: c.Data, BacklogRows: c.Backlog, TierEvery: tierEvery, Logger: logger,
+		TailBytes: int(memory.tail), IndexBytes: memory.index, SortBytes: int(memory.sort),
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	executor, err := sqlexec.Open(sqlexec.Config{Store: data, MemoryBytes: memory.executor, CatchUpEvery: catchUpEvery, Logger: logger})
+	if err != nil {
+		return nil, nil, errors.Join(err, data.Close())
+	}
+	closeParts := func() error {
+		executor.Close()
+		return data.Close()
+	}
+	engine, err := query.New(query.Config{Store: data, Executor: executor, CacheBytes: memory.results, QueryTimeout: c.QueryTimeout, Logger: logger})
+	if err != nil {
+		return nil, nil, errors.Join(err, closeParts())
+	}
+	return engine, func() error {
+		engine.Close()
+		return closeParts()
+	}, nil
+}

@@ -1,0 +1,166 @@
+// Package query chooses how a request is answered, whatever door it came through: by key, from
+// the result cache, or by the executor.
+package query
+
+import (
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tarn/internal/fault"
+	"tarn/internal/format"
+	"tarn/internal/schema"
+	"tarn/internal/store"
+	"tarn/resultcache"
+	"tarn/sqlexec"
+)
+
+// Config is an engine's parts and limits.
+type Config struct {
+	Store      *store.Store
+	Executor   *sqlexec.Executor
+	CacheBytes int64
+	// QueryTimeout bounds a reading query, its waiting included.
+	QueryTimeout time.Duration
+	Logger       *slog.Logger
+}
+
+// Outcome says how an answer came about.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Bypass Outcome = iota
+	Hit
+	Stale
+	Miss
+	Patched
+	Lookup
+	// Outcomes counts them.
+	Outcomes
+)
+
+func (o Outcome) String() string {
+	return [...]string{"bypass", "hit", "stale", "miss", "patched", "lookup"}[o]
+}
+
+// Role is what a request may do. Each includes those before it.
+type Role uint8
+
+// The roles.
+const (
+	Reader Role = iota + 1
+	Writer
+	Admin
+)
+
+func (r Role) require(needed Role, action string) error {
+	if r >= needed {
+		return nil
+	}
+	return fault.New(fault.Forbidden, fault.StateForbidden, "%s needs the %s token", action, [...]string{Reader: "read", Writer: "write", Admin: "admin"}[needed])
+}
+
+// Stats counts what an engine has done.
+type Stats struct {
+	Queries         [Outcomes]atomic.Int64
+	Lookups, RowsIn atomic.Int64
+}
+
+// Engine is safe for concurrent use.
+type Engine struct {
+	Stats    Stats
+	Store    *store.Store
+	Executor *sqlexec.Executor
+
+	config Config
+	cache  *resultcache.Cache
+	memo   atomic.Pointer[memo]
+}
+
+// New returns an engine with an empty cache.
+func New(config Config) (*Engine, error) {
+	cache, err := resultcache.New(resultcache.Config{Bytes: config.CacheBytes, TempDir: config.Store.TempDir(), Idle: config.Executor.Idle})
+	if err != nil {
+		return nil, err
+	}
+	return &Engine{Store: config.Store, Executor: config.Executor, config: config, cache: cache}, nil
+}
+
+// Close stops the engine's own work. The store and the executor stay open.
+func (e *Engine) Close() { e.cache.Close() }
+
+// Reply is an answer. One with a Body must be released.
+type Reply struct {
+	// Bytes holds the answer unless there is a Body. It extends the buffer that the caller gave.
+	Bytes   []byte
+	Body    *resultcache.Body
+	Commit  schema.Commit
+	Outcome Outcome
+	Age     time.Duration
+	// Written is set, and there are no bytes, for a statement that returns no rows.
+	Written *sqlexec.Written
+	// Returned marks the rows of a write's RETURNING clause.
+	Returned bool
+	// Next is the cursor for the next page of a prefix lookup.
+	Next string
+}
+
+// Release ends the use of the reply's Body.
+func (r *Reply) Release() {
+	if r.Body != nil {
+		r.Body.Release()
+	}
+}
+
+// maxRetries bounds how often a statement starts over because the catalog changed under it.
+const maxRetries = 100
+
+func retrying(attempt func() error) (err error) {
+	for range maxRetries {
+		if err = attempt(); errors.Is(err, sqlexec.ErrReopened) {
+			return attempt()
+		}
+		if !errors.Is(err, sqlexec.ErrRetry) {
+			return err
+		}
+	}
+	return err
+}
+
+// memo holds what has been worked out under one catalog.
+type memo struct {
+	catalog *schema.Catalog
+	// objects holds each table's JSON encoder, in the catalog's order.
+	objects []atomic.Pointer[format.Object]
+
+	mu         sync.RWMutex
+	shapes     map[string]*shape
+	shapeBytes int64
+}
+
+// memoFor gives a request that is behind a schema change a memo of its own.
+func (e *Engine) memoFor(catalog *schema.Catalog) *memo {
+	for {
+		current := e.memo.Load()
+		if current != nil && current.catalog == catalog {
+			return current
+		}
+		fresh := &memo{catalog: catalog, objects: make([]atomic.Pointer[format.Object], len(catalog.Tables)), shapes: map[string]*shape{}}
+		if current != nil && current.catalog.Version > catalog.Version || e.memo.CompareAndSwap(current, fresh) {
+			return fresh
+		}
+	}
+}
+
+func (m *memo) object(table *schema.Table) *format.Object {
+	position, _ := m.catalog.Position(table.ID)
+	object := m.objects[position].Load()
+	if object == nil {
+		object = format.NewObject(table.Fields())
+		m.objects[position].Store(object)
+	}
+	return object
+}

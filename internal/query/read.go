@@ -1,0 +1,269 @@
+package query
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"tarn/internal/fault"
+	"tarn/internal/format"
+	"tarn/internal/schema"
+	"tarn/internal/sqltext"
+	"tarn/internal/store"
+	"tarn/internal/version"
+	"tarn/resultcache"
+	"tarn/sqlexec"
+)
+
+// Request is SQL with the terms on which it is to be answered.
+type Request struct {
+	SQL []byte
+	sqlexec.Settings
+	Format *format.Format
+	Stale  time.Duration
+	After  schema.Commit
+	// Timeout, unless it is zero, bounds the whole request.
+	Timeout  time.Duration
+	NoCache  bool
+	Role     Role
+	ReadOnly bool
+}
+
+// reading is one query on its way to an answer.
+type reading struct {
+	*Request
+	statement sqltext.Statement
+	work      *scratch
+	head      *store.Snapshot
+	bound     resultcache.Bound
+	shape     *shape
+	// shapeKey is the start of work.key.
+	shapeKey []byte
+}
+
+// start reads the clock first, so that the head is no older than the request.
+func (r *reading) start(s *store.Store) {
+	arrived := version.Now()
+	r.head = s.Head()
+	r.bound = resultcache.Bound{Head: r.head.Commit, Catalog: r.head.Catalog.Version, Arrived: arrived, Stale: r.Stale, After: r.After}
+	var shapeLength int
+	r.work.key, shapeLength = r.statement.AppendKey(r.work.key[:0])
+	r.shapeKey = r.work.key[:shapeLength]
+}
+
+// Ready answers a point query or a cached one. If the answer would need any waiting, or is an
+// error, it reports false: call Run.
+func (e *Engine) Ready(buffer []byte, request *Request) (Reply, bool) {
+	if request.NoCache {
+		return Reply{}, false
+	}
+	r := reading{Request: request, work: newScratch()}
+	defer r.work.release()
+	var err error
+	if r.statement, err = sqltext.Lex(r.work.tokens, request.SQL); err != nil {
+		return Reply{}, false
+	}
+	// Only single queries have shapes, so nothing else gets any further.
+	for r.work.tokens = r.statement.Tokens; r.statement.Is(r.statement.Len()-1, ";"); {
+		r.statement = r.statement.Slice(0, r.statement.Len()-1)
+	}
+	r.start(e.Store)
+	if r.shape = e.memoFor(r.head.Catalog).knownShape(r.shapeKey); r.shape == nil || r.shape.plan == nil || r.head.Commit < request.After {
+		return Reply{}, false
+	}
+	reply, ok, err := e.answerAtOnce(buffer, &r)
+	if ok && err == nil {
+		e.Stats.Queries[reply.Outcome].Add(1)
+	}
+	return reply, ok && err == nil
+}
+
+// answerAtOnce completes the cache key in r.work.key, unless it answers by key.
+func (e *Engine) answerAtOnce(buffer []byte, r *reading) (Reply, bool, error) {
+	plan := r.shape.plan
+	if plan.Point != nil && plan.Point.Bind(&r.work.keys, r.statement, r.Params, r.Zone) {
+		reply, err := e.answerByKey(buffer, r)
+		return reply, true, err
+	}
+	if plan.Volatile != "" {
+		return Reply{}, false, nil
+	}
+	r.work.key = appendSettings(r.work.key, r.Request)
+	result, ok := e.cache.Get(r.work.key, &r.bound)
+	if !ok {
+		return Reply{}, false, nil
+	}
+	if e.cache.NeedsRefresh(result, &r.bound) {
+		e.cache.Refresh(r.work.key, e.maker(r))
+	}
+	return replyOf(result), true, nil
+}
+
+func (e *Engine) answerByKey(buffer []byte, r *reading) (Reply, error) {
+	snapshot := e.Store.Acquire()
+	defer snapshot.Release()
+	if snapshot.Catalog != r.shape.plan.Catalog {
+		return Reply{}, sqlexec.ErrRetry
+	}
+	r.work.output.start(e.cache, buffer)
+	table := snapshot.Table(r.shape.plan.Point.Table.ID)
+	return r.work.output.finish(snapshot.Commit, r.work.addRows(snapshot, table, *r.shape.selection, r.Format, r.work.keys.List, false))
+}
+
+// appendSettings adds all that the answer depends on, besides the statement and the data.
+func appendSettings(key []byte, request *Request) []byte {
+	key = format.AppendString(format.AppendString(append(key, 0), request.Format.Name), request.Zone)
+	if len(request.Params) == 0 {
+		return key
+	}
+	return appendParam(key, request.Params)
+}
+
+func appendParam(key []byte, value any) []byte {
+	switch value := value.(type) {
+	case string:
+		return format.AppendString(key, value)
+	case json.Number:
+		return append(append(key, value...), ',')
+	case bool:
+		if value {
+			return append(key, 't')
+		}
+		return append(key, 'f')
+	case []any:
+		key = append(key, '[')
+		for _, element := range value {
+			key = appendParam(key, element)
+		}
+		return append(key, ']')
+	case map[string]any:
+		key = append(key, '{')
+		for _, name := range slices.Sorted(maps.Keys(value)) {
+			key = appendParam(format.AppendString(key, name), value[name])
+		}
+		return append(key, '}')
+	}
+	return append(key, 'n')
+}
+
+func replyOf(result resultcache.Result) Reply {
+	reply := Reply{Body: result.Answer.Body, Commit: result.Commit, Age: result.Age, Outcome: Hit}
+	switch {
+	case result.Age > 0:
+		reply.Outcome = Stale
+	case result.Ran && result.Answer.Patched:
+		reply.Outcome = Patched
+	case result.Ran:
+		reply.Outcome = Miss
+	}
+	return reply
+}
+
+func withLimit(ctx context.Context, limit time.Duration, name string) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, limit, fault.New(fault.Timeout, fault.StateCanceled, "the statement was stopped at its time limit of %s, which %s sets", limit, name))
+}
+
+// read answers a query or an EXPLAIN.
+func (e *Engine) read(ctx context.Context, buffer []byte, request *Request, statement sqltext.Statement) (reply Reply, err error) {
+	ctx, cancel := withLimit(ctx, e.config.QueryTimeout, "--query-timeout")
+	defer cancel()
+	r := reading{Request: request, statement: statement, work: newScratch()}
+	defer r.work.release()
+	verb, _ := statement.Verb()
+	if verb == sqltext.Explain {
+		if r.statement, err = sqlexec.Explained(statement); err != nil {
+			return Reply{}, err
+		}
+	}
+	err = retrying(func() (err error) {
+		r.start(e.Store)
+		if r.shape, err = e.shapeOf(ctx, e.memoFor(r.head.Catalog), r.shapeKey, r.statement); err != nil {
+			return err
+		}
+		if verb == sqltext.Explain {
+			reply, err = e.explain(ctx, &r, statement)
+		} else {
+			reply, err = e.answer(ctx, buffer, &r)
+		}
+		return err
+	})
+	return reply, err
+}
+
+func (e *Engine) answer(ctx context.Context, buffer []byte, r *reading) (Reply, error) {
+	if r.NoCache || r.shape.plan.Volatile != "" {
+		answer, err := e.execute(ctx, r.shape.plan, r.statement.String(), r.Settings, r.Format)
+		if err != nil {
+			return Reply{}, err
+		}
+		return Reply{Body: answer.Body, Commit: answer.Commit}, nil
+	}
+	if reply, ok, err := e.answerAtOnce(buffer, r); ok {
+		return reply, err
+	}
+	result, err := e.cache.Fetch(ctx, r.work.key, &r.bound, e.maker(r))
+	if err != nil {
+		return Reply{}, err
+	}
+	return replyOf(result), nil
+}
+
+// maker keeps nothing of the request's memory, since a run may outlast the request.
+func (e *Engine) maker(r *reading) resultcache.Maker {
+	plan, text, settings, form := r.shape.plan, r.statement.String(), r.Settings, r.Format
+	return func(ctx context.Context, _ *resultcache.Answer) (*resultcache.Answer, error) {
+		ctx, cancel := withLimit(ctx, e.config.QueryTimeout, "--query-timeout")
+		defer cancel()
+		return e.execute(ctx, plan, text, settings, form)
+	}
+}
+
+func sinkInto(body *resultcache.Builder, form *format.Format) sqlexec.Sink {
+	return func(columns []schema.Field) (format.Writer, error) { return form.Open(body, columns) }
+}
+
+func (e *Engine) execute(ctx context.Context, plan *sqlexec.Plan, text string, settings sqlexec.Settings, form *format.Format) (*resultcache.Answer, error) {
+	body := e.cache.NewBuilder()
+	defer body.Discard()
+	read, err := e.Executor.Query(ctx, plan, text, settings, sinkInto(body, form))
+	if err != nil {
+		return nil, err
+	}
+	answer := &resultcache.Answer{Body: body.Finish(), Commit: read.Commit, Catalog: plan.Catalog.Version, Versions: read.Versions}
+	if plan.ReadsClock {
+		answer.Clock = read.Clock
+	}
+	return answer, nil
+}
+
+func (e *Engine) explain(ctx context.Context, r *reading, explain sqltext.Statement) (Reply, error) {
+	body := e.cache.NewBuilder()
+	defer body.Discard()
+	read, err := e.Executor.Explain(ctx, r.shape.plan, explain.String(), r.Settings, describePath(r), sinkInto(body, r.Format))
+	if err != nil {
+		return Reply{}, err
+	}
+	return Reply{Body: body.Finish(), Commit: read.Commit}, nil
+}
+
+func describePath(r *reading) string {
+	plan := r.shape.plan
+	switch {
+	case plan.Point != nil && plan.Point.Bind(&r.work.keys, r.statement, r.Params, r.Zone):
+		return "path: lookup; the query is answered by key, without the executor"
+	case plan.Volatile != "":
+		return "path: bypass; the query is not cached, because " + plan.Volatile
+	case plan.ReadsClock:
+		return "path: executor; the query reads the clock, so it is cached only for requests with stale_ms"
+	case len(plan.Tables) == 0:
+		return "path: cache; the answer is cached until the schema changes"
+	}
+	var names []string
+	for _, id := range plan.Tables {
+		names = append(names, r.head.Table(id).Name)
+	}
+	return "path: cache; the answer is cached until a write to " + strings.Join(names, " or ")
+}

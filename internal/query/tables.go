@@ -1,0 +1,47 @@
+package query
+
+import "tarn/internal/schema"
+
+// TableInfo describes a table to users.
+type TableInfo struct {
+	Name      string            `json:"name"`
+	Columns   []ColumnInfo      `json:"columns"`
+	Key       []string          `json:"key"`
+	Rows      int64             `json:"rows"`
+	Version   schema.Commit     `json:"version"`
+	Producers map[string]uint64 `json:"producers"`
+	Options   map[string]string `json:"options"`
+}
+
+// ColumnInfo describes a column to users.
+type ColumnInfo struct {
+	Name    string `json:"name"`
+	Type    string `json:"type"`
+	NotNull bool   `json:"not_null"`
+	Default string `json:"default,omitempty"`
+}
+
+// Tables describes every table as of one commit. Producers' marks may be newer.
+func (e *Engine) Tables() ([]TableInfo, schema.Commit, error) {
+	snapshot := e.Store.Acquire()
+	defer snapshot.Release()
+	tables := make([]TableInfo, len(snapshot.Tables))
+	for i, table := range snapshot.Tables {
+		rows, err := snapshot.Count(table)
+		if err != nil {
+			return nil, 0, err
+		}
+		info := TableInfo{Name: table.Name, Key: table.KeyNames(), Rows: rows, Version: table.Version.Commit, Producers: table.Producers(), Options: map[string]string{}}
+		for _, column := range table.Columns {
+			info.Columns = append(info.Columns, ColumnInfo{column.Name, column.Type.String(), column.NotNull, column.Default})
+			if column.ID == table.Options.VersionColumn {
+				info.Options["version_column"] = column.Name
+			}
+			if column.ID == table.Options.TTLColumn {
+				info.Options["ttl_column"], info.Options["ttl"] = column.Name, table.Options.TTL
+			}
+		}
+		tables[i] = info
+	}
+	return tables, snapshot.Commit, nil
+}

@@ -1,0 +1,198 @@
+package serve
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"tarn/internal/fault"
+	"tarn/internal/format"
+	"tarn/internal/query"
+	"tarn/internal/store"
+)
+
+// exchange is one request and its reply. It is pooled with its buffers, so whatever outlasts
+// the request must be copied out of them.
+type exchange struct {
+	server *Server
+	engine *query.Engine
+	ctx    *fasthttp.RequestCtx
+	role   query.Role
+	// path and rawQuery are as they were sent, since fasthttp's own would merge a%2Fb with a/b.
+	path, rawQuery []byte
+	input          bodyReader
+	// reserved is this request's share of Server.bodyBytes.
+	reserved int64
+
+	// decoded backs the parts of the URL.
+	decoded, body, reply []byte
+	lookupRequest        query.LookupRequest
+	sqlRequest           query.Request
+	digits               [40]byte
+}
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+func (s *Server) newExchange(ctx *fasthttp.RequestCtx) *exchange {
+	x := exchanges.Get().(*exchange)
+	x.server, x.ctx, x.decoded, x.reserved = s, ctx, x.decoded[:0], 0
+	if x.path, x.rawQuery, _ = bytes.Cut(ctx.Request.Header.RequestURI(), []byte{'?'}); !bytes.HasPrefix(x.path, []byte{'/'}) {
+		x.path = ctx.URI().PathOriginal()
+	}
+	length := ctx.Request.Header.ContentLength()
+	x.input = bodyReader{ctx: ctx, left: int64(length), ended: length == 0 || length < -1}
+	return x
+}
+
+// maxPooledBytes keeps the buffers of one huge request from staying in the pool.
+const maxPooledBytes = 128 << 10
+
+func (x *exchange) finish() {
+	if !x.input.ended && !x.input.dropSmallRest() {
+		x.linger()
+	}
+	if x.reserved > 0 {
+		x.server.bodyBytes.Add(-x.reserved)
+	}
+	if x.sqlRequest.Params = nil; max(cap(x.body), cap(x.reply)) <= maxPooledBytes {
+		exchanges.Put(x)
+	}
+}
+
+// bodyReader streams a request's body up to a limit, for as long as the client keeps sending.
+type bodyReader struct {
+	ctx *fasthttp.RequestCtx
+	// left is negative if the length is not known.
+	left, read int64
+	limit      int64
+	flag       string
+	ended      bool
+}
+
+// prefetchedBytes is how much of a body of known length fasthttp has read before the handler runs.
+const prefetchedBytes = 8 << 10
+
+func (b *bodyReader) bound(limit int64, flag string) error {
+	b.limit, b.flag = limit, flag
+	return b.checkSize(b.left)
+}
+
+func (b *bodyReader) checkSize(size int64) error {
+	if size > b.limit {
+		return fault.New(fault.TooLarge, fault.StateLimit, "the body is larger than the limit of %d bytes, which %s sets", b.limit, b.flag)
+	}
+	return nil
+}
+
+func (b *bodyReader) Read(buffer []byte) (int, error) {
+	if b.ended {
+		return 0, io.EOF
+	}
+	if b.left < 0 || b.read+b.left > prefetchedBytes {
+		if err := b.ctx.Conn().SetReadDeadline(time.Now().Add(stallLimit)); err != nil {
+			return 0, err
+		}
+	}
+	n, err := b.ctx.RequestBodyStream().Read(buffer)
+	if b.read += int64(n); b.left > 0 {
+		b.left -= int64(n)
+	}
+	switch {
+	case b.left == 0, errors.Is(err, io.EOF) && b.left < 0:
+		b.ended, err = true, io.EOF
+	case err != nil:
+		return n, fault.Bad(fault.StateBadData, "the body was cut short after %d bytes: %v", b.read, err)
+	}
+	if tooLarge := b.checkSize(b.read); tooLarge != nil {
+		return n, tooLarge
+	}
+	return n, err
+}
+
+// dropSmallRest keeps the connection open if the body has all but arrived.
+func (b *bodyReader) dropSmallRest() bool {
+	if b.left < 0 || b.read+b.left > prefetchedBytes {
+		return false
+	}
+	b.limit = prefetchedBytes
+	_, err := io.Copy(io.Discard, b)
+	return err == nil
+}
+
+// concurrentBodies is how many bodies of the largest size may be in memory at once.
+const concurrentBodies = 8
+
+// readBody returns the whole body, which is valid until the request ends.
+func (x *exchange) readBody() ([]byte, error) {
+	limit := x.server.config.MaxBodyBytes
+	if err := x.input.bound(limit, "--max-body-mb"); err != nil {
+		return nil, err
+	}
+	for x.body = x.body[:0]; !x.input.ended; {
+		if len(x.body) == cap(x.body) {
+			step := max(len(x.body), 4<<10)
+			if x.input.left > 0 {
+				step = min(step, int(x.input.left))
+			}
+			if x.body = slices.Grow(x.body, step); len(x.body) >= maxPooledBytes {
+				x.reserved += int64(step)
+				if x.server.bodyBytes.Add(int64(step)) > concurrentBodies*limit {
+					return nil, fault.New(fault.Overloaded, fault.StateOverloaded, "too many large requests are in memory; retry shortly")
+				}
+			}
+		}
+		n, err := x.input.Read(x.body[len(x.body):cap(x.body)])
+		if x.body = x.body[:len(x.body)+n]; err != nil && err != io.EOF {
+			return nil, err
+		}
+	}
+	return x.body, nil
+}
+
+var statuses = map[fault.Kind]int{
+	fault.Internal: 500, fault.Invalid: 400, fault.Unauthenticated: 401, fault.Forbidden: 403, fault.NotFound: 404,
+	fault.Conflict: 409, fault.TooLarge: 413, fault.Overloaded: 429, fault.Unavailable: 503, fault.Timeout: 504, fault.DiskFull: 507,
+}
+
+// wrongMethod refuses a method, and lists those that the route has.
+type wrongMethod string
+
+func (allowed wrongMethod) Error() string { return "this route takes only " + string(allowed) }
+
+func (x *exchange) fail(err error) {
+	kind, state := fault.Classify(err)
+	status, header := statuses[kind], &x.ctx.Response.Header
+	var allowed wrongMethod
+	switch {
+	case errors.As(err, &allowed):
+		status, state = fasthttp.StatusMethodNotAllowed, fault.StateUnsupported
+		header.Set("Allow", string(allowed))
+	case kind == fault.Unauthenticated:
+		header.Set("WWW-Authenticate", "Bearer")
+	case kind == fault.Overloaded, kind == fault.Unavailable:
+		header.Set("Retry-After", "1")
+	case kind == fault.Internal:
+		x.server.config.Logger.Error("a request failed", "path", fault.Excerpt(x.path), "cause", err)
+	}
+	body := format.AppendString([]byte(`{"error":`), bytes.ToValidUTF8([]byte(err.Error()), []byte("\ufffd")))
+	body = format.AppendString(append(body, `,"sqlstate":`...), state)
+	var conflict *store.MarkError
+	if errors.As(err, &conflict) {
+		body = strconv.AppendUint(append(body, `,"mark":`...), conflict.Mark, 10)
+	}
+	x.ctx.SetStatusCode(status)
+	x.sendJSON(append(body, '}'))
+}
+
+func (x *exchange) onlyGet() error {
+	if !x.ctx.IsGet() && !x.ctx.IsHead() {
+		return wrongMethod("GET")
+	}
+	return x.eachParameter(func(name, _ []byte) (bool, error) { return false, nil })
+}

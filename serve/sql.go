@@ -1,0 +1,208 @@
+package serve
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/valyala/fasthttp"
+
+	"tarn/internal/fault"
+	"tarn/internal/query"
+	"tarn/internal/schema"
+)
+
+func (x *exchange) sql() error {
+	request := &x.sqlRequest
+	if err := x.readSQL(request, nil); err != nil {
+		return err
+	}
+	reply, ready := x.engine.Ready(x.reply[:0], request)
+	if !ready {
+		ctx, done := x.waiting()
+		defer done()
+		var err error
+		if reply, err = x.engine.Run(ctx, x.reply[:0], request); err != nil {
+			return err
+		}
+	}
+	x.ctx.Response.Header.SetCanonical(cacheHeader, append(x.digits[:0], reply.Outcome.String()...))
+	x.setNumber(ageHeader, uint64((reply.Age+time.Millisecond-1)/time.Millisecond))
+	switch {
+	case reply.Written != nil:
+		x.setCommit(reply.Commit)
+		x.sendJSON(fmt.Appendf(nil, `{"rows":%d,"commit":%d}`, reply.Written.Rows, reply.Commit))
+	case x.unchanged(&reply):
+		x.setCommit(reply.Commit)
+		x.ctx.SetStatusCode(fasthttp.StatusNotModified)
+		reply.Release()
+	default:
+		x.send(&reply, request.Format)
+	}
+	return nil
+}
+
+// unchanged sets the ETag, and reports whether the client has that answer. The tag is weak, since
+// it is the same with and without gzip.
+func (x *exchange) unchanged(reply *query.Reply) bool {
+	hash := xxhash.Sum64(reply.Bytes)
+	if reply.Body != nil {
+		hash = reply.Body.Hash
+	}
+	tag := append(strconv.AppendUint(append(x.digits[:0], `W/"`...), hash, 32), '"')
+	x.ctx.Response.Header.SetCanonical(tagHeader, tag)
+	return !reply.Returned && bytes.Contains(x.header("If-None-Match"), tag[len("W/"):])
+}
+
+// readSQL fills in a request from the URL and the body. extra, if not nil, takes further parameters.
+func (x *exchange) readSQL(request *query.Request, extra func(name, raw []byte) (bool, error)) error {
+	*request = query.Request{Role: x.role, ReadOnly: !x.ctx.IsPost()}
+	if request.ReadOnly && !x.ctx.IsGet() && !x.ctx.IsHead() {
+		return wrongMethod("GET, POST")
+	}
+	err := x.eachParameter(func(name, raw []byte) (known bool, err error) {
+		if param, isParam := bytes.CutPrefix(name, []byte("p.")); isParam {
+			value, err := x.unescape(raw, true)
+			if err != nil {
+				return true, err
+			}
+			return true, setParam(request, string(param), string(value))
+		}
+		if string(name) == "q" {
+			request.SQL, err = x.unescape(raw, true)
+			return request.ReadOnly, err
+		}
+		if known, err = x.readTerm(request, name, raw); !known && extra != nil {
+			return extra(name, raw)
+		}
+		return known, err
+	})
+	if request.Format == nil {
+		request.Format = x.acceptedFormat()
+	}
+	switch {
+	case err != nil:
+		return err
+	case !request.ReadOnly:
+		return x.readSQLBody(request)
+	case request.SQL == nil:
+		return fault.Bad(fault.StateBadParameter, "the parameter q is missing; give the SQL as q=…, or as the body of a POST")
+	}
+	return nil
+}
+
+// readTerm takes the parameters that every read has.
+func (x *exchange) readTerm(request *query.Request, name, raw []byte) (known bool, err error) {
+	switch string(name) {
+	case "stale_ms":
+		request.Stale, err = milliseconds(raw, 0)
+	case "timeout_ms":
+		request.Timeout, err = milliseconds(raw, 1)
+	case "after":
+		request.After, err = commitNumber(raw)
+	case "cache":
+		request.NoCache, err = either(raw, "on", "off")
+	case "format":
+		request.Format, err = formatNamed(raw)
+	case "tz":
+		if request.Zone, err = x.text(raw); request.Zone == "UTC" {
+			request.Zone = ""
+		}
+	default:
+		return false, nil
+	}
+	return true, err
+}
+
+func setParam(request *query.Request, name string, value any) error {
+	if request.Params == nil {
+		request.Params = map[string]any{}
+	}
+	if _, repeated := request.Params[schema.Fold(name)]; repeated {
+		return fault.Bad(fault.StateBadParameter, "$%s is given twice", fault.Excerpt(name))
+	}
+	if text, isText := value.(string); isText && !utf8.ValidString(text) {
+		return fault.Bad(fault.StateBadParameter, "$%s is not UTF-8 text", fault.Excerpt(name))
+	}
+	request.Params[schema.Fold(name)] = value
+	return nil
+}
+
+// readSQLBody goes by the content, since no statement starts with a brace.
+func (x *exchange) readSQLBody(request *query.Request) (err error) {
+	if request.SQL, err = x.readBody(); err != nil {
+		return err
+	}
+	if request.SQL, err = withoutMark(request.SQL); err != nil {
+		return err
+	}
+	if !bytes.HasPrefix(bytes.TrimLeft(request.SQL, " \t\r\n"), []byte{'{'}) {
+		return nil
+	}
+	var body struct {
+		SQL    *string `json:"sql"`
+		Params any     `json:"params"`
+	}
+	decoder := json.NewDecoder(bytes.NewReader(request.SQL))
+	decoder.UseNumber()
+	decoder.DisallowUnknownFields()
+	err = decoder.Decode(&body)
+	if _, end := decoder.Token(); err != nil || end != io.EOF || body.SQL == nil || !utf8.Valid(request.SQL) {
+		return fault.Bad(fault.StateBadData, `the body must be SQL text, or one JSON object such as {"sql":"SELECT $n","params":{"n":1}}%s`, detail(err))
+	}
+	request.SQL = []byte(*body.SQL)
+	if depth(body.Params) > maxNesting {
+		return fault.Bad(fault.StateLimit, "params is nested more than %d deep", maxNesting)
+	}
+	return setParams(request, body.Params)
+}
+
+func detail(err error) string {
+	if err == nil {
+		return ""
+	}
+	return ": " + err.Error()
+}
+
+// setParams takes an object for $name, or an array for $1 and ?.
+func setParams(request *query.Request, params any) error {
+	switch params := params.(type) {
+	case map[string]any:
+		for name, value := range params {
+			if err := setParam(request, name, value); err != nil {
+				return err
+			}
+		}
+	case []any:
+		for i, value := range params {
+			if err := setParam(request, strconv.Itoa(i+1), value); err != nil {
+				return err
+			}
+		}
+	case nil:
+	default:
+		return fault.Bad(fault.StateBadParameter, `params must be an object such as {"name":1}`)
+	}
+	return nil
+}
+
+const maxNesting = 128
+
+func depth(value any) (deepest int) {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, member := range value {
+			deepest = max(deepest, 1+depth(member))
+		}
+	case []any:
+		for _, element := range value {
+			deepest = max(deepest, 1+depth(element))
+		}
+	}
+	return deepest
+}

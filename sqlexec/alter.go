@@ -1,0 +1,151 @@
+package sqlexec
+
+import (
+	"slices"
+
+	"tarn/internal/fault"
+	"tarn/internal/row"
+	"tarn/internal/schema"
+	"tarn/internal/sqltext"
+)
+
+func (d *ddl) alterTable() error {
+	if d.catalog.Table(d.name) == nil && d.catalog.View(d.name) == nil {
+		return d.missing()
+	}
+	old, err := findTable(d.catalog, []string{d.name})
+	if err != nil {
+		return err
+	}
+	if err := d.tx.Take(d.ctx, old.ID); err != nil {
+		return err
+	}
+	s, table, options := d.statement, old.Clone(), sqltext.Statement{}
+	if s.IsAny(d.rest, "SET", "RESET") && s.Is(d.rest+1, "(") && s.Closing(d.rest+1) == s.Len()-1 {
+		err = d.setOptions(table, s.Slice(d.rest+2, s.Len()-1), s.Is(d.rest, "RESET"))
+	} else {
+		err = d.alterColumns(old, table)
+	}
+	if err != nil {
+		return err
+	}
+	if err := d.define(table, options); err != nil {
+		return err
+	}
+	return d.checkRows(old, table)
+}
+
+// alterColumns finds out what the statement does by comparing the mirror's table before and after.
+func (d *ddl) alterColumns(old, table *schema.Table) error {
+	s := d.statement
+	if s.Find(d.rest, "USING") < s.Len() {
+		return fault.Unsupported("ALTER … USING is not supported; add a column and UPDATE it")
+	}
+	if s.Is(d.rest, "RENAME", "TO") {
+		table.Name = s.Unquoted(d.rest + 2)
+	}
+	table.Revision++
+	return d.try(s.String(), func(a *analysis) error {
+		tried, err := a.readTable(table.Name, s)
+		if err != nil {
+			return err
+		}
+		if len(tried.Key) != len(old.Key) {
+			return fault.Unsupported("a primary key cannot be added or dropped; create a table with the key and INSERT … SELECT into it")
+		}
+		switch table.Key = tried.Key; {
+		case len(tried.Columns) == len(old.Columns):
+			return changeColumns(old, table, tried)
+		case len(tried.Columns) < len(old.Columns):
+			table.Columns = slices.DeleteFunc(table.Columns, func(column schema.Column) bool {
+				return !slices.Contains(tried.ColumnNames(), column.Name)
+			})
+		}
+		for _, added := range tried.Columns[min(len(old.Columns), len(tried.Columns)):] {
+			if added.Default != "" {
+				if added.Fill, err = a.session.Row(d.ctx, defaultQuery(&added), nil); err != nil {
+					return err
+				}
+			}
+			table.AddColumn(added)
+		}
+		newLayout(old, table)
+		return nil
+	})
+}
+
+func newLayout(old, table *schema.Table) {
+	former := make([]schema.Column, len(old.Columns))
+	for i, column := range old.Columns {
+		former[i] = schema.Column{ID: column.ID, Type: column.Type}
+	}
+	table.Layout, table.Former = old.Layout+1, append(slices.Clip(old.Former), former)
+}
+
+func changeColumns(old, table, tried *schema.Table) error {
+	for i, before := range old.Columns {
+		after := tried.Columns[i]
+		after.ID, after.Fill = before.ID, before.Fill
+		if !after.Type.Equal(before.Type) {
+			if !widens(before.Type, after.Type) {
+				return fault.Unsupported("column %q cannot change from %s to %s: a type can only widen to one that holds all its values; add a column and UPDATE it",
+					before.Name, before.Type, after.Type)
+			}
+			if len(before.Fill) > 0 {
+				after.Fill = row.AppendWidened(nil, &before.Type, &after.Type, row.At(before.Fill, 0))
+			}
+			newLayout(old, table)
+		}
+		table.Columns[i] = after
+	}
+	return nil
+}
+
+// widens lists what row.AppendWidened can do without changing a value.
+func widens(from, to schema.Type) bool {
+	if from.Kind.IsInteger() {
+		bits := from.Kind.Bits()
+		digits := map[int]int{8: 3, 16: 5, 32: 10, 64: 19, 128: 39}[bits]
+		if from.Kind == schema.UBigInt {
+			digits++
+		}
+		return to.Kind.IsInteger() && to.Kind.Bits() > bits && (from.Kind.IsUnsigned() || !to.Kind.IsUnsigned()) ||
+			to.Kind == schema.Decimal && int(to.Precision-to.Scale) >= digits ||
+			to.Kind == schema.Float && bits <= 16 || to.Kind == schema.Double && bits <= 32
+	}
+	return from.Kind == schema.Decimal && to.Kind == schema.Decimal && to.Scale >= from.Scale && to.Precision-to.Scale >= from.Precision-from.Scale ||
+		from.Kind == schema.Float && to.Kind == schema.Double || from.Kind == schema.Date && to.Kind == schema.Timestamp
+}
+
+// checkRows holds the rows that are there to the new definition, since the mirror has none.
+func (d *ddl) checkRows(old, table *schema.Table) error {
+	for _, column := range table.Columns {
+		position := old.Position(column.ID)
+		var offending, problem string
+		switch {
+		case position < 0 && column.DefaultVaries:
+			offending, problem = "true", "has a default that differs from row to row; add it without one, then SET DEFAULT and UPDATE"
+		case position < 0 && column.NotNull && (len(column.Fill) == 0 || row.At(column.Fill, 0) == nil):
+			offending, problem = "true", "is NOT NULL, so the rows that are there need it to have a DEFAULT"
+		case position < 0:
+			continue
+		case column.NotNull && !old.Columns[position].NotNull, column.ID == table.Options.VersionColumn && column.ID != old.Options.VersionColumn:
+			offending, problem = schema.Quote(column.Name)+" IS NULL", "cannot be NULL any more, but some rows have NULL in it; UPDATE them first"
+		case column.Type.Kind == schema.Timestamp && old.Columns[position].Type.Kind == schema.Date:
+			offending, problem = "try_cast("+schema.Quote(column.Name)+" AS TIMESTAMP) IS NULL AND "+schema.Quote(column.Name)+" IS NOT NULL", "has dates that are too far off for a TIMESTAMP"
+		default:
+			continue
+		}
+		var found []byte
+		_, err := d.executor.inReplica(d.ctx, d.catalog, []schema.TableID{old.ID}, "", readOnly, func(s *session) (err error) {
+			found, err = s.Row(d.ctx, "SELECT 1 FROM "+schema.Quote(old.Name)+" WHERE "+offending+" LIMIT 1", nil)
+			return err
+		})
+		if found != nil {
+			return fault.Bad(fault.StateConstraint, "column %q %s", column.Name, problem)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package sqlexec
+
+import (
+	"errors"
+	"time"
+
+	"tarn/internal/schema"
+	"tarn/internal/store"
+)
+
+// expireEvery leaves room for a large DELETE within the minute that a ttl promises.
+const expireEvery = 15 * time.Second
+
+// every calls work until Close. What fails is logged, and tried again the next time.
+func (e *Executor) every(period time.Duration, work func() error) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-e.life.Done():
+			return
+		case <-ticker.C:
+		}
+		if err := work(); err != nil && e.life.Err() == nil && !errors.Is(err, ErrRetry) {
+			e.config.Logger.Error("background work of the executor failed and will be tried again", "cause", err)
+		}
+	}
+}
+
+func (e *Executor) startBackground() {
+	e.workers.Go(func() { e.every(expireEvery, func() error { return e.Expire(e.life) }) })
+	var followed schema.Commit
+	e.workers.Go(func() {
+		e.every(e.config.CatchUpEvery, func() (err error) {
+			if head := e.store.Head(); head.Commit > followed {
+				if err = e.follow(head, followed); err == nil {
+					followed = head.Commit
+				}
+			}
+			return err
+		})
+	})
+}
+
+// follow keeps the work that a miss finds waiting small, and the replica's size level.
+func (e *Executor) follow(head *store.Snapshot, followed schema.Commit) error {
+	in, err := e.replica.use()
+	if err != nil {
+		return err
+	}
+	defer in.users.Done()
+	current, err := in.declare(e.life, head.Catalog)
+	if err != nil {
+		return in.explain(err)
+	}
+	var failures error
+	for _, table := range head.Tables {
+		if table.Version.Commit > followed {
+			copies, _, err := in.lockAt(e.life, current, []schema.TableID{table.ID}, head.Commit)
+			unlock(copies)
+			failures = errors.Join(failures, in.explain(err))
+		}
+	}
+	return failures
+}

@@ -1,0 +1,228 @@
+package sqlexec
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"tarn/internal/row"
+	"tarn/internal/schema"
+	"tarn/internal/store"
+	"tarn/internal/version"
+)
+
+// tableCopy is what is known of one table's rows in the replica.
+type tableCopy struct {
+	table *schema.Table
+	// lock guards the rest. A waiter can leave it.
+	lock chan struct{}
+	// held has the IDs of the rows. They were the table's at commit, which is 0 if that is unknown.
+	held    *roaring64.Bitmap
+	commit  schema.Commit
+	version *version.Version
+}
+
+// Reading says what state a statement saw.
+type Reading struct {
+	Commit   schema.Commit
+	Versions []*version.Version
+	// Clock is no later than what now() gave.
+	Clock version.Instant
+}
+
+// inReplica lends use a transaction that sees tables, in ID order, at one commit that is no older
+// than the call (X2). It rolls the transaction back.
+func (e *Executor) inReplica(ctx context.Context, catalog *schema.Catalog, tables []schema.TableID, zone, mode string, use func(*session) error) (Reading, error) {
+	needed := e.store.Head().Commit
+	in, err := e.replica.use()
+	if err != nil {
+		return Reading{}, err
+	}
+	defer in.users.Done()
+	current, err := in.declare(ctx, catalog)
+	if err != nil {
+		return Reading{}, in.explain(err)
+	}
+	copies, reading, err := in.lockAt(ctx, current, tables, needed)
+	if err != nil {
+		return Reading{}, in.explain(err)
+	}
+	reading.Clock = version.Now()
+	s, err := in.begin(current, zone, mode)
+	if unlock(copies); err != nil {
+		return Reading{}, in.explain(err)
+	}
+	defer s.release()
+	return reading, in.explain(use(s))
+}
+
+func unlock(copies []*tableCopy) {
+	for _, copied := range copies {
+		<-copied.lock
+	}
+}
+
+// lockAt returns the tables' copies, locked and at one commit from needed on.
+func (in *instance) lockAt(ctx context.Context, current *declared, tables []schema.TableID, needed schema.Commit) ([]*tableCopy, Reading, error) {
+	var copies []*tableCopy
+	for _, id := range tables {
+		select {
+		case current.copies[id].lock <- struct{}{}:
+			copies = append(copies, current.copies[id])
+		case <-ctx.Done():
+			unlock(copies)
+			return nil, Reading{}, context.Cause(ctx)
+		}
+	}
+	for {
+		head := in.executor.store.Head()
+		if head.Catalog != current.catalog {
+			unlock(copies)
+			return nil, Reading{}, ErrRetry
+		}
+		if reading, ok := commonReading(copies, head, max(needed, current.catalog.Version)); ok {
+			return copies, reading, nil
+		}
+		if err := in.catchUpOrUnlock(ctx, current, copies); err != nil {
+			return nil, Reading{}, err
+		}
+	}
+}
+
+// commonReading lets the queries that waited for one catch-up share it.
+func commonReading(copies []*tableCopy, head *store.Snapshot, needed schema.Commit) (Reading, bool) {
+	reading := Reading{Commit: head.Commit}
+	for _, copied := range copies {
+		if copied.version == nil {
+			return Reading{}, false
+		}
+		if by, _ := copied.version.Ended(); by != 0 {
+			reading.Commit = min(reading.Commit, by-1)
+		}
+		needed, reading.Versions = max(needed, copied.version.Commit), append(reading.Versions, copied.version)
+	}
+	return reading, reading.Commit >= needed
+}
+
+// catchUpOrUnlock goes on when its caller gives up, or else a large table might never be loaded.
+func (in *instance) catchUpOrUnlock(ctx context.Context, current *declared, copies []*tableCopy) error {
+	outcome := make(chan error)
+	in.users.Go(func() {
+		snapshot := in.executor.store.Acquire()
+		var err error
+		for _, copied := range copies {
+			if err == nil && snapshot.Catalog == current.catalog {
+				err = in.catchUp(current, copied, snapshot)
+			}
+		}
+		if snapshot.Release(); err != nil && in.declared.Load() != current {
+			err = ErrRetry
+		}
+		select {
+		case outcome <- err:
+		case <-ctx.Done():
+			unlock(copies)
+		}
+	})
+	select {
+	case err := <-outcome:
+		if err != nil {
+			unlock(copies)
+		}
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (in *instance) catchUp(current *declared, copied *tableCopy, snapshot *store.Snapshot) error {
+	ctx, table := in.executor.life, snapshot.Table(copied.table.ID)
+	if copied.version == table.Version {
+		return nil
+	}
+	s, err := in.begin(current, "", readWrite)
+	if err != nil {
+		return err
+	}
+	defer s.release()
+	if copied.held == nil {
+		if copied.held, err = s.rowIDs(ctx, copied.table); err != nil {
+			return err
+		}
+	}
+	diff, err := snapshot.Diff(table, copied.commit, copied.held)
+	if err != nil {
+		return err
+	}
+	if err := s.removeRows(ctx, copied, diff.Removed); err != nil {
+		return err
+	}
+	if err := s.addRows(ctx, copied.table, diff); err != nil {
+		return err
+	}
+	s.inTransaction = false
+	if err := s.Exec("COMMIT"); err != nil {
+		// The rows may or may not have changed.
+		copied.held, copied.commit, copied.version = nil, 0, nil
+		return err
+	}
+	copied.held.AndNot(diff.Removed)
+	copied.held.Or(diff.Added)
+	copied.commit, copied.version = snapshot.Commit, table.Version
+	return nil
+}
+
+func (s *session) rowIDs(ctx context.Context, table *schema.Table) (*roaring64.Bitmap, error) {
+	ids := roaring64.New()
+	err := s.Each(ctx, "SELECT "+schema.RowIDColumn+" FROM "+hidden(table, ""), nil, func(fields []byte) error {
+		ids.Add(uint64(row.Int(row.At(fields, 0))))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return ids, nil
+}
+
+func (s *session) removeRows(ctx context.Context, copied *tableCopy, ids *roaring64.Bitmap) error {
+	remove := "DELETE FROM " + hidden(copied.table, "")
+	if ids.IsEmpty() {
+		return nil
+	}
+	if ids.GetCardinality() == copied.held.GetCardinality() {
+		return s.Run(ctx, remove, nil)
+	}
+	appender, err := s.AppendIDs(fmt.Sprintf("%s WHERE %s IN (FROM appended_data)", remove, schema.RowIDColumn))
+	if err != nil {
+		return err
+	}
+	defer appender.Close()
+	for each := ids.Iterator(); each.HasNext(); {
+		if err := appender.Append(schema.RowID(each.Next()), nil); err != nil {
+			return err
+		}
+	}
+	return appender.Finish()
+}
+
+func (s *session) addRows(ctx context.Context, table *schema.Table, diff *store.Diff) error {
+	if diff.Added.IsEmpty() {
+		return nil
+	}
+	appender, err := s.AppendTo(hiddenSchema(table), table.Name)
+	if err != nil {
+		return err
+	}
+	defer appender.Close()
+	err = diff.Each(func(id schema.RowID, fields []byte) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return appender.Append(id, fields)
+	})
+	if err != nil {
+		return err
+	}
+	return appender.Finish()
+}

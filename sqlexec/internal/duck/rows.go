@@ -1,0 +1,96 @@
+package duck
+
+import (
+	"context"
+
+	c "github.com/duckdb/duckdb-go-bindings"
+
+	"tarn/internal/fault"
+	"tarn/internal/schema"
+)
+
+// Rows is a result that streams.
+type Rows struct {
+	Columns []schema.Field
+	// Casts is nil if every column can be read. Otherwise it holds, for each column that cannot,
+	// the type to cast it to in another statement.
+	Casts []string
+
+	ctx       context.Context
+	stop      func()
+	statement c.PreparedStatement
+	result    c.Result
+	readers   []*reader
+}
+
+// start prepares before it runs, because preparing refuses a text with several statements.
+func (r *Rows) start(conn *Conn, statement string, params map[string]any) error {
+	if c.Prepare(conn.handle, statement, &r.statement) == c.StateError {
+		return newError(c.PrepareError(r.statement))
+	}
+	if err := bind(r.statement, params); err != nil {
+		return err
+	}
+	if c.ExecutePreparedStreaming(r.statement, &r.result) == c.StateError {
+		return newError(c.ResultError(&r.result))
+	}
+	count := c.ColumnCount(&r.result)
+	for i := range count {
+		column := newReader(c.ColumnLogicalType(&r.result, i))
+		if column.cast != "" {
+			if r.Casts == nil {
+				r.Casts = make([]string, count)
+			}
+			r.Casts[i] = column.cast
+		}
+		r.readers = append(r.readers, column)
+		r.Columns = append(r.Columns, schema.Field{Name: c.ColumnName(&r.result, i), Type: column.typ})
+	}
+	return nil
+}
+
+func (r *Rows) failure(err error) error {
+	if r.ctx.Err() != nil {
+		return context.Cause(r.ctx)
+	}
+	return err
+}
+
+// Each visits the rows. The fields are valid during the visit.
+func (r *Rows) Each(visit func(fields []byte) error) error {
+	if r.Casts != nil {
+		return fault.Unsupported("a column has a type that cannot be returned here; cast it to VARCHAR")
+	}
+	var fields []byte
+	for {
+		chunk := c.FetchChunk(r.result)
+		if chunk.Ptr == nil {
+			// A stream that fails looks like one that has ended.
+			if message := c.ResultError(&r.result); message != "" {
+				return r.failure(newError(message))
+			}
+			return nil
+		}
+		for i, column := range r.readers {
+			column.open(c.DataChunkGetVector(chunk, c.IdxT(i)))
+		}
+		err := r.failure(nil)
+		for index, size := 0, int(c.DataChunkGetSize(chunk)); index < size && err == nil; index++ {
+			fields = fields[:0]
+			for _, column := range r.readers {
+				fields = column.appendField(fields, index)
+			}
+			err = visit(fields)
+		}
+		if c.DestroyDataChunk(&chunk); err != nil {
+			return err
+		}
+	}
+}
+
+// Close ends the statement.
+func (r *Rows) Close() {
+	r.stop()
+	c.DestroyResult(&r.result)
+	c.DestroyPrepare(&r.statement)
+}

@@ -1,0 +1,112 @@
+package sqlexec
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"tarn/internal/fault"
+	"tarn/internal/row"
+	"tarn/internal/schema"
+)
+
+// mirrorMemoryBytes is a ceiling for catalog queries. The mirror holds no rows.
+const mirrorMemoryBytes = 128 << 20
+
+func (e *Executor) openMirror(bool) (*instance, error) {
+	return e.openInstance("", mirrorMemoryBytes, 1, func(table *schema.Table) []object {
+		name := schema.Quote(table.Name)
+		return []object{{"CREATE TABLE " + name + " (" + columnList(table, true) + primaryKey(table) + ")", "DROP TABLE IF EXISTS " + name}}
+	})
+}
+
+// inMirror lends use a transaction that sees the catalog, and rolls it back.
+func (e *Executor) inMirror(ctx context.Context, catalog *schema.Catalog, zone string, use func(*session, *declared) error) error {
+	in, err := e.mirror.use()
+	if err != nil {
+		return err
+	}
+	defer in.users.Done()
+	current, err := in.declare(ctx, catalog)
+	if err != nil {
+		return in.explain(err)
+	}
+	s, err := in.begin(current, zone, readWrite)
+	if err != nil {
+		return in.explain(err)
+	}
+	defer s.release()
+	return in.explain(use(s, current))
+}
+
+// Node is a node of DuckDB's parse tree, as json_serialize_sql gives it.
+type Node map[string]any
+
+// Text returns a member that is a string, or "".
+func (n Node) Text(key string) string {
+	text, _ := n[key].(string)
+	return text
+}
+
+// Child returns a member that is a node, or nil.
+func (n Node) Child(key string) Node {
+	child, _ := n[key].(map[string]any)
+	return child
+}
+
+// Children returns a member that is a list of nodes.
+func (n Node) Children(key string) (children []Node) {
+	list, _ := n[key].([]any)
+	for _, element := range list {
+		child, _ := element.(map[string]any)
+		children = append(children, child)
+	}
+	return children
+}
+
+// Texts returns a member that is a list of strings.
+func (n Node) Texts(key string) (texts []string) {
+	list, _ := n[key].([]any)
+	for _, element := range list {
+		text, _ := element.(string)
+		texts = append(texts, text)
+	}
+	return texts
+}
+
+// HasOnly reports whether the node has no member but these, its type and its place in the text.
+func (n Node) HasOnly(keys ...string) bool {
+	known := 0
+	for _, key := range append(keys, "class", "type", "query_location", "query_location_length") {
+		if _, ok := n[key]; ok {
+			known++
+		}
+	}
+	return known == len(n)
+}
+
+// parse returns the tree of one query. The text's first skipped bytes are not the user's.
+func (s *session) parse(ctx context.Context, text string, skipped int) (Node, error) {
+	fields, err := s.Row(ctx, "SELECT json_serialize_sql($text::VARCHAR, skip_null := true, skip_empty := true, skip_default := true)", map[string]any{"text": text})
+	if err != nil {
+		return nil, err
+	}
+	var parsed Node
+	if err := json.Unmarshal(row.At(fields, 0), &parsed); err != nil {
+		return nil, fault.Bad(fault.StateLimit, "the statement is too complex to analyse: %v", err)
+	}
+	if statements := parsed.Children("statements"); len(statements) == 1 {
+		return statements[0].Child("node"), nil
+	}
+	if parsed.Text("error_type") != "parser" {
+		return nil, fault.Unsupported("this kind of statement is not supported: %s", fault.Excerpt(text[skipped:]))
+	}
+	place := ""
+	if offset, err := strconv.Atoi(parsed.Text("position")); err == nil && offset >= skipped && offset <= len(text) {
+		before := text[skipped:offset]
+		place = fmt.Sprintf(" (line %d, column %d)", 1+strings.Count(before, "\n"), len(before)-strings.LastIndexByte(before, '\n'))
+	}
+	return nil, fault.Bad(fault.StateSyntax, "%s%s", parsed.Text("error_message"), place)
+}
