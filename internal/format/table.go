@@ -69,7 +69,8 @@ func (w *tableWriter) writeSample() error {
 	for i, width := range w.widths {
 		head = w.appendCell(head, i, appendRepeated(nil, '-', width))
 	}
-	w.text.pending, w.aligned = append(head, '\n'), true
+	head = append(head, '\n')
+	w.text.pending, w.aligned = head, true
 	for _, fields := range row.Split(nil, w.sample) {
 		if err := w.text.Write(fields); err != nil {
 			return err

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"net/url"
 	"strings"
 )
@@ -44,7 +45,7 @@ func (g *Get) run(ctx context.Context, console *console) error {
 	case err != nil:
 		return err
 	case len(found) == 0:
-		return fail(exitKeyNotFound, "table %s has no row with the key %q", g.Table, g.Key)
+		return fail(exitKeyNotFound, "table %s has no row with the key %s", g.Table, strings.Trim(fmt.Sprintf("%q", g.Key), "[]"))
 	case wanted != "ndjson":
 		return server.print(ctx, g.lookup(wanted))
 	}

@@ -172,8 +172,8 @@ type loadReply struct {
 	Duplicate    bool   `json:"duplicate"`
 	RejectedRows int64  `json:"rejected_rows"`
 	Rejected     []struct {
-		File  string `json:"file"`
-		Line  int64  `json:"line"`
+		File string `json:"file"`
+		// Error names the line.
 		Error string `json:"error"`
 	} `json:"rejected"`
 }
@@ -218,11 +218,10 @@ func (s *server) load(ctx context.Context, table string, query url.Values, body 
 
 func (r *loadReply) noteRejected(console *console) {
 	for _, rejected := range r.Rejected {
-		place := "line " + strconv.FormatInt(rejected.Line, 10)
 		if rejected.File != "" {
-			place = rejected.File + ", " + place
+			rejected.Error = rejected.File + ": " + rejected.Error
 		}
-		console.note("%s: %s", place, rejected.Error)
+		console.note("%s", rejected.Error)
 	}
 	switch listed := int64(len(r.Rejected)); {
 	case r.RejectedRows > listed:

@@ -122,8 +122,8 @@ func TestFileThatChangesIsNeverSentWhole(t *testing.T) {
 }
 
 func TestRejectedRowsAreListed(t *testing.T) {
-	user, _ := scripted(t, ok(bothTables), ok(`{"rows":2,"commit":8,"rejected_rows":1500,"rejected":[{"line":3,"error":"bad"},{"line":4,"error":"worse","file":"b.csv"}]}`))
+	user, _ := scripted(t, ok(bothTables), ok(`{"rows":2,"commit":8,"rejected_rows":1500,"rejected":[{"line":3,"error":"line 3: bad"},{"line":4,"error":"line 4: worse","file":"b.csv"}]}`))
 	user.terminal = true
 	user.run("load", "-", "--table", "users", "--skip-errors").
-		expect(t, 0, "Loaded 2 rows into users (commit 8).\n", "line 3: bad\n", "b.csv, line 4: worse\n", "Skipped 1,500 bad rows; the first 2")
+		expect(t, 0, "Loaded 2 rows into users (commit 8).\n", "line 3: bad\n", "b.csv: line 4: worse\n", "Skipped 1,500 bad rows; the first 2")
 }

@@ -39,7 +39,7 @@ func TestGetEscapesEachPartOfTheKey(t *testing.T) {
 		t.Errorf("asked for %s, want %s", got, want)
 	}
 	user.terminal = true
-	user.run("get", "t", "9").expect(t, exitKeyNotFound, "", "no row with the key")
+	user.run("get", "t", "9").expect(t, exitKeyNotFound, "", "no row with the key \"9\"")
 }
 
 func TestSQLSendsParametersAsJSONOrText(t *testing.T) {

@@ -116,7 +116,7 @@ func (s *server) explain(err error) error {
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return fail(exitNoServer, "the server at %s does not speak https; write http:// in its address", address)
 	}
-	return fmt.Errorf("the connection to %s broke before the reply, so a write may or may not have committed: %w", s.base.Redacted(), err)
+	return fmt.Errorf("the connection to %s broke before the reply (%w); if this was a write, it may or may not have committed", s.base.Redacted(), err)
 }
 
 // refusal reads and closes a reply that is not a success.
