@@ -17,6 +17,7 @@ const (
 	messageHeaderType, messageHeader, messageBodyLength, messageMetadata = 1, 2, 3, 4
 	schemaFields, schemaMetadata                                         = 1, 2
 	fieldName, fieldTypeType, fieldType, fieldChildren, fieldMetadata    = 0, 2, 3, 5, 6
+	fieldDictionary, encodingID                                          = 4, 0
 	pairKey, pairValue                                                   = 0, 1
 	timestampZone                                                        = 1
 	batchLength, batchNodes, batchBuffers, batchCodec, batchVariadic     = 0, 1, 2, 3, 4
@@ -25,7 +26,7 @@ const (
 )
 
 // Members of the union Type in Schema.fbs.
-const typeTimestamp, typeUnion = 10, 14
+const typeTimestamp, typeUnion, typeBinaryView, typeStringView = 10, 14, 23, 24
 
 const (
 	// maxCompression is zstd's best ratio, 128 KiB from 4 bytes. LZ4's is lower.
@@ -87,11 +88,32 @@ func messageBodyBytes(metadata []byte) (size int64, err error) {
 	return rootTable(metadata).int64At(messageBodyLength), nil
 }
 
-// checkMessage also keeps the size of each dictionary up to date in dictionaryBytes.
-func checkMessage(metadata, body []byte, dictionaryBytes map[int64]int64) (err error) {
+// messageChecker checks the messages of one stream, in order.
+type messageChecker struct {
+	// views counts the view arrays in a record batch.
+	views        int
+	dictionaries map[int64]*dictionaryFacts
+}
+
+type dictionaryFacts struct {
+	views int
+	bytes int64
+}
+
+func (c *messageChecker) dictionary(id int64) *dictionaryFacts {
+	if c.dictionaries == nil {
+		c.dictionaries = map[int64]*dictionaryFacts{}
+	}
+	if c.dictionaries[id] == nil {
+		c.dictionaries[id] = new(dictionaryFacts)
+	}
+	return c.dictionaries[id]
+}
+
+func (c *messageChecker) check(metadata, body []byte) (err error) {
 	defer catchMalformed(&err)
 	message := rootTable(metadata)
-	walk := schemaWalk{budget: 4 * len(metadata)}
+	walk := schemaWalk{checker: c, budget: 4 * len(metadata)}
 	if err := walk.pairs(message, messageMetadata); err != nil {
 		return err
 	}
@@ -101,11 +123,11 @@ func checkMessage(metadata, body []byte, dictionaryBytes map[int64]int64) (err e
 		if err := walk.pairs(header, schemaMetadata); err != nil {
 			return err
 		}
-		return walk.fields(header, schemaFields, 1)
+		return walk.fields(header, schemaFields, 1, &c.views)
 	case ipc.MessageDictionaryBatch:
-		return checkDictionary(header, body, dictionaryBytes)
+		return c.checkDictionary(header, body)
 	case ipc.MessageRecordBatch:
-		_, err := checkBatch(header, body)
+		_, err := checkBatch(header, body, c.views)
 		return err
 	}
 	return errMalformedArrow("a message is not a schema, a dictionary or a record batch")
@@ -113,7 +135,10 @@ func checkMessage(metadata, body []byte, dictionaryBytes map[int64]int64) (err e
 
 // schemaWalk charges for each visit, because tables that share their parts can describe a schema
 // far larger than their bytes.
-type schemaWalk struct{ budget int }
+type schemaWalk struct {
+	checker *messageChecker
+	budget  int
+}
 
 func (w *schemaWalk) charge(textBytes int) error {
 	const smallestTable = 8
@@ -129,8 +154,13 @@ func (w *schemaWalk) pairs(owner flatTable, slot int) error {
 	})
 }
 
-func (w *schemaWalk) fields(owner flatTable, slot, depth int) error {
+// fields adds the view arrays to views, except those that are in a dictionary.
+func (w *schemaWalk) fields(owner flatTable, slot, depth int, views *int) error {
 	return owner.eachChild(slot, func(field flatTable) error {
+		views := views
+		if field.has(fieldDictionary) {
+			views = &w.checker.dictionary(field.child(fieldDictionary).int64At(encodingID)).views
+		}
 		name := field.vector(fieldName, 1)
 		textBytes := len(name)
 		switch kind := field.byteAt(fieldTypeType); {
@@ -138,6 +168,8 @@ func (w *schemaWalk) fields(owner flatTable, slot, depth int) error {
 			return fault.Bad(fault.StateLimit, "the Arrow schema is nested deeper than the limit of %d", maxDepth)
 		case kind == typeUnion:
 			return fault.Unsupported("%q is an Arrow union, which is not supported", fault.Excerpt(name))
+		case kind == typeBinaryView, kind == typeStringView:
+			*views++
 		case kind == typeTimestamp:
 			textBytes += len(field.child(fieldType).vector(timestampZone, 1))
 		}
@@ -147,24 +179,24 @@ func (w *schemaWalk) fields(owner flatTable, slot, depth int) error {
 		if err := w.pairs(field, fieldMetadata); err != nil {
 			return err
 		}
-		return w.fields(field, fieldChildren, depth+1)
+		return w.fields(field, fieldChildren, depth+1, views)
 	})
 }
 
-func checkDictionary(dictionary flatTable, body []byte, dictionaryBytes map[int64]int64) error {
-	size, err := checkBatch(dictionary.child(dictionaryData), body)
+func (c *messageChecker) checkDictionary(dictionary flatTable, body []byte) error {
+	facts := c.dictionary(dictionary.int64At(dictionaryID))
+	size, err := checkBatch(dictionary.child(dictionaryData), body, facts.views)
 	if err != nil {
 		return err
 	}
-	id := dictionary.int64At(dictionaryID)
 	if dictionary.byteAt(dictionaryIsDelta) == 0 {
-		dictionaryBytes[id] = 0
+		facts.bytes = 0
 	}
 	// The buffers of a batch keep all of its body alive.
-	dictionaryBytes[id] += max(size, int64(len(body)))
+	facts.bytes += max(size, int64(len(body)))
 	var total int64
-	for _, size := range dictionaryBytes {
-		total += size
+	for _, facts := range c.dictionaries {
+		total += facts.bytes
 	}
 	if total > maxBatchBytes {
 		return errBatchTooLarge
@@ -173,7 +205,7 @@ func checkDictionary(dictionary flatTable, body []byte, dictionaryBytes map[int6
 }
 
 // checkBatch returns the size of a batch's buffers once they are decompressed.
-func checkBatch(batch flatTable, body []byte) (total int64, err error) {
+func checkBatch(batch flatTable, body []byte, views int) (total int64, err error) {
 	const bufferWidth, nodeWidth, countWidth = 16, 16, 8
 	buffers := batch.vector(batchBuffers, bufferWidth)
 	for rest := buffers; len(rest) > 0; rest = rest[bufferWidth:] {
@@ -195,6 +227,10 @@ func checkBatch(batch flatTable, body []byte) (total int64, err error) {
 		if total += size; total > maxBatchBytes {
 			return 0, errBatchTooLarge
 		}
+	}
+	// arrow-go reads a count of buffers for each view array, past the end of the counts if need be.
+	if batch.has(batchVariadic) && len(batch.vector(batchVariadic, countWidth)) < views*countWidth {
+		return 0, errMalformedArrow("a batch does not count the buffers of its view arrays")
 	}
 	mostValues := max(8*total, maxUnbackedLength)
 	if length := batch.int64At(batchLength); length < 0 || length > mostValues ||

@@ -41,7 +41,7 @@ func catchMalformed(err *error) {
 }
 
 func readArrowStream(input io.Reader, sink batchSink) error {
-	messages := &messageReader{input: input, dictionaryBytes: map[int64]int64{}}
+	messages := &messageReader{input: input}
 	reader, err := ipc.NewReaderFromMessageReader(messages, ipc.WithAllocator(boundedAllocator{}), ipc.WithEnsureNativeEndian(true))
 	if err != nil {
 		return messages.explain(err)
@@ -67,9 +67,9 @@ func readArrowStream(input io.Reader, sink batchSink) error {
 // messageReader stands in for arrow-go's own, which allocates whatever a message claims and takes
 // a stream that is cut between two messages for a whole one.
 type messageReader struct {
-	input           io.Reader
-	dictionaryBytes map[int64]int64
-	failure         error
+	input   io.Reader
+	checker messageChecker
+	failure error
 }
 
 // Retain and Release do nothing, because the garbage collector owns the messages.
@@ -117,7 +117,7 @@ func (r *messageReader) next() (*ipc.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkMessage(metadata, body, r.dictionaryBytes); err != nil {
+	if err := r.checker.check(metadata, body); err != nil {
 		return nil, err
 	}
 	return ipc.NewMessage(memory.NewBufferBytes(metadata), memory.NewBufferBytes(body)), nil

@@ -208,6 +208,38 @@ func TestParquetFooterIsBounded(t *testing.T) {
 	}
 }
 
+func allocatedBy(run func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	run()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+func TestCompressedPageCannotClaimGigabytes(t *testing.T) {
+	for codec, claim := range map[codecs.Compression]string{
+		codecs.Codecs.Snappy: "\xfe\xff\xff\xff\x07\x00",
+		codecs.Codecs.Zstd:   "\x28\xb5\x2f\xfd\x80\x00\x00\x00\x00\x80\x01\x00\x00",
+	} {
+		var err error
+		size := allocatedBy(func() { _, err = codecs.Decode(must(codecs.GetCodec(codec)), make([]byte, 100), []byte(claim)) })
+		if err == nil || size > 64<<20 {
+			t.Errorf("%s took %d bytes: %v", codec, size, err)
+		}
+	}
+}
+
+func TestViewArraysNeedTheirBufferCounts(t *testing.T) {
+	text := func(kind arrow.DataType) []byte {
+		return arrowStream(t, typedBatch(t, `[{"a":"x","b":"y"}]`, arrow.Field{Name: "a", Type: arrow.BinaryTypes.StringView}, arrow.Field{Name: "b", Type: kind}))
+	}
+	schemaEnd := func(stream []byte) int { return 8 + int(binary.LittleEndian.Uint32(stream[4:])) }
+	two, one := text(arrow.BinaryTypes.StringView), text(arrowText)
+	spliced := append(two[:schemaEnd(two)], one[schemaEnd(one):]...)
+	_, err := Read(bytes.NewReader(spliced), newTable("a VARCHAR, b VARCHAR"), Options{}, discard)
+	wantFault(t, err, fault.Invalid, "view arrays")
+}
+
 func TestDamagedFiles(t *testing.T) {
 	const seed, damagesPerFile, mostBytes = 1, 25, 600 << 20
 	random := rand.New(rand.NewPCG(seed, 0))
@@ -217,12 +249,10 @@ func TestDamagedFiles(t *testing.T) {
 			for range min(damagesPerFile, len(files[name])) {
 				body := bytes.Clone(files[name])
 				body[random.IntN(len(body))] = []byte{0, 0x7f, 0xff, byte(random.Uint32())}[random.IntN(4)]
-				var before, after runtime.MemStats
-				runtime.ReadMemStats(&before)
-				_, err := Read(bytes.NewReader(body), newTable("x JSON"), Options{MaxBytes: 1 << 20}, discard)
-				wantSendersFault(t, err)
-				if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > mostBytes {
-					t.Errorf("%s %q took %d bytes", name, body, after.TotalAlloc-before.TotalAlloc)
+				var err error
+				size := allocatedBy(func() { _, err = Read(bytes.NewReader(body), newTable("x JSON"), Options{MaxBytes: 1 << 20}, discard) })
+				if wantSendersFault(t, err); size > mostBytes {
+					t.Errorf("%s %q took %d bytes", name, body, size)
 				}
 			}
 		}

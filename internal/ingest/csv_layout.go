@@ -60,15 +60,15 @@ func sample(s *csvScanner, size int, delimiter byte) layout {
 		if err != nil && (errors.Is(err, io.EOF) || errors.Is(err, scanner.inputErr)) {
 			break
 		}
-		if err == nil && isBlank(scanner.cells) {
-			apart = true
-			continue
-		}
 		record := sampled{start: scanner.start, line: scanner.recordLine, apart: apart}
 		if err == nil {
 			record.cells, record.pattern = sketch(scanner.cells, &spelling)
 		} else if scanner.pos == scanner.start {
 			scanner.skipLine()
+		}
+		if err == nil && record.filled() == 0 {
+			apart = true
+			continue
 		}
 		result.records, apart = append(result.records, record), record.isComment()
 	}

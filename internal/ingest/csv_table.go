@@ -48,13 +48,13 @@ func (t *csvTable) open(f *file, input io.Reader, rows *assembler) error {
 	}
 	t.layout = t.choose(readings, rows)
 	t.delimiter, t.width = t.layout.delimiter, t.layout.width()
-	first := &t.layout.records[t.layout.header]
-	t.pos, t.line = first.start, first.line
 	if t.options.Text.headerLine == noHeader && t.layout.names() != nil {
 		t.width = len(t.layout.names())
 		t.header = make([]string, t.width)
 		return nil
 	}
+	header := &t.layout.records[t.layout.header]
+	t.pos, t.line = header.start, header.line
 	return t.readHeader()
 }
 

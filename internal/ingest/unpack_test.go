@@ -22,7 +22,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func compress(open func(io.Writer) io.WriteCloser, content string) string {
+func pack(open func(io.Writer) io.WriteCloser, content string) string {
 	var packed bytes.Buffer
 	w := open(&packed)
 	must(io.WriteString(w, content))
@@ -31,11 +31,11 @@ func compress(open func(io.Writer) io.WriteCloser, content string) string {
 }
 
 func gzipped(content string) string {
-	return compress(func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }, content)
+	return pack(func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }, content)
 }
 
 func zstandard(content string) string {
-	return compress(func(w io.Writer) io.WriteCloser { return must(zstd.NewWriter(w, zstd.WithWindowSize(1<<16))) }, content)
+	return pack(func(w io.Writer) io.WriteCloser { return must(zstd.NewWriter(w, zstd.WithWindowSize(1<<16))) }, content)
 }
 
 const multipartType = "multipart/form-data;boundary=edge"
