@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+	"github.com/valyala/fasthttp/pprofhandler"
 
 	"tarn/internal/fault"
 	"tarn/internal/query"
@@ -110,6 +111,12 @@ func (x *exchange) route() error {
 		return x.lookup(rest)
 	case string(route) == "append" && len(rest) > 0:
 		return x.append(rest)
+	case string(route) == "debug" && bytes.HasPrefix(rest, []byte("pprof")):
+		if err := x.role.Require(query.Admin, "profiling"); err != nil {
+			return err
+		}
+		pprofhandler.PprofHandler(x.ctx)
+		return nil
 	case len(rest) > 0:
 	case string(route) == "sql":
 		return x.sql()

@@ -36,6 +36,9 @@ func (e *Entry) Replaced() (id schema.RowID, known bool) {
 	return schema.RowID(stored - 1), stored != 0
 }
 
+// Previous returns the entry before this one with the same key in its generation, or nil.
+func (e *Entry) Previous() *Entry { return e.previous }
+
 // SetReplaced records the row that this entry ends. Any reader that has found it out may call it.
 func (e *Entry) SetReplaced(id schema.RowID) { e.replaced.Store(uint64(id) + 1) }
 

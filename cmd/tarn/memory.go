@@ -8,13 +8,14 @@ import (
 // minMemoryGB is the least in which DuckDB can load and scan a table.
 const minMemoryGB = 0.25
 
-// memoryShares divides the budget. The tail, the results and the sorter lie in Go's heap, and the
+// memoryShares divides the budget. The shares below goHeap are parts of it, and the
 // rest of that is for requests and garbage. What no share has is for the program itself.
 type memoryShares struct {
 	total               int64
 	index, executor     int64
 	goHeap              int64
 	tail, results, sort int64
+	feed, patching      int64
 }
 
 func divideMemory(gigabytes float64) memoryShares {
@@ -29,6 +30,6 @@ func divideMemory(gigabytes float64) memoryShares {
 	percent := total / 100
 	return memoryShares{
 		total: total, index: 20 * percent, executor: 30 * percent, goHeap: 35 * percent,
-		tail: 10 * percent, results: 8 * percent, sort: min(4*percent, 256<<20),
+		tail: 8 * percent, results: 6 * percent, sort: min(3*percent, 256<<20), feed: min(3*percent, 64<<20), patching: 5 * percent,
 	}
 }

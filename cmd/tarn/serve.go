@@ -100,7 +100,7 @@ func (c *serveCommand) Run() error {
 func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.Engine, func() error, error) {
 	data, err := store.Open(store.Config{
 		FS: vfs.Default, Dir: c.Data, BacklogRows: c.Backlog, TierEvery: tierEvery, Logger: logger,
-		TailBytes: int(memory.tail), IndexBytes: memory.index, SortBytes: int(memory.sort),
+		TailBytes: int(memory.tail), FeedBytes: int(memory.feed), IndexBytes: memory.index, SortBytes: int(memory.sort),
 	})
 	if err != nil {
 		return nil, nil, err

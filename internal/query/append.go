@@ -34,12 +34,12 @@ type Appended struct {
 
 // Append writes a body's rows in one commit.
 func (e *Engine) Append(ctx context.Context, request *AppendRequest) (Appended, error) {
-	if err := request.Role.require(Writer, "an append"); err != nil {
+	if err := request.Role.Require(Writer, "an append"); err != nil {
 		return Appended{}, err
 	}
 	request.Options.TempDir, request.Options.Partial = e.Store.TempDir(), request.Mode == store.Merge || request.Mode == store.Update
 	if request.Create {
-		if err := request.Role.require(Admin, "create=true"); err != nil {
+		if err := request.Role.Require(Admin, "create=true"); err != nil {
 			return Appended{}, err
 		}
 		if head := e.Store.Head(); head.Find(request.Table) == nil && head.Catalog.View(string(request.Table)) == nil {

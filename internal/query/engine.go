@@ -56,7 +56,8 @@ const (
 	Admin
 )
 
-func (r Role) require(needed Role, action string) error {
+// Require refuses an action that needs a higher role.
+func (r Role) Require(needed Role, action string) error {
 	if r >= needed {
 		return nil
 	}

@@ -121,9 +121,9 @@ func checkStatement(request *Request, statement sqltext.Statement, verb sqltext.
 	case request.ReadOnly:
 		return fault.Bad(fault.StateReadOnly, "GET only reads; send %s with POST", name)
 	case verb.ChangesRows():
-		return request.Role.require(Writer, name)
+		return request.Role.Require(Writer, name)
 	}
-	return request.Role.require(Admin, name)
+	return request.Role.Require(Admin, name)
 }
 
 func (e *Engine) runStep(ctx context.Context, buffer []byte, request *Request, s step) (Reply, error) {

@@ -38,11 +38,13 @@ func (s *Store) apply(draft *Snapshot, sections []section) {
 		case dropSection:
 			position, _ := draft.Catalog.Position(section.table)
 			draft.Tables[position].Version.End(draft.Commit)
+			draft.Tables[position].shared.feed.stop(&s.feeds)
 			draft.Tables = slices.Delete(draft.Tables, position, position+1)
 			draft.recatalog(draft.Catalog.Views)
 		case viewsSection:
 			draft.recatalog(section.views)
 		case rowsSection:
+			before := draft.Table(section.table).Version
 			table := draft.change(section.table)
 			var last schema.RowID
 			for i := range section.entries {
@@ -50,6 +52,7 @@ func (s *Store) apply(draft *Snapshot, sections []section) {
 			}
 			table.shared.noteRow(last)
 			table.active = table.active.Append(draft.Commit, section.entries)
+			table.shared.feed.add(&s.feeds, before, table.Version, section.entries)
 		case filesSection:
 			draft.change(section.table).addFiles(draft.Commit, section.bulk)
 		case markSection:

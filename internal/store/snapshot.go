@@ -47,6 +47,7 @@ type Table struct {
 type tableState struct {
 	turn    *semaphore.Weighted
 	lastRow atomic.Uint64
+	feed    feed
 
 	mu        sync.Mutex
 	producers map[string]uint64

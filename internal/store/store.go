@@ -43,6 +43,8 @@ type Config struct {
 	BacklogRows int
 	TailBytes   int
 	IndexBytes  int64
+	// FeedBytes bounds the changes that are kept for watched tables.
+	FeedBytes int
 	// SortBytes is the memory for sorting a bulk write.
 	SortBytes int
 	// BulkBytes is the size from which a write goes to the lake directly. Zero means 4 MiB.
@@ -82,6 +84,7 @@ type Store struct {
 	tidy   bool
 
 	pins       pins
+	feeds      feeds
 	sortMemory *semaphore.Weighted
 	background background
 }
@@ -92,6 +95,7 @@ func Open(config Config) (_ *Store, err error) {
 		config.BulkBytes = 4 << 20
 	}
 	s := &Store{config: config, catalogTurn: newTurn(), sortMemory: semaphore.NewWeighted(1)}
+	s.feeds.bytes = config.FeedBytes
 	if err := durable.MakeDir(config.FS, config.Dir); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}

@@ -42,7 +42,7 @@ func (s *Store) tier() error {
 	var updates []*keyindex.Update
 	marks := keyindex.Marks{Tiered: sealed.Commit, Tables: map[schema.TableID]schema.Commit{}}
 	for i, table := range sealed.Tables {
-		if len(table.sealed) == 0 {
+		if sealed.settleFeed(table); len(table.sealed) == 0 {
 			continue
 		}
 		files := s.newBulkFiles(table.Table)

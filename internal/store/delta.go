@@ -1,0 +1,168 @@
+package store
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"tarn/internal/row"
+	"tarn/internal/schema"
+	"tarn/internal/version"
+	"tarn/keyindex"
+	"tarn/tail"
+)
+
+// RowChange is the fields of a row before and after a change. Either is nil if there was no row.
+type RowChange struct{ Old, New []byte }
+
+// rowChangeOverhead covers a RowChange, and its entry until the old rows have been read.
+const rowChangeOverhead = 160
+
+// Delta is what one commit did to one table.
+type Delta struct {
+	// Size counts the changes.
+	Size int
+
+	follows *version.Version
+	commit  schema.Commit
+	// bytes is guarded by the feed.
+	bytes int
+
+	read    sync.Once
+	entries []tail.Entry
+	// changes stays nil if the old rows could not be had.
+	changes []RowChange
+	// byValue maps a column's position to a map from its values to changes.
+	byValue sync.Map
+}
+
+// Changes returns a delta's changes in order, or false if its old rows cannot be had. The delta must
+// be one that t.Deltas gave. Its first reader finds the old rows, so that no writer has to.
+func (s *Snapshot) Changes(t *Table, d *Delta) ([]RowChange, bool) {
+	d.read.Do(func() {
+		var err error
+		if d.commit > t.lake.Through {
+			d.changes, err = s.readChanges(t, d)
+		}
+		if d.entries = nil; err != nil {
+			s.base.store.config.Logger.Warn("changed rows could not be read, so queries over them run again", "table", t.Name, "cause", err)
+		}
+		size := 0
+		for _, change := range d.changes {
+			size += rowChangeOverhead + len(change.Old) + len(change.New)
+		}
+		t.shared.feed.grow(&s.base.store.feeds, d, size)
+	})
+	return d.changes, d.changes != nil
+}
+
+func (s *Snapshot) readChanges(t *Table, d *Delta) ([]RowChange, error) {
+	changes := make([]RowChange, len(d.entries))
+	for i := range d.entries {
+		if entry := &d.entries[i]; entry.Row != nil && !entry.Tombstone {
+			changes[i].New = row.Fields(t.Table, entry.Row)
+		}
+	}
+	if !t.Keyed() {
+		return s.readDeletedByID(t, d, changes)
+	}
+	earlier := t.sealed
+	for len(earlier) > 0 && earlier[len(earlier)-1].Commit() >= d.commit {
+		earlier = earlier[:len(earlier)-1]
+	}
+	if err := t.checkIndexed(); err != nil {
+		return nil, err
+	}
+	var buffer [256]byte
+	var kept []byte
+	for i := range d.entries {
+		entry := &d.entries[i]
+		previous := entry.Previous()
+		if previous == nil {
+			previous = newest(earlier, entry.Key)
+		}
+		var old keyindex.Row
+		var err error
+		if previous != nil {
+			old = entryRow(previous)
+		} else if old, err = s.base.index.Get(buffer[:0], t.ID, entry.Key); err != nil {
+			return nil, err
+		}
+		if entry.SetReplaced(old.ID); old.ID != 0 && !old.Tombstone {
+			fields := row.Fields(t.Table, old.Stored)
+			if cap(kept)-len(kept) < len(fields) {
+				kept = make([]byte, 0, max(len(fields), min(len(fields)*(len(changes)-i), 64<<10)))
+			}
+			kept = append(kept, fields...)
+			changes[i].Old = kept[len(kept)-len(fields):]
+		}
+	}
+	return changes, nil
+}
+
+// maxScannedIDs is about a row group. Reading more of the lake costs more than running queries again.
+const maxScannedIDs = 128 << 10
+
+func (s *Snapshot) readDeletedByID(t *Table, d *Delta, changes []RowChange) ([]RowChange, error) {
+	places, wanted := map[schema.RowID]int{}, roaring64.New()
+	for i := range d.entries {
+		if id, _ := d.entries[i].Replaced(); id != 0 {
+			places[id] = i
+			wanted.Add(uint64(id))
+		}
+	}
+	if len(places) == 0 {
+		return changes, nil
+	}
+	found := func(id schema.RowID, fields []byte) error {
+		changes[places[id]].Old = bytes.Clone(fields)
+		return nil
+	}
+	for _, generation := range t.generations() {
+		for _, entry := range generation.After(0) {
+			if entry.ID != 0 && wanted.CheckedRemove(uint64(entry.ID)) {
+				changes[places[entry.ID]].Old = bytes.Clone(row.Fields(t.Table, entry.Row))
+			}
+		}
+	}
+	if !wanted.IsEmpty() && wanted.Maximum()-wanted.Minimum() > maxScannedIDs {
+		return nil, nil
+	}
+	for _, file := range t.lake.Files {
+		if err := s.base.store.lake.Scan(t.Table, file, wanted, found); err != nil {
+			return nil, err
+		}
+	}
+	return changes, nil
+}
+
+// Having returns the changes, which Snapshot.Changes has read, whose old or new row has this value
+// in a column. It lets each of many queries that filter on one column skip the others' rows.
+func (d *Delta) Having(column int, value []byte) []RowChange {
+	index, built := d.byValue.Load(column)
+	if !built {
+		index, _ = d.byValue.LoadOrStore(column, d.indexBy(column))
+	}
+	return index.(map[string][]RowChange)[string(value)]
+}
+
+func (d *Delta) indexBy(column int) map[string][]RowChange {
+	index := map[string][]RowChange{}
+	for _, change := range d.changes {
+		var old, current []byte
+		if change.Old != nil {
+			old = row.At(change.Old, column)
+		}
+		if change.New != nil {
+			current = row.At(change.New, column)
+		}
+		if old != nil {
+			index[string(old)] = append(index[string(old)], change)
+		}
+		if current != nil && (old == nil || !bytes.Equal(old, current)) {
+			index[string(current)] = append(index[string(current)], change)
+		}
+	}
+	return index
+}
