@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -235,7 +236,7 @@ func TestViewArraysNeedTheirBufferCounts(t *testing.T) {
 	}
 	schemaEnd := func(stream []byte) int { return 8 + int(binary.LittleEndian.Uint32(stream[4:])) }
 	two, one := text(arrow.BinaryTypes.StringView), text(arrowText)
-	spliced := append(two[:schemaEnd(two)], one[schemaEnd(one):]...)
+	spliced := slices.Concat(two[:schemaEnd(two)], one[schemaEnd(one):])
 	_, err := Read(bytes.NewReader(spliced), newTable("a VARCHAR, b VARCHAR"), Options{}, discard)
 	wantFault(t, err, fault.Invalid, "view arrays")
 }

@@ -111,9 +111,7 @@ func (h *habit) provenMark() convention {
 // whole numbers. Nothing settles dates.
 func (h *habit) settle(whole bool, others convention, delimiter byte) error {
 	switch {
-	case h.dates:
-		return fatal{fault.Bad(fault.StateBadText, "%q can have the day or the month first, and no date in the column shows which; give dates=dmy or dates=mdy", h.doubt.text)}
-	case h.marks == either || others == either:
+	case h.dates, h.marks == either, others == either:
 	case others == decimalPoint:
 		h.way = decimalPoint
 	case others == decimalComma:
@@ -125,9 +123,16 @@ func (h *habit) settle(whole bool, others convention, delimiter byte) error {
 		h.way = decimalPoint
 	}
 	if h.way == 0 {
-		return fatal{fault.Bad(fault.StateBadText, "%q can have a decimal mark or a thousands separator, and no number in the column shows which; give decimal=point or decimal=comma", h.doubt.text)}
+		return h.errAmbiguous()
 	}
 	return nil
+}
+
+func (h *habit) errAmbiguous() error {
+	if h.dates {
+		return fatal{fault.Bad(fault.StateBadText, "%q can have the day or the month first, and no date in the column shows which; give dates=dmy or dates=mdy", h.doubt.text)}
+	}
+	return fatal{fault.Bad(fault.StateBadText, "%q can have a decimal mark or a thousands separator, and no number in the column shows which; give decimal=point or decimal=comma", h.doubt.text)}
 }
 
 // errOtherWay refuses a value that follows only the convention that the column does not have.

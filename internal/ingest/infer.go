@@ -56,6 +56,7 @@ type inference struct {
 	options *Options
 	columns []*guessedColumn
 	byName  map[string]*guessedColumn
+	doubts  []settledDoubt
 	json    jsonReader
 }
 
@@ -141,7 +142,20 @@ func (g *inference) fields() ([]schema.Field, error) {
 		}
 		fields[i] = schema.Field{Name: column.name, Type: withText(t)}
 	}
-	return fields, nil
+	return fields, g.checkDoubts(fields)
+}
+
+func (g *inference) checkDoubts(fields []schema.Field) error {
+	kinds := make(map[string]schema.Kind, len(fields))
+	for _, field := range fields {
+		kinds[schema.Fold(field.Name)] = field.Type.Kind
+	}
+	for _, doubt := range g.doubts {
+		if err := doubt.check(func(name string) schema.Kind { return kinds[schema.Fold(name)] }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // jsonGuess is the sink that describes JSON rows.

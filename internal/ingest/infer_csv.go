@@ -15,6 +15,7 @@ type csvGuess struct {
 	csvTable
 	spelling speller
 	columns  []csvColumnGuess
+	doubts   []settledDoubt
 }
 
 type csvColumnGuess struct {
@@ -28,6 +29,33 @@ type csvColumnGuess struct {
 	usual bool
 	// bare is set by a number of digits alone, and round by one such as 1.200.
 	bare, round bool
+}
+
+// settledDoubt is a column of numbers that read two ways, as its own file settled it. Another file
+// can widen the types that this rested on, and Read would then come to another decision.
+type settledDoubt struct {
+	name string
+	// open is the column's habit before it was settled, and way the outcome.
+	open      habit
+	way       convention
+	delimiter byte
+	// proofs has the mark that each other column proves, by name.
+	proofs map[string]convention
+}
+
+// check settles the doubt again, with the types that the table will have.
+func (d settledDoubt) check(kindOf func(name string) schema.Kind) error {
+	var others convention
+	for name, mark := range d.proofs {
+		if isNumber(kindOf(name)) {
+			others |= mark
+		}
+	}
+	kind := kindOf(d.name)
+	if !isNumber(kind) || d.open.settle(kind.IsInteger(), others, d.delimiter) == nil && d.open.way == d.way {
+		return nil
+	}
+	return fmt.Errorf("column %q: %w", d.name, d.open.errAmbiguous())
 }
 
 func (g *inference) readCSV(f *file) error {
@@ -48,6 +76,7 @@ func (g *inference) readCSV(f *file) error {
 	if err != nil {
 		return err
 	}
+	g.doubts = append(g.doubts, c.doubts...)
 	return g.addCSVColumns(&c, shapes)
 }
 
@@ -160,22 +189,26 @@ func mayBeCode(text []byte) bool {
 // decide returns the shape of each column under the convention that Read will find for it.
 func (c *csvGuess) decide() ([]shape, error) {
 	shapes := make([]shape, len(c.columns))
+	names, proofs := columnNames(c.header), map[string]convention{}
 	var others convention
 	for i := range c.columns {
 		if shapes[i] = c.shapeOf(&c.columns[i]); isNumber(shapes[i].choose().Kind) {
-			others |= c.columns[i].habit.provenMark()
+			proofs[names[i]] = c.columns[i].habit.provenMark()
+			others |= proofs[names[i]]
 		}
 	}
-	names := columnNames(c.header)
 	for i := range c.columns {
 		column := &c.columns[i]
-		if h := &column.habit; h.inDoubt() && shapes[i].choose().Kind != schema.Varchar {
-			// A writer that pads 1.200 with zeros would pad 3 too, so a column with both is whole.
-			if err := h.settle(column.bare && column.round, others, c.delimiter); err != nil {
-				return nil, fmt.Errorf("line %d: column %q: %w", h.doubt.line, names[i], err)
-			}
-			shapes[i] = c.shapeOf(column)
+		open := column.habit
+		if !open.inDoubt() || shapes[i].choose().Kind == schema.Varchar {
+			continue
 		}
+		// A writer that pads 1.200 with zeros would pad 3 too, so a column with both is whole.
+		if err := column.habit.settle(column.bare && column.round, others, c.delimiter); err != nil {
+			return nil, fmt.Errorf("line %d: column %q: %w", open.doubt.line, names[i], err)
+		}
+		shapes[i] = c.shapeOf(column)
+		c.doubts = append(c.doubts, settledDoubt{names[i], open, column.habit.way, c.delimiter, proofs})
 	}
 	return shapes, nil
 }

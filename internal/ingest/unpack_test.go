@@ -84,6 +84,7 @@ func TestParts(t *testing.T) {
 		{"error names the file", people, options, parts("a.csv", "id\n1\n", "day=2/b.csv", "id\nx\n"), `!file "day=2/b.csv": line 2`},
 		{"types clash", "", options, parts("1", integers, "2", `{"a":[1]}`), `!"a"…create the table`},
 		{"CSV cannot be nested", "", options, parts("1", "a\nx\n", "2", `{"a":[1]}`), `!"a"…create the table`},
+		{"another file takes the proof away", "", options, parts("1", "a\tb\n1.200\t0,5\n3\t1\n", "2", "a,b\n0.5,x\n"), `!"a"…"1.200"…decimal=`},
 		{"form field", people, options, "--edge\r\nContent-Disposition: form-data; name=key\r\n\r\nid\r\n--edge--", `!"key" is not a file`},
 		{"no boundary", people, "type=multipart/mixed", "x", `!boundary`},
 		{"too many layers", people, "", gzipped(gzipped(gzipped(gzipped(gzipped("id\n1"))))), `!layers`},
