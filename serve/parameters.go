@@ -38,8 +38,8 @@ func (x *exchange) unescape(text []byte, inQuery bool) ([]byte, error) {
 	return x.decoded[start:], nil
 }
 
-// eachParameter hands take each decoded name and raw value. It refuses one that is repeated, or
-// that take does not know.
+// eachParameter hands take each decoded name and raw value. It refuses one that take does not
+// know, and any but null= that is repeated.
 func (x *exchange) eachParameter(take func(name, raw []byte) (known bool, err error)) error {
 	var buffer [8][]byte
 	seen := buffer[:0]
@@ -53,7 +53,7 @@ func (x *exchange) eachParameter(take func(name, raw []byte) (known bool, err er
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(seen, func(earlier []byte) bool { return bytes.Equal(earlier, name) }) {
+		if string(name) != "null" && slices.ContainsFunc(seen, func(earlier []byte) bool { return bytes.Equal(earlier, name) }) {
 			return fault.Bad(fault.StateBadParameter, "the parameter %s is given twice", fault.Excerpt(name))
 		}
 		seen = append(seen, name)

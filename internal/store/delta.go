@@ -21,11 +21,11 @@ const rowChangeOverhead = 160
 
 // Delta is what one commit did to one table.
 type Delta struct {
+	Commit schema.Commit
 	// Size counts the changes.
 	Size int
 
 	follows *version.Version
-	commit  schema.Commit
 	// bytes is guarded by the feed.
 	bytes int
 
@@ -42,7 +42,7 @@ type Delta struct {
 func (s *Snapshot) Changes(t *Table, d *Delta) ([]RowChange, bool) {
 	d.read.Do(func() {
 		var err error
-		if d.commit > t.lake.Through {
+		if d.Commit > t.lake.Through {
 			d.changes, err = s.readChanges(t, d)
 		}
 		if d.entries = nil; err != nil {
@@ -68,7 +68,7 @@ func (s *Snapshot) readChanges(t *Table, d *Delta) ([]RowChange, error) {
 		return s.readDeletedByID(t, d, changes)
 	}
 	earlier := t.sealed
-	for len(earlier) > 0 && earlier[len(earlier)-1].Commit() >= d.commit {
+	for len(earlier) > 0 && earlier[len(earlier)-1].Commit() >= d.Commit {
 		earlier = earlier[:len(earlier)-1]
 	}
 	if err := t.checkIndexed(); err != nil {

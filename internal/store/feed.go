@@ -43,7 +43,7 @@ func (f *feed) add(all *feeds, follows, made *version.Version, entries []tail.En
 	if !f.isWatched() {
 		return
 	}
-	delta := &Delta{follows: follows, commit: made.Commit, Size: len(entries), entries: entries}
+	delta := &Delta{follows: follows, Commit: made.Commit, Size: len(entries), entries: entries}
 	for i := range entries {
 		delta.bytes += rowChangeOverhead + 2*len(entries[i].Row)
 	}
@@ -74,7 +74,7 @@ func (f *feed) trim(all *feeds) {
 func (f *feed) grow(all *feeds, delta *Delta, bytes int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if len(f.deltas) > 0 && f.deltas[0].commit <= delta.commit && bytes > delta.bytes {
+	if len(f.deltas) > 0 && f.deltas[0].Commit <= delta.Commit && bytes > delta.bytes {
 		f.bytes, delta.bytes = f.bytes+bytes-delta.bytes, bytes
 		f.trim(all)
 	}
@@ -95,7 +95,7 @@ func (f *feed) between(after, through schema.Commit) []*Delta {
 	deltas := f.deltas
 	f.mu.Unlock()
 	past := func(commit schema.Commit) int {
-		return sort.Search(len(deltas), func(i int) bool { return deltas[i].commit > commit })
+		return sort.Search(len(deltas), func(i int) bool { return deltas[i].Commit > commit })
 	}
 	return deltas[past(after):past(max(after, through))]
 }
@@ -110,7 +110,7 @@ func (t *Table) Deltas(from *version.Version) ([]*Delta, bool) {
 		if delta.follows.Commit != reached {
 			return nil, false
 		}
-		reached = delta.commit
+		reached = delta.Commit
 	}
 	return deltas, reached == t.Version.Commit
 }

@@ -12,6 +12,7 @@ import (
 
 	"tarn/internal/fault"
 	"tarn/internal/schema"
+	"tarn/lake"
 )
 
 // Catalog stands for the set of tables and views among the turns that Begin takes.
@@ -91,6 +92,9 @@ func (tx *Tx) Close() {
 
 // Define creates a table if its ID is 0, and otherwise alters it. It finishes the definition.
 func (tx *Tx) Define(definition *schema.Table) error {
+	if err := lake.CheckColumns(definition.Columns); err != nil {
+		return err
+	}
 	if definition.ID == 0 {
 		definition.ID = schema.TableID(tx.store.lastTable.Add(1))
 		if tx.created == nil {
