@@ -24,6 +24,7 @@ linters:
           files: [$all, "!$test"]
           deny:
             - {pkg: tarn/internal/row/rowtest, desc: it is for tests}
+            - {pkg: tarn/internal/tarntest, desc: it is for tests}
 
         # Imports point down this list. Tests may reach further, to run against the real thing.
         loadgen:
