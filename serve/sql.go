@@ -112,6 +112,8 @@ func (x *exchange) readTerm(request *query.Request, name, raw []byte) (known boo
 	case "tz":
 		if request.Zone, err = x.text(raw); request.Zone == "UTC" {
 			request.Zone = ""
+		} else if err == nil {
+			err = x.engine.Executor.CheckZone(request.Zone)
 		}
 	default:
 		return false, nil

@@ -1,6 +1,8 @@
 package sqlexec
 
 import (
+	"fmt"
+	"reflect"
 	"slices"
 
 	"tarn/internal/fault"
@@ -24,7 +26,14 @@ func (d *ddl) alterTable() error {
 	if s.IsAny(d.rest, "SET", "RESET") && s.Is(d.rest+1, "(") && s.Closing(d.rest+1) == s.Len()-1 {
 		err = d.setOptions(table, s.Slice(d.rest+2, s.Len()-1), s.Is(d.rest, "RESET"))
 	} else {
-		err = d.alterColumns(old, table)
+		if err = d.alterColumns(old, table); err == nil {
+			err = carryKey(old, table)
+		}
+		// A new revision makes the replica load the rows again, so IF [NOT] EXISTS must not cause one.
+		if table.Name == old.Name && reflect.DeepEqual(table.Columns, old.Columns) {
+			return err
+		}
+		table.Revision++
 	}
 	if err != nil {
 		return err
@@ -41,24 +50,28 @@ func (d *ddl) alterColumns(old, table *schema.Table) error {
 	if s.Find(d.rest, "USING") < s.Len() {
 		return fault.Unsupported("ALTER … USING is not supported; add a column and UPDATE it")
 	}
+	if err := checkCalls(s.From(d.rest)); err != nil {
+		return err
+	}
 	if s.Is(d.rest, "RENAME", "TO") {
 		table.Name = s.Unquoted(d.rest + 2)
 	}
-	table.Revision++
-	return d.try(s.String(), func(a *analysis) error {
+	// DuckDB's index would stand in the way of changes that are harmless here, so the trial has none.
+	keyless := "CREATE OR REPLACE TABLE " + schema.Quote(old.Name) + " (" + columnList(old, true) + ")"
+	return d.try([]string{keyless, s.String()}, func(a *analysis) error {
 		tried, err := a.readTable(table.Name, s)
 		if err != nil {
 			return err
 		}
-		if len(tried.Key) != len(old.Key) {
-			return fault.Unsupported("a primary key cannot be added or dropped; create a table with the key and INSERT … SELECT into it")
-		}
-		switch table.Key = tried.Key; {
+		switch {
+		case tried.Keyed():
+			return errKeyChange
 		case len(tried.Columns) == len(old.Columns):
 			return changeColumns(old, table, tried)
 		case len(tried.Columns) < len(old.Columns):
+			names := tried.ColumnNames()
 			table.Columns = slices.DeleteFunc(table.Columns, func(column schema.Column) bool {
-				return !slices.Contains(tried.ColumnNames(), column.Name)
+				return !slices.Contains(names, column.Name)
 			})
 		}
 		for _, added := range tried.Columns[min(len(old.Columns), len(tried.Columns)):] {
@@ -72,6 +85,22 @@ func (d *ddl) alterColumns(old, table *schema.Table) error {
 		newLayout(old, table)
 		return nil
 	})
+}
+
+var errKeyChange = fault.Unsupported("a primary key cannot be added or dropped; create a table with the key and INSERT … SELECT into it")
+
+// carryKey finds the key's columns in the altered table. Integers of any width make the same keys.
+func carryKey(old, table *schema.Table) error {
+	for i, position := range old.Key {
+		before := old.Columns[position]
+		if table.Key[i] = table.Position(before.ID); table.Key[i] < 0 || !table.Columns[table.Key[i]].NotNull {
+			return fmt.Errorf("column %q is part of the key: %w", before.Name, errKeyChange)
+		}
+		if after := table.Columns[table.Key[i]].Type; !after.Equal(before.Type) && !after.Kind.IsInteger() {
+			return fault.Unsupported("column %q is part of the key, which can only widen from one integer type to another", before.Name)
+		}
+	}
+	return nil
 }
 
 func newLayout(old, table *schema.Table) {

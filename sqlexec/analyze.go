@@ -34,6 +34,8 @@ type analysis struct {
 	describing int
 	// views holds the views that were entered: true until they are left again.
 	views map[viewUse]bool
+	// noteColumn, if it is not nil, is told of each reference to a column.
+	noteColumn func(path []string)
 }
 
 type viewUse struct {
@@ -73,8 +75,34 @@ func (e *Executor) Analyze(ctx context.Context, catalog *schema.Catalog, query s
 	})
 }
 
+// maxTokens bounds what DuckDB parses at once. Its parser takes some kilobytes for each token,
+// outside its memory limit, and cannot be interrupted.
+const maxTokens = 100_000
+
+func checkLength(statement sqltext.Statement) error {
+	if statement.Len() > maxTokens {
+		return fault.Bad(fault.StateLimit, "the statement has %d tokens, and the limit is %d; pass a long list as a parameter, and many rows as INSERT … VALUES or to /append", statement.Len(), maxTokens)
+	}
+	return nil
+}
+
+// parse returns the tree of a statement, between text that is not the user's.
+func (a *analysis) parse(opening string, statement sqltext.Statement, closing string) (Node, error) {
+	if err := checkLength(statement); err != nil {
+		return nil, err
+	}
+	text, queries, err := withPivotLists(statement)
+	for i := 0; i < len(queries) && err == nil; i++ {
+		_, err = a.walkQuery(queries[i])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return a.session.parse(a.ctx, opening, text, closing)
+}
+
 func (a *analysis) walkQuery(query sqltext.Statement) (Node, error) {
-	tree, err := a.session.parse(a.ctx, parseable(query), 0)
+	tree, err := a.parse("", query, "")
 	if err != nil {
 		return nil, err
 	}
@@ -96,66 +124,15 @@ func (a *analysis) walkView(view *schema.View) error {
 	} else if seen {
 		return nil
 	}
-	if cause := a.broken[view]; cause != nil {
-		reason, _, _ := strings.Cut(cause.Error(), "\n")
-		return fault.Bad(fault.StateBadStatement, "view %q no longer fits the tables that it reads; replace or drop it: %s", view.Name, reason)
-	}
 	a.views[use] = true
 	if err := a.walkText(view.Query); err != nil {
 		return fmt.Errorf("view %q: %w", view.Name, err)
 	}
+	// The walk comes first, so that the view at fault is named and not one that reads it.
+	if cause := a.broken[view]; cause != nil {
+		reason, _, _ := strings.Cut(cause.Error(), "\n")
+		return fault.Bad(fault.StateBadStatement, "view %q no longer fits the tables that it reads; replace or drop it: %s", view.Name, reason)
+	}
 	a.views[use] = false
 	return nil
-}
-
-// parseable returns a statement's text for json_serialize_sql, which cannot show a PIVOT whose
-// values are not listed. Such a PIVOT gets a list. Nothing is taken out, so the gate sees it all.
-func parseable(statement sqltext.Statement) string {
-	before, after := map[int]string{}, map[int]string{}
-	for i := range statement.Len() {
-		if !statement.IsAny(i, "PIVOT", "PIVOT_WIDER") {
-			continue
-		}
-		start, end := pivotColumns(statement, i)
-		for start < end {
-			stop := min(statement.Find(start, ","), end)
-			in := statement.Find(start, "IN")
-			if in >= stop || statement.IsAny(in+2, "SELECT", "FROM", "WITH") {
-				before[start] += "("
-				after[stop-1] += ") IN (NULL)"
-			}
-			start = stop + 1
-		}
-	}
-	if len(before) == 0 {
-		return statement.String()
-	}
-	var text strings.Builder
-	for i := range statement.Len() {
-		text.WriteString(before[i] + string(statement.Token(i)) + after[i] + " ")
-	}
-	return text.String()
-}
-
-// pivotColumns returns the span after the ON of a PIVOT statement, or an empty one.
-func pivotColumns(statement sqltext.Statement, pivot int) (start, end int) {
-	// The other form of PIVOT follows a table, and always lists its values.
-	if statement.Is(pivot+1, "(") && statement.Find(pivot+2, "FOR") < statement.Closing(pivot+1) {
-		return 0, 0
-	}
-	depth, joins := statement.Tokens[pivot].Depth, 0
-	for end = pivot + 1; end < statement.Len() && statement.Tokens[end].Depth >= depth; end++ {
-		switch {
-		case statement.Tokens[end].Depth > depth:
-		case start == 0 && statement.Is(end, "JOIN") && !statement.IsAny(end-1, "CROSS", "NATURAL", "POSITIONAL"):
-			joins++
-		case joins > 0 && statement.IsAny(end, "ON", "USING"):
-			joins--
-		case start == 0 && statement.Is(end, "ON"):
-			start = end + 1
-		case statement.IsAny(end, "USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT"):
-			return start, end * min(start, 1)
-		}
-	}
-	return start, end * min(start, 1)
 }

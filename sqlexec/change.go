@@ -1,6 +1,7 @@
 package sqlexec
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -22,6 +23,8 @@ type change struct {
 	head, body, onConflict, returning sqltext.Statement
 	// with holds the common table expressions that start the statement.
 	with sqltext.Statement
+	// values is set if body is a list of VALUES.
+	values *valuesList
 	// ignoresConflicts is INSERT OR IGNORE, and setsKey an UPDATE of a column of the key.
 	ignoresConflicts, setsKey bool
 }
@@ -30,7 +33,7 @@ func (c *change) meetsConflicts() bool { return c.ignoresConflicts || c.onConfli
 
 // readsTarget reports whether the outcome depends on the rows that the target has.
 func (c *change) readsTarget() bool {
-	return c.table != nil && (c.verb != sqltext.Insert || c.meetsConflicts())
+	return c.table != nil && (c.verb != sqltext.Insert || c.meetsConflicts() || c.returning.Len() > 0 && c.table.Options.VersionColumn != 0)
 }
 
 func (c *change) reads(table *schema.Table) bool {
@@ -43,31 +46,33 @@ func (c *change) emptiesTable() bool {
 }
 
 func (e *Executor) analyseChange(ctx context.Context, catalog *schema.Catalog, statement sqltext.Statement) (c *change, err error) {
+	if statement, err = respell(catalog, statement); err != nil {
+		return nil, err
+	}
 	verb, at := statement.Verb()
 	c = &change{verb: verb, body: statement}
 	if verb == sqltext.Query {
 		c.plan, err = e.Analyze(ctx, catalog, statement)
 		return c, err
 	}
+	if err := checkTokens(statement); err != nil {
+		return nil, err
+	}
 	c.plan, err = e.analyse(ctx, catalog, func(a *analysis) error {
 		cutErr := c.cut(catalog, statement, at)
 		if verb == sqltext.Truncate {
 			return cutErr
 		}
-		// Only a query can be serialised, but a query can hold a write.
-		const opening = "WITH w AS ("
-		tree, err := a.session.parse(ctx, opening+parseable(withoutPlainRows(statement, at))+"\n) SELECT 1", len(opening))
+		checked, err := c.withFirstRowOnly(statement)
 		if err != nil {
 			return err
 		}
-		if cutErr != nil {
-			return cutErr
-		}
-		write := tree.Child("cte_map").Children("map")[0].Child("value").Child("query_node")
-		if err := c.readTree(write); err != nil {
+		// Only a query can be serialised, but a query can hold a write.
+		tree, err := a.parse("WITH w AS (", checked, "\n) SELECT 1")
+		if err = cmp.Or(err, cutErr); err != nil {
 			return err
 		}
-		return a.walkNode(write, nil, true)
+		return c.walk(a, statement, tree.Child("cte_map").Children("map")[0].Child("value").Child("query_node"))
 	})
 	if err == nil && c.plan.onCatalog {
 		err = fault.Unsupported("a write cannot read the catalog")
@@ -75,27 +80,62 @@ func (e *Executor) analyseChange(ctx context.Context, catalog *schema.Catalog, s
 	return c, err
 }
 
-// withoutPlainRows leaves out the rows of a long INSERT … VALUES if they hold nothing but literals.
-// The gate has nothing to find in them, and their parse tree would be many times their size.
-func withoutPlainRows(statement sqltext.Statement, verbAt int) sqltext.Statement {
-	values := statement.Find(verbAt, "VALUES")
-	if !statement.Is(verbAt, "INSERT") || !statement.Is(values+1, "(") {
-		return statement
+// withFirstRowOnly shortens a list of VALUES, whose rows pass the gate piece by piece.
+func (c *change) withFirstRowOnly(statement sqltext.Statement) (sqltext.Statement, error) {
+	if c.values == nil {
+		return statement, nil
 	}
-	firstEnd := statement.Closing(values + 1)
-	for i := firstEnd + 1; i < statement.Len(); i++ {
-		if kind := statement.Kind(i); (kind < sqltext.Number || kind > sqltext.Parameter) && !statement.IsAny(i, ",", "(", ")", "-", "NULL", "TRUE", "FALSE") {
-			return statement
+	first, last := c.values.pieces[0], c.body.Tokens[c.body.Len()-1]
+	start, end := statement.Tokens[0].Start, statement.Tokens[statement.Len()-1].End
+	return sqltext.Lex(nil, slices.Concat(statement.Source[start:first.Tokens[first.Closing(0)].End], statement.Source[last.End:end]))
+}
+
+// walk passes a write through the gate.
+func (c *change) walk(a *analysis, statement sqltext.Statement, write Node) error {
+	if err := c.readTree(write); err != nil {
+		return err
+	}
+	used := map[string]bool{}
+	a.noteColumn = func(path []string) {
+		if name := schema.Fold(path[len(path)-1]); name == "rowid" || len(path) == 1 && name == schema.Fold(c.name) {
+			used[name] = true
 		}
 	}
-	return statement.Slice(0, min(firstEnd+1, statement.Len()))
+	if err := a.walkNode(write, nil, true); err != nil {
+		return err
+	}
+	for i := 0; c.values != nil && i < len(c.values.pieces); i++ {
+		if rows := c.values.pieces[i]; !isPlain(rows) {
+			tree, err := a.parse("VALUES ", rows, "")
+			if err = cmp.Or(err, a.walkNode(tree, nil, false)); err != nil {
+				return err
+			}
+		}
+	}
+	for name := range used {
+		if c.readsTarget() && !c.mayBeColumn(a.plan, statement, name) {
+			return fault.Unsupported("a write can use neither rowid nor a whole row, and %q is not a column; name the columns", name)
+		}
+	}
+	return nil
+}
+
+// mayBeColumn tells a column from rowid and from the target's whole row. Those two would be of the
+// hidden table, so they would not match what a query in the same statement sees.
+func (c *change) mayBeColumn(plan *Plan, statement sqltext.Statement, name string) bool {
+	for i := c.head.Len() + 3; i < statement.Len(); i++ {
+		if statement.Is(i-1, "AS") && schema.Fold(statement.Unquoted(i)) == name {
+			return true
+		}
+	}
+	return slices.ContainsFunc(plan.Catalog.Tables, func(table *schema.Table) bool {
+		_, has := table.ColumnIndex([]byte(name))
+		return has && (table == c.table || slices.Contains(plan.Tables, table.ID))
+	})
 }
 
 // cut finds the target and the clauses among the tokens.
 func (c *change) cut(catalog *schema.Catalog, statement sqltext.Statement, verbAt int) error {
-	if err := checkTokens(statement); err != nil {
-		return err
-	}
 	at := verbAt + 1
 	c.ignoresConflicts = statement.Is(at, "OR", "IGNORE")
 	for _, words := range [][]string{{"OR", "IGNORE"}, {"OR", "REPLACE"}, {"INTO"}, {"FROM"}, {"TABLE"}} {
@@ -116,6 +156,9 @@ func (c *change) cut(catalog *schema.Catalog, statement sqltext.Statement, verbA
 	end := statement.Find(verbAt, "RETURNING")
 	conflict := min(statement.Find(verbAt, "ON", "CONFLICT"), end)
 	c.body, c.onConflict, c.returning = statement.Slice(next, max(next, conflict)), statement.Slice(conflict, end), statement.From(end+1)
+	if c.verb == sqltext.Insert && c.with.Len() == 0 {
+		c.values = cutValues(c.body)
+	}
 	if c.verb == sqltext.Truncate && next < statement.Len() {
 		return fault.Bad(fault.StateSyntax, "TRUNCATE takes the name of one table and nothing else")
 	}

@@ -28,8 +28,15 @@ func (d *ddl) createTable() error {
 	if as < s.Len() {
 		return d.createTableAs(head, options, s.From(as+1))
 	}
+	// One more than the columns may be the primary key.
+	if count := len(head.From(d.rest + 1).Split(",")); count > schema.MaxColumns+1 {
+		return fault.Bad(fault.StateLimit, "table %q would have %d columns; a table has from 1 to %d", d.name, count, schema.MaxColumns)
+	}
+	if err := checkCalls(head.From(d.rest)); err != nil {
+		return err
+	}
 	var table *schema.Table
-	err := d.try(head.String(), func(a *analysis) (err error) {
+	err := d.try([]string{head.String()}, func(a *analysis) (err error) {
 		table, err = a.readTable(d.name, head)
 		return err
 	})
@@ -65,6 +72,9 @@ func (d *ddl) createTableAs(head, options, query sqltext.Statement) error {
 	names, next := columnNames(head, d.rest)
 	if next < head.Len() {
 		return fault.Unsupported("CREATE TABLE … AS takes no types or constraints; for a key, CREATE TABLE and then INSERT … SELECT")
+	}
+	if query.Len() == 0 {
+		return fault.Bad(fault.StateSyntax, "syntax error: a query is missing after AS")
 	}
 	text := query.String()
 	if end := query.Len(); query.Is(end-3, "WITH", "NO", "DATA") {

@@ -70,7 +70,13 @@ func (d *ddl) readHead() error {
 	if !d.isView && !s.Is(at, "TABLE") {
 		return fault.Unsupported("%s is not supported: tarn has tables and views, which are never temporary", strings.ToUpper(s.Slice(0, min(at+1, s.Len())).String()))
 	}
-	next := s.Skip(s.Skip(at+1, "IF", "EXISTS"), "IF", "NOT", "EXISTS")
+	next := s.Skip(at+1, "IF", "EXISTS")
+	if s.Is(0, "CREATE") {
+		next = s.Skip(at+1, "IF", "NOT", "EXISTS")
+	}
+	if s.Is(next, "IF", "EXISTS") || s.Is(next, "IF", "NOT") {
+		return fault.Bad(fault.StateSyntax, "syntax error: CREATE takes IF NOT EXISTS, and ALTER and DROP take IF EXISTS")
+	}
 	d.ifPossible = next > at+1
 	path, rest := s.Name(next)
 	if len(path) == 0 {
@@ -87,14 +93,19 @@ func (d *ddl) readHead() error {
 	return nil
 }
 
-// try runs a statement in the mirror and lets inspect, if it is not nil, look at the outcome.
-func (d *ddl) try(statement string, inspect func(*analysis) error) error {
+// try runs statements in the mirror and lets inspect, if it is not nil, look at the outcome.
+func (d *ddl) try(statements []string, inspect func(*analysis) error) error {
 	_, err := d.executor.analyse(d.ctx, d.catalog, func(a *analysis) error {
 		if err := a.session.setZone(d.settings.Zone); err != nil {
 			return err
 		}
-		if err := a.session.Run(d.ctx, statement, nil); err != nil || inspect == nil {
-			return err
+		for _, statement := range statements {
+			if err := a.session.Run(d.ctx, statement, nil); err != nil {
+				return err
+			}
+		}
+		if inspect == nil {
+			return nil
 		}
 		return inspect(a)
 	})
@@ -102,14 +113,14 @@ func (d *ddl) try(statement string, inspect func(*analysis) error) error {
 }
 
 func (d *ddl) drop() error {
-	if d.rest < d.statement.Len() && !d.statement.IsAny(d.rest, "CASCADE", "RESTRICT") {
+	if d.statement.Skip(d.statement.Skip(d.rest, "CASCADE"), "RESTRICT") < d.statement.Len() {
 		return fault.Unsupported("DROP takes one name; drop each table or view with a statement of its own")
 	}
 	table, view := d.catalog.Table(d.name), d.catalog.View(d.name)
 	if table == nil && view == nil {
 		return d.missing()
 	}
-	if err := d.try(d.statement.String(), nil); err != nil {
+	if err := d.try([]string{d.statement.String()}, nil); err != nil {
 		return err
 	}
 	if view != nil {

@@ -19,7 +19,8 @@ var states = map[string]string{
 }
 
 // hiddenName matches what the replica adds to a table's name.
-var hiddenName = regexp.MustCompile(`(` + databaseName + `\.)?(\\?")?#\d+\.\d+(\\?")?\.|` + newSuffix + `|` + keyedSuffix + `|, "` + schema.RowIDColumn + `"`)
+var hiddenName = regexp.MustCompile(`(` + databaseName + `\.)?(\\?")?#\d+\.\d+(\\?")?\.|` + newSuffix + `|` + keyedSuffix +
+	`|, "` + schema.RowIDColumn + `"|"` + schema.RowIDColumn + `", |\s*(Candidate bindings|Did you mean): "` + schema.RowIDColumn + `"$`)
 
 // explain turns an error of DuckDB into one for the user, and notes if the instance has failed.
 func (in *instance) explain(err error) error {

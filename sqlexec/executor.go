@@ -47,6 +47,7 @@ type Executor struct {
 	// Writes have their own slots, so that heavy queries cannot stop them.
 	reads, writes, parses slots
 	replica, mirror       holder
+	zones                 knownZones
 	// life ends at Close. Catching up runs under it, since others gain from it too.
 	life    context.Context
 	end     context.CancelFunc

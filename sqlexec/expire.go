@@ -25,8 +25,10 @@ func (e *Executor) Expire(ctx context.Context) (failures error) {
 
 // expire looks before it deletes, because a DELETE holds up the table's writers.
 func (e *Executor) expire(ctx context.Context, catalog *schema.Catalog, table *schema.Table) error {
-	expired := fmt.Sprintf("FROM %s WHERE %s < now() - %s::INTERVAL",
-		schema.Quote(table.Name), schema.Quote(table.Columns[table.Position(table.Options.TTLColumn)].Name), sqltext.Quote(table.Options.TTL))
+	column := table.Columns[table.Position(table.Options.TTLColumn)]
+	// The limit takes the column's type, since not every DATE has a timestamp.
+	expired := fmt.Sprintf("FROM %s WHERE %s < (now() - %s::INTERVAL)::%s",
+		schema.Quote(table.Name), schema.Quote(column.Name), sqltext.Quote(table.Options.TTL), column.Type)
 	var found []byte
 	_, err := e.inReplica(ctx, catalog, []schema.TableID{table.ID}, "", readOnly, func(s *session) (err error) {
 		found, err = s.Row(ctx, "SELECT 1 "+expired+" LIMIT 1", nil)

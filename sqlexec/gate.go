@@ -6,6 +6,7 @@ import (
 
 	"tarn/internal/fault"
 	"tarn/internal/schema"
+	"tarn/internal/sqltext"
 )
 
 func set(words string) map[string]bool {
@@ -39,6 +40,26 @@ var (
 
 func forbidden(format string, args ...any) error {
 	return fault.Bad(fault.StateForbidden, format, args...)
+}
+
+func checkFunction(name string) error {
+	if forbiddenFunctions[name] {
+		return forbidden("the function %s is not allowed", name)
+	}
+	return nil
+}
+
+// checkCalls is the gate for a definition, which has no parse tree until DuckDB has run it, and
+// worked out its defaults. A definition cannot hold a query.
+func checkCalls(definition sqltext.Statement) error {
+	for i := range definition.Len() {
+		if definition.Is(i+1, "(") {
+			if err := checkFunction(schema.Fold(definition.Unquoted(i))); err != nil {
+				return err
+			}
+		}
+	}
+	return checkLength(definition)
 }
 
 // walk checks a part of a parse tree, and adds what it depends on to the plan. scope holds the
@@ -106,8 +127,8 @@ func (a *analysis) check(node Node, scope []string, mayWrite bool) error {
 		}
 	case node["function_name"] != nil:
 		name := schema.Fold(node.Text("function_name"))
-		if forbiddenFunctions[name] {
-			return forbidden("the function %s is not allowed", name)
+		if err := checkFunction(name); err != nil {
+			return err
 		}
 		// With two arguments, age is a plain difference.
 		if name != "age" || len(node.Children("arguments")) < 2 {
@@ -117,6 +138,9 @@ func (a *analysis) check(node Node, scope []string, mayWrite bool) error {
 		names := node.Texts("column_names")
 		if name := schema.Fold(names[len(names)-1]); strings.HasPrefix(name, "current_") || strings.HasPrefix(name, "local") {
 			a.noteCall(name)
+		}
+		if a.noteColumn != nil {
+			a.noteColumn(names)
 		}
 	}
 	return nil
@@ -144,7 +168,8 @@ func (a *analysis) checkRelation(path, scope []string) error {
 	if len(path) == 0 {
 		return fault.Unsupported("this kind of table reference is not supported")
 	}
-	if len(path) == 1 && slices.Contains(scope, schema.Fold(path[0])) {
+	// A recursive query with USING KEY reads its own rows so far as recurring.name.
+	if (len(path) == 1 || len(path) == 2 && schema.Fold(path[0]) == "recurring") && slices.Contains(scope, schema.Fold(path[len(path)-1])) {
 		return nil
 	}
 	name, isUsers := userName(path)

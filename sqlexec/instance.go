@@ -162,7 +162,7 @@ func (s *session) setZone(zone string) error {
 		if err := s.Exec("SELECT 1"); err != nil {
 			return err
 		}
-		return fault.Bad(fault.StateBadParameter, "tz: %q is not a time zone; give a name such as Europe/Oslo", fault.Excerpt(zone))
+		return fault.Bad(fault.StateBadParameter, "%q is not a time zone; give a name such as Europe/Oslo", fault.Excerpt(zone))
 	}
 	s.zone = zone
 	return nil

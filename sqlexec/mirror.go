@@ -3,7 +3,6 @@ package sqlexec
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -87,9 +86,9 @@ func (n Node) HasOnly(keys ...string) bool {
 	return known == len(n)
 }
 
-// parse returns the tree of one query. The text's first skipped bytes are not the user's.
-func (s *session) parse(ctx context.Context, text string, skipped int) (Node, error) {
-	fields, err := s.Row(ctx, "SELECT json_serialize_sql($text::VARCHAR, skip_null := true, skip_empty := true, skip_default := true)", map[string]any{"text": text})
+// parse returns the tree of one query, of which only text is the user's.
+func (s *session) parse(ctx context.Context, opening, text, closing string) (Node, error) {
+	fields, err := s.Row(ctx, "SELECT json_serialize_sql($text::VARCHAR, skip_null := true, skip_empty := true, skip_default := true)", map[string]any{"text": opening + text + closing})
 	if err != nil {
 		return nil, err
 	}
@@ -101,12 +100,16 @@ func (s *session) parse(ctx context.Context, text string, skipped int) (Node, er
 		return statements[0].Child("node"), nil
 	}
 	if parsed.Text("error_type") != "parser" {
-		return nil, fault.Unsupported("this kind of statement is not supported: %s", fault.Excerpt(text[skipped:]))
+		return nil, fault.Unsupported("this kind of statement is not supported: %s", fault.Excerpt(text))
 	}
-	place := ""
-	if offset, err := strconv.Atoi(parsed.Text("position")); err == nil && offset >= skipped && offset <= len(text) {
-		before := text[skipped:offset]
-		place = fmt.Sprintf(" (line %d, column %d)", 1+strings.Count(before, "\n"), len(before)-strings.LastIndexByte(before, '\n'))
+	// A setting that the message suggests cannot be changed.
+	message, _, _ := strings.Cut(parsed.Text("error_message"), ` Use "SET `)
+	offset, err := strconv.Atoi(parsed.Text("position"))
+	if offset -= len(opening); err != nil || offset < 0 {
+		return nil, fault.Bad(fault.StateSyntax, "%s", message)
+	} else if offset >= len(text) {
+		return nil, fault.Bad(fault.StateSyntax, "syntax error: the statement ends before it is complete")
 	}
-	return nil, fault.Bad(fault.StateSyntax, "%s%s", parsed.Text("error_message"), place)
+	before := text[:offset]
+	return nil, fault.Bad(fault.StateSyntax, "%s (line %d, column %d)", message, 1+strings.Count(before, "\n"), len(before)-strings.LastIndexByte(before, '\n'))
 }

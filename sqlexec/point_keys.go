@@ -19,7 +19,7 @@ type Keys struct {
 
 	parts, spare [][]byte
 	bytes        []byte
-	text, field  []byte
+	reader       literalReader
 }
 
 // Bind finds a statement's keys. It reports false if any value is one whose comparison with the
@@ -56,15 +56,7 @@ func (p *Point) Bind(keys *Keys, statement sqltext.Statement, params map[string]
 
 func (k *Keys) addOperand(typ *schema.Type, o operand, statement sqltext.Statement, params map[string]any) bool {
 	if o.param == "" {
-		token := statement.Token(o.token)
-		if statement.Kind(o.token) == sqltext.String {
-			return k.addString(typ, bytes.ReplaceAll(token[1:len(token)-1], []byte("''"), []byte("'")))
-		}
-		if k.text = k.text[:0]; o.negative {
-			k.text = append(k.text, '-')
-		}
-		k.text = append(k.text, token...)
-		return k.addNumber(typ, k.text)
+		return k.add(typ, k.reader.token(typ, statement, o.token, o.negative))
 	}
 	if !o.list {
 		return k.addValue(typ, params[o.param])
@@ -80,56 +72,20 @@ func (k *Keys) addOperand(typ *schema.Type, o operand, statement sqltext.Stateme
 func (k *Keys) addValue(typ *schema.Type, value any) bool {
 	switch value := value.(type) {
 	case string:
-		return k.addString(typ, []byte(value))
+		return k.add(typ, k.reader.quoted(typ, []byte(value)))
 	case json.Number:
-		return k.addNumber(typ, []byte(value))
+		return k.add(typ, k.reader.number(typ, []byte(value)))
 	case bool:
-		return typ.Kind == schema.Boolean && k.add(typ, row.At(row.AppendBool(nil, value), 0))
+		return k.add(typ, k.reader.boolean(typ, value))
 	}
 	return false
 }
 
-// exactDigits is how many digits DuckDB is sure to carry from a decimal into a DOUBLE unchanged.
-const exactDigits = 15
-
-func (k *Keys) addNumber(typ *schema.Type, text []byte) bool {
-	allowed := "-0123456789"
-	switch {
-	case typ.Kind == schema.Decimal && len(text) <= 18, typ.Kind == schema.Double && len(text) <= exactDigits:
-		allowed += "."
-	case !typ.Kind.IsInteger() || typ.Kind == schema.UHugeInt:
-		return false
-	}
-	return len(bytes.Trim(text, allowed)) == 0 && k.parse(typ, text) && k.add(typ, row.At(k.field, 0))
-}
-
-// addString takes only the spelling that tarn itself writes, which DuckDB reads the same way.
-func (k *Keys) addString(typ *schema.Type, text []byte) bool {
-	switch typ.Kind {
-	case schema.Varchar:
-		return k.add(typ, text)
-	case schema.Blob:
-		return !slices.ContainsFunc(text, func(c byte) bool { return c == '\\' || c > 0x7f }) && k.add(typ, text)
-	case schema.Float, schema.Double:
-		return false
-	case schema.Timestamp, schema.TimestampTZ:
-		text = bytes.Replace(text, []byte(" "), []byte("T"), 1)
-	}
-	if !k.parse(typ, text) {
-		return false
-	}
-	value := row.At(k.field, 0)
-	k.text = row.AppendText(k.text[:0], typ, value)
-	return (bytes.EqualFold(k.text, text) && typ.Kind == schema.UUID || bytes.Equal(bytes.TrimSuffix(k.text, []byte("Z")), bytes.TrimSuffix(text, []byte("Z")))) && k.add(typ, value)
-}
-
-func (k *Keys) parse(typ *schema.Type, text []byte) bool {
-	var err error
-	k.field, err = row.ParseText(k.field[:0], typ, text)
-	return err == nil
-}
-
+// add reports false for a value that could not be read.
 func (k *Keys) add(typ *schema.Type, value []byte) bool {
+	if value == nil {
+		return false
+	}
 	start := len(k.bytes)
 	k.bytes = row.AppendKeyPart(k.bytes, typ.Kind, value)
 	k.parts = append(k.parts, k.bytes[start:])

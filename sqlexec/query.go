@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
 	"tarn/internal/fault"
 	"tarn/internal/format"
@@ -131,11 +130,14 @@ type planWriter struct {
 func (w planWriter) Write(fields []byte) error {
 	lines := strings.Split(string(row.At(fields, 1)), "\n")
 	for i, line := range lines {
-		lines[i] = hiddenName.ReplaceAllString(line, "")
-		// A box's right edge stays where it was.
-		if lost := utf8.RuneCountInString(line) - utf8.RuneCountInString(lines[i]); lost > 0 && strings.HasSuffix(line, "│") {
-			lines[i] = strings.TrimSuffix(lines[i], "│") + strings.Repeat(" ", lost) + "│"
+		cells := strings.Split(line, "│")
+		for j, cell := range cells {
+			// A box's right edge stays where it was.
+			if cells[j] = hiddenName.ReplaceAllString(cell, ""); j < len(cells)-1 {
+				cells[j] += strings.Repeat(" ", len(cell)-len(cells[j]))
+			}
 		}
+		lines[i] = strings.Join(cells, "│")
 	}
 	return w.Writer.Write(row.AppendBytes(row.AppendValue(nil, row.At(fields, 0)), strings.Join(lines, "\n")))
 }

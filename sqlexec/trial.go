@@ -22,6 +22,7 @@ import (
 type trial struct {
 	ctx     context.Context
 	params  map[string]any
+	zone    string
 	session *session
 	tx      *store.Tx
 	changes []*change
@@ -143,7 +144,8 @@ func (t *trial) modify(c *change, into *target, sink Sink) error {
 	if rows.Close(); err != nil || !c.setsKey {
 		return err
 	}
-	into.rekeyed = true
+	// A moved row that came late to its new key would be lost, were it skipped.
+	into.rekeyed, into.observed = true, true
 	return t.checkUnique(c.table)
 }
 

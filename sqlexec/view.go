@@ -48,7 +48,7 @@ func (d *ddl) createView() error {
 	if err != nil {
 		return err
 	}
-	if err := d.try(d.statement.String(), nil); err != nil {
+	if err := d.try([]string{d.statement.String()}, nil); err != nil {
 		return err
 	}
 	return d.tx.SetViews(d.viewsWith(old, view))
@@ -62,7 +62,10 @@ func (d *ddl) renameView() error {
 	if !d.statement.Is(d.rest, "RENAME", "TO") {
 		return fault.Unsupported("ALTER VIEW can only rename; use CREATE OR REPLACE VIEW")
 	}
-	if err := d.try(d.statement.String(), nil); err != nil {
+	if err := checkLength(d.statement); err != nil {
+		return err
+	}
+	if err := d.try([]string{d.statement.String()}, nil); err != nil {
 		return err
 	}
 	renamed := *old

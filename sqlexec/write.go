@@ -35,7 +35,7 @@ func (e *Executor) Write(ctx context.Context, transaction Transaction) (Written,
 }
 
 func (e *Executor) write(ctx context.Context, catalog *schema.Catalog, transaction Transaction) (Written, error) {
-	t := &trial{ctx: ctx, params: transaction.Params}
+	t := &trial{ctx: ctx, params: respellParams(transaction.Params), zone: transaction.Zone}
 	var read, targets []schema.TableID
 	for _, statement := range transaction.Statements {
 		c, err := e.analyseChange(ctx, catalog, statement)

@@ -69,15 +69,22 @@ func withCause(ctx context.Context, err error) error {
 	return err
 }
 
+// maxStatements bounds what a transaction holds in memory, and for how long it holds up writers.
+const maxStatements = 10_000
+
 // readScript checks every statement's kind and rights before any of them runs.
 func readScript(request *Request) ([]step, error) {
 	script, err := sqltext.Lex(nil, request.SQL)
 	if err != nil {
 		return nil, err
 	}
+	statements := script.Split(";")
+	if len(statements) > maxStatements {
+		return nil, fault.Bad(fault.StateLimit, "the request has %d statements, and the limit is %d; put many rows in one INSERT, or send them to /append", len(statements), maxStatements)
+	}
 	var steps []step
 	inside := false
-	for i, statement := range script.Split(";") {
+	for i, statement := range statements {
 		verb, at := statement.Verb()
 		if err := checkStatement(request, statement, verb, at, inside); err != nil {
 			return nil, err

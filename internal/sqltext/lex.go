@@ -118,6 +118,10 @@ func scan(text []byte, start int) (TokenKind, int) {
 		return 0, endOfComment(text, start)
 	case class == classOperator:
 		return Symbol, endOfOperator(text, start)
+	case first == '?' && classes[second] != classDigit:
+		return Parameter, start + 1
+	case first == '?':
+		return Parameter, endOfNumber(text, start+1)
 	case first == '$':
 		return scanDollar(text, start)
 	case first >= utf8.RuneSelf:
@@ -186,10 +190,13 @@ func endOfComment(text []byte, i int) int {
 	return -1
 }
 
+// maxOperator is longer than any operator. Without it each sign of a long run would scan the rest.
+const maxOperator = 8
+
 // endOfOperator leaves a sign to the operand after it, as in a>-1.
 func endOfOperator(text []byte, start int) int {
 	end := start + 1
-	for classes[byteAt(text, end)] == classOperator && !bytes.HasPrefix(text[end:], []byte("--")) && !bytes.HasPrefix(text[end:], []byte("/*")) {
+	for end-start < maxOperator && classes[byteAt(text, end)] == classOperator && !bytes.HasPrefix(text[end:], []byte("--")) && !bytes.HasPrefix(text[end:], []byte("/*")) {
 		end++
 	}
 	if end-start > 1 && !bytes.ContainsAny(text[start:end], "~!@#%^&|`") {

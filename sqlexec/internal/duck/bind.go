@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -18,10 +19,16 @@ func bind(statement c.PreparedStatement, params map[string]any) error {
 	for i := range c.NParams(statement) {
 		name := c.ParameterName(statement, i+1)
 		given, ok := params[schema.Fold(name)]
-		if !ok {
+		if name == "" {
+			return fault.Bad(fault.StateBadParameter, "the statement has no $%d; number its parameters without gaps", i+1)
+		} else if !ok {
 			return fault.Bad(fault.StateBadParameter, "parameter $%s has no value", name)
 		}
 		wanted := c.ParamType(statement, i+1)
+		// A URL can only carry text, and '1.5' would be rounded to meet an integer.
+		if text, isText := given.(string); isText && isNumeric(wanted) && plainNumber.MatchString(text) {
+			given = json.Number(text)
+		}
 		shape, err := shapeOf(given, wanted == c.TypeDouble || wanted == c.TypeFloat)
 		if err != nil {
 			return fault.Bad(fault.StateBadParameter, "parameter $%s: %w", name, err)
@@ -37,6 +44,10 @@ func bind(statement c.PreparedStatement, params map[string]any) error {
 	}
 	return nil
 }
+
+var plainNumber = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
+
+func isNumeric(form c.Type) bool { return form == c.TypeDecimal || scalarKinds[form].IsInteger() }
 
 // shape is the type that a JSON value is bound as. A number keeps all its digits where it can.
 type shape struct {
