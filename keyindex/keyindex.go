@@ -6,6 +6,7 @@
 //     mean nothing.
 //   - K3: A View never changes.
 //   - K4: An index that cannot be opened, or is another database's, is replaced by an empty one.
+//   - K5: A write that fails never ends the process, and never changes what a View reads.
 package keyindex
 
 import (
@@ -38,15 +39,15 @@ type Config struct {
 	Database   uuid.UUID
 	CacheBytes int64
 	Logger     *slog.Logger
+	// OnDamage, if set, is called when Damaged becomes true. It must not block.
+	OnDamage func()
 }
 
-// Index is the open index. Apply must not be called concurrently.
+// Index is the open index. Apply, Clear, Reset and View must not be called concurrently.
 type Index struct {
-	config  Config
-	options *pebble.Options
-	db      *pebble.DB
-	marks   Marks
-	damaged atomic.Bool
+	config Config
+	db     atomic.Pointer[database]
+	marks  Marks
 }
 
 // Marks says how far the index has come.
@@ -65,28 +66,25 @@ func Open(config Config) (*Index, error) {
 		return index, nil
 	}
 	config.Logger.Warn("the key index is unusable and will be rebuilt from the lake", "cause", err)
-	if err := config.FS.RemoveAll(config.Dir); err != nil {
+	if err := index.openEmpty(); err != nil {
 		return nil, err
-	}
-	index.damaged.Store(false)
-	if err := index.open(); err != nil {
-		return nil, fmt.Errorf("open the key index in %s: %w", config.Dir, err)
 	}
 	return index, nil
 }
 
-func (x *Index) open() error {
-	x.options = &pebble.Options{
-		FS:                 x.config.FS,
+func (x *Index) open() (err error) {
+	db := x.newDatabase()
+	options := &pebble.Options{
+		FS:                 db.shield,
 		CacheSize:          x.config.CacheBytes,
 		FormatMajorVersion: pebble.FormatFlushableIngestExcises,
 		// Everything arrives by ingestion, so there is nothing for a WAL or a memtable to hold.
 		DisableWAL:    true,
 		MemTableSize:  256 << 10,
 		Logger:        pebbleLogger{x.config.Logger},
-		EventListener: &pebble.EventListener{DataCorruption: x.noteDamage},
+		EventListener: &pebble.EventListener{DataCorruption: db.noteCorruption},
 	}
-	x.options.Levels[0] = pebble.LevelOptions{
+	options.Levels[0] = pebble.LevelOptions{
 		FilterPolicy:         bloom.FilterPolicy(10),
 		BlockRestartInterval: 4,
 		// One index block for a file saves a step in every lookup.
@@ -94,22 +92,16 @@ func (x *Index) open() error {
 		// Compactions replace the cached blocks all the time, and each miss would decompress one.
 		Compression: func() *sstable.CompressionProfile { return sstable.NoCompression },
 	}
-	x.options.EnsureDefaults()
-	db, err := pebble.Open(x.config.Dir, x.options)
-	if err != nil {
+	options.EnsureDefaults()
+	if db.DB, err = pebble.Open(x.config.Dir, options); err != nil {
 		return err
 	}
-	x.db = db
-	if err := x.readMarks(); err != nil {
+	db.writerOptions = options.MakeWriterOptions(0, db.TableFormat())
+	if err := x.readMarks(db); err != nil {
 		return errors.Join(err, db.Close())
 	}
+	x.db.Store(db)
 	return nil
-}
-
-func (x *Index) noteDamage(info pebble.DataCorruptionInfo) {
-	if !x.damaged.Swap(true) {
-		x.config.Logger.Error("the key index is damaged; restart tarn to rebuild it", "file", info.Path)
-	}
 }
 
 // Table ID 0 is never a table's, so it holds the marks, under the ID of the table that each is for.
@@ -120,9 +112,9 @@ func markKey(table schema.TableID) []byte {
 
 func (x *Index) markPrefix() []byte { return append([]byte{formatVersion}, x.config.Database[:]...) }
 
-func (x *Index) readMarks() error {
+func (x *Index) readMarks(db *database) error {
 	x.marks = Marks{Tables: map[schema.TableID]schema.Commit{}}
-	marks, err := x.db.NewIter(&pebble.IterOptions{UpperBound: appendKey(nil, 1, nil)})
+	marks, err := db.NewIter(&pebble.IterOptions{UpperBound: appendKey(nil, 1, nil)})
 	if err != nil {
 		return err
 	}
@@ -163,7 +155,7 @@ func (x *Index) Apply(updates []*Update, marks Marks) error {
 	for _, update := range updates {
 		paths = append(paths, update.paths...)
 	}
-	if err := x.db.Ingest(context.Background(), paths); err != nil {
+	if err := x.ingest(paths); err != nil {
 		return fmt.Errorf("update the key index: %w", err)
 	}
 	for table, commit := range changed {
@@ -180,13 +172,20 @@ func (x *Index) Clear(table schema.TableID) error {
 		return err
 	}
 	delete(x.marks.Tables, table)
-	return x.db.Ingest(context.Background(), removal.paths)
+	return x.ingest(removal.paths)
+}
+
+func (x *Index) ingest(paths []string) error {
+	if x.Damaged() {
+		return errDamaged
+	}
+	return x.db.Load().Ingest(context.Background(), paths)
 }
 
 // Close closes the index once every View is closed. A damaged index is removed.
 func (x *Index) Close() error {
-	err := x.db.Close()
-	if x.damaged.Load() {
+	err := x.db.Load().Close()
+	if x.Damaged() {
 		return x.config.FS.RemoveAll(x.config.Dir)
 	}
 	return err
@@ -202,7 +201,7 @@ func (l pebbleLogger) Errorf(format string, args ...any) {
 	l.log.Error("key index", "message", fmt.Sprintf(format, args...))
 }
 
-// Fatalf must not return: Pebble calls it when its own state is unknown.
+// Fatalf must not return: Pebble calls it when one of its own invariants is broken.
 func (l pebbleLogger) Fatalf(format string, args ...any) {
 	l.log.Error("the key index failed; acknowledged writes are safe, restart tarn", "message", fmt.Sprintf(format, args...))
 	os.Exit(1)

@@ -57,7 +57,7 @@ func (u *Update) openFile() error {
 	if err != nil {
 		return err
 	}
-	options := u.index.options.MakeWriterOptions(0, u.index.db.TableFormat())
+	options := u.index.db.Load().writerOptions
 	u.paths, u.fileBytes = append(u.paths, path), 0
 	u.file = sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)
 	return nil

@@ -40,14 +40,19 @@ func appendKey(dst []byte, table schema.TableID, key []byte) []byte {
 
 // View is the index at one moment (K3). It is safe for concurrent use.
 type View struct {
+	db       *database
 	snapshot *pebble.Snapshot
 }
 
 // View pins the index as it is now.
-func (x *Index) View() *View { return &View{snapshot: x.db.NewSnapshot()} }
+func (x *Index) View() *View {
+	db := x.db.Load()
+	db.users.Add(1)
+	return &View{db: db, snapshot: db.NewSnapshot()}
+}
 
 // Close unpins the view.
-func (v *View) Close() error { return v.snapshot.Close() }
+func (v *View) Close() error { return errors.Join(v.snapshot.Close(), v.db.release()) }
 
 var keyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
@@ -60,7 +65,7 @@ func (v *View) Get(buffer []byte, table schema.TableID, key []byte) (Row, error)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return Row{}, nil
 	} else if err != nil {
-		return Row{}, err
+		return Row{}, v.db.failed(err)
 	}
 	found := DecodeRow(value)
 	found.Stored = append(buffer, found.Stored...)
@@ -69,6 +74,7 @@ func (v *View) Get(buffer []byte, table schema.TableID, key []byte) (Row, error)
 
 // Cursor reads one table in key order. What it returns is valid until its next call.
 type Cursor struct {
+	db       *database
 	iterator *pebble.Iterator
 	table    schema.TableID
 	key      []byte
@@ -82,21 +88,21 @@ func (v *View) Cursor(table schema.TableID, lower, upper []byte) (*Cursor, error
 		bounds.UpperBound = appendKey(nil, table+1, nil)
 	}
 	iterator, err := v.snapshot.NewIter(bounds)
-	return &Cursor{iterator: iterator, table: table}, err
+	return &Cursor{db: v.db, iterator: iterator, table: table}, v.db.failed(err)
 }
 
 // Find returns a key's row. For many keys in ascending order it is faster than View.Get.
 func (c *Cursor) Find(key []byte) (Row, error) {
 	c.key = appendKey(c.key[:0], c.table, key)
 	if !c.iterator.SeekGE(c.key) || !bytes.Equal(c.iterator.Key(), c.key) {
-		return Row{}, c.iterator.Error()
+		return Row{}, c.db.failed(c.iterator.Error())
 	}
 	return c.row()
 }
 
 func (c *Cursor) row() (Row, error) {
 	value, err := c.iterator.ValueAndErr()
-	return DecodeRow(value), err
+	return DecodeRow(value), c.db.failed(err)
 }
 
 // Next returns the next key in one direction, or a nil key at the end.
@@ -113,11 +119,11 @@ func (c *Cursor) Next(descending bool) ([]byte, Row, error) {
 	}
 	c.started = true
 	if !c.iterator.Valid() {
-		return nil, Row{}, c.iterator.Error()
+		return nil, Row{}, c.db.failed(c.iterator.Error())
 	}
 	found, err := c.row()
 	return c.iterator.Key()[4:], found, err
 }
 
 // Close releases the cursor.
-func (c *Cursor) Close() error { return c.iterator.Close() }
+func (c *Cursor) Close() error { return c.db.failed(c.iterator.Close()) }

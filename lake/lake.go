@@ -4,7 +4,7 @@
 //   - L1: Objects never change. A manifest is installed after everything that it names.
 //   - L2: The rows of a file are in ascending ID order, so a row's position is its ID's rank.
 //   - L3: A row ID is live in at most one file of a Table.
-//   - L4: An object is removed only when no manifest, no caller of Collect and no running write names it.
+//   - L4: An object is removed only when no manifest, Pin, caller of Collect or running write names it.
 package lake
 
 import (
@@ -21,18 +21,20 @@ import (
 	"tarn/internal/schema"
 )
 
-// Lake is an open lake. Install and Collect must not be called concurrently.
+// Lake is an open lake. Install, Pin and Collect must not be called concurrently.
 type Lake struct {
 	storage Storage
 	// sequence numbers the last manifest that was tried.
 	sequence uint64
-	// installed names the objects of the current manifest.
+	// root names the current manifest, and installed all its objects.
+	root      string
 	installed map[string]bool
 	parts     map[schema.TableID]installedPart
 
 	mu sync.Mutex
 	// objects holds every object, and whether a running write holds it.
 	objects map[string]bool
+	pins    map[*Pin]bool
 }
 
 // ownObject matches the names that tarn gives. Anything else in the lake is left alone.
@@ -44,7 +46,7 @@ func Open(storage Storage) (*Lake, *Manifest, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("list the lake: %w", err)
 	}
-	l := &Lake{storage: storage, objects: map[string]bool{}}
+	l := &Lake{storage: storage, objects: map[string]bool{}, pins: map[*Pin]bool{}}
 	hasData := false
 	for _, name := range names {
 		if !ownObject.MatchString(name) {
@@ -96,6 +98,11 @@ func (l *Lake) release(names ...string) {
 	}
 }
 
+// doubtful is a failure after which an object may exist all the same.
+type doubtful struct{ error }
+
+func (d doubtful) Unwrap() error { return d.error }
+
 func (l *Lake) put(name string, data []byte) error {
 	object, err := l.create(name)
 	if err != nil {
@@ -103,7 +110,9 @@ func (l *Lake) put(name string, data []byte) error {
 	}
 	defer object.Abort()
 	if _, err = object.Write(data); err == nil {
-		err = object.Commit()
+		if err = object.Commit(); err != nil {
+			err = doubtful{err}
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("write %s: %w", l.storage.Locate(name), err)
@@ -131,8 +140,8 @@ func (l *Lake) get(name string, offset, size int64) ([]byte, error) {
 	return data, errors.Join(err, object.Close())
 }
 
-// Collect removes the objects that are neither in the manifest nor in one of inUse (L4). It reports
-// whether inUse spared any, so that another call is worthwhile later.
+// Collect removes the objects that are not in the manifest, a Pin or one of inUse (L4). It reports
+// whether it spared any, so that another call is worthwhile later.
 func (l *Lake) Collect(inUse iter.Seq[*Table]) (spared bool, err error) {
 	unused := map[string]bool{}
 	l.mu.Lock()
@@ -141,10 +150,16 @@ func (l *Lake) Collect(inUse iter.Seq[*Table]) (spared bool, err error) {
 			unused[name] = true
 		}
 	}
+	for pin := range l.pins {
+		for name := range pin.names {
+			spared = spared || unused[name]
+			delete(unused, name)
+		}
+	}
 	l.mu.Unlock()
 	for table := range inUse {
 		for _, file := range table.Files {
-			for _, name := range file.objects() {
+			for _, name := range file.objectsWithVector() {
 				spared = spared || unused[name]
 				delete(unused, name)
 			}

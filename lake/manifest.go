@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"hash/crc32"
 
@@ -90,8 +91,11 @@ func (l *Lake) getJSON(name string, into any) (body []byte, err error) {
 	return outer.Body, nil
 }
 
-// Install makes manifest the lake's state, atomically (L1). After an error the old or the new
-// one may be in force, so nothing may be collected until an Install succeeds.
+// ErrInDoubt marks a failed Install after which either manifest may be in force.
+var ErrInDoubt = errors.New("the manifest may or may not be stored")
+
+// Install makes manifest the lake's state, atomically (L1). After ErrInDoubt nothing may be
+// collected until an Install succeeds.
 func (l *Lake) Install(manifest *Manifest) error {
 	root := storedRoot{Manifest: *manifest}
 	parts := make(map[schema.TableID]installedPart, len(manifest.Parts))
@@ -108,23 +112,23 @@ func (l *Lake) Install(manifest *Manifest) error {
 		return err
 	}
 	l.sequence++
-	if err := l.putJSON(manifestName(l.sequence), body); err != nil {
+	if err := l.putJSON(manifestName(l.sequence), body); errors.As(err, &doubtful{}) {
+		return fmt.Errorf("%w: %w", ErrInDoubt, err)
+	} else if err != nil {
 		return err
 	}
+	l.root = manifestName(l.sequence)
 	l.noteInstalled(manifest, parts)
 	return nil
 }
 
 func (l *Lake) noteInstalled(manifest *Manifest, parts map[schema.TableID]installedPart) {
-	l.parts, l.installed = parts, map[string]bool{manifestName(l.sequence): true}
+	l.parts, l.installed = parts, map[string]bool{l.root: true}
 	for _, part := range manifest.Parts {
 		l.installed[parts[part.Definition.ID].name] = true
 		for _, file := range part.Rows.Files {
-			for _, name := range file.objects() {
+			for _, name := range file.objectsWithVector() {
 				l.installed[name] = true
-			}
-			if vector := file.vector.Load(); vector != nil {
-				l.installed[vector.Name] = true
 			}
 		}
 	}
@@ -176,30 +180,38 @@ func (l *Lake) writeVectors(table schema.TableID, files []*File) (err error) {
 }
 
 func (l *Lake) load() (*Manifest, error) {
+	l.root = manifestName(l.sequence)
+	manifest, parts, err := l.readManifest(l.root)
+	if err == nil {
+		l.noteInstalled(manifest, parts)
+	}
+	return manifest, err
+}
+
+func (l *Lake) readManifest(name string) (*Manifest, map[schema.TableID]installedPart, error) {
 	var root storedRoot
-	if _, err := l.getJSON(manifestName(l.sequence), &root); err != nil {
-		return nil, err
+	if _, err := l.getJSON(name, &root); err != nil {
+		return nil, nil, err
 	}
 	parts := make(map[schema.TableID]installedPart, len(root.PartNames))
 	for _, name := range root.PartNames {
 		var stored storedPart
 		body, err := l.getJSON(name, &stored)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		stored.Rows = &Table{Through: stored.Through}
 		for _, entry := range stored.Files {
 			file, err := l.loadFile(entry)
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			stored.Rows.Files = append(stored.Rows.Files, file)
 		}
 		root.Parts = append(root.Parts, stored.Part)
 		parts[stored.Definition.ID] = installedPart{name, body}
 	}
-	l.noteInstalled(&root.Manifest, parts)
-	return &root.Manifest, nil
+	return &root.Manifest, parts, nil
 }
 
 func (l *Lake) loadFile(stored storedFile) (*File, error) {

@@ -3,7 +3,6 @@ package lake
 import (
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -32,7 +31,9 @@ func (l *Lake) Scan(table *schema.Table, file *File, wanted *roaring64.Bitmap, v
 	if !file.live.Intersects(wanted) {
 		return nil
 	}
-	return l.scanTogether(table, []*File{{content: file.content, live: roaring64.And(file.live, wanted)}}, visit)
+	part := &File{content: file.content, live: roaring64.And(file.live, wanted)}
+	part.glance = part.liveRows() < file.Rows/8
+	return l.scanTogether(table, []*File{part}, visit)
 }
 
 // scanTogether visits the live rows of a few files in ID order.
@@ -88,14 +89,16 @@ func (l *Lake) newReader(table *schema.Table, file *File) (*reader, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !file.glance || !file.verified.Load() {
+		if err := l.verify(file.content); err != nil {
+			return nil, err
+		}
+	}
 	object, err := l.open(file.Name + ".parquet")
 	if err != nil {
 		return nil, err
 	}
 	r := &reader{lake: l, table: table, file: file, wanted: file.live.Iterator(), object: object}
-	if err := r.verify(); err != nil {
-		return nil, errors.Join(err, object.Close())
-	}
 	opened, err := parquet.OpenFile(object, file.Bytes, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
 	if err != nil {
 		return nil, errors.Join(r.failed(err), object.Close())
@@ -105,27 +108,10 @@ func (l *Lake) newReader(table *schema.Table, file *File) (*reader, error) {
 	return r, nil
 }
 
-// verify checks the whole file on its first use, since the footer has no checksum of its own.
-// After that the checksums of the pages guard the rows.
-func (r *reader) verify() error {
-	if r.file.verified.Load() {
-		return nil
-	}
-	checksum := crc32.New(durable.Castagnoli)
-	size, err := io.Copy(checksum, io.NewSectionReader(r.object, 0, wholeObject))
-	if err != nil {
-		return r.failed(err)
-	}
-	if size != r.file.Bytes || checksum.Sum32() != r.file.Checksum {
-		return r.lake.damaged(r.file.Name+".parquet", "it fails its checksum")
-	}
-	r.file.verified.Store(true)
-	return nil
-}
-
+// failed tells damage from a passing I/O error.
 func (r *reader) failed(err error) error {
-	if errors.Is(err, parquet.ErrCorrupted) {
-		return r.lake.damaged(r.file.Name+".parquet", err.Error())
+	if damage := r.lake.verify(r.file.content); errors.Is(damage, durable.ErrDamaged) {
+		return damage
 	}
 	return fmt.Errorf("read %s: %w", r.lake.storage.Locate(r.file.Name+".parquet"), err)
 }

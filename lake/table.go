@@ -34,6 +34,9 @@ type File struct {
 	live *roaring64.Bitmap
 	// vector is where the deletions are stored, once a manifest has them. Only Install sets it.
 	vector atomic.Pointer[vectorPlace]
+	// glance marks a read of few rows. If the whole file has been verified once, it relies on the
+	// checksums of the pages.
+	glance bool
 }
 
 // content is shared by all versions of a file.
@@ -44,6 +47,13 @@ type content struct {
 }
 
 func (c *content) objects() []string { return []string{c.Name + ".parquet", c.Name + ".ids"} }
+
+func (f *File) objectsWithVector() []string {
+	if vector := f.vector.Load(); vector != nil {
+		return append(f.objects(), vector.Name)
+	}
+	return f.objects()
+}
 
 func (f *File) liveRows() int64 { return int64(f.live.GetCardinality()) }
 

@@ -52,6 +52,13 @@ func DecodeBitmap(data []byte) (*roaring64.Bitmap, error) {
 }
 
 func (l *Lake) readBitmap(name string, offset, size int64) (*roaring64.Bitmap, error) {
+	switch version, err := l.get(name, 0, 1); {
+	case err != nil:
+		return nil, err
+	case len(version) == 0 || version[0] != bitmapFileVersion:
+		// A later version would have raised the format of the manifest or the log that names it.
+		return nil, l.damaged(name, "it does not start with its version")
+	}
 	data, err := l.get(name, offset, size)
 	if err != nil {
 		return nil, err

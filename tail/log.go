@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/google/uuid"
 
 	"tarn/internal/durable"
 	"tarn/internal/schema"
@@ -20,6 +21,8 @@ type Log interface {
 	Cut() error
 	// Trim may drop the records up to and including this commit.
 	Trim(through schema.Commit) error
+	// Verify reads back every record that is kept. It must not overlap a Trim.
+	Verify() error
 	Close() error
 }
 
@@ -36,6 +39,8 @@ const (
 type fileLog struct {
 	fs  vfs.FS
 	dir string
+	// tiered is the lake's commit when the log was opened.
+	tiered schema.Commit
 
 	mu       sync.Mutex
 	segments []segmentHeader
@@ -48,7 +53,14 @@ type fileLog struct {
 }
 
 func (l *fileLog) path(epoch uint64) string {
-	return l.fs.PathJoin(l.dir, fmt.Sprintf("%020d%s", epoch, segmentSuffix))
+	return l.fs.PathJoin(l.dir, segmentName(epoch))
+}
+
+func segmentName(epoch uint64) string { return fmt.Sprintf("%020d%s", epoch, segmentSuffix) }
+
+// EmptyLog returns the one file of a log that goes on after a commit and holds none itself.
+func EmptyLog(database uuid.UUID, after schema.Commit) (name string, content []byte) {
+	return segmentName(1), segmentHeader{database, 1, after + 1}.encode()
 }
 
 func (l *fileLog) Append(records [][]byte) error {

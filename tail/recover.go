@@ -32,7 +32,7 @@ func OpenLog(r Recovery) (Log, error) {
 	if err := durable.MakeDir(r.FS, r.Dir); err != nil {
 		return nil, err
 	}
-	l := &fileLog{fs: r.FS, dir: r.Dir, current: segmentHeader{database: r.Database}, next: r.Tiered + 1}
+	l := &fileLog{fs: r.FS, dir: r.Dir, tiered: r.Tiered, current: segmentHeader{database: r.Database}, next: r.Tiered + 1}
 	if err := l.readHeaders(); err != nil {
 		return nil, err
 	}
@@ -117,7 +117,11 @@ func (l *fileLog) replay(r Recovery) error {
 		if i+1 < len(l.segments) {
 			end = l.segments[i+1].first
 		}
-		if err := l.replaySegment(r, l.segments[i], end); err != nil {
+		data, err := l.syncAndRead(l.segments[i].epoch)
+		if err == nil {
+			err = l.replaySegment(r, l.segments[i], data, end)
+		}
+		if err != nil {
 			return l.damage(l.path(l.segments[i].epoch), err)
 		}
 	}
@@ -128,11 +132,7 @@ func (l *fileLog) replay(r Recovery) error {
 }
 
 // replaySegment applies the commits before end, or all whole ones if end is 0.
-func (l *fileLog) replaySegment(r Recovery, header segmentHeader, end schema.Commit) error {
-	data, err := l.syncAndRead(header.epoch)
-	if err != nil {
-		return err
-	}
+func (l *fileLog) replaySegment(r Recovery, header segmentHeader, data []byte, end schema.Commit) error {
 	l.next = header.first
 	offset := segmentHeaderBytes
 	var record []byte

@@ -45,7 +45,6 @@ func (s *Store) startBackground() {
 	if s.config.TierEvery == 0 {
 		return
 	}
-	b.wake = make(chan struct{}, 1)
 	b.done.Go(func() { s.tierUntil(ctx) })
 	b.done.Go(func() { s.compactUntil(ctx) })
 }
@@ -60,7 +59,7 @@ func (s *Store) tierUntil(ctx context.Context) {
 		case <-timer.C:
 		case <-s.background.wake:
 			// Sealed rows count towards the backlog, so a nudge may be from before the last round's end.
-			if !s.tieringDue(s.Head()) && !s.Head().hasUnindexed() {
+			if !s.tieringDue(s.Head()) && !s.Head().hasUnindexed() && !s.index.Damaged() {
 				continue
 			}
 		}

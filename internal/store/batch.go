@@ -67,7 +67,7 @@ func (tx *Tx) Write(table *schema.Table, mode Mode) (*Batch, error) {
 		b.startSorter()
 	}
 	if mode == Replace {
-		return b, b.becomeBulk()
+		return b, ioFault(b.becomeBulk())
 	}
 	return b, nil
 }
@@ -233,9 +233,9 @@ func (b *Batch) finish(ctx context.Context) error {
 	if !b.bulk && !b.dependent() {
 		return nil
 	}
-	if current := b.store.Head().Table(b.table.ID); b.bulk && b.mode != Replace && current != nil &&
-		(current.active.Len() > 0 || len(current.sealed) > 0 || current.unindexed) {
-		if err := b.store.Checkpoint(); err != nil {
+	if b.bulk && b.mode != Replace && !b.tableIsTiered() {
+		// Another table's failure does not matter here.
+		if err := b.store.Checkpoint(); err != nil && !b.tableIsTiered() {
 			return err
 		}
 	}
@@ -254,7 +254,15 @@ func (b *Batch) finish(ctx context.Context) error {
 	if b.sorter == nil || current == nil || len(current.lake.Files) == 0 {
 		return nil
 	}
+	if err := current.checkIndexed(); err != nil {
+		return err
+	}
 	return b.findReplaced(ctx, snapshot)
+}
+
+func (b *Batch) tableIsTiered() bool {
+	current := b.store.Head().Table(b.table.ID)
+	return current == nil || current.active.Len() == 0 && len(current.sealed) == 0 && !current.unindexed
 }
 
 func (b *Batch) appendSection(record []byte) ([]byte, error) {

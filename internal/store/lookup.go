@@ -26,10 +26,13 @@ func newest(generations []tail.View, key []byte) *tail.Entry {
 }
 
 func (t *Table) checkIndexed() error {
-	if t.unindexed {
-		return fault.New(fault.Unavailable, fault.StateUnavailable, "the key index of table %q is being rebuilt; try again shortly", t.Name)
+	if !t.unindexed {
+		return nil
 	}
-	return nil
+	if cause := t.shared.rebuildFailure.Load(); cause != nil {
+		return fault.New(fault.Unavailable, fault.StateUnavailable, "%v", *cause)
+	}
+	return fault.New(fault.Unavailable, fault.StateUnavailable, "the key index of table %q is being rebuilt; try again shortly", t.Name)
 }
 
 // find returns what a key holds, which may be a tombstone.

@@ -38,7 +38,7 @@ type Table struct {
 	sealed []tail.View
 	active tail.View
 	lake   *lake.Table
-	// unindexed is set while the index lacks a bulk write.
+	// unindexed is set while the index lacks rows of the lake.
 	unindexed bool
 	shared    *tableState
 }
@@ -48,6 +48,8 @@ type tableState struct {
 	turn    *semaphore.Weighted
 	lastRow atomic.Uint64
 	feed    feed
+	// rebuildFailure is why the last rebuild of its index failed, or nil.
+	rebuildFailure atomic.Pointer[error]
 
 	mu        sync.Mutex
 	producers map[string]uint64

@@ -95,18 +95,29 @@ func Open(config Config) (_ *Store, err error) {
 		config.BulkBytes = 4 << 20
 	}
 	s := &Store{config: config, catalogTurn: newTurn(), sortMemory: semaphore.NewWeighted(1)}
+	s.background.wake = make(chan struct{}, 1)
 	s.feeds.bytes = config.FeedBytes
 	if err := durable.MakeDir(config.FS, config.Dir); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
-	if s.dirLock, err = config.FS.Lock(config.FS.PathJoin(config.Dir, "LOCK")); err != nil {
-		return nil, fmt.Errorf("lock %s: %w; is another tarn using this data directory?", config.Dir, err)
+	if s.dirLock, err = lockDir(config.FS, config.Dir); err != nil {
+		return nil, err
 	}
 	if err := s.recover(); err != nil {
 		return nil, errors.Join(err, s.closeFiles())
 	}
 	s.startBackground()
 	return s, nil
+}
+
+const lockName = "LOCK"
+
+func lockDir(fs vfs.FS, dir string) (io.Closer, error) {
+	lock, err := fs.Lock(fs.PathJoin(dir, lockName))
+	if err != nil {
+		return nil, fmt.Errorf("lock %s: %w; is another tarn using this data directory?", dir, err)
+	}
+	return lock, nil
 }
 
 // Close stops background work and closes the files. Every Tx and Snapshot must have ended.

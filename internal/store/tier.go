@@ -17,28 +17,41 @@ import (
 func (s *Store) Checkpoint() error {
 	s.lakeMu.Lock()
 	defer s.lakeMu.Unlock()
-	if err := s.rebuildUnindexed(); err != nil {
-		return ioFault(err)
+	sound := !s.index.Damaged()
+	err := errors.Join(s.mendIndex(), s.tier())
+	if sound && s.index.Damaged() {
+		err = errors.Join(s.mendIndex(), s.tier())
 	}
-	if s.Head().Commit == s.tiered && s.tidy {
-		return nil
-	}
-	if err := s.tier(); err != nil {
-		return ioFault(fmt.Errorf("move the tail into the lake: %w", err))
-	}
-	// Files may go only now that the manifest covers every bulk write, since the log names theirs.
-	spared, err := s.lake.Collect(s.pins.tables())
-	s.tidy = err == nil && !spared
 	return ioFault(err)
 }
 
 // tier runs one round (S6). After a failure the sealed generations wait for the next.
 func (s *Store) tier() error {
-	sealed, manifest, err := s.seal()
+	if s.Head().Commit == s.tiered && s.tidy {
+		return nil
+	}
+	s.tidy = false
+	installed, err := s.moveTail()
 	if err != nil {
+		err = fmt.Errorf("move the tail into the lake: %w", err)
+	}
+	if !installed {
 		return err
 	}
+	// Files may go only now that the manifest covers every bulk write, since the log names theirs.
+	spared, collectErr := s.lake.Collect(s.pins.tables())
+	err = errors.Join(err, collectErr)
+	s.tidy = err == nil && !spared
+	return err
+}
+
+func (s *Store) moveTail() (installed bool, err error) {
+	sealed, manifest, err := s.seal()
+	if err != nil {
+		return false, err
+	}
 	defer sealed.Release()
+	var written []*bulkFiles
 	var updates []*keyindex.Update
 	marks := keyindex.Marks{Tiered: sealed.Commit, Tables: map[schema.TableID]schema.Commit{}}
 	for i, table := range sealed.Tables {
@@ -48,25 +61,30 @@ func (s *Store) tier() error {
 		files := s.newBulkFiles(table.Table)
 		defer files.discard()
 		if err := sealed.writeSealed(table, files); err != nil {
-			return err
+			return false, err
 		}
 		manifest.Parts[i].Rows = table.lake.Changed(table.sealed[len(table.sealed)-1].Commit(), files.files, files.ended)
-		files.release()
-		if table.Keyed() {
+		if written = append(written, files); table.Keyed() {
 			updates, marks.Tables[table.ID] = append(updates, files.update), manifest.Parts[i].Rows.Through
 		}
 	}
-	if err := s.lake.Install(manifest); err != nil {
-		return err
+	// Files that no manifest can name are discarded, or failing rounds would fill the disk.
+	if err = s.lake.Install(manifest); err == nil || errors.Is(err, lake.ErrInDoubt) {
+		for _, files := range written {
+			files.release()
+		}
+	}
+	if err != nil {
+		return false, err
 	}
 	if err := s.index.Apply(updates, marks); err != nil {
-		return err
+		return true, err
 	}
-	clearErr := s.clearDropped(manifest.LastTable)
+	clearErr := s.clearAbsent(s.Head())
 	s.publishTiered(manifest)
 	s.tiered = manifest.Commit
 	s.Stats.Rounds.Add(1)
-	return errors.Join(clearErr, s.log.Trim(manifest.Commit))
+	return true, errors.Join(clearErr, s.log.Trim(manifest.Commit))
 }
 
 // seal starts a new generation of every tail, and returns the manifest that is to hold the old.
@@ -96,6 +114,9 @@ func (s *Store) seal() (*Snapshot, *lake.Manifest, error) {
 }
 
 func (s *Snapshot) writeSealed(table *Table, files *bulkFiles) error {
+	if err := table.checkIndexed(); err != nil {
+		return err
+	}
 	changes, err := s.changesAfter(table, table.sealed, 0)
 	if err != nil {
 		return err
@@ -132,18 +153,6 @@ func putNewest(update *keyindex.Update, generations []tail.View) error {
 		}
 	}
 	return update.Finish()
-}
-
-func (s *Store) clearDropped(lastTable schema.TableID) error {
-	head := s.Head()
-	for id := range s.index.Marks().Tables {
-		if id <= lastTable && head.Table(id) == nil {
-			if err := s.index.Clear(id); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // publishTiered swaps the sealed generations for the lake and the index that hold them (S5).

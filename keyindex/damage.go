@@ -1,0 +1,95 @@
+package keyindex
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
+
+	"tarn/internal/fault"
+)
+
+// database is one Pebble database. After a Reset, the old one lasts as long as its views.
+type database struct {
+	*pebble.DB
+	shield        *shield
+	writerOptions sstable.WriterOptions
+	// users counts the views, and the Index while this is its database.
+	users   atomic.Int64
+	damaged atomic.Bool
+	report  func(cause error)
+}
+
+func (x *Index) newDatabase() *database {
+	db := &database{shield: &shield{FS: x.config.FS, log: x.config.Logger}}
+	db.users.Store(1)
+	db.report = func(cause error) {
+		x.config.Logger.Error("the key index is damaged and will be rebuilt from the lake", "cause", cause)
+		if x.config.OnDamage != nil {
+			x.config.OnDamage()
+		}
+	}
+	return db
+}
+
+func (db *database) release() error {
+	if db.users.Add(-1) > 0 {
+		return nil
+	}
+	if err := db.Close(); !db.damaged.Load() {
+		return err
+	}
+	return nil
+}
+
+func (db *database) condemn(cause error) {
+	if !db.damaged.Swap(true) {
+		db.report(cause)
+	}
+}
+
+func (db *database) noteCorruption(info pebble.DataCorruptionInfo) {
+	db.condemn(fmt.Errorf("%s: %w", info.Path, info.Details))
+}
+
+// failed tells a reader that a retry can help.
+func (db *database) failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	if pebble.IsCorruptionError(err) {
+		db.condemn(err)
+	}
+	return fault.New(fault.Unavailable, fault.StateUnavailable, "the key index cannot be read; try again shortly: %w", err)
+}
+
+// Condemn marks the index as damaged, because the view holds something that it should not.
+func (v *View) Condemn(cause error) { v.db.condemn(cause) }
+
+// Damaged reports whether the index needs a Reset. It is safe for concurrent use.
+func (x *Index) Damaged() bool { return x.db.Load().damaged.Load() }
+
+var errDamaged = errors.New("the key index is damaged")
+
+// Reset replaces a damaged index by an empty one. Earlier views give right rows or errors (K3).
+func (x *Index) Reset() error {
+	old := x.db.Load()
+	old.shield.fence()
+	if err := x.openEmpty(); err != nil {
+		return err
+	}
+	return old.release()
+}
+
+func (x *Index) openEmpty() error {
+	err := x.config.FS.RemoveAll(x.config.Dir)
+	if err == nil {
+		err = x.open()
+	}
+	if err != nil {
+		return fmt.Errorf("open the key index in %s: %w", x.config.Dir, err)
+	}
+	return nil
+}
