@@ -122,6 +122,10 @@ func (x *exchange) route() error {
 		return x.sql()
 	case string(route) == "tables":
 		return x.tables()
+	case string(route) == "check":
+		return x.check()
+	case string(route) == "backup":
+		return x.backup()
 	case string(route) == "metrics":
 		if err := x.onlyGet(); err != nil {
 			return err
@@ -130,7 +134,7 @@ func (x *exchange) route() error {
 		return nil
 	}
 	return fault.New(fault.NotFound, fault.StateUndefinedObject,
-		"there is no route %q; tarn has /lookup/{table}/{key}, /sql, /append/{table}, /tables, /metrics, /healthz and /ready", fault.Excerpt(x.path))
+		"there is no route %q; tarn has /lookup/{table}/{key}, /sql, /append/{table}, /tables, /check, /backup, /metrics, /healthz and /ready", fault.Excerpt(x.path))
 }
 
 var errNotReady = fault.New(fault.Unavailable, fault.StateUnavailable, "the server is still recovering its data; try again when GET /ready gives 200")

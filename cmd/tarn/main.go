@@ -19,6 +19,9 @@ type commands struct {
 	SQL     client.SQL     `cmd:"" name:"sql" help:"Run SQL, or open a shell."`
 	Get     client.Get     `cmd:"" help:"Look up a row by its key."`
 	Tables  client.Tables  `cmd:"" help:"List the tables."`
+	Check   checkCommand   `cmd:"" help:"Verify the stored data."`
+	Backup  client.Backup  `cmd:"" help:"Copy a running server's data into a tar archive."`
+	Restore restoreCommand `cmd:"" help:"Make a data directory from a backup."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 

@@ -1,0 +1,144 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"tarn/internal/durable"
+	"tarn/internal/store"
+)
+
+// Check is the command that has a server verify its data.
+type Check struct{ connection }
+
+// Run prints the findings, and fails if there are any.
+func (c *Check) Run() error {
+	server, err := c.connect(systemConsole())
+	if err != nil {
+		return err
+	}
+	answer, err := server.fetch(context.Background(), request{path: "/check", repeatable: true})
+	if err != nil {
+		return err
+	}
+	var report store.Report
+	if err := server.decode(answer, &report); err != nil {
+		return err
+	}
+	if report.Findings == nil {
+		return fmt.Errorf("the answer from %s is not the report of a check", server.base.Redacted())
+	}
+	return PrintReport(&report)
+}
+
+// PrintReport prints the outcome of a check, and returns an error if it has findings.
+func PrintReport(report *store.Report) error {
+	for _, finding := range report.Findings {
+		fmt.Println(finding)
+	}
+	if len(report.Findings) > 0 {
+		return fmt.Errorf("the check found %s", counted(int64(len(report.Findings)), "problem"))
+	}
+	_, err := fmt.Printf("OK: %s, %s, commit %d\n", counted(int64(report.Tables), "table"), counted(int64(report.Files), "file"), report.Commit)
+	return err
+}
+
+// Backup is the command that copies a running server's data.
+type Backup struct {
+	File string `arg:"" help:"The tar archive to write, or - for standard output. A file is replaced only by a whole backup."`
+	connection
+}
+
+// Help gives the examples for --help.
+func (*Backup) Help() string {
+	return `Examples:
+
+  tarn backup tarn.tar
+  tarn backup - | zstd > tarn.tar.zst`
+}
+
+// Run verifies the backup as it arrives.
+func (b *Backup) Run() error {
+	console := systemConsole()
+	if b.File == "-" && console.outTerminal {
+		return fail(exitRefused, "a backup is binary; name a file, or send it into a pipe")
+	}
+	server, err := b.connect(console)
+	if err != nil {
+		return err
+	}
+	return interruptible(func(ctx context.Context) (err error) {
+		var inventory *store.Inventory
+		download := func(w io.Writer) (err error) {
+			inventory, err = server.download(ctx, w)
+			return err
+		}
+		if b.File == "-" {
+			err = download(console.out)
+		} else {
+			err = replaceFile(b.File, download)
+		}
+		if err == nil {
+			console.note("Backed up commit %d, in %s.", inventory.Commit, counted(int64(len(inventory.Files)), "file"))
+		}
+		return err
+	})
+}
+
+func (s *server) download(ctx context.Context, w io.Writer) (*store.Inventory, error) {
+	reply, err := s.send(ctx, request{path: "/backup", repeatable: true})
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Body.Close()
+	copied := &failureKeeper{Reader: io.TeeReader(answerReader{reply.Body}, w)}
+	inventory, err := store.VerifyBackup(copied)
+	if err == nil {
+		_, err = io.Copy(io.Discard, copied)
+	}
+	if copied.failure != nil {
+		err = copied.failure
+	}
+	return inventory, err
+}
+
+// failureKeeper tells a broken connection or a full disk from a backup that is damaged.
+type failureKeeper struct {
+	io.Reader
+	failure error
+}
+
+func (k *failureKeeper) Read(buffer []byte) (int, error) {
+	n, err := k.Reader.Read(buffer)
+	if err != nil && !errors.Is(err, io.EOF) {
+		k.failure = err
+	}
+	return n, err
+}
+
+// replaceFile gives a file its name only once it is whole and durable.
+func replaceFile(path string, write func(io.Writer) error) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fail(exitRefused, "%s is not a regular file; name one such as tarn.tar, or - for standard output", path)
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
+	if err != nil {
+		return fail(exitRefused, "write the backup: %w", err)
+	}
+	if err = write(file); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return durable.SyncDir(vfs.Default, filepath.Dir(path))
+}
