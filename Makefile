@@ -4,7 +4,7 @@ GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 # These packages share memory between goroutines, so their tests run under the race detector.
 CONCURRENT := ^tarn/(tail|keyindex|lake|resultcache|internal/store|internal/query|serve)(/|$$)
 
-.PHONY: build test lint bench demo clean
+.PHONY: build test soak lint bench demo clean
 
 build:
 	go build -o bin/ ./cmd/tarn ./cmd/serve_bench
@@ -12,6 +12,10 @@ build:
 test:
 	go test $$(go list ./... | grep -Ev '$(CONCURRENT)')
 	go test -race $$(go list ./... | grep -E '$(CONCURRENT)')
+
+# SOAK_TIME is the length of the mixed run: 20m unless it is set.
+soak:
+	go test -tags soak -run Soak -count 1 -timeout 0 -v ./internal/systemtest
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$("$$(go env GOROOT)/bin/gofmt" -l .) || exit 1; \
