@@ -23,7 +23,7 @@ func (s *Store) Compact(ctx context.Context) (err error) {
 			}
 		}
 	}
-	return err
+	return ioFault(err)
 }
 
 func (s *Store) compactOnce(ctx context.Context, id schema.TableID) (compacted bool, err error) {

@@ -65,7 +65,7 @@ func (b *backupReader) copyNext(w io.Writer, file lake.ObjectInfo) error {
 		return badBackup("it has %q where %s belongs", fault.Excerpt(header.Name), file.Name)
 	}
 	checksum := crc32.New(durable.Castagnoli)
-	if _, err := io.Copy(io.MultiWriter(w, checksum), b.archive); errors.Is(err, io.ErrUnexpectedEOF) {
+	if _, err := io.Copy(io.MultiWriter(checksum, w), b.archive); errors.Is(err, io.ErrUnexpectedEOF) {
 		return badBackup("it is cut short in %s", file.Name)
 	} else if err != nil {
 		return err
