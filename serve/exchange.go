@@ -110,7 +110,7 @@ func (b *bodyReader) Read(buffer []byte) (int, error) {
 		return n, fault.Bad(fault.StateBadData, "the body was cut short after %d bytes: %v", b.read, err)
 	}
 	if tooLarge := b.checkSize(b.read); tooLarge != nil {
-		return n, tooLarge
+		return 0, tooLarge
 	}
 	return n, err
 }

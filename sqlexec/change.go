@@ -105,7 +105,7 @@ func (c *change) walk(a *analysis, statement sqltext.Statement, write Node) erro
 		return err
 	}
 	for i := 0; c.values != nil && i < len(c.values.pieces); i++ {
-		if rows := c.values.pieces[i]; !isPlain(rows) {
+		if rows := c.values.pieces[i]; !isPlain(rows) || rows.Len() > maxTokens {
 			tree, err := a.parse("VALUES ", rows, "")
 			if err = cmp.Or(err, a.walkNode(tree, nil, false)); err != nil {
 				return err

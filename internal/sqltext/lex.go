@@ -193,13 +193,14 @@ func endOfComment(text []byte, i int) int {
 // maxOperator is longer than any operator. Without it each sign of a long run would scan the rest.
 const maxOperator = 8
 
-// endOfOperator leaves a sign to the operand after it, as in a>-1.
+// endOfOperator leaves a sign to the operand after it, as in a>-1. In a[::-1] DuckDB wants
+// no space before the sign, so there it stays.
 func endOfOperator(text []byte, start int) int {
 	end := start + 1
 	for end-start < maxOperator && classes[byteAt(text, end)] == classOperator && !bytes.HasPrefix(text[end:], []byte("--")) && !bytes.HasPrefix(text[end:], []byte("/*")) {
 		end++
 	}
-	if end-start > 1 && !bytes.ContainsAny(text[start:end], "~!@#%^&|`") {
+	if end-start > 1 && !bytes.ContainsAny(text[start:end], "~!@#%^&|`") && !bytes.HasPrefix(text[start:], []byte("::")) {
 		return start + max(1, len(bytes.TrimRight(text[start:end], "+-")))
 	}
 	return end
