@@ -2,6 +2,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
 # These packages share memory between goroutines, so their tests run under the race detector.
+# The store runs without it too, because it thins out its crash sweeps there.
 CONCURRENT := ^tarn/(tail|keyindex|lake|resultcache|internal/store|internal/query|serve)(/|$$)
 
 .PHONY: build test soak lint bench demo clean
@@ -10,7 +11,7 @@ build:
 	go build -o bin/ ./cmd/tarn ./cmd/serve_bench
 
 test:
-	go test $$(go list ./... | grep -Ev '$(CONCURRENT)')
+	go test $$(go list ./... | grep -Ev '$(CONCURRENT)') ./internal/store
 	go test -race $$(go list ./... | grep -E '$(CONCURRENT)')
 
 # SOAK_TIME is the length of the mixed run: 20m unless it is set.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -246,7 +247,14 @@ func (b *Batch) finish(ctx context.Context) error {
 		current = nil
 	}
 	if b.dependent() {
-		if err := b.resolve(ctx, snapshot, current); err != nil || !b.bulk {
+		switch err := b.resolve(ctx, snapshot, current); {
+		case errors.Is(err, errOutgrown):
+			b.entries, b.skipped = nil, 0
+			if err := b.becomeBulk(); err != nil {
+				return err
+			}
+			return b.finish(ctx)
+		case err != nil || !b.bulk:
 			return err
 		}
 		return b.files.finish()

@@ -62,8 +62,10 @@ func TestPowerLossAtEveryWrite(t *testing.T) {
 	sweep := func(name string, work func()) {
 		before := m.String()
 		for i, image := range d.crashes(random, work) {
-			expectOnOpening(t, image, fmt.Sprintf("%s, crash %d", name, i), before, m.String())
-			points++
+			if i%stride == 0 {
+				expectOnOpening(t, image, fmt.Sprintf("%s, crash %d", name, i), before, m.String())
+				points++
+			}
 		}
 		expectOnOpening(t, synced(d.memory), name+", once acknowledged", m.String())
 	}
@@ -103,6 +105,7 @@ func (f *failing) hook(op errorfs.Op) error {
 }
 
 func TestFailureOfEveryWrite(t *testing.T) {
+	t.Parallel()
 	for cause, want := range map[syscall.Errno]fault.Kind{syscall.ENOSPC: fault.DiskFull, syscall.EIO: fault.Unavailable} {
 		t.Run(cause.Error(), func(t *testing.T) {
 			t.Parallel()
@@ -112,11 +115,11 @@ func TestFailureOfEveryWrite(t *testing.T) {
 			for _, next := range story[5:] {
 				image, before := synced(fs), m.String()
 				m.do(t, s, next)
-				for skip := 0; failStep(t, synced(image), next, &failing{skip: skip, cause: cause}, want, before, m.String()); skip++ {
+				for skip := 0; failStep(t, synced(image), next, &failing{skip: skip, cause: cause}, want, before, m.String()); skip += stride {
 					points++
 				}
 			}
-			for skip := 0; failStart(t, synced(fs), &failing{skip: skip, cause: cause}, m.String()); skip++ {
+			for skip := 0; failStart(t, synced(fs), &failing{skip: skip, cause: cause}, m.String()); skip += stride {
 				points++
 			}
 			check(t, s.Close())

@@ -136,7 +136,8 @@ func (f *follower) patch(t *testing.T, snapshot *Snapshot, table *Table, want ma
 }
 
 func TestStoreEqualsItsModel(t *testing.T) {
-	for seed := range uint64(4) {
+	t.Parallel()
+	for seed := range uint64(max(1, 6/stride)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			runModel(t, seed, 150)
@@ -203,5 +204,23 @@ func TestIndexAheadOfTheLogIsNotBelieved(t *testing.T) {
 	s = open(t, older)
 	m.do(t, s, create("second", true, false))
 	expect(t, s, "with a table under the lost one's ID", m.String())
+	check(t, s.Close())
+}
+
+func TestSmallMergeIntoWideRowsBypassesTheLog(t *testing.T) {
+	const added = 40
+	s, m := open(t, vfs.NewMem()), model{}
+	m.do(t, s, create("wide", true, false), write(0, span("wide", Upsert, 0, 20, 1)))
+	for range added {
+		m.do(t, s, alter("wide", 1<<60, false))
+	}
+	merge := span("wide", Merge, 0, 14, 2)
+	for i, e := range merge.edits {
+		merge.edits[i] = edit{cells: append(e.cells, make(cells, added)...), partial: true}
+	}
+	if m.do(t, s, write(0, merge)); s.Head().TailRows > 0 {
+		t.Errorf("the tail holds %d bytes", s.Head().TailBytes)
+	}
+	expect(t, s, "after the merge", m.String())
 	check(t, s.Close())
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 
 	"tarn/internal/fault"
@@ -48,12 +49,18 @@ type keyState struct {
 	spare   []byte
 }
 
+// errOutgrown turns a small merge into wide rows into a bulk write, whose memory is bounded.
+var errOutgrown = errors.New("the merged rows are too large for the log")
+
 // resolve works out what a dependent batch leaves under each key. current is nil for an empty table.
 func (b *Batch) resolve(ctx context.Context, snapshot *Snapshot, current *Table) error {
 	var state keyState
 	settle := func() error {
 		if !state.changed {
 			return ctx.Err()
+		}
+		if len(b.entries) > 2*b.store.config.BulkBytes {
+			return errOutgrown
 		}
 		if b.files != nil && state.stored != 0 {
 			b.files.ended.Add(uint64(state.stored))
