@@ -126,7 +126,7 @@ func TestDamagedIndexIsRebuiltWhileServing(t *testing.T) {
 	if _, err := describe(s); kindOf(err) != fault.Unavailable {
 		t.Fatalf("reading the damaged index gives %v", err)
 	}
-	mended, err := s.waitUntil(ctx, time.Minute, func(head *Snapshot) bool { return !s.index.Damaged() && !s.Head().hasUnindexed() })
+	mended, err := s.waitUntil(ctx, time.Minute, func(*Snapshot) bool { return !s.index.Damaged() && !s.Head().hasUnindexed() })
 	if !mended {
 		t.Fatalf("the index was not rebuilt: %v", err)
 	}

@@ -111,7 +111,8 @@ func (b *Batch) applyChange(state *keyState, next change) error {
 		b.skipped++
 		return nil
 	}
-	fields := append(state.spare[:0], next.fields...)
+	state.spare = append(state.spare[:0], next.fields...)
+	fields := state.spare
 	if len(next.given) > 0 && state.kind == putEntry {
 		fields = appendMerged(fields[:0], state.fields, next)
 	}
