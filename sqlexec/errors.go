@@ -28,8 +28,7 @@ func (in *instance) explain(err error) error {
 	if !errors.As(err, &cause) {
 		return err
 	}
-	e := in.executor
-	message := strings.ReplaceAll(hiddenName.ReplaceAllString(cause.Message, ""), e.store.DerivedDir(), "derived")
+	message := strings.ReplaceAll(hiddenName.ReplaceAllString(cause.Message, ""), in.executor.store.DerivedDir(), "derived")
 	switch cause.Class {
 	case "FATAL", "INTERNAL", "IO", "Serialization", "Data Corruption":
 	case "Out of Memory":
@@ -43,21 +42,31 @@ func (in *instance) explain(err error) error {
 		return fault.Bad(state, "%s", message)
 	}
 	message, _, _ = strings.Cut(message, "\n")
+	return in.explainFailure(cause, message)
+}
+
+// explainFailure judges by more than an error's class. A function that is given bad bytes reports
+// corruption too, and that must not cost the replica.
+func (in *instance) explainFailure(cause *duck.Error, message string) error {
 	invalid := in.invalidated()
-	if strings.Contains(message, "No space left") {
+	damaged := strings.Contains(message, "Corrupt database file") || strings.Contains(cause.Message, in.executor.replicaDir())
+	switch {
+	case strings.Contains(message, "No space left"):
 		in.failed.CompareAndSwap(false, invalid)
 		return fault.New(fault.DiskFull, fault.StateDiskFull, "%s", message)
-	}
-	bystander := strings.Contains(message, "has been invalidated")
-	if cause.Class != "FATAL" && cause.Class != "INTERNAL" || strings.Contains(message, "orrupt") {
-		in.damaged.Store(true)
-	} else if !invalid {
+	case invalid, damaged:
+	case strings.Contains(cause.Message, in.executor.spillDir()):
+		return fault.New(fault.Unavailable, fault.StateUnavailable, "%s", message)
+	case cause.Class == "FATAL", cause.Class == "INTERNAL":
 		return fault.Unsupported("DuckDB cannot run this statement; try writing it another way: %s", message)
+	default:
+		return fault.Bad(fault.StateBadData, "%s", message)
 	}
+	in.damaged.CompareAndSwap(false, damaged)
 	if !in.failed.Swap(true) {
-		e.config.Logger.Error("DuckDB failed and will be reopened; no data is lost", "cause", cause.Message)
+		in.executor.config.Logger.Error("DuckDB failed and will be reopened; no data is lost", "cause", cause.Message)
 	}
-	if bystander || in.damaged.Load() {
+	if damaged || strings.Contains(message, "has been invalidated") {
 		return fmt.Errorf("%s: %w", message, ErrReopened)
 	}
 	return errors.New(message)

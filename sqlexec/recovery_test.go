@@ -18,18 +18,23 @@ const (
 	wantTable = `[{"n":50000,"total":1249975000}]`
 )
 
-// damageReplica overwrites the blocks of the replica's file in place, and spares its headers.
-func damageReplica(t *testing.T, server *tarntest.Server) {
-	const headers = 3 << 12
+const replicaHeaders = 3 << 12
+
+func replicaPath(t *testing.T, server *tarntest.Server) string {
 	paths, err := filepath.Glob(filepath.Join(server.Config.Store.Dir, "derived", "sql", "*.duckdb"))
 	if err != nil || len(paths) != 1 {
 		t.Fatalf("the replica's files are %v: %v", paths, err)
 	}
-	file, err := os.OpenFile(paths[0], os.O_RDWR, 0)
+	return paths[0]
+}
+
+// damageReplica overwrites the blocks of the replica's file in place, and spares its headers.
+func damageReplica(t *testing.T, server *tarntest.Server) {
+	file, err := os.OpenFile(replicaPath(t, server), os.O_RDWR, 0)
 	check(t, err)
 	info, err := file.Stat()
 	check(t, err)
-	_, err = file.WriteAt(bytes.Repeat([]byte{0x5a}, int(info.Size()-headers)), headers)
+	_, err = file.WriteAt(bytes.Repeat([]byte{0x5a}, int(info.Size()-replicaHeaders)), replicaHeaders)
 	check(t, err)
 	check(t, file.Close())
 }
@@ -40,6 +45,10 @@ func TestADamagedReplicaIsRebuilt(t *testing.T) {
 			server.Stop()
 			damageReplica(t, server)
 			server.Restart()
+		},
+		"cut short while serving": func(t *testing.T, server *tarntest.Server) {
+			server.Restart()
+			check(t, os.Truncate(replicaPath(t, server), replicaHeaders))
 		},
 		"while serving": func(t *testing.T, server *tarntest.Server) {
 			server.Restart()

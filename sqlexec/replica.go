@@ -44,10 +44,12 @@ func describeCopy(table *schema.Table) []object {
 	return []object{{create, dropSchema(hiddenSchema(table))}, {view, dropView(table.Name)}}
 }
 
+func (e *Executor) replicaDir() string { return filepath.Join(e.store.DerivedDir(), "sql") }
+
 func (e *Executor) spillDir() string { return filepath.Join(e.store.TempDir(), "sql") }
 
 func (e *Executor) openReplica(damaged bool) (*instance, error) {
-	dir := filepath.Join(e.store.DerivedDir(), "sql")
+	dir := e.replicaDir()
 	path := filepath.Join(dir, fmt.Sprintf("%s.%d.duckdb", e.store.Database(), replicaFormat))
 	if _, err := os.Stat(path); err == nil && !damaged {
 		in, err := e.attachReplica(path)

@@ -115,7 +115,7 @@ func checkStatement(request *Request, statement sqltext.Statement, verb sqltext.
 	switch {
 	case verb == sqltext.Query:
 		return nil
-	case verb == sqltext.Other || at > 0 && !verb.ChangesRows() && verb != sqltext.Checkpoint:
+	case verb == sqltext.Other:
 		return fault.Unsupported("%s is not supported: SQL reads and changes tarn's tables and views, and cannot reach files, extensions or settings", name)
 	case ends && !inside:
 		return fault.Bad(fault.StateBadStatement, "%s has no BEGIN before it in this request", name)

@@ -118,10 +118,10 @@ func scan(text []byte, start int) (TokenKind, int) {
 		return 0, endOfComment(text, start)
 	case class == classOperator:
 		return Symbol, endOfOperator(text, start)
-	case first == '?' && classes[second] != classDigit:
-		return Parameter, start + 1
-	case first == '?':
+	case (first == '?' || first == '$') && classes[second] == classDigit:
 		return Parameter, endOfNumber(text, start+1)
+	case first == '?':
+		return Parameter, start + 1
 	case first == '$':
 		return scanDollar(text, start)
 	case first >= utf8.RuneSelf:
@@ -208,7 +208,7 @@ func endOfOperator(text []byte, start int) int {
 
 func scanDollar(text []byte, start int) (TokenKind, int) {
 	end := endOfWord(text, start+1, false)
-	if byteAt(text, end) != '$' || classes[byteAt(text, start+1)] == classDigit {
+	if byteAt(text, end) != '$' {
 		return Parameter, end
 	}
 	tag := text[start : end+1]

@@ -59,7 +59,7 @@ func (s Statement) Verb() (Verb, int) {
 		}
 	}
 	for _, candidate := range verbs {
-		if s.IsAny(at, candidate.words...) {
+		if s.IsAny(at, candidate.words...) && (!s.Is(0, "WITH") || candidate.verb >= Insert && candidate.verb <= Delete) {
 			return candidate.verb, at
 		}
 	}
