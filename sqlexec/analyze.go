@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"tarn/internal/fault"
 	"tarn/internal/schema"
@@ -17,12 +18,14 @@ type Plan struct {
 	// Tables lists, in order, the tables whose rows the query may read, through views too.
 	Tables []schema.TableID
 	// Volatile says why no two runs need agree, if that is so.
-	Volatile   string
-	ReadsClock bool
+	Volatile string
+	// ExactClock is set unless every reading of the clock is rounded.
+	ReadsClock, ExactClock bool
 	// Point is set if the query can be answered by key.
 	Point *Point
 
 	onCatalog bool
+	clockStep time.Duration
 }
 
 type analysis struct {

@@ -79,6 +79,9 @@ func (a *analysis) walk(value any, scope []string) error {
 }
 
 func (a *analysis) walkNode(node Node, scope []string, mayWrite bool) error {
+	if a.noteRoundedClock(node) {
+		return nil
+	}
 	for _, entry := range node.Child("cte_map").Children("map") {
 		if err := a.walk(entry["value"], scope); err != nil {
 			return err
@@ -151,7 +154,7 @@ func (a *analysis) noteCall(name string) {
 	case volatileFunctions[name]:
 		a.plan.Volatile = "it calls " + name + "()"
 	case clockFunctions[name]:
-		a.plan.ReadsClock = true
+		a.plan.ReadsClock, a.plan.ExactClock = true, true
 	case catalogFunctions[name]:
 		a.plan.onCatalog = true
 	}
