@@ -16,11 +16,12 @@ type Answer struct {
 	Versions []*version.Version
 	// Clock is no later than the query's reading of the clock. It is 0 if there was none.
 	Clock version.Instant
+	// Until is when a rounded clock that the query has read moves on. It is zero if there is none.
+	Until time.Time
 	// Patched marks an answer that was derived from the one before it.
 	Patched bool
-	// State is the maker's, for making the next answer. StateBytes is its size.
-	State      any
-	StateBytes int
+	// State is the maker's, for making the next answer.
+	State any
 
 	took time.Duration
 }
@@ -47,8 +48,8 @@ type Result struct {
 	Ran bool
 }
 
-// judge holds an answer to a bound (R1).
-func (a *Answer) judge(bound *Bound) (Result, bool) {
+// Judge holds an answer to a bound (R1).
+func (a *Answer) Judge(bound *Bound) (Result, bool) {
 	result := Result{Answer: a, Commit: max(a.Commit, bound.Head)}
 	for _, read := range a.Versions {
 		if by, at := read.Ended(); by != 0 && by <= bound.Head {
@@ -58,6 +59,11 @@ func (a *Answer) judge(bound *Bound) (Result, bool) {
 	}
 	if a.Clock != 0 {
 		result.Age = max(result.Age, time.Duration(bound.Arrived-a.Clock))
+	}
+	if !a.Until.IsZero() {
+		// This goes by the wall clock, as now() does, since that can jump.
+		sinceArrival := time.Duration(version.Now() - bound.Arrived)
+		result.Age = max(result.Age, time.Since(a.Until)-sinceArrival)
 	}
 	return result, a.Catalog >= bound.Catalog && result.Age <= bound.Stale && result.Commit >= bound.After
 }

@@ -45,7 +45,7 @@ type entry struct {
 	cost   int64
 }
 
-// entryOverhead is about what an entry takes besides its key, body and state.
+// entryOverhead is about what an entry takes besides its key and body.
 const entryOverhead = 512
 
 // New returns an empty cache.
@@ -74,12 +74,22 @@ func (c *Cache) find(key []byte) *entry {
 	return nil
 }
 
-// Get returns the cached answer if it meets the bound. It never waits.
+// Get returns the cached answer, if there is one, and whether it meets the bound. It never waits.
 func (c *Cache) Get(key []byte, bound *Bound) (Result, bool) {
 	if found := c.find(key); found != nil {
-		return found.answer.Load().judge(bound)
+		return found.answer.Load().Judge(bound)
 	}
 	return Result{}, false
+}
+
+// Put keeps an answer that was made outside a run, unless the key has a later one (R2).
+func (c *Cache) Put(key []byte, answer *Answer) {
+	c.mu.Lock()
+	pending := c.keep(key, answer)
+	c.mu.Unlock()
+	if pending {
+		c.entries.Wait()
+	}
 }
 
 // Maker makes a key's answer as of now or later. previous is the cached one, or nil.
@@ -91,7 +101,7 @@ func (c *Cache) keep(key []byte, answer *Answer) (pending bool) {
 		c.entries.Del(key)
 		return false
 	}
-	cost := int64(entryOverhead + len(key) + cap(answer.Body.Bytes) + len(answer.Body.Bytes)/2 + answer.StateBytes)
+	cost := int64(entryOverhead + len(key) + cap(answer.Body.Bytes) + len(answer.Body.Bytes)/2)
 	kept := c.find(key)
 	if kept == nil {
 		kept = &entry{key: string(key)}

@@ -44,7 +44,7 @@ func (c *Cache) Fetch(ctx context.Context, key []byte, bound *Bound, maker Maker
 			}
 			continue
 		}
-		if result, ok := r.answer.judge(bound); ok {
+		if result, ok := r.answer.Judge(bound); ok {
 			result.Ran = true
 			return result, nil
 		}
@@ -88,13 +88,11 @@ func (c *Cache) execute(ctx context.Context, name string, r *run, maker Maker) {
 	}
 	answer, err := guarded(ctx, previous, maker)
 	if err == nil {
+		// The maker may have shown its answer to others already.
+		timed := *answer
+		answer = &timed
 		answer.took = time.Duration(version.Now() - r.started)
-		c.mu.Lock()
-		pending := c.keep(key, answer)
-		c.mu.Unlock()
-		if pending {
-			c.entries.Wait()
-		}
+		c.Put(key, answer)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -148,7 +148,7 @@ func (x *exchange) readBody() ([]byte, error) {
 			}
 		}
 		n, err := x.input.Read(x.body[len(x.body):cap(x.body)])
-		if x.body = x.body[:len(x.body)+n]; err != nil && err != io.EOF {
+		if x.body = x.body[:len(x.body)+n]; err != nil && !errors.Is(err, io.EOF) {
 			return nil, err
 		}
 	}
@@ -166,12 +166,12 @@ type wrongMethod string
 func (allowed wrongMethod) Error() string { return "this route takes only " + string(allowed) }
 
 func (x *exchange) fail(err error) {
-	kind, state := fault.Classify(err)
+	kind, _ := fault.Classify(err)
 	status, header := statuses[kind], &x.ctx.Response.Header
 	var allowed wrongMethod
 	switch {
 	case errors.As(err, &allowed):
-		status, state = fasthttp.StatusMethodNotAllowed, fault.StateUnsupported
+		status = fasthttp.StatusMethodNotAllowed
 		header.Set("Allow", string(allowed))
 	case kind == fault.Unauthenticated:
 		header.Set("WWW-Authenticate", "Bearer")
@@ -180,19 +180,27 @@ func (x *exchange) fail(err error) {
 	case kind == fault.Internal:
 		x.server.config.Logger.Error("a request failed", "path", fault.Excerpt(x.path), "cause", err)
 	}
+	x.ctx.SetStatusCode(status)
+	x.sendJSON(errorBody(err))
+}
+
+func errorBody(err error) []byte {
+	_, state := fault.Classify(err)
+	if errors.As(err, new(wrongMethod)) {
+		state = fault.StateUnsupported
+	}
 	body := format.AppendString([]byte(`{"error":`), bytes.ToValidUTF8([]byte(err.Error()), []byte("\ufffd")))
 	body = format.AppendString(append(body, `,"sqlstate":`...), state)
 	var conflict *store.MarkError
 	if errors.As(err, &conflict) {
 		body = strconv.AppendUint(append(body, `,"mark":`...), conflict.Mark, 10)
 	}
-	x.ctx.SetStatusCode(status)
-	x.sendJSON(append(body, '}'))
+	return append(body, '}')
 }
 
 func (x *exchange) onlyGet() error {
 	if !x.ctx.IsGet() && !x.ctx.IsHead() {
 		return wrongMethod("GET")
 	}
-	return x.eachParameter(func(name, _ []byte) (bool, error) { return false, nil })
+	return x.eachParameter(func(_, _ []byte) (bool, error) { return false, nil })
 }

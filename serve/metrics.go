@@ -10,6 +10,7 @@ import (
 	"github.com/valyala/fasthttp"
 	"github.com/valyala/fasthttp/fasthttpadaptor"
 
+	"tarn/internal/patch"
 	"tarn/internal/query"
 	"tarn/sqlexec"
 )
@@ -28,6 +29,17 @@ func (s *Server) newMetrics(engine *query.Engine) fasthttp.RequestHandler {
 	for outcome := range query.Outcomes {
 		counter("tarn_queries_total", "SQL requests, by their Tarn-Cache. Writes and errors count as bypass.", prometheus.Labels{"outcome": outcome.String()}, &engine.Stats.Queries[outcome])
 	}
+	for outcome := range patch.Outcomes {
+		counter("tarn_patches_total", "Times that a maintained answer met changes, by what they did to it.", prometheus.Labels{"outcome": outcome.String()}, &engine.Stats.Upkeep[outcome])
+	}
+	gauge("tarn_maintained_queries", "Queries that have state for patching.", nil, func() float64 {
+		queries, _ := engine.Keeper.Held()
+		return float64(queries)
+	})
+	gauge("tarn_maintained_bytes", "The memory that their state takes.", nil, func() float64 {
+		_, bytes := engine.Keeper.Held()
+		return float64(bytes)
+	})
 	counter("tarn_lookups_total", "Keys and prefixes asked for under /lookup.", nil, &engine.Stats.Lookups)
 	counter("tarn_rows_in_total", "Rows written by /append and INSERT.", nil, &engine.Stats.RowsIn)
 	counter("tarn_sql_executions_total", "Times that a user's query was run in full.", nil, &engine.Executor.Executions)

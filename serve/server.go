@@ -51,11 +51,15 @@ type Server struct {
 	metrics fasthttp.RequestHandler
 	// bodyBytes counts the memory that large request bodies hold.
 	bodyBytes atomic.Int64
+	// life ends the live queries, which a shutdown would otherwise wait for.
+	life context.Context
+	end  context.CancelFunc
 }
 
 // New returns a server that is not listening yet.
 func New(config Config) *Server {
 	s := &Server{config: config, guard: newGuard(config.Access)}
+	s.life, s.end = context.WithCancel(context.Background())
 	s.http = &fasthttp.Server{
 		Handler: s.handle, ErrorHandler: s.refuseMalformed, Logger: httpLogger{config.Logger},
 		ReadTimeout: stallLimit, WriteTimeout: stallLimit, IdleTimeout: idleLimit,
@@ -79,7 +83,10 @@ func (s *Server) Serve(listener net.Listener) error {
 }
 
 // Shutdown stops accepting, and waits for the requests in flight.
-func (s *Server) Shutdown(ctx context.Context) error { return s.http.ShutdownWithContext(ctx) }
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.end()
+	return s.http.ShutdownWithContext(ctx)
+}
 
 func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 	x := s.newExchange(ctx)
@@ -120,6 +127,8 @@ func (x *exchange) route() error {
 	case len(rest) > 0:
 	case string(route) == "sql":
 		return x.sql()
+	case string(route) == "live":
+		return x.live()
 	case string(route) == "tables":
 		return x.tables()
 	case string(route) == "check":
@@ -134,7 +143,7 @@ func (x *exchange) route() error {
 		return nil
 	}
 	return fault.New(fault.NotFound, fault.StateUndefinedObject,
-		"there is no route %q; tarn has /lookup/{table}/{key}, /sql, /append/{table}, /tables, /check, /backup, /metrics, /healthz and /ready", fault.Excerpt(x.path))
+		"there is no route %q; tarn has /lookup/{table}/{key}, /sql, /live, /append/{table}, /tables, /check, /backup, /metrics, /healthz and /ready", fault.Excerpt(x.path))
 }
 
 var errNotReady = fault.New(fault.Unavailable, fault.StateUnavailable, "the server is still recovering its data; try again when GET /ready gives 200")

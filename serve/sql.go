@@ -9,7 +9,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/valyala/fasthttp"
 
 	"tarn/internal/fault"
@@ -50,11 +49,7 @@ func (x *exchange) sql() error {
 // unchanged sets the ETag, and reports whether the client has that answer. The tag is weak, since
 // it is the same with and without gzip.
 func (x *exchange) unchanged(reply *query.Reply) bool {
-	hash := xxhash.Sum64(reply.Bytes)
-	if reply.Body != nil {
-		hash = reply.Body.Hash
-	}
-	tag := append(strconv.AppendUint(append(x.digits[:0], `W/"`...), hash, 32), '"')
+	tag := append(strconv.AppendUint(append(x.digits[:0], `W/"`...), reply.Hash(), 32), '"')
 	x.ctx.Response.Header.SetCanonical(tagHeader, tag)
 	return !reply.Returned && bytes.Contains(x.header("If-None-Match"), tag[len("W/"):])
 }

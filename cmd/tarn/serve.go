@@ -113,7 +113,7 @@ func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.En
 		executor.Close()
 		return data.Close()
 	}
-	engine, err := query.New(query.Config{Store: data, Executor: executor, CacheBytes: memory.results, QueryTimeout: c.QueryTimeout, Logger: logger})
+	engine, err := query.New(query.Config{Store: data, Executor: executor, CacheBytes: memory.results, PatchBytes: int(memory.patching), QueryTimeout: c.QueryTimeout, Logger: logger})
 	if err != nil {
 		return nil, nil, errors.Join(err, closeParts())
 	}

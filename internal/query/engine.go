@@ -11,6 +11,7 @@ import (
 
 	"tarn/internal/fault"
 	"tarn/internal/format"
+	"tarn/internal/patch"
 	"tarn/internal/schema"
 	"tarn/internal/store"
 	"tarn/resultcache"
@@ -22,6 +23,8 @@ type Config struct {
 	Store      *store.Store
 	Executor   *sqlexec.Executor
 	CacheBytes int64
+	// PatchBytes bounds the state that keeps answers current. Zero turns patching off.
+	PatchBytes int
 	// QueryTimeout bounds a reading query, its waiting included.
 	QueryTimeout time.Duration
 	Logger       *slog.Logger
@@ -68,6 +71,8 @@ func (r Role) Require(needed Role, action string) error {
 type Stats struct {
 	Queries         [Outcomes]atomic.Int64
 	Lookups, RowsIn atomic.Int64
+	// Upkeep counts what changes have done to the answers that are maintained.
+	Upkeep [patch.Outcomes]atomic.Int64
 }
 
 // Engine is safe for concurrent use.
@@ -75,8 +80,10 @@ type Engine struct {
 	Stats    Stats
 	Store    *store.Store
 	Executor *sqlexec.Executor
+	Keeper   *patch.Keeper
 
 	config Config
+	closed chan struct{}
 	cache  *resultcache.Cache
 	memo   atomic.Pointer[memo]
 }
@@ -87,11 +94,17 @@ func New(config Config) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{Store: config.Store, Executor: config.Executor, config: config, cache: cache}, nil
+	e := &Engine{Store: config.Store, Executor: config.Executor, config: config, cache: cache, closed: make(chan struct{})}
+	e.Keeper = patch.NewKeeper(config.Store, config.Executor, config.PatchBytes)
+	go e.dropColdState()
+	return e, nil
 }
 
 // Close stops the engine's own work. The store and the executor stay open.
-func (e *Engine) Close() { e.cache.Close() }
+func (e *Engine) Close() {
+	close(e.closed)
+	e.cache.Close()
+}
 
 // Reply is an answer. One with a Body must be released.
 type Reply struct {

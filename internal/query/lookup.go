@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"tarn/internal/fault"
@@ -147,7 +148,7 @@ func addRange(out *output, snapshot *store.Snapshot, table *store.Table, prefix 
 		if request.Descending {
 			upper = last
 		} else {
-			lower = append(last, 0)
+			lower = slices.Concat(last, []byte{0})
 		}
 	}
 	var last []byte

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"tarn/internal/fault"
@@ -93,11 +92,14 @@ func (e *Engine) answerAtOnce(buffer []byte, r *reading) (Reply, bool, error) {
 	}
 	r.work.key = appendSettings(r.work.key, r.Request)
 	result, ok := e.cache.Get(r.work.key, &r.bound)
+	if !ok && result.Answer != nil {
+		result, ok = e.patchAtOnce(r, result.Answer)
+	}
 	if !ok {
 		return Reply{}, false, nil
 	}
 	if e.cache.NeedsRefresh(result, &r.bound) {
-		e.cache.Refresh(r.work.key, e.maker(r))
+		e.cache.Refresh(r.work.key, e.newJob(r).make)
 	}
 	return replyOf(result), true, nil
 }
@@ -195,7 +197,7 @@ func (e *Engine) read(ctx context.Context, buffer []byte, request *Request, stat
 
 func (e *Engine) answer(ctx context.Context, buffer []byte, r *reading) (Reply, error) {
 	if r.NoCache || r.shape.plan.Volatile != "" {
-		answer, err := e.execute(ctx, r.shape.plan, r.statement.String(), r.Settings, r.Format)
+		answer, _, err := e.newJob(r).execute(ctx)
 		if err != nil {
 			return Reply{}, err
 		}
@@ -204,66 +206,13 @@ func (e *Engine) answer(ctx context.Context, buffer []byte, r *reading) (Reply, 
 	if reply, ok, err := e.answerAtOnce(buffer, r); ok {
 		return reply, err
 	}
-	result, err := e.cache.Fetch(ctx, r.work.key, &r.bound, e.maker(r))
+	result, err := e.cache.Fetch(ctx, r.work.key, &r.bound, e.newJob(r).make)
 	if err != nil {
 		return Reply{}, err
 	}
 	return replyOf(result), nil
 }
 
-// maker keeps nothing of the request's memory, since a run may outlast the request.
-func (e *Engine) maker(r *reading) resultcache.Maker {
-	plan, text, settings, form := r.shape.plan, r.statement.String(), r.Settings, r.Format
-	return func(ctx context.Context, _ *resultcache.Answer) (*resultcache.Answer, error) {
-		ctx, cancel := withLimit(ctx, e.config.QueryTimeout, "--query-timeout")
-		defer cancel()
-		return e.execute(ctx, plan, text, settings, form)
-	}
-}
-
 func sinkInto(body *resultcache.Builder, form *format.Format) sqlexec.Sink {
 	return func(columns []schema.Field) (format.Writer, error) { return form.Open(body, columns) }
-}
-
-func (e *Engine) execute(ctx context.Context, plan *sqlexec.Plan, text string, settings sqlexec.Settings, form *format.Format) (*resultcache.Answer, error) {
-	body := e.cache.NewBuilder()
-	defer body.Discard()
-	read, err := e.Executor.Query(ctx, plan, text, settings, sinkInto(body, form))
-	if err != nil {
-		return nil, err
-	}
-	answer := &resultcache.Answer{Body: body.Finish(), Commit: read.Commit, Catalog: plan.Catalog.Version, Versions: read.Versions}
-	if plan.ReadsClock {
-		answer.Clock = read.Clock
-	}
-	return answer, nil
-}
-
-func (e *Engine) explain(ctx context.Context, r *reading, explain sqltext.Statement) (Reply, error) {
-	body := e.cache.NewBuilder()
-	defer body.Discard()
-	read, err := e.Executor.Explain(ctx, r.shape.plan, explain.String(), r.Settings, describePath(r), sinkInto(body, r.Format))
-	if err != nil {
-		return Reply{}, err
-	}
-	return Reply{Body: body.Finish(), Commit: read.Commit}, nil
-}
-
-func describePath(r *reading) string {
-	plan := r.shape.plan
-	switch {
-	case plan.Point != nil && plan.Point.Bind(&r.work.keys, r.statement, r.Params, r.Zone):
-		return "path: lookup; the query is answered by key, without the executor"
-	case plan.Volatile != "":
-		return "path: bypass; the query is not cached, because " + plan.Volatile
-	case plan.ReadsClock:
-		return "path: executor; the query reads the clock, so it is cached only for requests with stale_ms"
-	case len(plan.Tables) == 0:
-		return "path: cache; the answer is cached until the schema changes"
-	}
-	var names []string
-	for _, id := range plan.Tables {
-		names = append(names, r.head.Table(id).Name)
-	}
-	return "path: cache; the answer is cached until a write to " + strings.Join(names, " or ")
 }

@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"sync/atomic"
 
 	"tarn/internal/sqltext"
 	"tarn/sqlexec"
@@ -14,6 +15,10 @@ type shape struct {
 	plan  *sqlexec.Plan
 	// selection is set for a point query.
 	selection *selection
+	// firstRuns counts the queries of the shape that were new to the cache. fixed is set once one
+	// has turned out to have no range of time that could slide.
+	firstRuns atomic.Int64
+	fixed     atomic.Bool
 }
 
 // shapeOverhead is about what a shape takes besides its key.

@@ -1,0 +1,82 @@
+package patch_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"tarn/internal/tarntest"
+)
+
+// TestAnswersEqualDuckDBs holds every answer to cache=off. PATCH_SEEDS=first:count runs other seeds.
+func TestAnswersEqualDuckDBs(t *testing.T) {
+	first, count := uint64(1), uint64(3)
+	if given := os.Getenv("PATCH_SEEDS"); given != "" {
+		if _, err := fmt.Sscanf(given, "%d:%d", &first, &count); err != nil {
+			t.Fatal(err)
+		}
+	}
+	outcomes := map[string]int{}
+	for seed := first; seed < first+count; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { compareOneWorld(t, newWorld(seed), outcomes) })
+	}
+	t.Log(outcomes)
+	if 5*outcomes["patched"] < outcomes["miss"] || outcomes["hit"] == 0 || outcomes["miss"] == 0 {
+		t.Errorf("the comparison proves little with these outcomes: %v", outcomes)
+	}
+}
+
+func compareOneWorld(t *testing.T, w *world, outcomes map[string]int) {
+	server := tarntest.Start(t)
+	server.SQL(w.schema() + "; " + w.sales(w.rows) + "; " + w.shop() + "; " + w.shop() + "; " + w.shop() + "; " + w.shop())
+	questions := make([]question, 20)
+	for i := range questions {
+		questions[i] = w.question()
+	}
+	for round := range 40 {
+		server.SQL(w.change())
+		for i, q := range questions {
+			if q.sql == "" {
+				continue
+			}
+			sql, target := w.ask(q, round), "/sql?"+strings.Join(q.parameters, "&")
+			got, want := server.Do(http.MethodPost, target, sql), server.Do(http.MethodPost, target+"&cache=off", sql)
+			outcomes[got.Cache()]++
+			// DuckDB is free to meet a failing expression in one plan and not in another.
+			if want.Status == http.StatusBadRequest && got.Status == http.StatusOK {
+				outcomes["answered where DuckDB fails"]++
+				t.Logf("%s\n%s", sql, want.Body)
+			} else if got.Status != want.Status || got.Status == http.StatusOK && !sameAnswer(got.Body, want.Body, strings.Contains(sql, "score") || strings.Contains(sql, "DOUBLE")) {
+				t.Errorf("round %d, %s, %s\n%s\n%s\n got %.1500s\nwant %.1500s", round, w.schema(), target, sql, got.Cache(), got.Body, want.Body)
+				questions[i].sql = ""
+			}
+		}
+	}
+}
+
+// sameAnswer allows the last digits of a sum of doubles to differ, and nothing else.
+func sameAnswer(got, want string, sumsDoubles bool) bool {
+	if got == want || !sumsDoubles {
+		return got == want
+	}
+	left, right := json.NewDecoder(strings.NewReader(got)), json.NewDecoder(strings.NewReader(want))
+	left.UseNumber()
+	right.UseNumber()
+	for {
+		a, leftErr := left.Token()
+		b, rightErr := right.Token()
+		if leftErr != nil || rightErr != nil {
+			return leftErr == rightErr //nolint:errorlint // Both must be io.EOF itself.
+		}
+		x, notX := strconv.ParseFloat(fmt.Sprint(a), 64)
+		y, notY := strconv.ParseFloat(fmt.Sprint(b), 64)
+		if a != b && (notX != nil || notY != nil || !(math.Abs(x-y) <= 1e-11*max(math.Abs(y), 1))) {
+			return false
+		}
+	}
+}

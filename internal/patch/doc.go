@@ -1,0 +1,13 @@
+// Package patch keeps a query's answer current from the rows that have changed, without running it.
+//
+// A Program is compiled from DuckDB's bound plan. Any query gets sieves, which tell that a change
+// cannot matter. One made only of a closed set of operators also gets groups of partial aggregates:
+// DuckDB computes them once, and Go adds and takes back rows.
+//
+// Invariants:
+//   - P1: A Query moves only along an unbroken chain of deltas, all its tables to one snapshot.
+//   - P2: Where Go is not sure to compute what DuckDB would, errors included, it gives up, and the
+//     query is run again.
+//   - P3: Taking a row back leaves what would be there had it never been added.
+//   - P4: All state is counted by the Keeper, and may be dropped at any moment.
+package patch

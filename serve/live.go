@@ -1,0 +1,99 @@
+package serve
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"tarn/internal/fault"
+	"tarn/internal/format"
+	"tarn/internal/query"
+)
+
+const (
+	defaultMinInterval = 100 * time.Millisecond
+	// heartbeatEvery keeps proxies from closing a quiet stream, and finds a client that has gone.
+	heartbeatEvery = 10 * time.Second
+)
+
+func (x *exchange) live() error {
+	if !x.ctx.IsGet() {
+		return wrongMethod("GET")
+	}
+	request, minInterval := &x.sqlRequest, defaultMinInterval
+	err := x.readSQL(request, func(name, raw []byte) (known bool, err error) {
+		if known = string(name) == "min_interval_ms"; known {
+			minInterval, err = milliseconds(raw, 0)
+		}
+		return known, err
+	})
+	if err != nil {
+		return err
+	}
+	if request.Format != format.JSON && request.Format.Name != "typed" {
+		return fault.Bad(fault.StateBadParameter, "parameter format: an event is one line, so it is json or typed")
+	}
+	ctx, done := x.waiting()
+	defer done()
+	subscription, first, err := x.engine.Subscribe(ctx, request, minInterval)
+	if err != nil {
+		return err
+	}
+	events := &eventStream{ctx: x.server.life, subscription: subscription}
+	events.queue(first)
+	x.setCommit(first.Commit)
+	x.ctx.SetContentType("text/event-stream")
+	x.ctx.Response.Header.Set("Cache-Control", "no-store")
+	x.ctx.Response.Header.Set("X-Accel-Buffering", "no")
+	x.stream(events, -1)
+	return nil
+}
+
+// eventStream asks for the next answer only once the last has been sent.
+type eventStream struct {
+	ctx          context.Context
+	subscription *query.Subscription
+	reply        query.Reply
+	unsent       io.Reader
+	failed       bool
+}
+
+func (s *eventStream) queue(reply query.Reply) {
+	var body io.Reader = bytes.NewReader(reply.Bytes)
+	if reply.Body != nil {
+		body = reply.Body.Reader()
+	}
+	s.reply, s.unsent = reply, io.MultiReader(strings.NewReader(fmt.Sprintf("id: %d\ndata: ", reply.Commit)), body, strings.NewReader("\n\n"))
+}
+
+func (s *eventStream) Read(buffer []byte) (int, error) {
+	for {
+		switch n, err := io.ReadFull(s.unsent, buffer); {
+		case n > 0:
+			return n, nil
+		case err != io.EOF, s.failed:
+			return 0, err
+		}
+		s.reply.Release()
+		reply, changed, err := s.subscription.Next(s.ctx, heartbeatEvery)
+		switch s.reply = reply; {
+		case changed:
+			s.queue(reply)
+		case s.ctx.Err() != nil:
+			return 0, io.EOF
+		case err != nil:
+			s.failed, s.unsent = true, strings.NewReader("event: error\ndata: "+string(errorBody(err))+"\n\n")
+		default:
+			s.unsent = strings.NewReader(": heartbeat\n\n")
+		}
+	}
+}
+
+func (s *eventStream) Close() error {
+	s.reply.Release()
+	s.reply = query.Reply{}
+	return nil
+}
