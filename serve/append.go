@@ -50,7 +50,8 @@ func (x *exchange) append(rawTable []byte) error {
 		body = strconv.AppendInt(append(body, `,"rejected_rows":`...), appended.RejectedRows, 10)
 		body = append(append(body, `,"rejected":`...), rejected...)
 	}
-	x.reply = append(body, '}')
+	body = append(body, '}')
+	x.reply = body
 	x.setCommit(appended.Commit)
 	x.sendJSON(x.reply)
 	return nil

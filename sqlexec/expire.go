@@ -26,8 +26,9 @@ func (e *Executor) Expire(ctx context.Context) (failures error) {
 // expire looks before it deletes, because a DELETE holds up the table's writers.
 func (e *Executor) expire(ctx context.Context, catalog *schema.Catalog, table *schema.Table) error {
 	column := table.Columns[table.Position(table.Options.TTLColumn)]
-	// The limit takes the column's type, since not every DATE has a timestamp.
-	expired := fmt.Sprintf("FROM %s WHERE %s < (now() - %s::INTERVAL)::%s",
+	// The limit takes the column's type, since not every DATE has a timestamp. A DATE counts from
+	// its start.
+	expired := fmt.Sprintf("FROM %s WHERE %s <= (now() - %s::INTERVAL)::%s",
 		schema.Quote(table.Name), schema.Quote(column.Name), sqltext.Quote(table.Options.TTL), column.Type)
 	var found []byte
 	_, err := e.inReplica(ctx, catalog, []schema.TableID{table.ID}, "", readOnly, func(s *session) (err error) {

@@ -120,10 +120,10 @@ func (t *trial) modify(c *change, into *target, sink Sink) error {
 	name := schema.Quote(c.name)
 	head, body, own := c.head.String(), c.body.String(), name+"."+rowID
 	deletesByKey := c.verb != sqltext.Update && c.table.Keyed()
-	switch {
-	case c.verb == sqltext.Update:
+	switch c.verb {
+	case sqltext.Update:
 		body, into.pending = fmt.Sprintf("SET %s = -abs(%s), %s", rowID, own, c.body.From(1)), true
-	case c.verb == sqltext.Truncate:
+	case sqltext.Truncate:
 		head = "DELETE FROM"
 	}
 	ownColumns := 1

@@ -57,7 +57,7 @@ func FuzzOneKeyOneMeaning(f *testing.F) {
 	}
 	defer func() { _ = db.Close() }()
 	places := regexp.MustCompile(`"query_location\w*":\d+`)
-	meaning := func(t *testing.T, statement sqltext.Statement) string {
+	meaning := func(statement sqltext.Statement) string {
 		var tree string
 		if err := db.QueryRow("SELECT json_serialize_sql(?::VARCHAR)::VARCHAR", statement.String()).Scan(&tree); err != nil || strings.HasPrefix(tree, `{"error":true`) {
 			return "an error"
@@ -81,11 +81,11 @@ func FuzzOneKeyOneMeaning(f *testing.F) {
 			return
 		}
 		key, _ := statement.AppendKey(nil)
-		want := meaning(t, statement)
+		want := meaning(statement)
 		for _, space := range []string{" ", "\n"} {
 			spaced := lex(t, strings.Join(tokens(statement), space))
 			if spacedKey, _ := spaced.AppendKey(nil); bytes.Equal(spacedKey, key) {
-				if got := meaning(t, spaced); got != want {
+				if got := meaning(spaced); got != want {
 					t.Fatalf("%q is %.300s\nbut %q is %.300s", statement, want, spaced, got)
 				}
 			}
