@@ -21,6 +21,7 @@ type client struct {
 	probe        probe
 	latencies    *hdrhistogram.Histogram
 	lastAnswerAt instant
+	paths        pathCounts
 }
 
 // run sends requests until the schedule ends or one fails.
@@ -41,6 +42,7 @@ func (c *client) run(s *schedule) error {
 		if c.lastAnswerAt, err = c.conn.ask(c.probe, sentAt); err != nil {
 			return err
 		}
+		c.paths.count(c.conn.answer.cache)
 		latency := min(c.lastAnswerAt.sub(plannedAt), longestLatency)
 		if err := c.latencies.RecordValue(latency.Nanoseconds()); err != nil {
 			return err

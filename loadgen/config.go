@@ -22,7 +22,8 @@ type Config struct {
 	Only []string
 	// Duration is how long each workload is measured, after Warmup.
 	Duration, Warmup time.Duration
-	// MaxExtension is how much longer a run beside the writer may go on, waiting for tiering rounds.
+	// MaxExtension is how much longer a run beside the writer may go on, waiting for tiering
+	// rounds or for its queries to be warmed up.
 	MaxExtension time.Duration
 	// Rate, if not 0, fixes the requests a second. Latency then counts from the planned send time.
 	Rate float64

@@ -46,7 +46,7 @@ func (c *conn) ask(p probe, sentAt instant) (answeredAt instant, err error) {
 		return 0, fmt.Errorf("no answer from %s: %w\n  request: %s", c.host, err, &c.request)
 	}
 	answeredAt = now()
-	if c.answer.status != http.StatusOK {
+	if c.answer.status != http.StatusOK && !expectsStatus(p, c.answer.status) {
 		return 0, wrongAnswer(errStatus, &c.request, &c.answer)
 	}
 	if err := p.check(&c.answer, sentAt, answeredAt); err != nil {

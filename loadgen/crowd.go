@@ -70,6 +70,7 @@ func (c *crowd) forget() {
 	c.elapsed = 0
 	for _, cl := range c.clients {
 		cl.latencies.Reset()
+		cl.paths = nil
 	}
 }
 

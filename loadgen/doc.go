@@ -4,6 +4,9 @@
 // Each workload alternates in short slices with the floor, an empty handler that gets the same
 // requests from the same client, so that a noisy machine slows both alike.
 //
+// A workload that needs tables or a yardstick of its own is a scenario. Its writes and a sample
+// of its answers go into a journal, which replays them against a model after each slice.
+//
 // Invariants:
 //   - L1: A row is a function of its key and its generation, the number of times it was rewritten.
 //   - L2: A key has at most one write in flight, so its generations commit in order.

@@ -35,6 +35,14 @@ func (b *bench) measure(ctx context.Context, w workload, progress func(done floa
 	if err := b.server.awaitQuiet(ctx, quietBeforeWorkload); err != nil {
 		return Result{}, err
 	}
+	if w.scenario != nil {
+		return w.scenario(b, ctx, w)
+	}
+	if w.besideWriter {
+		var release func()
+		ctx, release = b.limitTime(ctx)
+		defer release()
+	}
 	t, err := b.dialTrial(ctx, w)
 	if err != nil {
 		return Result{}, err
@@ -134,14 +142,19 @@ func (t *trial) holdUntilTiered(ctx context.Context, atLeast time.Duration) erro
 }
 
 func (t *trial) result(w workload) Result {
-	r := Result{Name: w.name, Clients: w.clients, Figures: t.readers.figures(), Floor: t.floor.figures()}
-	// At a fixed rate both sides send alike, and only their latencies differ.
-	if t.config.Rate == 0 && r.Floor.PerSecond > 0 {
-		r.Ratio, r.Target = r.PerSecond/r.Floor.PerSecond, w.target
-	}
+	r := t.againstFloor(w, t.readers, t.floor)
 	if t.writer != nil {
 		r.Writer = writerFigures(t.writer, t.tieringRounds)
 	}
 	r.NotCounted = shortcomings(r.Figures, t.config.Rate, r.Writer)
+	return r
+}
+
+func (b *bench) againstFloor(w workload, readers, floor *crowd) Result {
+	r := Result{Name: w.name, Clients: w.clients, Figures: readers.figures(), Floor: floor.figures(), Cache: readers.cacheShares()}
+	// At a fixed rate both sides send alike, and only their latencies differ.
+	if b.config.Rate == 0 && r.Floor.PerSecond > 0 {
+		r.Ratio, r.Target = r.PerSecond/r.Floor.PerSecond, w.target
+	}
 	return r
 }

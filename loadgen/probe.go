@@ -23,6 +23,16 @@ type rehearser interface {
 	rehearse(req *request)
 }
 
+// A refusable is a probe whose check also takes some answers with a status other than 200.
+type refusable interface {
+	expects(status int64) bool
+}
+
+func expectsStatus(p probe, status int64) bool {
+	r, ok := p.(refusable)
+	return ok && r.expects(status)
+}
+
 // checkPath makes sure that a workload measures the path through the server that it is named for.
 func checkPath(ans *answer, want string) error {
 	if string(ans.cache) != want {

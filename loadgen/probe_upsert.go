@@ -21,17 +21,24 @@ func (p *upsertProbe) next(req *request) {
 }
 
 func (p *upsertProbe) check(ans *answer, _, answeredAt instant) error {
-	s := scanner{rest: ans.body}
+	commit, err := parseAcknowledgement(ans.body, len(p.rows))
+	if err == nil {
+		p.model.endWrite(p.rows, commit, answeredAt)
+	}
+	return err
+}
+
+func parseAcknowledgement(body []byte, wantRows int) (int64, error) {
+	s := scanner{rest: body}
 	s.expect(`{"rows":`)
 	rows := s.number()
 	s.expect(`,"commit":`)
 	commit := s.number()
 	s.expect(`,"duplicate":false}`)
-	if !s.matched() || rows != int64(len(p.rows)) {
-		return fmt.Errorf(`wrong acknowledgement: want {"rows":%d,"commit":C,"duplicate":false}`, len(p.rows))
+	if !s.matched() || rows != int64(wantRows) {
+		return 0, fmt.Errorf(`wrong acknowledgement: want {"rows":%d,"commit":C,"duplicate":false}`, wantRows)
 	}
-	p.model.endWrite(p.rows, commit, answeredAt)
-	return nil
+	return commit, nil
 }
 
 func (p *upsertProbe) rehearse(req *request) {

@@ -59,6 +59,12 @@ type Result struct {
 	Ratio  float64        `json:"ratio,omitempty"`
 	Target float64        `json:"target,omitempty"`
 	Writer *WriterFigures `json:"writer,omitempty"`
+	// Cache is the share of the answers that had each value of Tarn-Cache.
+	Cache map[string]float64 `json:"cache,omitempty"`
+	// Comparisons are the targets that are set against something other than the floor.
+	Comparisons []Comparison `json:"comparisons,omitempty"`
+	// Notes say how the workload was measured, and what else was seen.
+	Notes []string `json:"notes,omitempty"`
 	// NotCounted gives the reasons, if any, why the figures do not count.
 	NotCounted []string `json:"not_counted,omitempty"`
 }

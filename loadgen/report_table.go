@@ -45,15 +45,35 @@ func workloadLines(results []Result) []string {
 	lines := []string{"", "workload\tclients\treq/s\tp50\tp99\tp99.9\tfloor req/s\tfloor p99\tratio\ttarget"}
 	var notes []string
 	for _, r := range results {
-		lines = append(lines, fmt.Sprintf("%s\t%d\t%.0f\t%s\t%s\t%s\t%.0f\t%s\t%s\t%s",
+		floorRate, floorP99 := "-", "-"
+		if r.Floor != (Figures{}) {
+			floorRate, floorP99 = fmt.Sprintf("%.0f", r.Floor.PerSecond), formatLatency(r.Floor.P99Micros)
+		}
+		lines = append(lines, fmt.Sprintf("%s\t%d\t%.0f\t%s\t%s\t%s\t%s\t%s\t%s\t%s",
 			r.Name, r.Clients, r.PerSecond, formatLatency(r.P50Micros), formatLatency(r.P99Micros), formatLatency(r.P999Micros),
-			r.Floor.PerSecond, formatLatency(r.Floor.P99Micros), formatRatio(r.Ratio), r.verdict()))
+			floorRate, floorP99, formatRatio(r.Ratio), r.verdict()))
+		notes = append(notes, r.detailLines()...)
 		notes = append(notes, noteLines(r.Name, r.Writer, r.NotCounted)...)
 	}
 	if len(notes) > 0 {
 		lines = append(append(lines, ""), notes...)
 	}
 	return lines
+}
+
+func (r Result) detailLines() []string {
+	var details []string
+	for _, c := range r.Comparisons {
+		details = append(details, c.summary(len(r.NotCounted) == 0))
+	}
+	if len(r.Cache) > 0 {
+		details = append(details, "Tarn-Cache: "+formatShares(r.Cache))
+	}
+	details = append(details, r.Notes...)
+	for i := range details {
+		details[i] = r.Name + ": " + details[i]
+	}
+	return details
 }
 
 func (r Result) verdict() string {

@@ -6,7 +6,8 @@ import (
 )
 
 const (
-	createTableSQL = "CREATE TABLE kv (id BIGINT PRIMARY KEY, name VARCHAR, amount BIGINT, ts TIMESTAMP)"
+	kvColumns      = "id BIGINT PRIMARY KEY, name VARCHAR, amount BIGINT, ts TIMESTAMP"
+	createTableSQL = "CREATE TABLE kv (" + kvColumns + ")"
 
 	// The steps are coprime to amounts, so that keys, and the generations of one key, take every amount.
 	amounts              = 1000
@@ -25,9 +26,12 @@ type row struct {
 
 // insertRowsSQL loads generation 0 of the keys from 0 up to keys.
 func insertRowsSQL(keys int) string {
-	return fmt.Sprintf(
-		"INSERT INTO kv SELECT i, 'n' || i, i * %d %% %d, TIMESTAMP '%s' + to_seconds(i %% %d) FROM generate_series(0, %d) t(i)",
-		amountKeyStep, amounts, rowDate, secondsPerDay, keys-1)
+	return fmt.Sprintf("INSERT INTO kv SELECT %s FROM generate_series(0, %d) t(i)", kvValuesSQL(), keys-1)
+}
+
+// kvValuesSQL is generation 0 of the key i.
+func kvValuesSQL() string {
+	return fmt.Sprintf("i, 'n' || i, i * %d %% %d, TIMESTAMP '%s' + to_seconds(i %% %d)", amountKeyStep, amounts, rowDate, secondsPerDay)
 }
 
 func (r row) amount() int64 {

@@ -38,6 +38,7 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", w.name, err)
 		}
+		compareWithStale(&result, report.Workloads)
 		report.Workloads = append(report.Workloads, result)
 	}
 	return report, nil

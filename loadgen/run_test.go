@@ -30,7 +30,13 @@ func wantError(t *testing.T, err error, parts ...string) {
 
 func TestCorrectServerPassesEveryWorkload(t *testing.T) {
 	t.Parallel()
-	report := mustRun(t, startFakes(t, &fakeTarn{}))
+	// The fake knows only the table kv.
+	workloads := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return w.scenario != nil })
+	var names []string
+	for _, w := range workloads {
+		names = append(names, w.name)
+	}
+	report := mustRun(t, startFakes(t, &fakeTarn{}, names...))
 	if want := (Versions{Tarn: "0.1", Go: "go1.26", DuckDB: "v2.0.0"}); report.Versions != want {
 		t.Errorf("got versions %+v, want %+v", report.Versions, want)
 	}

@@ -27,11 +27,11 @@ Examples:
 	serve_bench --url http://127.0.0.1:8080 --replace-table`
 
 type options struct {
-	Keys         int           `default:"2000000" help:"Rows to load into the table kv."`
+	Keys         int           `default:"2000000" help:"Rows to load into the table kv. The other tables, named bench_*, are sized from it."`
 	Only         []string      `xor:"soak" placeholder:"NAME" help:"Run only these workloads: ${workloads}."`
 	Duration     time.Duration `default:"3s" help:"How long to measure each workload."`
 	Warmup       time.Duration `default:"1s" help:"How long to run each workload before measuring it."`
-	MaxExtension time.Duration `default:"30s" help:"How much longer a run beside the writer may wait for its three tiering rounds."`
+	MaxExtension time.Duration `default:"30s" help:"How much longer a run beside the writer may wait for its three tiering rounds, or for its queries to be warmed up."`
 	Rate         float64       `placeholder:"N" help:"Send N requests a second, and count latency from the planned send time. The default is as fast as answers come."`
 	Soak         time.Duration `xor:"soak" placeholder:"5m" help:"Instead of the workloads, write and read for this long, and compare the server's peak memory with its budget."`
 	JSON         bool          `help:"Print JSON instead of a table."`
@@ -39,7 +39,7 @@ type options struct {
 	Tarn         string   `xor:"program" placeholder:"PATH" help:"The tarn program to start. The default is the one beside serve_bench, or else on PATH."`
 	MemoryGB     float64  `name:"memory-gb" xor:"memory" placeholder:"GB" help:"The memory budget of the server that is started."`
 	URL          *url.URL `xor:"program,memory" placeholder:"URL" help:"Use this running server instead of starting one. The table kv is left on it."`
-	ReplaceTable bool     `help:"With --url, drop the server's table kv if it has one."`
+	ReplaceTable bool     `help:"With --url, drop the server's table kv, and the bench_* tables that a workload needs, if it has them."`
 }
 
 func parseOptions(args []string) (*options, error) {
