@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -125,7 +126,7 @@ func (s *stage) besideFeeds(ctx context.Context, w workload, choose func() quest
 	if err != nil {
 		return Result{}, err
 	}
-	side := append(writers[:len(writers):len(writers)], readers)
+	side := append(slices.Clone(writers), readers)
 	if err := s.warm(ctx, s.config.Warmup, side...); err != nil {
 		return Result{}, err
 	}

@@ -11,7 +11,7 @@ import (
 func (b *bench) limitTime(ctx context.Context) (context.Context, func()) {
 	const grace = 15 * time.Second
 	// Each second of the workload comes with one of the floor and a wait for quiet.
-	slices := b.config.Duration/writerSlice + 1
-	limit := b.config.Warmup + 2*b.config.Duration + slices*quietBetweenSlices + b.config.MaxExtension + grace
+	rounds := b.config.Duration/writerSlice + 1
+	limit := b.config.Warmup + 2*b.config.Duration + rounds*quietBetweenSlices + b.config.MaxExtension + grace
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("the server is too slow: answers were still due after %s", limit))
 }

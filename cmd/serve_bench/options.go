@@ -23,6 +23,7 @@ Examples:
 	serve_bench --keys 2000000
 	serve_bench --only lookup-64,point-sql --duration 10s --json
 	serve_bench --only lookup-64 --rate 20000
+	serve_bench --only customers,append-maintained --max-extension 10m
 	serve_bench --soak 5m --memory-gb 1
 	serve_bench --url http://127.0.0.1:8080 --replace-table`
 
