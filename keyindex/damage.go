@@ -15,6 +15,7 @@ import (
 type database struct {
 	*pebble.DB
 	shield        *shield
+	rows          *rowCache
 	writerOptions sstable.WriterOptions
 	// users counts the views, and the Index while this is its database.
 	users   atomic.Int64
@@ -23,7 +24,7 @@ type database struct {
 }
 
 func (x *Index) newDatabase() *database {
-	db := &database{shield: &shield{FS: x.config.FS, log: x.config.Logger}}
+	db := &database{shield: &shield{FS: x.config.FS, log: x.config.Logger}, rows: newRowCache(x.config.RowCacheBytes)}
 	db.users.Store(1)
 	db.report = func(cause error) {
 		x.config.Logger.Error("the key index is damaged and will be rebuilt from the lake", "cause", cause)

@@ -35,10 +35,11 @@ type Config struct {
 	FS  vfs.FS
 	Dir string
 	// TempDir holds sorted files until they are ingested. It is on the same file system as Dir.
-	TempDir    string
-	Database   uuid.UUID
-	CacheBytes int64
-	Logger     *slog.Logger
+	TempDir  string
+	Database uuid.UUID
+	// CacheBytes is for Pebble's blocks, and RowCacheBytes, in Go's heap, for single rows.
+	CacheBytes, RowCacheBytes int64
+	Logger                    *slog.Logger
 	// OnDamage, if set, is called when Damaged becomes true. It must not block.
 	OnDamage func()
 }
@@ -151,11 +152,16 @@ func (x *Index) Apply(updates []*Update, marks Marks) error {
 	if err := markFile.putMarks(changed); err != nil {
 		return err
 	}
-	paths := markFile.paths
+	paths, complete := markFile.paths, true
+	var journals [][]byte
 	for _, update := range updates {
-		paths = append(paths, update.paths...)
+		paths, journals = append(paths, update.paths...), append(journals, update.journal)
+		// A table without a mark has no rows, so the cache has none of them to correct.
+		if _, marked := x.marks.Tables[update.table]; marked && update.overlong {
+			complete = false
+		}
 	}
-	if err := x.ingest(paths); err != nil {
+	if err := x.ingest(paths, journals, complete); err != nil {
 		return fmt.Errorf("update the key index: %w", err)
 	}
 	for table, commit := range changed {
@@ -172,14 +178,17 @@ func (x *Index) Clear(table schema.TableID) error {
 		return err
 	}
 	delete(x.marks.Tables, table)
-	return x.ingest(removal.paths)
+	return x.ingest(removal.paths, nil, false)
 }
 
-func (x *Index) ingest(paths []string) error {
+func (x *Index) ingest(paths []string, journals [][]byte, complete bool) error {
 	if x.Damaged() {
 		return errDamaged
 	}
-	return x.db.Load().Ingest(context.Background(), paths)
+	db := x.db.Load()
+	err := db.Ingest(context.Background(), paths)
+	db.rows.advance(journals, complete && err == nil)
+	return err
 }
 
 // Close closes the index once every View is closed. A damaged index is removed.

@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"tarn/internal/row"
 	"tarn/internal/schema"
 )
 
@@ -25,7 +26,13 @@ type Update struct {
 	file       *sstable.Writer
 	fileBytes  int
 	key, value []byte
+	// journal holds the changes for the row cache, unless there are too many.
+	journal  []byte
+	overlong bool
 }
+
+// maxJournalBytes is about the keys and rows of a large tiering round.
+const maxJournalBytes = 32 << 20
 
 // NewUpdate starts an update. Call Discard when done with it, applied or not.
 func (x *Index) NewUpdate(table schema.TableID) *Update { return &Update{index: x, table: table} }
@@ -37,10 +44,15 @@ func (u *Update) Put(key []byte, r Row) error {
 	}
 	u.key = appendKey(u.key[:0], u.table, key)
 	u.fileBytes += len(u.key) + len(r.Stored)
+	u.value = r.AppendTo(u.value[:0])
+	if u.overlong = u.overlong || len(u.journal) > min(maxJournalBytes, int(u.index.config.RowCacheBytes/4)); u.overlong {
+		u.journal = nil
+	} else {
+		u.journal = row.AppendBytes(row.AppendBytes(u.journal, u.key), u.value)
+	}
 	if r.ID == 0 {
 		return u.file.Delete(u.key)
 	}
-	u.value = r.AppendTo(u.value[:0])
 	return u.file.Set(u.key, u.value)
 }
 

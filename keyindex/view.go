@@ -42,13 +42,15 @@ func appendKey(dst []byte, table schema.TableID, key []byte) []byte {
 type View struct {
 	db       *database
 	snapshot *pebble.Snapshot
+	// generation is the row cache's for this state.
+	generation uint64
 }
 
-// View pins the index as it is now.
+// View pins the index as it is now. It must not be called during Apply or Clear.
 func (x *Index) View() *View {
 	db := x.db.Load()
 	db.users.Add(1)
-	return &View{db: db, snapshot: db.NewSnapshot()}
+	return &View{db: db, snapshot: db.NewSnapshot(), generation: db.rows.generation.Load()}
 }
 
 // Close unpins the view.
@@ -61,6 +63,9 @@ func (v *View) Get(buffer []byte, table schema.TableID, key []byte) (Row, error)
 	full := keyBuffers.Get().(*[]byte)
 	defer keyBuffers.Put(full)
 	*full = appendKey((*full)[:0], table, key)
+	if found, ok := v.db.rows.get(v.generation, buffer, *full); ok {
+		return found, nil
+	}
 	value, closer, err := v.snapshot.Get(*full)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return Row{}, nil
@@ -69,16 +74,40 @@ func (v *View) Get(buffer []byte, table schema.TableID, key []byte) (Row, error)
 	}
 	found := DecodeRow(value)
 	found.Stored = append(buffer, found.Stored...)
-	return found, closer.Close()
+	readsAhead := v.db.rows.fill(v.generation, *full, value) && !v.db.rows.overflowed.Load()
+	if err := closer.Close(); err != nil || !readsAhead {
+		return found, err
+	}
+	return found, v.readAhead(table, *full)
+}
+
+// readAheadBytes is a few blocks. It fills the row cache a hundred times as fast as lookups alone
+// would, for as long as the index seems to fit.
+const readAheadBytes = 16 << 10
+
+func (v *View) readAhead(table schema.TableID, after []byte) error {
+	rows, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: append(after, 0), UpperBound: appendKey(nil, table+1, nil)})
+	if err != nil {
+		return v.db.failed(err)
+	}
+	read := 0
+	for more := rows.First(); more && read < readAheadBytes; more = rows.Next() {
+		value, err := rows.ValueAndErr()
+		if read += len(rows.Key()) + len(value); err != nil || !v.db.rows.fill(v.generation, rows.Key(), value) {
+			break
+		}
+	}
+	return v.db.failed(rows.Close())
 }
 
 // Cursor reads one table in key order. What it returns is valid until its next call.
 type Cursor struct {
-	db       *database
-	iterator *pebble.Iterator
-	table    schema.TableID
-	key      []byte
-	started  bool
+	db          *database
+	iterator    *pebble.Iterator
+	table       schema.TableID
+	generation  uint64
+	key, stored []byte
+	started     bool
 }
 
 // Cursor reads the keys from lower up to but not including upper. A nil upper is no bound.
@@ -88,12 +117,17 @@ func (v *View) Cursor(table schema.TableID, lower, upper []byte) (*Cursor, error
 		bounds.UpperBound = appendKey(nil, table+1, nil)
 	}
 	iterator, err := v.snapshot.NewIter(bounds)
-	return &Cursor{db: v.db, iterator: iterator, table: table}, v.db.failed(err)
+	return &Cursor{db: v.db, iterator: iterator, table: table, generation: v.generation}, v.db.failed(err)
 }
 
-// Find returns a key's row. For many keys in ascending order it is faster than View.Get.
+// Find returns a key's row, on a cursor without bounds. For many keys in ascending order it is
+// faster than View.Get.
 func (c *Cursor) Find(key []byte) (Row, error) {
 	c.key = appendKey(c.key[:0], c.table, key)
+	if found, ok := c.db.rows.get(c.generation, c.stored[:0], c.key); ok {
+		c.stored = found.Stored
+		return found, nil
+	}
 	if !c.iterator.SeekGE(c.key) || !bytes.Equal(c.iterator.Key(), c.key) {
 		return Row{}, c.db.failed(c.iterator.Error())
 	}

@@ -1,0 +1,71 @@
+package keyindex
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"tarn/internal/schema"
+)
+
+// Old and new views share the row cache, at sizes where all, some and none of the rows fit (K3).
+func TestTheRowCacheNeverChangesAView(t *testing.T) {
+	for _, cacheBytes := range []int64{64 << 20, 300 << 10, 0} {
+		index, err := Open(Config{FS: vfs.NewMem(), Dir: "index", TempDir: "", RowCacheBytes: cacheBytes, Logger: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		random, rows := rand.New(rand.NewPCG(1, 1)), map[string]Row{}
+		older, olderRows := index.View(), map[string]Row{}
+		for round := range 25 {
+			if round%10 == 9 {
+				if err, rows = index.Clear(1), map[string]Row{}; err != nil {
+					t.Fatal(err)
+				}
+			}
+			changes, update := map[string]Row{}, index.NewUpdate(1)
+			for range 1 + random.IntN(2500) {
+				changed := Row{ID: schema.RowID(random.IntN(4) * (1 + random.IntN(1<<20)))}
+				if changed.ID != 0 {
+					changed.Stored = bytes.Repeat([]byte{byte(round)}, 1+random.IntN(90))
+				}
+				changes[fmt.Sprint(random.IntN(6000))] = changed
+			}
+			for _, key := range slices.Sorted(maps.Keys(changes)) {
+				if err := update.Put([]byte(key), changes[key]); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if err := errors.Join(update.Finish(), index.Apply([]*Update{update}, Marks{Tables: map[schema.TableID]schema.Commit{1: 1}})); err != nil {
+				t.Fatal(err)
+			}
+			maps.Copy(rows, changes)
+			newer := index.View()
+			for range 1500 {
+				key := fmt.Sprint(random.IntN(6000))
+				for view, want := range map[*View]Row{older: olderRows[key], newer: rows[key]} {
+					if got, err := view.Get(nil, 1, []byte(key)); err != nil || got.ID != want.ID || !bytes.Equal(got.Stored, want.Stored) {
+						t.Fatalf("cache of %d, round %d, key %s: got %v, %v; want %v", cacheBytes, round, key, got, err, want)
+					}
+				}
+			}
+			if err := older.Close(); err != nil {
+				t.Fatal(err)
+			}
+			older, olderRows = newer, maps.Clone(rows)
+		}
+		if held := index.db.Load().rows.shards[0].used; (held > 0) != (cacheBytes > 0) {
+			t.Errorf("a cache of %d bytes has %d rows in its first shard", cacheBytes, held)
+		}
+		if err := errors.Join(older.Close(), index.Close()); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
