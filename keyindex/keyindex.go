@@ -167,6 +167,9 @@ func (x *Index) Apply(updates []*Update, marks Marks) error {
 	for table, commit := range changed {
 		x.marks.set(table, commit)
 	}
+	for _, update := range updates {
+		x.db.Load().rows.want(update.table)
+	}
 	return nil
 }
 

@@ -20,7 +20,9 @@ type rowCache struct {
 	// overflowed is set once a shard has had to start over, so the index does not fit.
 	overflowed atomic.Bool
 	shardBytes int
-	shards     [cacheShards]cacheShard
+	// warming maps each table that is wanted whole to its *warmth.
+	warming sync.Map
+	shards  [cacheShards]cacheShard
 }
 
 const cacheShards = 256
@@ -142,7 +144,10 @@ func (c *rowCache) advance(journals [][]byte, complete bool) {
 		shard.mu.Lock()
 		shard.slots, shard.used, shard.pairs = nil, 0, nil
 		shard.mu.Unlock()
+	}
+	if !complete {
 		c.overflowed.Store(false)
+		c.warming.Clear()
 	}
 	for _, journal := range journals {
 		for len(journal) > 0 && complete {

@@ -48,6 +48,9 @@ func TestTheRowCacheNeverChangesAView(t *testing.T) {
 			}
 			maps.Copy(rows, changes)
 			newer := index.View()
+			for more := round%2 == 0; more; {
+				more = older.Warm() || newer.Warm()
+			}
 			for range 1500 {
 				key := fmt.Sprint(random.IntN(6000))
 				for view, want := range map[*View]Row{older: olderRows[key], newer: rows[key]} {

@@ -74,30 +74,10 @@ func (v *View) Get(buffer []byte, table schema.TableID, key []byte) (Row, error)
 	}
 	found := DecodeRow(value)
 	found.Stored = append(buffer, found.Stored...)
-	readsAhead := v.db.rows.fill(v.generation, *full, value) && !v.db.rows.overflowed.Load()
-	if err := closer.Close(); err != nil || !readsAhead {
-		return found, err
+	if v.db.rows.fill(v.generation, *full, value) {
+		v.db.rows.want(table)
 	}
-	return found, v.readAhead(table, *full)
-}
-
-// readAheadBytes is a few blocks. It fills the row cache a hundred times as fast as lookups alone
-// would, for as long as the index seems to fit.
-const readAheadBytes = 16 << 10
-
-func (v *View) readAhead(table schema.TableID, after []byte) error {
-	rows, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: append(after, 0), UpperBound: appendKey(nil, table+1, nil)})
-	if err != nil {
-		return v.db.failed(err)
-	}
-	read := 0
-	for more := rows.First(); more && read < readAheadBytes; more = rows.Next() {
-		value, err := rows.ValueAndErr()
-		if read += len(rows.Key()) + len(value); err != nil || !v.db.rows.fill(v.generation, rows.Key(), value) {
-			break
-		}
-	}
-	return v.db.failed(rows.Close())
+	return found, closer.Close()
 }
 
 // Cursor reads one table in key order. What it returns is valid until its next call.

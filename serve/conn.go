@@ -33,6 +33,50 @@ type conn struct {
 	socket net.Conn
 	// unread is set when a reply goes out before the request has arrived.
 	unread atomic.Bool
+	// fasthttp moves the deadlines three times a request, at the cost of a timer each. They are
+	// passed on only for a read or write that happens, and only if they have moved far.
+	reading, writing deadline
+}
+
+type deadline struct{ wanted, set time.Time }
+
+// deadlineSlack is by how much a deadline may come early.
+const deadlineSlack = 250 * time.Millisecond
+
+func (d *deadline) moved() bool {
+	if by := d.wanted.Sub(d.set); by >= 0 && by < deadlineSlack {
+		return false
+	}
+	d.set = d.wanted
+	return true
+}
+
+func (c *conn) SetReadDeadline(at time.Time) error {
+	c.reading.wanted = at
+	return nil
+}
+
+func (c *conn) SetWriteDeadline(at time.Time) error {
+	c.writing.wanted = at
+	return nil
+}
+
+func (c *conn) Read(buffer []byte) (int, error) {
+	if c.reading.moved() {
+		if err := c.Conn.SetReadDeadline(c.reading.set); err != nil {
+			return 0, err
+		}
+	}
+	return c.Conn.Read(buffer)
+}
+
+func (c *conn) Write(data []byte) (int, error) {
+	if c.writing.moved() {
+		if err := c.Conn.SetWriteDeadline(c.writing.set); err != nil {
+			return 0, err
+		}
+	}
+	return c.Conn.Write(data)
 }
 
 const (
@@ -44,7 +88,7 @@ const (
 // connection, and a client that is still sending would never read why it was refused.
 func (c *conn) Close() error {
 	if closer, ok := c.Conn.(interface{ CloseWrite() error }); ok && c.unread.Swap(false) && closer.CloseWrite() == nil {
-		for end := time.Now().Add(lingerLimit); time.Now().Before(end) && c.SetReadDeadline(time.Now().Add(lingerPause)) == nil; {
+		for end := time.Now().Add(lingerLimit); time.Now().Before(end) && c.Conn.SetReadDeadline(time.Now().Add(lingerPause)) == nil; {
 			if dropped, _ := io.CopyN(io.Discard, c.Conn, 64<<10); dropped < 64<<10 {
 				break
 			}

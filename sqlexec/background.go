@@ -2,10 +2,12 @@ package sqlexec
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"tarn/internal/schema"
 	"tarn/internal/store"
+	"tarn/sqlexec/internal/duck"
 )
 
 // expireEvery leaves room for a large DELETE within the minute that a ttl promises.
@@ -61,5 +63,35 @@ func (e *Executor) follow(head *store.Snapshot, followed schema.Commit) error {
 			failures = errors.Join(failures, in.explain(err))
 		}
 	}
-	return failures
+	return errors.Join(failures, in.explain(in.reclaim(current)))
+}
+
+// minReclaimedRows is about a row group, the unit in which DuckDB gives room back.
+const minReclaimedRows = 100_000
+
+// reclaim checkpoints once as many rows have been removed as there are, so that the rewriting costs
+// each change a constant, and the file stays within about twice its live rows.
+func (in *instance) reclaim(current *declared) error {
+	var held uint64
+	for _, copied := range current.copies {
+		held += copied.rows.Load()
+	}
+	removed := in.removed.Load()
+	if removed < max(held, minReclaimedRows) {
+		return nil
+	}
+	s, err := in.connect()
+	if err != nil {
+		return err
+	}
+	defer s.release()
+	var busy *duck.Error
+	switch err := s.Run(in.executor.life, "CHECKPOINT", nil); {
+	case errors.As(err, &busy) && strings.HasPrefix(busy.Class, "Transaction"):
+		return nil // A trial write is open, so this waits for the next round.
+	case err != nil:
+		return err
+	}
+	in.removed.Add(-removed)
+	return nil
 }

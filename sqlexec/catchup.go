@@ -3,6 +3,7 @@ package sqlexec
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -15,6 +16,7 @@ import (
 // tableCopy is what is known of one table's rows in the replica.
 type tableCopy struct {
 	table *schema.Table
+	rows  atomic.Uint64
 	// lock guards the rest. A waiter can leave it.
 	lock chan struct{}
 	// held has the IDs of the rows. They were the table's at commit, which is 0 if that is unknown.
@@ -167,8 +169,10 @@ func (in *instance) catchUp(current *declared, copied *tableCopy, snapshot *stor
 		copied.held, copied.commit, copied.version = nil, 0, nil
 		return err
 	}
+	in.removed.Add(diff.Removed.GetCardinality())
 	copied.held.AndNot(diff.Removed)
 	copied.held.Or(diff.Added)
+	copied.rows.Store(copied.held.GetCardinality())
 	copied.commit, copied.version = snapshot.Commit, table.Version
 	return nil
 }

@@ -27,6 +27,9 @@ type instance struct {
 	// failed asks for a new instance, and damaged for a new file as well.
 	failed, damaged atomic.Bool
 
+	// removed counts the rows whose room a checkpoint would give back.
+	removed atomic.Uint64
+
 	// describe lists the objects that stand for a table.
 	describe func(*schema.Table) []object
 	// declared is nil while the catalog is being changed.
@@ -52,6 +55,8 @@ func (e *Executor) openInstance(path string, memoryBytes int64, threads int, des
 	db, err := duck.Open(map[string]string{
 		"autoinstall_known_extensions": "false", "autoload_known_extensions": "false",
 		"memory_limit": strconv.FormatInt(memoryBytes, 10) + "B", "threads": strconv.Itoa(threads),
+		// A checkpoint rewrites every row group with deletions, so it is left to the background.
+		"checkpoint_threshold": strconv.FormatInt(memoryBytes/2, 10) + "B",
 		// With this, BEGIN alone pins what a transaction will read.
 		"immediate_transaction_mode": "true",
 	})

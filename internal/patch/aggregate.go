@@ -3,6 +3,7 @@ package patch
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"math/big"
 	"runtime"
 
@@ -29,6 +30,8 @@ type aggregate struct {
 	// better is the order of a new extreme against the old.
 	better int
 	fits   func(value) bool
+	// asQuotient marks an average that DuckDB computes as a sum over a count, both in DOUBLE.
+	asQuotient bool
 }
 
 // partial is one aggregate's state in one group.
@@ -229,7 +232,23 @@ func longDoubleBits() uint {
 	return 53
 }
 
+// splitsAverage follows DuckDB's optimiser, which splits an average where that lets it share work.
+// The two ways differ at most in the last digit.
+func (g *grouping) splitsAverage(average int) bool {
+	own := g.aggregates[average]
+	for i, other := range g.aggregates {
+		if i != average && other.filter == nil && (other.name == "avg" || other.name == "count_star" ||
+			(other.name == "sum" || other.name == "count") && other.argument != nil && other.argument.op == opColumn && other.argument == own.argument) {
+			return own.filter == nil
+		}
+	}
+	return own.filter == nil && len(g.keys) == 0
+}
+
 func (a *aggregate) average(f *frame, p *partial) value {
+	if sum := p.value; a.asQuotient && sum.large == nil && max(sum.whole, -sum.whole) <= exactInDouble && a.input.Scale <= 22 {
+		return value{float: float64(sum.whole) / math.Pow10(int(a.input.Scale)) / float64(p.count)}
+	}
 	divisor := multiply(value{whole: p.count}, powersOfTen[a.input.Scale])
 	if p.value.large != nil || divisor.large != nil || divisor.whole > exactInDouble {
 		return f.giveUp()

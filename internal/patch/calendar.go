@@ -115,13 +115,13 @@ func (c compiler) calendar(t *term, args []expression) expression {
 	return nil
 }
 
-// epochOf follows DuckDB, which adds a TIMESTAMPTZ's fraction to its whole seconds.
+// epochOf follows DuckDB, which takes a TIMESTAMPTZ's milliseconds and the rest apart.
 func epochOf(kind schema.Kind, micros int64) value {
 	if kind != schema.TimestampTZ {
 		return value{float: float64(micros) / second}
 	}
-	whole := floorTo(micros, second)
-	return value{float: float64(whole/second) + float64(micros-whole)/second}
+	millis := floorTo(micros, 1000) / 1000
+	return value{float: float64(millis)/1000 + float64(micros-1000*millis)/second}
 }
 
 func (c compiler) shift(t *term, moment expression) expression {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/http"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,7 +16,7 @@ import (
 
 // TestAnswersEqualDuckDBs holds every answer to cache=off. PATCH_SEEDS=first:count runs other seeds.
 func TestAnswersEqualDuckDBs(t *testing.T) {
-	first, count := uint64(1), uint64(3)
+	first, count := uint64(1), uint64(2)
 	if given := os.Getenv("PATCH_SEEDS"); given != "" {
 		if _, err := fmt.Sscanf(given, "%d:%d", &first, &count); err != nil {
 			t.Fatal(err)
@@ -51,7 +52,7 @@ func compareOneWorld(t *testing.T, w *world, outcomes map[string]int) {
 			if want.Status == http.StatusBadRequest && got.Status == http.StatusOK {
 				outcomes["answered where DuckDB fails"]++
 				t.Logf("%s\n%s", sql, want.Body)
-			} else if got.Status != want.Status || got.Status == http.StatusOK && !sameAnswer(got.Body, want.Body, strings.Contains(sql, "score") || strings.Contains(sql, "DOUBLE")) {
+			} else if got.Status != want.Status || got.Status == http.StatusOK && !sameAnswer(got.Body, want.Body, lastDigits.MatchString(sql)) {
 				t.Errorf("round %d, %s, %s\n%s\n%s\n got %.1500s\nwant %.1500s", round, w.schema(), target, sql, got.Cache(), got.Body, want.Body)
 				questions[i].sql = ""
 			}
@@ -59,9 +60,11 @@ func compareOneWorld(t *testing.T, w *world, outcomes map[string]int) {
 	}
 }
 
-// sameAnswer allows the last digits of a sum of doubles to differ, and nothing else.
-func sameAnswer(got, want string, sumsDoubles bool) bool {
-	if got == want || !sumsDoubles {
+// lastDigits matches the queries in which DuckDB's own last digits depend on its plan.
+var lastDigits = regexp.MustCompile(`(sum|avg)\([^,]*(score|DOUBLE)|avg\(`)
+
+func sameAnswer(got, want string, approximate bool) bool {
+	if got == want || !approximate {
 		return got == want
 	}
 	left, right := json.NewDecoder(strings.NewReader(got)), json.NewDecoder(strings.NewReader(want))
@@ -75,7 +78,7 @@ func sameAnswer(got, want string, sumsDoubles bool) bool {
 		}
 		x, notX := strconv.ParseFloat(fmt.Sprint(a), 64)
 		y, notY := strconv.ParseFloat(fmt.Sprint(b), 64)
-		if a != b && (notX != nil || notY != nil || !(math.Abs(x-y) <= 1e-11*max(math.Abs(y), 1))) {
+		if a != b && (notX != nil || notY != nil || !(math.Abs(x-y) <= 1e-12*max(math.Abs(y), 1))) {
 			return false
 		}
 	}

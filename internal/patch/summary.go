@@ -74,7 +74,7 @@ func (c compiler) summariseFrom(root *relation, fact, joined *scan) (s *summary,
 		}
 		s.keys = append(s.keys, key)
 	}
-	for _, t := range root.grouping.aggregates {
+	for i, t := range root.grouping.aggregates {
 		compiled, err := c.aggregate(t)
 		if err != nil {
 			return nil, err
@@ -82,6 +82,7 @@ func (c compiler) summariseFrom(root *relation, fact, joined *scan) (s *summary,
 		if t.argument != nil && t.argument.sources&^fact.bit() != 0 || t.filter != nil && t.filter.sources&^fact.bit() != 0 {
 			return nil, errors.New("it aggregates a column of the table that is joined on its key")
 		}
+		compiled.asQuotient = root.grouping.splitsAverage(i)
 		s.aggregates = append(s.aggregates, compiled)
 	}
 	return s, nil

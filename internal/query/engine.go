@@ -148,7 +148,8 @@ func retrying(attempt func() error) (err error) {
 type memo struct {
 	catalog *schema.Catalog
 	// objects holds each table's JSON encoder, in the catalog's order.
-	objects []atomic.Pointer[format.Object]
+	objects   []atomic.Pointer[format.Object]
+	spellings [spellingSlots]atomic.Pointer[spelling]
 
 	mu         sync.RWMutex
 	shapes     map[string]*shape

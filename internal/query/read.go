@@ -43,11 +43,14 @@ type reading struct {
 	shapeKey []byte
 }
 
-// start reads the clock first, so that the head is no older than the request.
-func (r *reading) start(s *store.Store) {
+// arrive reads the clock first, so that the head is no older than the request.
+func (r *reading) arrive(s *store.Store) {
 	arrived := version.Now()
 	r.head = s.Head()
 	r.bound = resultcache.Bound{Head: r.head.Commit, Catalog: r.head.Catalog.Version, Arrived: arrived, Stale: r.Stale, After: r.After}
+}
+
+func (r *reading) makeKey() {
 	var shapeLength int
 	r.work.key, shapeLength = r.statement.AppendKey(r.work.key[:0])
 	r.shapeKey = r.work.key[:shapeLength]
@@ -56,28 +59,43 @@ func (r *reading) start(s *store.Store) {
 // Ready answers a point query or a cached one. If the answer would need any waiting, or is an
 // error, it reports false: call Run.
 func (e *Engine) Ready(buffer []byte, request *Request) (Reply, bool) {
-	if request.NoCache {
-		return Reply{}, false
-	}
 	r := reading{Request: request, work: newScratch()}
 	defer r.work.release()
-	var err error
-	if r.statement, err = sqltext.Lex(r.work.tokens, request.SQL); err != nil {
+	if r.arrive(e.Store); request.NoCache || r.head.Commit < request.After {
 		return Reply{}, false
 	}
-	// Only single queries have shapes, so nothing else gets any further.
+	m := e.memoFor(r.head.Catalog)
+	slot, known := m.spellingOf(request.SQL)
+	if known != nil {
+		r.statement, r.shape, r.work.key = known.statement, known.shape, append(r.work.key[:0], known.key...)
+	} else if !r.recognise(m) {
+		return Reply{}, false
+	}
+	keyLength := len(r.work.key)
+	reply, ok, err := e.answerAtOnce(buffer, &r)
+	if !ok || err != nil {
+		return Reply{}, false
+	}
+	// A point query rarely comes again with the same literal.
+	if known == nil && (reply.Outcome != Lookup || len(request.Params) > 0) {
+		remember(slot, r.statement, r.work.key[:keyLength], r.shape)
+	}
+	e.Stats.Queries[reply.Outcome].Add(1)
+	return reply, true
+}
+
+// recognise reports whether the SQL has a known shape. Only single queries have one.
+func (r *reading) recognise(m *memo) bool {
+	var err error
+	if r.statement, err = sqltext.Lex(r.work.tokens, r.SQL); err != nil {
+		return false
+	}
 	for r.work.tokens = r.statement.Tokens; r.statement.Is(r.statement.Len()-1, ";"); {
 		r.statement = r.statement.Slice(0, r.statement.Len()-1)
 	}
-	r.start(e.Store)
-	if r.shape = e.memoFor(r.head.Catalog).knownShape(r.shapeKey); r.shape == nil || r.shape.plan == nil || r.head.Commit < request.After {
-		return Reply{}, false
-	}
-	reply, ok, err := e.answerAtOnce(buffer, &r)
-	if ok && err == nil {
-		e.Stats.Queries[reply.Outcome].Add(1)
-	}
-	return reply, ok && err == nil
+	r.makeKey()
+	r.shape = m.knownShape(r.shapeKey)
+	return r.shape != nil && r.shape.plan != nil
 }
 
 // answerAtOnce completes the cache key in r.work.key, unless it answers by key.
@@ -181,7 +199,8 @@ func (e *Engine) read(ctx context.Context, buffer []byte, request *Request, stat
 		}
 	}
 	err = retrying(func() (err error) {
-		r.start(e.Store)
+		r.arrive(e.Store)
+		r.makeKey()
 		if r.shape, err = e.shapeOf(ctx, e.memoFor(r.head.Catalog), r.shapeKey, r.statement); err != nil {
 			return err
 		}

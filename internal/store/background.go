@@ -47,6 +47,7 @@ func (s *Store) startBackground() {
 	}
 	b.done.Go(func() { s.tierUntil(ctx) })
 	b.done.Go(func() { s.compactUntil(ctx) })
+	b.done.Go(func() { s.warmUntil(ctx) })
 }
 
 func (s *Store) tierUntil(ctx context.Context) {
@@ -90,6 +91,19 @@ func (s *Store) compactUntil(ctx context.Context) {
 		if err := errors.Join(s.Compact(ctx), s.ExpireTombstones(ctx, time.Now().Add(-TombstoneLife))); err != nil && ctx.Err() == nil {
 			s.config.Logger.Error("compaction failed and will be tried again", "cause", err)
 			wait = s.config.TierEvery
+		}
+	}
+}
+
+// warmEvery is how soon a table that has been loaded or looked up starts to fill the row cache.
+const warmEvery = 100 * time.Millisecond
+
+func (s *Store) warmUntil(ctx context.Context) {
+	for pause(ctx, warmEvery) {
+		for more := true; more && ctx.Err() == nil; {
+			snapshot := s.Acquire()
+			more = snapshot.base.index.Warm()
+			snapshot.Release()
 		}
 	}
 }

@@ -2,6 +2,8 @@ package store
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"slices"
 
@@ -81,8 +83,27 @@ func (s *Snapshot) resolveInIndex(t *Table, entries []*tail.Entry) error {
 	return cursor.Close()
 }
 
+// sortByKey keeps each key's first bytes beside it, which spares most comparisons two cache misses.
 func sortByKey(entries []*tail.Entry) {
-	slices.SortFunc(entries, func(a, b *tail.Entry) int { return bytes.Compare(a.Key, b.Key) })
+	type keyed struct {
+		prefix uint64
+		entry  *tail.Entry
+	}
+	sorted := make([]keyed, len(entries))
+	for i, entry := range entries {
+		var prefix [8]byte
+		copy(prefix[:], entry.Key)
+		sorted[i] = keyed{binary.BigEndian.Uint64(prefix[:]), entry}
+	}
+	slices.SortFunc(sorted, func(a, b keyed) int {
+		if a.prefix != b.prefix {
+			return cmp.Compare(a.prefix, b.prefix)
+		}
+		return bytes.Compare(a.entry.Key, b.entry.Key)
+	})
+	for i := range sorted {
+		entries[i] = sorted[i].entry
+	}
 }
 
 // Diff leads from an earlier set of a table's rows to the snapshot's.
