@@ -81,7 +81,8 @@ func withLiterals(plan *Plan, query sqltext.Statement, params map[string]any) (s
 		} else if query.Kind(i) == sqltext.Parameter {
 			token, ok = literal(params[schema.Fold(token[1:])], fractions)
 		}
-		if !ok || query.Kind(i) >= sqltext.String && query.Kind(i+1) == sqltext.String {
+		// Two strings in a row are one only with their line break between them.
+		if kind := query.Kind(i); !ok || (kind == sqltext.String || kind == sqltext.OtherString) && query.Kind(i+1) == sqltext.String {
 			return "", false
 		}
 		text.WriteString(token + " ")

@@ -54,6 +54,9 @@ func (e *Engine) appendToExisting(ctx context.Context, request *AppendRequest) (
 	if err != nil {
 		return Appended{}, err
 	}
+	if request.Key != nil && !table.Keyed() {
+		return Appended{}, fault.Bad(fault.StateBadParameter, "key: table %q exists, and has no primary key", table.Name)
+	}
 	if request.Key != nil && !slices.EqualFunc(request.Key, table.KeyNames(), strings.EqualFold) {
 		return Appended{}, fault.Bad(fault.StateBadParameter, "key: table %q exists, and its key is (%s)", table.Name, strings.Join(table.KeyNames(), ", "))
 	}
@@ -114,6 +117,9 @@ func (e *Engine) load(ctx context.Context, tx *store.Tx, table *schema.Table, re
 	})
 	if err != nil {
 		return Appended{}, err
+	}
+	if request.Mode == store.Replace && appended.Rows == 0 && appended.RejectedRows > 0 {
+		return Appended{}, fault.Bad(fault.StateBadData, "mode=replace: all %d rows were rejected, so table %q is unchanged; the first: %s", appended.RejectedRows, table.Name, appended.Rejected[0].Error)
 	}
 	if request.Mode == store.Replace && appended.Rows == 0 {
 		return Appended{}, fault.Bad(fault.StateBadData, "mode=replace: the body is empty, with no row to write; to empty table %q, use TRUNCATE", table.Name)

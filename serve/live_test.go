@@ -1,0 +1,73 @@
+package serve_test
+
+import (
+	"bufio"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+
+	"tarn/internal/tarntest"
+)
+
+// subscribe returns a function that gives the next event, or "" at the end of the stream.
+func subscribe(t *testing.T, server *tarntest.Server, sql string) func() string {
+	response, err := server.Client.Get(server.URL + "/live?min_interval_ms=0&q=" + url.QueryEscape(sql))
+	if err != nil || response.Header.Get("Content-Type") != "text/event-stream" {
+		t.Fatal(response, err)
+	}
+	t.Cleanup(func() { response.Body.Close() })
+	lines := bufio.NewScanner(response.Body)
+	return func() string {
+		var event []string
+		for lines.Scan() && (lines.Text() != "" || event == nil) {
+			if lines.Text() != "" && !strings.HasPrefix(lines.Text(), ":") {
+				event = append(event, lines.Text())
+			}
+		}
+		return strings.Join(event, "|")
+	}
+}
+
+func TestLiveQueriesFollowChangesAndShareTheirWork(t *testing.T) {
+	server := tarntest.Start(t)
+	server.SQL("CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER)")
+	var subscribers []func() string
+	for range 10 {
+		subscribers = append(subscribers, subscribe(t, server, "SELECT median(n) AS m FROM t"))
+	}
+	expect := func(want string) {
+		t.Helper()
+		for _, next := range subscribers {
+			if got := next(); !strings.Contains(got, want) {
+				t.Fatalf("got %q, want %q", got, want)
+			}
+		}
+	}
+	expect(`id: 1|data: [{"m":null}]`)
+	for n := 1; n <= 3; n++ {
+		commit := server.SQL(fmt.Sprintf("INSERT INTO t VALUES (1, %d)", n)).Header.Get("Tarn-Commit")
+		expect(fmt.Sprintf(`id: %s|data: [{"m":%d}]`, commit, n))
+	}
+	if runs := server.Executor.Executions.Load(); runs != 4 {
+		t.Errorf("ten subscribers took %d runs for four answers", runs)
+	}
+	server.SQL("INSERT INTO t VALUES (2, 3); DROP TABLE t")
+	expect(`event: error|data: {"error":"table \"t\" does not exist`)
+
+	last := subscribe(t, server, "SELECT 1")
+	last()
+	if server.Stop(); last() != "" {
+		t.Error("an event came after the shutdown")
+	}
+}
+
+func TestLiveRefusesWhatHasNoAnswerToFollow(t *testing.T) {
+	server := tarntest.Start(t)
+	for _, query := range []string{"q=SELECT+random()", "q=SELECT+1;SELECT+2", "q=CHECKPOINT", "q=FROM+missing", "q=SELECT+1&format=csv", "q=SELECT+1&min_interval_ms=x", ""} {
+		if reply := server.Do(http.MethodGet, "/live?"+query, ""); reply.Status != http.StatusBadRequest {
+			t.Errorf("%s gave %d %s", query, reply.Status, reply.Body)
+		}
+	}
+}
