@@ -14,38 +14,32 @@ import (
 	"tarn/internal/sqltext"
 )
 
-// Bound is a query as DuckDB's binder leaves it: views expanded, every cast explicit, and nothing
-// optimised, so that it holds for any rows.
-type Bound struct {
-	// Root is the plan as json_serialize_plan gives it, with numbers as json.Number.
-	Root Node
-	// Now is the constant that the binder has put in place of now(), in microseconds.
-	Now int64
-}
-
 // ErrUnbindable means that DuckDB cannot show a query's plan.
 var ErrUnbindable = errors.New("DuckDB cannot show its plan")
 
-// Bind binds a query that plan was made for.
-func (e *Executor) Bind(ctx context.Context, plan *Plan, query sqltext.Statement, settings Settings) (*Bound, error) {
+// Bind hands use a query that plan was made for, as DuckDB's binder leaves it: views expanded, every
+// cast explicit, and nothing optimised, so that it holds for any rows. Numbers are json.Number.
+// The binder may have folded the clock into any constant, and run reads the same clock.
+func (e *Executor) Bind(ctx context.Context, plan *Plan, query sqltext.Statement, settings Settings, use func(root Node, run Runner) error) error {
 	text, ok := withLiterals(plan, query, settings.Params)
 	if !ok || plan.onCatalog {
-		return nil, ErrUnbindable
+		return ErrUnbindable
 	}
-	bound := &Bound{}
-	err := e.Evaluate(ctx, plan.Catalog, settings.Zone, func(run Runner) error {
-		return run("SELECT json_serialize_plan($text::VARCHAR, skip_null := true, skip_empty := true, optimize := false), now()", map[string]any{"text": text}, func(fields []byte) error {
-			var serialised Node
+	return e.Evaluate(ctx, plan.Catalog, settings.Zone, func(run Runner) error {
+		var serialised Node
+		err := run("SELECT json_serialize_plan($text::VARCHAR, skip_null := true, skip_empty := true, optimize := false)", map[string]any{"text": text}, func(fields []byte) error {
 			decoder := json.NewDecoder(bytes.NewReader(row.At(fields, 0)))
 			decoder.UseNumber()
 			if decoder.Decode(&serialised) != nil || len(serialised.Children("plans")) != 1 {
 				return ErrUnbindable
 			}
-			bound.Root, bound.Now = serialised.Children("plans")[0], row.Int(row.At(fields, 1))
 			return nil
 		})
+		if err != nil {
+			return err
+		}
+		return use(serialised.Children("plans")[0], run)
 	})
-	return bound, err
 }
 
 // Describe returns the columns of a query that reads nothing but tables, by running it on empty ones.
@@ -98,7 +92,7 @@ func literal(value any, fractions bool) (string, bool) {
 	case string:
 		return sqltext.Quote(value), !strings.ContainsRune(value, 0)
 	case json.Number:
-		if _, err := strconv.ParseInt(string(value), 10, 64); err == nil && fractions {
+		if _, err := strconv.ParseInt(string(value), 10, 64); err == nil {
 			return "CAST(" + string(value) + " AS BIGINT)", true
 		}
 		return "(" + string(value) + ")", fractions && len(value) <= exactDigits && !strings.ContainsAny(string(value), "eE")

@@ -10,9 +10,6 @@ import (
 
 const day = 24 * time.Hour
 
-// IsClock reports whether the function with this name reads the clock.
-func IsClock(name string) bool { return clockFunctions[name] }
-
 // RoundedUntil returns the first moment after now at which a query whose clock is rounded may read
 // another value. It is zero for any other query.
 func (p *Plan) RoundedUntil(now time.Time, zone string) time.Time {

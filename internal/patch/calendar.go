@@ -105,11 +105,13 @@ func (c compiler) calendar(t *term, args []expression) expression {
 	case len(args) != 2 || first.value == nil || first.value.null || !isMoment(t.typ.Kind):
 	case t.op == "date_trunc" || t.op == "datetrunc":
 		return c.truncate(strings.TrimSuffix(strings.ToLower(string(first.value.bytes)), "s"), kind, t.typ.Kind, moment)
-	case t.op == "time_bucket" && first.typ.Kind == schema.Interval && kind == t.typ.Kind && kind != schema.Date:
+	case t.op == "time_bucket" && first.typ.Kind == schema.Interval && kind == t.typ.Kind:
 		months, days, micros := row.Interval(first.value.bytes)
 		// Days of a TIMESTAMPTZ are counted in UTC here, whatever the query's zone.
 		if width := int64(days)*day + micros; months == 0 && days >= 0 && days < 1<<20 && micros >= 0 && width > 0 && width < lastMoment {
-			return onMoment(kind, moment, func(_ *frame, at int64) value { return value{whole: bucketOrigin + floorTo(at-bucketOrigin, width)} })
+			return onMoment(kind, moment, func(f *frame, at int64) value {
+				return compiler{}.fromWallClock(f, kind, bucketOrigin+floorTo(at-bucketOrigin, width))
+			})
 		}
 	}
 	return nil

@@ -46,7 +46,11 @@ func (f *frame) passes(conditions []expression) bool {
 var errUnknownTerm = errors.New("it has an expression or a type that tarn does not evaluate")
 
 // compiler turns terms, whose constants have been worked out, into expressions.
-type compiler struct{ zone *zone }
+type compiler struct {
+	// zone is the query's, and named holds those that its SQL names.
+	zone  *zone
+	named map[string]*zone
+}
 
 func (c compiler) all(terms []*term) ([]expression, error) {
 	compiled := make([]expression, len(terms))
@@ -73,7 +77,7 @@ func (c compiler) compile(t *term) (expression, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, family := range []func(*term, []expression) expression{logic, comparison, matching, arithmetic, rounding, c.cast, c.calendar} {
+	for _, family := range []func(*term, []expression) expression{logic, comparison, matching, arithmetic, rounding, c.cast, c.inNamedZone, c.calendar} {
 		if compiled := family(t, args); compiled != nil {
 			return compiled, nil
 		}

@@ -120,7 +120,8 @@ func (w *world) groupKey() string {
 	return w.pick("city", "city", "s.shop", "paid", "n // 10", "price", "round(price)", "floor(price / 50)", "ceil(score / 100) + 0", "day", "CASE WHEN n > 50 THEN 'high' ELSE 'low' END",
 		"date_trunc('"+w.pick("minute", "hour", "hour", "day", "week", "month", "quarter", "year")+"', "+w.pick("ts", "ts", "day")+")",
 		"time_bucket(INTERVAL "+w.pick("'90 minutes'", "2 HOUR", "1 DAY", "'1 month'")+", ts)", "floor(extract(epoch from ts)/3600)*3600", "to_timestamp(floor(epoch(ts) / 7200) * 7200)",
-		"epoch(ts)", "ts::DATE", "ts::TIMESTAMP", "ts::TIMESTAMPTZ", "dayofweek(day)", "month(ts)", "upper(city)")
+		"date_trunc('day', ts AT TIME ZONE 'Europe/Oslo')", "time_bucket(INTERVAL 7 DAY, day)", "ts AT TIME ZONE 'UTC'",
+		"time_bucket(INTERVAL "+w.pick("1 DAY", "3 DAY", "90 MINUTE")+", ts::TIMESTAMPTZ, '"+w.pick("America/New_York", "Asia/Kathmandu")+"')", "epoch(ts)", "ts::DATE", "ts::TIMESTAMP", "ts::TIMESTAMPTZ", "dayofweek(day)", "month(ts)", "upper(city)")
 }
 
 func (w *world) aggregate() string {
@@ -183,5 +184,6 @@ func (w *world) question() question {
 func (w *world) ask(q question, round int) string {
 	first := w.start.Add(time.Duration(round*67+w.IntN(60)) * time.Second)
 	last := first.Add(9 * time.Hour)
-	return strings.Replace(q.sql, rangeMark, fmt.Sprintf("ts BETWEEN '%s' AND '%s'", first.Format(time.DateTime), last.Format(time.DateTime)), 1)
+	return strings.Replace(q.sql, rangeMark, fmt.Sprintf("ts BETWEEN %s '%s' AND '%s'",
+		[]string{"", "TIMESTAMPTZ"}[len(q.sql)%2], first.Format(time.DateTime), last.Format(time.DateTime)), 1)
 }

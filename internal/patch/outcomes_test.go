@@ -158,3 +158,30 @@ func TestStateIsBoundedAndMayGo(t *testing.T) {
 	}
 	ask("miss", small)
 }
+
+// The binder folds the clock into constants, which must not outlive their request.
+func TestAnExactClockNeverFreezes(t *testing.T) {
+	s := openShop(t)
+	s.SQL("CREATE TABLE beats AS SELECT now() + to_milliseconds(x - 60000) AS ts, (now() + to_milliseconds(x - 60000))::TIMESTAMP AS wall FROM range(120000) t(x)", "tz=Asia/Tokyo")
+	for condition, patched := range map[string]bool{
+		"ts BETWEEN now()::TIMESTAMP::TIMESTAMPTZ - INTERVAL 20 SECOND AND now()":   true,
+		"ts > to_timestamp(epoch(now()) - 20) AND ts <= current_timestamp":          true,
+		"wall > localtimestamp - INTERVAL 20 SECOND AND wall <= now()":              true,
+		"ts > now() - INTERVAL 1 HOUR AND epoch_us(ts) <= epoch_us(now()) - 100000": false,
+	} {
+		sql, seen, patches := "SELECT max(ts) FROM beats WHERE "+condition, map[string]bool{}, 0
+		for range 7 {
+			time.Sleep(3 * time.Millisecond)
+			reply := s.SQL(sql, "tz=Asia/Tokyo")
+			if seen[reply.Body] {
+				t.Errorf("%s gave %s twice", sql, reply.Body)
+			}
+			if seen[reply.Body] = true; reply.Cache() == "patched" {
+				patches++
+			}
+		}
+		if (patches > 0) != patched {
+			t.Errorf("%s was patched %d times", sql, patches)
+		}
+	}
+}

@@ -77,15 +77,14 @@ var errTooComplex = errors.New("its plan is too large")
 
 type planReader struct {
 	catalog   *schema.Catalog
-	now       int64
 	scans     []*scan
 	ctes      map[int64]sqlexec.Node
 	operators int
 }
 
-func (r *planReader) terms(nodes []sqlexec.Node, columns []*term) (terms []*term) {
+func readTerms(nodes []sqlexec.Node, columns []*term) (terms []*term) {
 	for _, node := range nodes {
-		terms = append(terms, r.readTerm(node, columns))
+		terms = append(terms, readTerm(node, columns))
 	}
 	return terms
 }
@@ -113,7 +112,7 @@ func (r *planReader) read(node sqlexec.Node) (relation, error) {
 	case kind == "GET" && len(inputs) == 0:
 		return r.readScan(node), nil
 	case len(inputs) == 2 && (kind == "COMPARISON_JOIN" || kind == "CROSS_PRODUCT"):
-		return r.readJoin(node, inputs[0], inputs[1]), nil
+		return readJoin(node, inputs[0], inputs[1]), nil
 	case len(inputs) == 1 && node["projection_map"] == nil && node["projections"] == nil:
 		if output, ok := r.readStep(kind, node, inputs[0]); ok {
 			return output, nil
@@ -154,7 +153,7 @@ func (out *relation) refuse(reason string) {
 
 // readStep reads an operator with one input, and reports false if it is not a known one.
 func (r *planReader) readStep(kind string, node sqlexec.Node, out relation) (relation, bool) {
-	expressions, g := r.terms(node.Children("expressions"), out.columns), out.grouping
+	expressions, g := readTerms(node.Children("expressions"), out.columns), out.grouping
 	switch kind {
 	case "PROJECTION":
 		out.columns, out.complete = expressions, true
@@ -165,14 +164,14 @@ func (r *planReader) readStep(kind string, node sqlexec.Node, out relation) (rel
 			}
 		}
 	case "AGGREGATE_AND_GROUP_BY":
-		r.readAggregation(node, &out)
+		readAggregation(node, &out)
 	case "ORDER_BY":
 		if g == nil || g.order != nil || g.limited {
 			out.refuse("it sorts something other than its groups")
 			break
 		}
 		for _, order := range node.Children("orders") {
-			g.order = append(g.order, orderTerm{r.readTerm(order.Child("expression"), out.columns), order.Text("type") == "DESCENDING", order.Text("null_order") == "NULLS FIRST"})
+			g.order = append(g.order, orderTerm{readTerm(order.Child("expression"), out.columns), order.Text("type") == "DESCENDING", order.Text("null_order") == "NULLS FIRST"})
 		}
 	case "LIMIT":
 		limit, hasLimit := constantLimit(node.Child("limit_val"), -1)
@@ -210,11 +209,11 @@ func (r *planReader) addFilter(out *relation, condition *term) {
 	}
 }
 
-func (r *planReader) readAggregation(node sqlexec.Node, out *relation) {
-	g := &grouping{keys: r.terms(node.Children("groups"), out.columns), limit: -1}
+func readAggregation(node sqlexec.Node, out *relation) {
+	g := &grouping{keys: readTerms(node.Children("groups"), out.columns), limit: -1}
 	for _, aggregate := range node.Children("expressions") {
 		read := aggregateTerm{name: functionName(aggregate), typ: readType(aggregate.Child("return_type"))}
-		arguments := r.terms(aggregate.Children("children"), out.columns)
+		arguments := readTerms(aggregate.Children("children"), out.columns)
 		if aggregate.Text("aggregate_type") != "NON_DISTINCT" {
 			out.refuse(fmt.Sprintf("it has %s(DISTINCT …)", read.name))
 		} else if len(arguments) > 1 || aggregate["order_bys"] != nil || aggregate.Text("state_export") != "NONE" {
@@ -223,7 +222,7 @@ func (r *planReader) readAggregation(node sqlexec.Node, out *relation) {
 			read.argument = arguments[0]
 		}
 		if filter := aggregate.Child("filter"); filter != nil {
-			read.filter = r.readTerm(filter, out.columns)
+			read.filter = readTerm(filter, out.columns)
 		}
 		g.aggregates = append(g.aggregates, read)
 	}
@@ -242,7 +241,7 @@ func (r *planReader) readAggregation(node sqlexec.Node, out *relation) {
 	}
 }
 
-func (r *planReader) readJoin(node sqlexec.Node, left, right relation) relation {
+func readJoin(node sqlexec.Node, left, right relation) relation {
 	out := left
 	out.scans, out.joins = slices.Concat(left.scans, right.scans), slices.Concat(left.joins, right.joins)
 	out.afterJoin, out.grouping = slices.Concat(left.afterJoin, right.afterJoin), nil
@@ -255,7 +254,7 @@ func (r *planReader) readJoin(node sqlexec.Node, left, right relation) relation 
 			continue
 		}
 		out.joins = append(out.joins, call(operators[condition.Text("comparison")], of(schema.Boolean),
-			r.readTerm(condition.Child("left"), left.columns), r.readTerm(condition.Child("right"), right.columns)))
+			readTerm(condition.Child("left"), left.columns), readTerm(condition.Child("right"), right.columns)))
 	}
 	if !node.HasOnly("children", "join_type", "mark_index", "conditions", "delim_flipped", "mark_types") {
 		return relation{refusal: "it has this form of join"}

@@ -10,16 +10,20 @@ import (
 	"tarn/internal/fault"
 	"tarn/internal/row"
 	"tarn/internal/sqltext"
+	"tarn/internal/version"
 	"tarn/sqlexec"
 )
 
-// Program is one query, with its literals and parameters, compiled. It is immutable.
+// Program is one query, with its literals, its parameters and one reading of the clock, compiled.
+// It is immutable.
 type Program struct {
 	// Refusal says why the query cannot be patched. It is empty if it can.
 	Refusal string
 	// Until is when a rounded clock in the query moves on, and the program with it. It may be zero.
 	Until time.Time
 
+	// compiled is no later than the reading of the clock.
+	compiled version.Instant
 	plan     *sqlexec.Plan
 	zoneName string
 	compiler compiler
@@ -37,7 +41,7 @@ type refusal struct{ error }
 // Compile fails only for a passing cause. A query that it can do nothing for gets a program that
 // every change affects.
 func (k *Keeper) Compile(ctx context.Context, plan *sqlexec.Plan, query sqltext.Statement, settings sqlexec.Settings) (*Program, error) {
-	p := &Program{plan: plan, zoneName: settings.Zone, Until: plan.RoundedUntil(time.Now(), settings.Zone), bytes: 2048 + 256*query.Len()}
+	p := &Program{compiled: version.Now(), plan: plan, zoneName: settings.Zone, Until: plan.RoundedUntil(time.Now(), settings.Zone), bytes: 2048 + 256*query.Len()}
 	err := k.compile(ctx, p, query, settings)
 	if kind, _ := fault.Classify(err); kind == fault.Invalid {
 		err = refusal{errors.New("a constant in it cannot be worked out by itself")}
@@ -68,30 +72,24 @@ func (k *Keeper) compile(ctx context.Context, p *Program, query sqltext.Statemen
 	if p.compiler.zone, err = k.zoneNamed(ctx, p.plan.Catalog, settings.Zone); err != nil {
 		return err
 	}
-	bound, err := k.executor.Bind(ctx, p.plan, query, settings)
+	reader := planReader{catalog: p.plan.Catalog, ctes: map[int64]sqlexec.Node{}}
+	var root relation
+	var terms []*term
+	err = k.executor.Bind(ctx, p.plan, query, settings, func(bound sqlexec.Node, run sqlexec.Runner) (err error) {
+		if root, err = reader.read(bound); err != nil {
+			return err
+		}
+		if root.grouping == nil {
+			root.refuse("it has no aggregate")
+		}
+		terms = allTerms(&root, reader.scans)
+		return evaluate(run, constantsIn(terms))
+	})
 	if err != nil {
 		return err
 	}
-	reader := planReader{catalog: p.plan.Catalog, now: bound.Now, ctes: map[int64]sqlexec.Node{}}
-	root, err := reader.read(bound.Root)
-	if err != nil {
+	if p.compiler.named, err = k.zonesIn(ctx, p.plan.Catalog, terms); err != nil {
 		return err
-	}
-	if root.grouping == nil {
-		root.refuse("it has no aggregate")
-	}
-	terms := allTerms(&root, reader.scans)
-	constants := constantsIn(terms)
-	formulas := map[*term]string{}
-	for _, constant := range constants {
-		formulas[constant] = constant.sql()
-	}
-	values, err := k.evaluate(ctx, p, constants, formulas)
-	if err != nil {
-		return err
-	}
-	for i, constant := range constants {
-		constant.value = &values[i]
 	}
 	for _, s := range reader.scans {
 		p.sieves = append(p.sieves, p.compiler.sieve(s))
@@ -102,9 +100,8 @@ func (k *Keeper) compile(ctx context.Context, p *Program, query sqltext.Statemen
 	if p.summary, err = p.compiler.summarise(&root); err != nil {
 		return refusal{err}
 	}
-	if p.window = findWindow(p, &root, formulas); p.plan.ExactClock && !p.window.coversClock(terms) {
-		p.window = nil
-		return refusal{errors.New("it reads the clock, unrounded, other than for the ends of a range of time")}
+	if p.window = findWindow(p, &root); p.plan.ExactClock && p.window == nil {
+		return refusal{errors.New("it reads the clock, unrounded, and has no range of time with a lower end on one table")}
 	}
 	columns, err := k.executor.Describe(ctx, p.plan, query.String(), settings)
 	if err != nil {
@@ -153,20 +150,18 @@ func constantsIn(terms []*term) (constants []*term) {
 }
 
 // evaluate leaves constants to DuckDB, so they may use any function and any spelling of a value.
-func (k *Keeper) evaluate(ctx context.Context, p *Program, constants []*term, formulas map[*term]string) ([]value, error) {
+func evaluate(run sqlexec.Runner, constants []*term) error {
 	if len(constants) == 0 {
-		return nil, nil
+		return nil
 	}
-	list, values := make([]string, len(constants)), make([]value, len(constants))
+	list := make([]string, len(constants))
 	for i, constant := range constants {
-		list[i] = "CAST(" + formulas[constant] + " AS " + constant.typ.String() + ")"
+		list[i] = "CAST(" + constant.sql() + " AS " + constant.typ.String() + ")"
 	}
-	return values, k.executor.Evaluate(ctx, p.plan.Catalog, p.zoneName, func(run sqlexec.Runner) error {
-		return run("SELECT "+strings.Join(list, ", "), nil, func(fields []byte) error {
-			for i, data := range row.Split(nil, slices.Clone(fields)) {
-				values[i] = decode(constants[i].typ.Kind, data)
-			}
-			return nil
-		})
+	return run("SELECT "+strings.Join(list, ", "), nil, func(fields []byte) error {
+		for i, data := range row.Split(nil, slices.Clone(fields)) {
+			constants[i].value = new(decode(constants[i].typ.Kind, data))
+		}
+		return nil
 	})
 }

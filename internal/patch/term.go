@@ -21,8 +21,6 @@ type term struct {
 	args []*term
 	// sources has a bit for each scan that the term reads. It is 0 for a constant.
 	sources uint64
-	// clock marks a term that reads the clock.
-	clock bool
 
 	// A column is at position in source. A literal has its value, as has any constant once
 	// DuckDB has worked it out.
@@ -47,9 +45,9 @@ const (
 func unknown() *term { return &term{op: opUnknown, sources: ^uint64(0)} }
 
 func call(op string, typ schema.Type, args ...*term) *term {
-	t := &term{op: op, typ: typ, args: args, clock: sqlexec.IsClock(op)}
+	t := &term{op: op, typ: typ, args: args}
 	for _, arg := range args {
-		t.sources, t.clock = t.sources|arg.sources, t.clock || arg.clock
+		t.sources |= arg.sources
 	}
 	return t
 }
@@ -111,11 +109,11 @@ var operators = map[string]string{
 }
 
 // readTerm reads an expression whose references point into columns.
-func (r *planReader) readTerm(node sqlexec.Node, columns []*term) *term {
+func readTerm(node sqlexec.Node, columns []*term) *term {
 	typ, kind := readType(node.Child("return_type")), node.Text("type")
 	var args []*term
 	for _, child := range node.Children("children") {
-		args = append(args, r.readTerm(child, columns))
+		args = append(args, readTerm(child, columns))
 	}
 	switch {
 	case kind == "BOUND_REF":
@@ -123,7 +121,7 @@ func (r *planReader) readTerm(node sqlexec.Node, columns []*term) *term {
 			return columns[index]
 		}
 	case kind == "VALUE_CONSTANT":
-		return r.readLiteral(node.Child("value"))
+		return readLiteral(node.Child("value"))
 	case kind == "CONJUNCTION_AND", kind == "CONJUNCTION_OR":
 		return call(operators[kind], of(schema.Boolean), args...)
 	case typ.Kind == 0:
@@ -134,9 +132,9 @@ func (r *planReader) readTerm(node sqlexec.Node, columns []*term) *term {
 		return call(opCast, typ, args...)
 	case kind == "CASE_EXPR":
 		for _, check := range node.Children("case_checks") {
-			args = append(args, r.readTerm(check.Child("when_expr"), columns), r.readTerm(check.Child("then_expr"), columns))
+			args = append(args, readTerm(check.Child("when_expr"), columns), readTerm(check.Child("then_expr"), columns))
 		}
-		return call(opCase, typ, append(args, r.readTerm(node.Child("else_expr"), columns))...)
+		return call(opCase, typ, append(args, readTerm(node.Child("else_expr"), columns))...)
 	case operators[kind] != "" && len(args) > 0:
 		return call(operators[kind], typ, args...)
 	case kind == "BOUND_FUNCTION":
@@ -150,7 +148,7 @@ func functionName(node sqlexec.Node) string {
 	return path[len(path)-1]
 }
 
-func (r *planReader) readLiteral(node sqlexec.Node) *term {
+func readLiteral(node sqlexec.Node) *term {
 	typ := readType(node.Child("type"))
 	if node.Child("type").Text("id") == "NULL" {
 		return literal(of(schema.Integer), null)
@@ -159,11 +157,7 @@ func (r *planReader) readLiteral(node sqlexec.Node) *term {
 	if !ok {
 		return unknown()
 	}
-	v := decode(typ.Kind, row.At(field, 0))
-	if typ.Kind == schema.TimestampTZ && !v.null && v.whole == r.now {
-		return call("now", typ)
-	}
-	return literal(typ, v)
+	return literal(typ, decode(typ.Kind, row.At(field, 0)))
 }
 
 func appendLiteral(dst []byte, typ schema.Type, node sqlexec.Node) ([]byte, bool) {

@@ -9,24 +9,25 @@ import (
 
 	"tarn/internal/row"
 	"tarn/internal/schema"
-	"tarn/internal/version"
 )
 
 // window is a range of a time column, in a query whose ends move from one request to the next.
 // The rows are also tallied by cell, a fixed stretch of time. The cells inside the range are kept
-// and patched, and DuckDB reads only the rows between them and the two ends.
+// and patched, and DuckDB reads only the rows between them and the two ends. Cells are named by
+// every other constant, so a query in which anything else moves never finds any.
 type window struct {
 	column *term
 	ends   []end
 	// others holds the rest of the scan's filters.
-	others   []*term
-	formulas map[*term]string
+	others []*term
 }
 
 // end is a condition on the column, as in column >= constant.
 type end struct {
 	op       string
-	constant *term
+	constant value
+	// local is set if the column is a reading of the wall clock, and the constant an instant.
+	local bool
 }
 
 // span is the moments from first through last.
@@ -36,13 +37,12 @@ const unbounded = math.MaxInt64
 
 var mirrored = map[string]string{"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
-// timeColumn sees through a cast between the two timestamps, which in UTC changes nothing.
+// timeColumn sees through a cast from TIMESTAMP to TIMESTAMPTZ, and in UTC through its reverse.
 func timeColumn(t *term, z *zone) *term {
-	isTimestamp := func(t *term) bool { return t.typ.Kind == schema.Timestamp || t.typ.Kind == schema.TimestampTZ }
-	if t.op == opCast && z == nil && isTimestamp(t) {
+	if t.op == opCast && (t.typ.Kind == schema.TimestampTZ || t.typ.Kind == schema.Timestamp && z == nil) {
 		t = t.args[0]
 	}
-	if t.op != opColumn || !isTimestamp(t) {
+	if t.op != opColumn || t.typ.Kind != schema.Timestamp && t.typ.Kind != schema.TimestampTZ {
 		return nil
 	}
 	return t
@@ -50,11 +50,11 @@ func timeColumn(t *term, z *zone) *term {
 
 // findWindow wants a lower end, and either a clock in the query or groups by time. Otherwise a new
 // range is unlikely to share much with the last.
-func findWindow(p *Program, root *relation, formulas map[*term]string) *window {
+func findWindow(p *Program, root *relation) *window {
 	if p.summary.join != nil {
 		return nil
 	}
-	w := &window{formulas: formulas}
+	w := &window{}
 	for _, filter := range p.summary.fact.filters {
 		if !w.addEnd(filter, p.compiler.zone) {
 			w.others = append(w.others, filter)
@@ -86,44 +86,24 @@ func (w *window) addEnd(filter *term, z *zone) bool {
 	if column == nil || constant.value == nil || w.column != nil && w.column.position != column.position {
 		return false
 	}
-	w.column, w.ends = column, append(w.ends, end{op, constant})
+	w.column, w.ends = column, append(w.ends, end{op, *constant.value, column != side})
 	return true
 }
 
-// coversClock reports whether the clock is read nowhere but in the window's ends.
-func (w *window) coversClock(terms []*term) bool {
-	if w == nil {
-		return false
-	}
-	readings := 0
-	for _, t := range terms {
-		if t.clock {
-			readings++
-		}
-	}
-	for _, e := range w.ends {
-		if e.constant.clock {
-			readings--
-		}
-	}
-	return readings == 0
-}
-
-// spanNow works the ends out anew if they follow the exact clock.
-func (k *Keeper) spanNow(ctx context.Context, p *Program) (span, error) {
-	w := p.window
+// span gives up on a local end that is near a change of the zone's offset.
+func (w *window) span(z *zone) (span, error) {
 	within := span{math.MinInt64, unbounded}
 	for _, e := range w.ends {
-		at := *e.constant.value
-		if p.plan.ExactClock && e.constant.clock {
-			values, err := k.evaluate(ctx, p, []*term{e.constant}, w.formulas)
-			if err != nil {
-				return span{}, err
-			}
-			at = values[0]
-		}
+		at := e.constant
 		if at.null || at.whole < firstMoment || at.whole > lastMoment {
 			return span{}, ErrUnsure
+		}
+		if f := (&frame{}); e.local {
+			offset := z.offset(f, at.whole-day)
+			if offset != z.offset(f, at.whole+day) || f.unsure {
+				return span{}, ErrUnsure
+			}
+			at.whole += offset
 		}
 		switch e.op {
 		case ">":
@@ -198,8 +178,7 @@ func (p *Program) celled(width int64, covered span) (*Program, error) {
 // Slide answers a program that Slides from its cells. It returns nil for the first range of its
 // kind, which is not worth keeping cells for. whole reports that DuckDB had to read the whole range.
 func (k *Keeper) Slide(ctx context.Context, p *Program) (q *Query, whole bool, err error) {
-	clock := version.Now()
-	within, err := k.spanNow(ctx, p)
+	within, err := p.window.span(p.compiler.zone)
 	if err != nil || within.last < within.first {
 		return nil, false, err
 	}
@@ -231,7 +210,7 @@ func (k *Keeper) Slide(ctx context.Context, p *Program) (q *Query, whole bool, e
 		}
 		if q != nil {
 			k.Hold(&shared.Holding, kept, 0)
-			q.Clock = clock
+			q.Clock = p.compiled
 			return q, whole, nil
 		}
 		if k.Drop(&shared.Holding); whole {

@@ -9,6 +9,7 @@ import (
 	// A machine need not have a zone database.
 	_ "time/tzdata"
 
+	"tarn/internal/fault"
 	"tarn/internal/row"
 	"tarn/internal/schema"
 	"tarn/sqlexec"
@@ -90,4 +91,68 @@ func (k *Keeper) zoneNamed(ctx context.Context, catalog *schema.Catalog, name st
 	}
 	k.zones.Store(name, checked)
 	return checked, nil
+}
+
+// zoneArgument returns the constant that names a call's zone, or nil.
+func zoneArgument(t *term) *value {
+	var name *term
+	if t.op == "timezone" && len(t.args) == 2 {
+		name = t.args[0]
+	} else if t.op == "time_bucket" && len(t.args) == 3 {
+		name = t.args[2]
+	}
+	if name == nil || t.value != nil || name.typ.Kind != schema.Varchar || name.value == nil || name.value.null {
+		return nil
+	}
+	return name.value
+}
+
+// zonesIn leaves out a name that Go or DuckDB does not know, and so its call is not compiled.
+func (k *Keeper) zonesIn(ctx context.Context, catalog *schema.Catalog, terms []*term) (named map[string]*zone, failure error) {
+	named = map[string]*zone{"UTC": nil}
+	for _, root := range terms {
+		root.visit(func(t *term) bool {
+			if name := zoneArgument(t); name != nil && len(name.bytes) > 0 && string(name.bytes) != "UTC" {
+				z, err := k.zoneNamed(ctx, catalog, string(name.bytes))
+				if kind, _ := fault.Classify(err); err == nil {
+					named[string(name.bytes)] = z
+				} else if kind != fault.Invalid && !errors.As(err, new(refusal)) {
+					failure = err
+				}
+			}
+			return failure == nil
+		})
+	}
+	return named, failure
+}
+
+// inNamedZone covers AT TIME ZONE, and time_bucket with a zone.
+func (c compiler) inNamedZone(t *term, args []expression) expression {
+	name := zoneArgument(t)
+	if name == nil {
+		return nil
+	}
+	z, known := c.named[string(name.bytes)]
+	there, from, width := compiler{zone: z}, t.args[1].typ.Kind, t.args[0].value
+	switch {
+	case !known || from != schema.Timestamp && from != schema.TimestampTZ:
+		return nil
+	case t.op == "timezone":
+		return there.castMoment(from, t.typ.Kind, args[1])
+	case width == nil || width.null || from != schema.TimestampTZ:
+		return nil
+	}
+	// Days follow the zone's calendar. Anything shorter is counted from the origin's instant.
+	switch months, days, micros := row.Interval(width.bytes); {
+	case months == 0 && micros == 0 && days > 0 && days < 1<<20:
+		return there.onWallClock(from, args[1], func(f *frame, wall, _ int64) value {
+			return there.fromWallClock(f, from, bucketOrigin+floorTo(wall-bucketOrigin, int64(days)*day))
+		})
+	case months == 0 && days == 0 && micros > 0 && micros < lastMoment:
+		return onMoment(from, args[1], func(f *frame, at int64) value {
+			origin := z.instant(f, bucketOrigin)
+			return value{whole: origin + floorTo(at-origin, micros)}
+		})
+	}
+	return nil
 }

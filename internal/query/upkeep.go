@@ -161,8 +161,9 @@ func (j *job) maintain(ctx context.Context, up *upkeep) (answer *resultcache.Ans
 		up.wasted, up.plainRuns = 0, 0
 	}
 	switch {
-	case hopeless:
-	case exactClock, !answer.Until.Equal(program.Until):
+	case hopeless, exactClock:
+		// A program holds one reading of the clock, so an exact one is compiled for every run.
+	case !answer.Until.Equal(program.Until):
 		keeper.Hold(&up.holding, patch.Idle(program), 0)
 	default:
 		j.engine.hold(up, query, answer)

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"sync"
+	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -16,8 +17,8 @@ import (
 // RowChange is the fields of a row before and after a change. Either is nil if there was no row.
 type RowChange struct{ Old, New []byte }
 
-// rowChangeOverhead covers a RowChange, and its entry until the old rows have been read.
-const rowChangeOverhead = 160
+// rowChangeOverhead covers a RowChange, with its entry at first and its place in indexes later.
+const rowChangeOverhead = 256
 
 // Delta is what one commit did to one table.
 type Delta struct {
@@ -35,7 +36,11 @@ type Delta struct {
 	changes []RowChange
 	// byValue maps a column's position to a map from its values to changes.
 	byValue sync.Map
+	indexes atomic.Int64
 }
+
+// maxIndexes is how many of those a delta has room for.
+const maxIndexes = 3
 
 // Changes returns a delta's changes in order, or false if its old rows cannot be had. The delta must
 // be one that t.Deltas gave. Its first reader finds the old rows, so that no writer has to.
@@ -137,11 +142,13 @@ func (s *Snapshot) readDeletedByID(t *Table, d *Delta, changes []RowChange) ([]R
 	return changes, nil
 }
 
-// Having returns the changes, which Snapshot.Changes has read, whose old or new row has this value
+// Having returns at least the changes, which Snapshot.Changes has read, whose old or new row has this value
 // in a column. It lets each of many queries that filter on one column skip the others' rows.
 func (d *Delta) Having(column int, value []byte) []RowChange {
 	index, built := d.byValue.Load(column)
-	if !built {
+	if !built && d.indexes.Add(1) > maxIndexes {
+		return d.changes
+	} else if !built {
 		index, _ = d.byValue.LoadOrStore(column, d.indexBy(column))
 	}
 	return index.(map[string][]RowChange)[string(value)]
