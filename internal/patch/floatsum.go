@@ -19,7 +19,8 @@ func (s *exactSum) add(x float64) {
 		}
 		x = high
 	}
-	*s = append(parts[:kept], x)
+	parts = append(parts[:kept], x)
+	*s = parts
 }
 
 func (s *exactSum) merge(other exactSum, sign float64) {

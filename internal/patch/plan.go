@@ -214,11 +214,12 @@ func readAggregation(node sqlexec.Node, out *relation) {
 	for _, aggregate := range node.Children("expressions") {
 		read := aggregateTerm{name: functionName(aggregate), typ: readType(aggregate.Child("return_type"))}
 		arguments := readTerms(aggregate.Children("children"), out.columns)
-		if aggregate.Text("aggregate_type") != "NON_DISTINCT" {
+		switch {
+		case aggregate.Text("aggregate_type") != "NON_DISTINCT":
 			out.refuse(fmt.Sprintf("it has %s(DISTINCT …)", read.name))
-		} else if len(arguments) > 1 || aggregate["order_bys"] != nil || aggregate.Text("state_export") != "NONE" {
+		case len(arguments) > 1 || aggregate["order_bys"] != nil || aggregate.Text("state_export") != "NONE":
 			out.refuse("it has this form of the aggregate " + read.name)
-		} else if len(arguments) == 1 {
+		case len(arguments) == 1:
 			read.argument = arguments[0]
 		}
 		if filter := aggregate.Child("filter"); filter != nil {
