@@ -28,6 +28,7 @@ type serveCommand struct {
 	QueryTimeout time.Duration `default:"30s" env:"TARN_QUERY_TIMEOUT" help:"The time limit of a reading query, waiting included. Past it: 504."`
 	MaxBodyMB    float64       `name:"max-body-mb" default:"16" env:"TARN_MAX_BODY_MB" help:"The largest body of SQL or keys, in MiB. Past it: 413."`
 	MaxLoadGB    float64       `name:"max-load-gb" default:"256" env:"TARN_MAX_LOAD_GB" help:"The largest body for /append, in GiB. Past it: 413."`
+	SlowQuery    time.Duration `default:"1s" env:"TARN_SLOW_QUERY" help:"Log a statement that takes longer. 0 logs none."`
 	LogLevel     slog.Level    `default:"info" env:"TARN_LOG_LEVEL" help:"debug, info, warn or error."`
 
 	Access accessFlags `embed:"" group:"Access"`
@@ -113,7 +114,7 @@ func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.En
 		executor.Close()
 		return data.Close()
 	}
-	engine, err := query.New(query.Config{Store: data, Executor: executor, CacheBytes: memory.results, PatchBytes: int(memory.patching), QueryTimeout: c.QueryTimeout, Logger: logger})
+	engine, err := query.New(query.Config{Store: data, Executor: executor, CacheBytes: memory.results, PatchBytes: int(memory.patching), QueryTimeout: c.QueryTimeout, SlowQuery: c.SlowQuery, Logger: logger})
 	if err != nil {
 		return nil, nil, errors.Join(err, closeParts())
 	}

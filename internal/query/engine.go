@@ -27,7 +27,9 @@ type Config struct {
 	PatchBytes int
 	// QueryTimeout bounds a reading query, its waiting included.
 	QueryTimeout time.Duration
-	Logger       *slog.Logger
+	// SlowQuery is the time from which a statement is logged. Zero logs none.
+	SlowQuery time.Duration
+	Logger    *slog.Logger
 }
 
 // Outcome says how an answer came about.
