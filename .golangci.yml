@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [external, soak]
+
 linters:
   default: standard
   enable: [depguard, errorlint, gocritic, revive]
@@ -10,9 +13,9 @@ linters:
       rules:
         duckdb:
           list-mode: lax
-          files: [$all, "!$test", "!${base-path}/sqlexec/**"]
+          files: [$all, "!$test", "!${base-path}/sqlexec/**", "!${base-path}/loadgen/duckpeer/**"]
           deny:
-            - {pkg: github.com/duckdb, desc: only sqlexec and tests use DuckDB}
+            - {pkg: github.com/duckdb, desc: "only sqlexec, the benchmark's peer and tests use DuckDB"}
         pebble:
           list-mode: lax
           files: [$all, "!${base-path}/keyindex/**"]
@@ -30,6 +33,7 @@ linters:
         loadgen:
           list-mode: lax
           files: ["${base-path}/loadgen/**", "!$test"]
+          allow: [tarn/loadgen]
           deny:
             - {pkg: tarn/, desc: the load generator reaches the server only over the network}
         serve:
@@ -53,6 +57,14 @@ linters:
             - {pkg: tarn/loadgen, desc: imports point down}
             - {pkg: tarn/serve, desc: imports point down}
             - {pkg: tarn/internal/query, desc: imports point down}
+        attach:
+          list-mode: lax
+          files: ["${base-path}/internal/attach/**", "!$test"]
+          deny:
+            - {pkg: tarn/cmd, desc: imports point down}
+            - {pkg: tarn/loadgen, desc: imports point down}
+            - {pkg: tarn/serve, desc: imports point down}
+            - {pkg: tarn/internal/query, desc: imports point down}
         sqlexec:
           list-mode: lax
           files: ["${base-path}/sqlexec/**", "!$test"]
@@ -61,6 +73,7 @@ linters:
             - {pkg: tarn/loadgen, desc: imports point down}
             - {pkg: tarn/serve, desc: imports point down}
             - {pkg: tarn/internal/query, desc: imports point down}
+            - {pkg: tarn/internal/attach, desc: imports point down}
             - {pkg: tarn/internal/ingest, desc: imports point down}
             - {pkg: tarn/internal/patch, desc: imports point down}
             - {pkg: tarn/resultcache, desc: imports point down}
@@ -72,6 +85,7 @@ linters:
             - {pkg: tarn/loadgen, desc: imports point down}
             - {pkg: tarn/serve, desc: imports point down}
             - {pkg: tarn/internal/query, desc: imports point down}
+            - {pkg: tarn/internal/attach, desc: imports point down}
             - {pkg: tarn/internal/ingest, desc: imports point down}
             - {pkg: tarn/internal/patch, desc: imports point down}
             - {pkg: tarn/resultcache, desc: imports point down}
@@ -83,6 +97,7 @@ linters:
             - "${base-path}/tail/**"
             - "${base-path}/keyindex/**"
             - "${base-path}/lake/**"
+            - "${base-path}/internal/delta/**"
             - "${base-path}/internal/durable/**"
             - "${base-path}/internal/extsort/**"
             - "${base-path}/internal/fault/**"
@@ -94,6 +109,7 @@ linters:
             - "${base-path}/internal/version/**"
             - "!$test"
           allow:
+            - tarn/internal/delta
             - tarn/internal/durable
             - tarn/internal/extsort
             - tarn/internal/fault
