@@ -5,7 +5,15 @@ GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 # The store runs without it too, because it thins out its crash sweeps there.
 CONCURRENT := ^tarn/(tail|keyindex|lake|resultcache|internal/store|internal/query|serve)(/|$$)
 
-.PHONY: build test soak lint bench demo clean
+# The programs that the external tests need are looked for here, and then on PATH.
+TOOLS_ENV ?= .tools/env
+WITH_TOOLS = PATH="$(abspath $(TOOLS_ENV))/bin:$$PATH"
+
+TAGS := external,soak
+GO_FILES = $(shell find . \( -name '.?*' -o -name node_modules \) -prune -o -name '*.go' -print)
+EXTERNAL_PACKAGES = $(sort $(dir $(shell grep -l '^func TestExternal' $(GO_FILES))))
+
+.PHONY: build test test-all test-external tools soak lint bench demo clean
 
 build:
 	go build -o bin/ ./cmd/tarn ./cmd/serve_bench
@@ -14,16 +22,26 @@ test:
 	go test $$(go list ./... | grep -Ev '$(CONCURRENT)') ./internal/store
 	go test -race $$(go list ./... | grep -E '$(CONCURRENT)')
 
+test-all: tools
+	$(MAKE) test
+	$(MAKE) test-external
+
+test-external: tools
+	$(WITH_TOOLS) go test -tags external -run External -count 1 -timeout 30m $(EXTERNAL_PACKAGES)
+
+tools:
+	@$(WITH_TOOLS) .ci/tools "$(abspath $(TOOLS_ENV))"
+
 # SOAK_TIME is the length of the mixed run: 20m unless it is set.
 soak:
 	go test -tags soak -run Soak -count 1 -timeout 0 -v ./internal/systemtest
 	PATCH_SEEDS=100:128 go test -run EqualDuckDBs -count 1 -timeout 0 -v ./internal/patch
 
 lint: $(GOLANGCI_LINT)
-	@unformatted=$$("$$(go env GOROOT)/bin/gofmt" -l .) || exit 1; \
+	@unformatted=$$("$$(go env GOROOT)/bin/gofmt" -l $(GO_FILES)) || exit 1; \
 	if [ -n "$$unformatted" ]; then echo "Run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
-	go vet ./...
-	$(GOLANGCI_LINT) run ./...
+	go vet -tags $(TAGS) ./...
+	$(GOLANGCI_LINT) run --build-tags $(TAGS) ./...
 
 bench: build
 	bin/serve_bench --keys 2000000
