@@ -88,6 +88,7 @@ type Engine struct {
 	closed chan struct{}
 	cache  *resultcache.Cache
 	memo   atomic.Pointer[memo]
+	costs  costs
 }
 
 // New returns an engine with an empty cache.
@@ -97,6 +98,7 @@ func New(config Config) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{Store: config.Store, Executor: config.Executor, config: config, cache: cache, closed: make(chan struct{})}
+	e.costs.byShape = map[uint64]*rankedCost{}
 	e.Keeper = patch.NewKeeper(config.Store, config.Executor, config.PatchBytes)
 	go e.dropColdState()
 	return e, nil

@@ -26,9 +26,19 @@ func (e *Engine) newJob(r *reading) *job {
 	return &job{e, r.shape, r.statement.Clone(), r.Settings, r.Format}
 }
 
-// make is a resultcache.Maker. It patches if it can, and otherwise decides whether this run is to
-// leave state behind.
+// make is a resultcache.Maker. It patches if it can.
 func (j *job) make(ctx context.Context, previous *resultcache.Answer) (*resultcache.Answer, error) {
+	if answer := j.patch(previous); answer != nil {
+		return answer, nil
+	}
+	started := time.Now()
+	answer, err := j.run(ctx, previous)
+	j.charge(started, j.whyMissed(previous, answer), err)
+	return answer, err
+}
+
+// run goes to the executor, and decides whether this run is to leave state behind.
+func (j *job) run(ctx context.Context, previous *resultcache.Answer) (*resultcache.Answer, error) {
 	e, plan := j.engine, j.shape.plan
 	ctx, cancel := withLimit(ctx, e.config.QueryTimeout, "--query-timeout")
 	defer cancel()

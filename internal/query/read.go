@@ -190,6 +190,7 @@ func withLimit(ctx context.Context, limit time.Duration, name string) (context.C
 func (e *Engine) read(ctx context.Context, buffer []byte, request *Request, statement sqltext.Statement) (reply Reply, err error) {
 	ctx, cancel := withLimit(ctx, e.config.QueryTimeout, "--query-timeout")
 	defer cancel()
+	defer func(started time.Time) { e.logIfSlow(started, reply.Outcome, withCause(ctx, err), statement) }(time.Now())
 	r := reading{Request: request, statement: statement, work: newScratch()}
 	defer r.work.release()
 	verb, _ := statement.Verb()
@@ -216,8 +217,9 @@ func (e *Engine) read(ctx context.Context, buffer []byte, request *Request, stat
 
 func (e *Engine) answer(ctx context.Context, buffer []byte, r *reading) (Reply, error) {
 	if r.NoCache || r.shape.plan.Volatile != "" {
-		answer, _, err := e.newJob(r).execute(ctx)
-		if err != nil {
+		j, started := e.newJob(r), time.Now()
+		answer, _, err := j.execute(ctx)
+		if j.charge(started, j.whyBypassed(), err); err != nil {
 			return Reply{}, err
 		}
 		return Reply{Body: answer.Body, Commit: answer.Commit}, nil

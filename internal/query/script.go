@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"tarn/internal/fault"
 	"tarn/internal/sqltext"
@@ -136,6 +137,7 @@ func checkStatement(request *Request, statement sqltext.Statement, verb sqltext.
 func (e *Engine) runStep(ctx context.Context, buffer []byte, request *Request, s step) (Reply, error) {
 	var written sqlexec.Written
 	var err error
+	started := time.Now()
 	switch s.verb {
 	case sqltext.Query, sqltext.Explain:
 		return e.read(ctx, buffer, request, s.statements[0])
@@ -150,6 +152,7 @@ func (e *Engine) runStep(ctx context.Context, buffer []byte, request *Request, s
 	default:
 		return e.write(ctx, request, s)
 	}
+	e.logIfSlow(started, Bypass, withCause(ctx, err), s.statements...)
 	return Reply{Written: &written, Commit: written.Commit}, err
 }
 
@@ -161,6 +164,7 @@ func (e *Engine) write(ctx context.Context, request *Request, s step) (reply Rep
 	if !writes {
 		return e.readAndDrop(ctx, request, s.statements)
 	}
+	started := time.Now()
 	err = retrying(func() error {
 		body := e.cache.NewBuilder()
 		defer body.Discard()
@@ -178,6 +182,7 @@ func (e *Engine) write(ctx context.Context, request *Request, s step) (reply Rep
 		}
 		return nil
 	})
+	e.logIfSlow(started, Bypass, withCause(ctx, err), s.statements...)
 	return reply, err
 }
 

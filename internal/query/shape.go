@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/cespare/xxhash/v2"
+
 	"tarn/internal/sqltext"
 	"tarn/sqlexec"
 )
@@ -13,6 +15,8 @@ type shape struct {
 	// known is closed once the rest is set. Concurrent requests share one analysis.
 	known chan struct{}
 	plan  *sqlexec.Plan
+	// id is the same under every catalog.
+	id uint64
 	// selection is set for a point query.
 	selection *selection
 	// firstRuns counts the queries of the shape that were new to the cache. fixed is set once one
@@ -66,7 +70,7 @@ func (e *Engine) shapeOf(ctx context.Context, m *memo, key []byte, statement sql
 	if point := plan.Point; point != nil {
 		found.selection = newSelection(point.Table, point.Columns, point.Positions)
 	}
-	found.plan = plan
+	found.plan, found.id = plan, xxhash.Sum64(key)
 	return found, nil
 }
 

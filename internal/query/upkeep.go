@@ -25,6 +25,9 @@ type upkeep struct {
 	// wasted counts the states in a row that were of no use. hopeless means that none can be.
 	wasted   int
 	hopeless bool
+	// builds counts the runs that were to leave state, and refusal is why the last left no groups.
+	builds  int
+	refusal string
 }
 
 // After this many useless states, each further one doubles the plain runs before the next try.
@@ -106,7 +109,18 @@ func (up *upkeep) due() bool {
 	return true
 }
 
-// makeAgain answers a query whose answer has been outdated.
+// patch returns an outdated answer brought up to date, or nil if the query must be run.
+func (j *job) patch(previous *resultcache.Answer) *resultcache.Answer {
+	if previous == nil || previous.State == nil || previous.Catalog != j.shape.plan.Catalog.Version {
+		return nil
+	}
+	up := previous.State.(*upkeep)
+	up.mu.Lock()
+	defer up.mu.Unlock()
+	return j.engine.advance(up, j.form)
+}
+
+// makeAgain runs a query whose answer has been outdated.
 func (j *job) makeAgain(ctx context.Context, previous *resultcache.Answer) (answer *resultcache.Answer, err error) {
 	up, _ := previous.State.(*upkeep)
 	if up == nil {
@@ -114,13 +128,9 @@ func (j *job) makeAgain(ctx context.Context, previous *resultcache.Answer) (answ
 		up = &upkeep{plainRuns: 1}
 	}
 	up.mu.Lock()
-	answer = j.engine.advance(up, j.form)
-	due := answer == nil && up.due()
+	due := up.due()
 	up.mu.Unlock()
-	switch {
-	case answer != nil:
-		return answer, nil
-	case due:
+	if due {
 		return j.maintain(ctx, up)
 	}
 	if answer, _, err = j.execute(ctx); err == nil {
@@ -156,6 +166,7 @@ func (j *job) maintain(ctx context.Context, up *upkeep) (answer *resultcache.Ans
 	}
 	up.mu.Lock()
 	defer up.mu.Unlock()
+	up.builds, up.refusal = up.builds+1, program.Refusal
 	// Sieves cost nothing to set up again.
 	if answer.State, up.hopeless = up, hopeless; answer.Patched || program.Refusal != "" {
 		up.wasted, up.plainRuns = 0, 0
