@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 
+	"github.com/valyala/fasthttp/pprofhandler"
+
 	"tarn/internal/query"
 )
 
@@ -14,6 +16,24 @@ func (x *exchange) onlyAdminGet(action string) error {
 		return err
 	}
 	return x.onlyGet()
+}
+
+func (x *exchange) profile() error {
+	if err := x.role.Require(query.Admin, "profiling"); err != nil {
+		return err
+	}
+	pprofhandler.PprofHandler(x.ctx)
+	return nil
+}
+
+// queries is the administrator's, because the text of other users' queries may hold secrets.
+func (x *exchange) queries() error {
+	if err := x.onlyAdminGet("the list of queries"); err != nil {
+		return err
+	}
+	body, err := json.Marshal(x.engine.Costs())
+	x.sendJSON(body)
+	return err
 }
 
 // untilShutdown bounds work that has no time limit.

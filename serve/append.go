@@ -15,14 +15,14 @@ import (
 // maxProducerBytes bounds a name that is kept for as long as its table.
 const maxProducerBytes = 256
 
-func (x *exchange) append(rawTable []byte) error {
+func (x *exchange) append() error {
 	if !x.ctx.IsPost() {
 		return wrongMethod("POST")
 	}
 	request := query.AppendRequest{Body: &x.input, Role: x.role}
 	request.Options.ContentType, request.Options.MaxBytes = string(x.ctx.Request.Header.ContentType()), x.server.config.MaxLoadBytes
 	var err error
-	if request.Table, err = x.unescape(bytes.TrimSuffix(rawTable, []byte{'/'}), false); err != nil {
+	if request.Table, err = x.unescape(bytes.TrimSuffix(x.rest, []byte{'/'}), false); err != nil {
 		return err
 	}
 	if err := x.readAppendParameters(&request); err != nil {

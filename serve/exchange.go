@@ -26,7 +26,11 @@ type exchange struct {
 	role   query.Role
 	// path and rawQuery are as they were sent, since fasthttp's own would merge a%2Fb with a/b.
 	path, rawQuery []byte
-	input          bodyReader
+	// route indexes routes, or is just past them. rest is the path after the route's name.
+	route   int
+	rest    []byte
+	outcome outcome
+	input   bodyReader
 	// reserved is this request's share of Server.bodyBytes.
 	reserved int64
 
@@ -42,6 +46,7 @@ var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 func (s *Server) newExchange(ctx *fasthttp.RequestCtx) *exchange {
 	x := exchanges.Get().(*exchange)
 	x.server, x.ctx, x.decoded, x.reserved = s, ctx, x.decoded[:0], 0
+	x.route, x.outcome = len(routes), succeeded
 	if x.path, x.rawQuery, _ = bytes.Cut(ctx.Request.Header.RequestURI(), []byte{'?'}); !bytes.HasPrefix(x.path, []byte{'/'}) {
 		x.path = ctx.URI().PathOriginal()
 	}
@@ -180,6 +185,7 @@ func (x *exchange) fail(err error) {
 	case kind == fault.Internal:
 		x.server.config.Logger.Error("a request failed", "path", fault.Excerpt(x.path), "cause", err)
 	}
+	x.outcome = failed
 	x.ctx.SetStatusCode(status)
 	x.sendJSON(errorBody(err))
 }

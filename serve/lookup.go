@@ -8,9 +8,9 @@ import (
 	"tarn/internal/query"
 )
 
-// lookup serves the routes under /lookup. rest is {table}/{key}, {table} or empty.
-func (x *exchange) lookup(rest []byte) error {
-	rawTable, rawKey, hasKey := bytes.Cut(rest, []byte{'/'})
+// lookup serves the routes under /lookup, where the rest is {table}/{key}, {table} or empty.
+func (x *exchange) lookup() error {
+	rawTable, rawKey, hasKey := bytes.Cut(x.rest, []byte{'/'})
 	batch := x.ctx.IsPost()
 	if batch && len(rawKey) > 0 {
 		return wrongMethod("GET")

@@ -15,10 +15,18 @@ import (
 	"tarn/sqlexec"
 )
 
+func (x *exchange) metrics() error {
+	if err := x.onlyGet(); err != nil {
+		return err
+	}
+	x.server.metrics(x.ctx)
+	return nil
+}
+
 // newMetrics reads the packages' own counters when it is scraped, so a request pays one addition.
 func (s *Server) newMetrics(engine *query.Engine) fasthttp.RequestHandler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector())
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector(), s.latencies)
 	counter := func(name, help string, labels prometheus.Labels, count *atomic.Int64) {
 		registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return float64(count.Load()) }))
 	}

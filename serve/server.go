@@ -2,7 +2,6 @@
 package serve
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,7 +13,6 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
-	"github.com/valyala/fasthttp/pprofhandler"
 
 	"tarn/internal/fault"
 	"tarn/internal/query"
@@ -44,11 +42,12 @@ const (
 
 // Server answers HTTP. Until it has an engine it is alive but not ready.
 type Server struct {
-	config  Config
-	guard   *guard
-	http    *fasthttp.Server
-	engine  atomic.Pointer[query.Engine]
-	metrics fasthttp.RequestHandler
+	config    Config
+	guard     *guard
+	http      *fasthttp.Server
+	engine    atomic.Pointer[query.Engine]
+	metrics   fasthttp.RequestHandler
+	latencies latencies
 	// bodyBytes counts the memory that large request bodies hold.
 	bodyBytes atomic.Int64
 	// life ends the live queries, which a shutdown would otherwise wait for.
@@ -58,7 +57,7 @@ type Server struct {
 
 // New returns a server that is not listening yet.
 func New(config Config) *Server {
-	s := &Server{config: config, guard: newGuard(config.Access)}
+	s := &Server{config: config, guard: newGuard(config.Access), latencies: make(latencies, len(routes)+1)}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.http = &fasthttp.Server{
 		Handler: s.handle, ErrorHandler: s.refuseMalformed, Logger: httpLogger{config.Logger},
@@ -89,71 +88,18 @@ func (s *Server) Shutdown(ctx context.Context) error {
 }
 
 func (s *Server) handle(ctx *fasthttp.RequestCtx) {
-	x := s.newExchange(ctx)
+	x, arrived := s.newExchange(ctx), ctx.Time()
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.config.Logger.Error("a request panicked", "cause", cause, "stack", string(debug.Stack()))
 			x.fail(errors.New("the request met a fault in tarn; the server's log has the details"))
 		}
+		s.latencies[x.route][x.outcome].observe(time.Since(arrived))
 		x.finish()
 	}()
-	if err := x.route(); err != nil {
+	if err := x.dispatch(); err != nil {
 		x.fail(err)
 	}
-}
-
-func (x *exchange) route() error {
-	route, rest, hasRest := bytes.Cut(bytes.TrimPrefix(x.path, []byte{'/'}), []byte{'/'})
-	if x.engine = x.server.engine.Load(); !hasRest && (string(route) == "healthz" || string(route) == "ready") {
-		return x.probe(string(route) == "ready")
-	}
-	if answered, err := x.server.guard.admit(x); answered || err != nil {
-		return err
-	}
-	if x.engine == nil {
-		return errNotReady
-	}
-	switch {
-	case string(route) == "lookup":
-		return x.lookup(rest)
-	case string(route) == "append" && len(rest) > 0:
-		return x.append(rest)
-	case string(route) == "debug" && bytes.HasPrefix(rest, []byte("pprof")):
-		if err := x.role.Require(query.Admin, "profiling"); err != nil {
-			return err
-		}
-		pprofhandler.PprofHandler(x.ctx)
-		return nil
-	case len(rest) > 0:
-	case string(route) == "sql":
-		return x.sql()
-	case string(route) == "live":
-		return x.live()
-	case string(route) == "tables":
-		return x.tables()
-	case string(route) == "check":
-		return x.check()
-	case string(route) == "backup":
-		return x.backup()
-	case string(route) == "metrics":
-		if err := x.onlyGet(); err != nil {
-			return err
-		}
-		x.server.metrics(x.ctx)
-		return nil
-	}
-	return fault.New(fault.NotFound, fault.StateUndefinedObject,
-		"there is no route %q; tarn has /lookup/{table}/{key}, /sql, /live, /append/{table}, /tables, /check, /backup, /metrics, /healthz and /ready", fault.Excerpt(x.path))
-}
-
-var errNotReady = fault.New(fault.Unavailable, fault.StateUnavailable, "the server is still recovering its data; try again when GET /ready gives 200")
-
-func (x *exchange) probe(needsEngine bool) error {
-	if needsEngine && x.engine == nil {
-		return errNotReady
-	}
-	x.sendJSON([]byte(`{"ok":true}`))
-	return nil
 }
 
 // refuseMalformed answers what fasthttp could not read as a request.

@@ -30,6 +30,7 @@ func (x *exchange) sql() error {
 			return err
 		}
 	}
+	x.outcome = outcome(reply.Outcome)
 	x.ctx.Response.Header.SetCanonical(cacheHeader, append(x.digits[:0], reply.Outcome.String()...))
 	x.setNumber(ageHeader, uint64((reply.Age+time.Millisecond-1)/time.Millisecond))
 	switch {
