@@ -13,10 +13,15 @@ TAGS := external,soak
 GO_FILES = $(shell find . \( -name '.?*' -o -name node_modules \) -prune -o -name '*.go' -print)
 EXTERNAL_PACKAGES = $(sort $(dir $(shell grep -l '^func TestExternal' $(GO_FILES))))
 
-.PHONY: build test test-all test-external tools soak lint bench demo clean
+DIST_DIR ?= dist
+
+.PHONY: build dist test test-all test-external tools soak lint bench demo clean
 
 build:
 	go build -o bin/ ./cmd/tarn ./cmd/serve_bench
+
+dist:
+	go run ./internal/dist "$(DIST_DIR)"
 
 test:
 	go test $$(go list ./... | grep -Ev '$(CONCURRENT)') ./internal/store
@@ -50,7 +55,7 @@ demo: build
 	@docs/demo.sh
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools
 
 .tools/golangci-lint-%/golangci-lint:
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
