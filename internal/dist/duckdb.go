@@ -22,8 +22,12 @@ var duckDBNotices string
 // them, and the TPC's licence restricts their distribution. DuckDB's loader gets the JSON
 // extension in their place, and registering that again does nothing.
 const withoutTPC = "-Wl" +
-	",--wrap=duckdb_extension_tpch_describe,--defsym=__wrap_duckdb_extension_tpch_describe=duckdb_extension_json_describe" +
-	",--wrap=duckdb_extension_tpcds_describe,--defsym=__wrap_duckdb_extension_tpcds_describe=duckdb_extension_json_describe"
+	",--wrap=duckdb_extension_tpch_describe,--defsym=__wrap_duckdb_extension_tpch_describe=" + jsonExtension +
+	",--wrap=duckdb_extension_tpcds_describe,--defsym=__wrap_duckdb_extension_tpcds_describe=" + jsonExtension
+
+// Go tries the linker's options on an empty program. If that fails to link, it leaves out -no-pie,
+// and the program has text relocations, which the systemd unit forbids.
+const jsonExtension = "DEFINED(duckdb_extension_json_describe)?duckdb_extension_json_describe:0"
 
 // noticedExtensions are the parts of DuckDB that duckDBNotices covers, in order.
 var noticedExtensions = []string{"autocomplete", "core_functions", "httplib", "icu", "json", "loadable_extensions", "parquet"}

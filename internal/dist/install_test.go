@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"debug/elf"
 	"io"
 	"net/http"
 	"os"
@@ -44,6 +45,12 @@ func TestExternalArchive(t *testing.T) {
 			t.Errorf("the notices lack %s %s", dep[1], dep[2])
 		}
 	}
+	server, err := elf.Open(filepath.Join(top, "bin", "tarn"))
+	check(t, err)
+	if found, err := server.DynValue(elf.DT_TEXTREL); err != nil || len(found) > 0 {
+		t.Errorf("with text relocations the program cannot start under MemoryDenyWriteExecute: %v %v", found, err)
+	}
+	check(t, server.Close())
 	loadAndServe(t, filepath.Join(top, "bin"))
 }
 

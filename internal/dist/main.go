@@ -32,7 +32,7 @@ func main() {
 // release writes the archive and its checksum into outDir, and returns the archive's path.
 func release(outDir string) (archive string, err error) {
 	if runtime.GOOS != "linux" {
-		return "", errors.New("the archive is made on Linux only; elsewhere use: go install " + programs)
+		return "", errors.New("the archive is made on Linux only; elsewhere use go install")
 	}
 	work, err := os.MkdirTemp("", "tarn-dist")
 	if err != nil {
