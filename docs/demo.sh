@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Serves a sample table from a temporary directory until Ctrl-C. Run it with: make demo
-# TARN_ADDR=127.0.0.1:9000 chooses another port.
+# Serves a sample table from a temporary directory, and writes to it, until Ctrl-C.
+# Run it with make demo. TARN_ADDR=127.0.0.1:9000 chooses another port.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -18,10 +18,11 @@ fi
 dir=$(mktemp -d)
 bin/tarn serve --data "$dir/data" --addr "$addr" >"$dir/server.log" 2>&1 &
 server=$!
+writer=
 
 clean_up() {
-	kill "$server" 2>/dev/null || true
-	wait "$server" || true
+	kill "$server" ${writer:+"$writer"} 2>/dev/null || true
+	wait || true
 	rm -rf "$dir"
 }
 trap clean_up EXIT
@@ -41,27 +42,62 @@ until bin/tarn tables >/dev/null 2>&1; do
 	sleep 0.1
 done
 
+# The first 100,000 trips fill the hours up to now, at about the pace of the writer below.
 bin/tarn sql >/dev/null <<'SQL'
-CREATE TABLE trips (id BIGINT PRIMARY KEY, zone INTEGER, fare DECIMAL(8, 2), started TIMESTAMP)
-SQL
-bin/tarn sql >/dev/null <<'SQL'
+CREATE TABLE trips (id BIGINT PRIMARY KEY, zone VARCHAR, fare DECIMAL(8, 2), started TIMESTAMPTZ DEFAULT now());
 INSERT INTO trips
-SELECT n, n % 5, 3 + n % 97 * 0.5, TIMESTAMP '2026-01-01' + to_seconds(n * 30)
+SELECT n, ['Airport', 'Centre', 'Centre', 'Harbour', 'Old town'][1 + floor(random() * 5)::INTEGER], 3 + random() * 40,
+       now() - to_milliseconds((50 * (100000 - n) + 2500 * sin((100000 - n) / 170))::BIGINT)
 FROM generate_series(1, 100000) AS series(n)
 SQL
 
+write_trips() {
+	local zones=(Airport Centre Centre Harbour 'Old town') id=100000 last n
+	trap exit TERM
+	while sleep 0.2; do
+		for ((last = id + 1 + RANDOM % 9, n = id + 1; n <= last; n++)); do
+			printf '{"id":%d,"zone":"%s","fare":%d.%02d}\n' "$n" "${zones[RANDOM % 5]}" $((3 + RANDOM % 40)) $((RANDOM % 100))
+		done >"$dir/trips.json"
+		bin/tarn load "$dir/trips.json" || return
+		id=$last
+	done
+}
+write_trips >/dev/null &
+writer=$!
+
+dashboard="SELECT time_bucket(INTERVAL 5 SECOND, started) AS time, zone, sum(fare) AS fares
+FROM trips
+WHERE started >= date_trunc('minute', now() - INTERVAL 2 MINUTE)
+GROUP BY ALL
+ORDER BY time DESC, zone"
+
+# Terminals end a link at a quote or a bracket, so all but letters and digits are encoded.
+encode() {
+	local i
+	for ((i = 0; i < ${#1}; i++)); do
+		case ${1:i:1} in
+		[a-zA-Z0-9_]) printf %s "${1:i:1}" ;;
+		' ') printf + ;;
+		*) printf %%%02X "'${1:i:1}" ;;
+		esac
+	done
+}
+
 cat <<TEXT
 
-tarn is serving 100,000 trips at $TARN_URL. Paste these into another terminal.
+tarn is serving 100,000 trips at $TARN_URL, and more arrive several times a second.
 
-Look up a row by its key:
+Open the console, and watch an exact dashboard follow them:
+  $TARN_URL/#sql?live=1&q=$(encode "$dashboard")
+
+Then paste these into another terminal. Look up a row by its key:
   curl $TARN_URL/lookup/trips/42
 
-Run a dashboard query twice, and watch Tarn-Cache go from miss to hit:
+Run a query a few times, and watch Tarn-Cache go from miss to patched:
   curl -i $TARN_URL/sql -d 'SELECT zone, count(*) AS trips, sum(fare) AS fares FROM trips GROUP BY zone ORDER BY zone'
 
-Replace that row. The lookup and the dashboard show it at once:
-  curl $TARN_URL/append/trips -d '{"id":42,"zone":2,"fare":1000,"started":"2026-01-02T03:04:05"}'
+Replace that row with a costly trip. The lookup, the query and the chart show it at once:
+  curl $TARN_URL/append/trips -d '{"id":42,"zone":"Harbour","fare":2000}'
 
 Or open a SQL shell:
   bin/tarn sql --url $TARN_URL

@@ -42,7 +42,7 @@ func (x *exchange) live() error {
 	if err != nil {
 		return err
 	}
-	events := &eventStream{ctx: x.server.life, subscription: subscription}
+	events := &eventStream{ctx: x.server.life, subscription: subscription, typed: request.Format != format.JSON}
 	events.queue(first)
 	x.setCommit(first.Commit)
 	x.ctx.SetContentType("text/event-stream")
@@ -59,6 +59,8 @@ type eventStream struct {
 	reply        query.Reply
 	unsent       io.Reader
 	failed       bool
+	// typed adds the fields that say how an answer came about. EventSource passes over them.
+	typed bool
 }
 
 func (s *eventStream) queue(reply query.Reply) {
@@ -66,7 +68,11 @@ func (s *eventStream) queue(reply query.Reply) {
 	if reply.Body != nil {
 		body = reply.Body.Reader()
 	}
-	s.reply, s.unsent = reply, io.MultiReader(strings.NewReader(fmt.Sprintf("id: %d\ndata: ", reply.Commit)), body, strings.NewReader("\n\n"))
+	head := fmt.Sprintf("id: %d\n", reply.Commit)
+	if s.typed {
+		head += fmt.Sprintf("cache: %s\nage_ms: %d\ntook_us: %d\n", reply.Outcome, ageMs(&reply), reply.Took.Microseconds())
+	}
+	s.reply, s.unsent = reply, io.MultiReader(strings.NewReader(head+"data: "), body, strings.NewReader("\n\n"))
 }
 
 func (s *eventStream) Read(buffer []byte) (int, error) {

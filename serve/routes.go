@@ -40,6 +40,8 @@ var routes = []route{
 	{name: "openapi.json", serve: (*exchange).openAPI},
 	{name: "healthz", serve: (*exchange).alive, open: true},
 	{name: "ready", serve: (*exchange).ready, open: true},
+	{name: "", serve: (*exchange).consolePage, open: true},
+	{name: "console", serve: (*exchange).consoleFile, rest: needsRest, open: true},
 }
 
 // match returns what follows the route's name and a slash, in a path without its first slash.

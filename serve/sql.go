@@ -32,7 +32,7 @@ func (x *exchange) sql() error {
 	}
 	x.outcome = outcome(reply.Outcome)
 	x.ctx.Response.Header.SetCanonical(cacheHeader, append(x.digits[:0], reply.Outcome.String()...))
-	x.setNumber(ageHeader, uint64((reply.Age+time.Millisecond-1)/time.Millisecond))
+	x.setNumber(ageHeader, ageMs(&reply))
 	switch {
 	case reply.Written != nil:
 		x.setCommit(reply.Commit)
@@ -45,6 +45,11 @@ func (x *exchange) sql() error {
 		x.send(&reply, request.Format)
 	}
 	return nil
+}
+
+// ageMs rounds up, since an age is a bound.
+func ageMs(reply *query.Reply) uint64 {
+	return uint64((reply.Age + time.Millisecond - 1) / time.Millisecond)
 }
 
 // unchanged sets the ETag, and reports whether the client has that answer. The tag is weak, since

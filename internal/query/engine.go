@@ -118,6 +118,8 @@ type Reply struct {
 	Commit  schema.Commit
 	Outcome Outcome
 	Age     time.Duration
+	// Took is set for a query that Ready did not answer.
+	Took time.Duration
 	// Written is set, and there are no bytes, for a statement that returns no rows.
 	Written *sqlexec.Written
 	// Returned marks the rows of a write's RETURNING clause.

@@ -190,7 +190,10 @@ func withLimit(ctx context.Context, limit time.Duration, name string) (context.C
 func (e *Engine) read(ctx context.Context, buffer []byte, request *Request, statement sqltext.Statement) (reply Reply, err error) {
 	ctx, cancel := withLimit(ctx, e.config.QueryTimeout, "--query-timeout")
 	defer cancel()
-	defer func(started time.Time) { e.logIfSlow(started, reply.Outcome, withCause(ctx, err), statement) }(time.Now())
+	defer func(started time.Time) {
+		reply.Took = time.Since(started)
+		e.logIfSlow(started, reply.Outcome, withCause(ctx, err), statement)
+	}(time.Now())
 	r := reading{Request: request, statement: statement, work: newScratch()}
 	defer r.work.release()
 	verb, _ := statement.Verb()
