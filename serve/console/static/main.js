@@ -27,7 +27,7 @@ function navigate() {
 
 const pollMs = 2000;
 /** Counting a table with a long backlog takes time, so it gets at most this share of the server's. */
-const countingShare = 0.05;
+const countingShare = 0.2;
 
 let listedCommit = -1;
 let nextListingMs = 0;

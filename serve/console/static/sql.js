@@ -66,7 +66,12 @@ async function start(action) {
 /** @param {string} sql */
 function read(sql) {
   live.checked = false;
-  return start(async (signal) => result.show(await ask(`sql?${getTerms(sql)}`, { signal })));
+  return start(async (signal) => {
+    const answer = await ask(`sql?${getTerms(sql)}`, { signal });
+    // What tarn does with a query is short, and would be lost below DuckDB's plan.
+    if (sql.startsWith("EXPLAIN ") && "columns" in answer.body) answer.body.rows.reverse();
+    result.show(answer);
+  });
 }
 
 /** @param {string} sql */
