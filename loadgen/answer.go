@@ -14,10 +14,11 @@ const maxAnswerBytes = 64 << 20
 
 // An answer holds the parts of an HTTP response that are checked. The next read reuses its slices.
 type answer struct {
-	status int64
-	commit int64  // Tarn-Commit, or -1 without one
-	cache  []byte // Tarn-Cache
-	body   []byte
+	status  int64
+	commit  int64  // Tarn-Commit, or -1 without one
+	cache   []byte // Tarn-Cache
+	elapsed int64  // Elapsed-Ns, the time that the DuckDB peer took inside its process
+	body    []byte
 }
 
 func (a *answer) String() string {
@@ -69,6 +70,8 @@ func (a *answer) readHeaders(r *bufio.Reader) (length int64, chunked bool, err e
 			a.commit, ok = parseNumber(value)
 		case isHeader(name, "Tarn-Cache"):
 			a.cache = append(a.cache, value...)
+		case isHeader(name, "Elapsed-Ns"):
+			a.elapsed, ok = parseNumber(value)
 		case isHeader(name, "Transfer-Encoding"):
 			chunked = string(value) == "chunked"
 		}

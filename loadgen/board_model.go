@@ -61,9 +61,9 @@ func (m *boardModel) tables() []table {
 			eventsTable, "ts TIMESTAMP, user_id BIGINT, country VARCHAR, amount BIGINT",
 			fmt.Sprintf("make_timestamp(%d + i * %d), %s, 'c' || lpad(%s::VARCHAR, 2, '0'), %s",
 				m.firstMicros, m.gapMicros, m.eventUser.sql(), eventCountry.sql(), eventAmount.sql()),
-			m.loaded,
+			m.loaded, "",
 		},
-		{usersTable, "id BIGINT PRIMARY KEY, name VARCHAR, plan VARCHAR", fmt.Sprintf("i, 'u' || i, 'p' || (i %% %d)", plans), int64(len(m.planOf))},
+		{usersTable, "id BIGINT PRIMARY KEY, name VARCHAR, plan VARCHAR", fmt.Sprintf("i, 'u' || i, 'p' || (i %% %d)", plans), int64(len(m.planOf)), ""},
 	}
 }
 

@@ -21,6 +21,7 @@ type client struct {
 	probe        probe
 	latencies    *hdrhistogram.Histogram
 	lastAnswerAt instant
+	slice        tally
 	paths        pathCounts
 }
 
@@ -44,6 +45,11 @@ func (c *client) run(s *schedule) error {
 		}
 		c.paths.count(c.conn.answer.cache)
 		latency := min(c.lastAnswerAt.sub(plannedAt), longestLatency)
+		if own := c.conn.answer.elapsed; own > 0 {
+			latency = time.Duration(own)
+		}
+		c.slice.requests++
+		c.slice.waited += latency
 		if err := c.latencies.RecordValue(latency.Nanoseconds()); err != nil {
 			return err
 		}

@@ -6,7 +6,7 @@ import (
 )
 
 func TestFixedRateLatencyCountsFromThePlannedTime(t *testing.T) {
-	c, err := dialCrowd(t.Context(), startFloor(t), []probe{newFloorProbe(newLookupProbe(newModel(minKeys, 1)))}, 0)
+	c, err := dialCrowd(t.Context(), endpoint{addr: startFloor(t)}, []probe{newFloorProbe(newLookupProbe(newModel(minKeys, 1)))}, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

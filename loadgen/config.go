@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
@@ -12,13 +13,27 @@ import (
 // Config describes a run.
 type Config struct {
 	// Server and Floor are the host:port of the tarn server and of a process that runs ServeFloor.
-	// A soak needs no floor.
+	// A soak needs no floor. Without a Server, the run starts the program Tarn.
 	Server, Floor string
+	// Token and TLS, if set, are used to reach Server.
+	Token string
+	TLS   *tls.Config
+	// Tarn is the program to start, and MemoryGB its budget, if not the default.
+	Tarn     string
+	MemoryGB float64
+	// DuckDB is a command that runs duckpeer.Serve, given a file, an address and DuckDBTokenVariable.
+	DuckDB []string
+	// Dir is an empty directory for the files of the run.
+	Dir string
+	// Peers names the peers to measure beside tarn.
+	Peers []string
+	// ProfileDir, if set, gets the server's processor profiles.
+	ProfileDir string
 	// Keys is the number of rows to load into the table kv.
 	Keys int
 	// ReplaceTable allows dropping a table kv that is already there.
 	ReplaceTable bool
-	// Only names the workloads to run. Empty means all.
+	// Only names the workloads and groups to run. Empty means those that are not long.
 	Only []string
 	// Duration is how long each workload is measured, after Warmup.
 	Duration, Warmup time.Duration
@@ -31,6 +46,8 @@ type Config struct {
 	Soak time.Duration
 	// Progress, if not nil, is told the current step and the share of the run that is done.
 	Progress func(step string, done float64)
+
+	chosen []workload // set by Run
 }
 
 // Validate reports a setting that cannot work, without touching the network.
@@ -45,19 +62,49 @@ func (c Config) Validate() error {
 	case c.Rate != 0 && (c.Rate < 1 || math.IsNaN(c.Rate) || math.IsInf(c.Rate, 0)):
 		return errors.New("a fixed rate must be a number of requests a second, 1 or more")
 	}
-	names := WorkloadNames()
+	for _, name := range c.Peers {
+		if !slices.Contains(peerNames, name) {
+			return fmt.Errorf("unknown peer %q: choose from %s", name, strings.Join(peerNames, ", "))
+		}
+	}
 	for _, name := range c.Only {
-		if !slices.Contains(names, name) {
-			return fmt.Errorf("unknown workload %q: choose from %s", name, strings.Join(names, ", "))
+		if !slices.ContainsFunc(workloads, func(w workload) bool { return w.isCalled(name) }) {
+			return fmt.Errorf("unknown workload %q: choose from %s", name, strings.Join(DescribeGroups(), "; "))
+		}
+	}
+	for _, w := range workloads {
+		if lack := c.lacks(w); lack != "" && slices.Contains(c.Only, w.name) {
+			return fmt.Errorf("%s needs %s", w.name, lack)
 		}
 	}
 	return nil
 }
 
+// lacks names what a workload needs and this run does not have.
+func (c Config) lacks(w workload) string {
+	switch {
+	case w.ownServer && c.Server != "":
+		return "a server that the run starts itself, and not --url"
+	case w.needsPeer != "" && !c.hasPeer(w.needsPeer):
+		return "--peers " + w.needsPeer
+	}
+	return ""
+}
+
+func (c Config) hasPeer(name string) bool { return slices.Contains(c.Peers, name) }
+
 func (c Config) chosenWorkloads() []workload {
 	return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool {
-		return len(c.Only) > 0 && !slices.Contains(c.Only, w.name)
+		if len(c.Only) == 0 {
+			return w.long
+		}
+		return !slices.ContainsFunc(c.Only, w.isCalled)
 	})
+}
+
+// chose reports whether the named workload will run.
+func (c Config) chose(name string) bool {
+	return slices.ContainsFunc(c.chosen, func(w workload) bool { return w.name == name && c.lacks(w) == "" })
 }
 
 func (c Config) progress(step string, done float64) {

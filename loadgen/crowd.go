@@ -16,13 +16,48 @@ type crowd struct {
 	rate     float64
 	overtime time.Duration
 	elapsed  time.Duration
+	slices   []tally
+	coldRate float64 // during the warm-up
+}
+
+// A tally is what happened in one slice.
+type tally struct {
+	requests        int64
+	elapsed, waited time.Duration
+}
+
+func (t tally) perSecond() float64 { return quotient(float64(t.requests), t.elapsed.Seconds()) }
+
+func (t tally) meanSeconds() float64 { return quotient(t.waited.Seconds(), float64(t.requests)) }
+
+// quotient is 0 when there is nothing to divide by.
+func quotient(a, b float64) float64 {
+	if b == 0 {
+		return 0
+	}
+	return a / b
+}
+
+func (c *crowd) total() (all tally) {
+	for _, t := range c.slices {
+		all = tally{all.requests + t.requests, all.elapsed + t.elapsed, all.waited + t.waited}
+	}
+	return all
+}
+
+func (c *crowd) bySlice(figure func(tally) float64) series {
+	s := make(series, len(c.slices))
+	for i, t := range c.slices {
+		s[i] = figure(t)
+	}
+	return s
 }
 
 // dialCrowd connects one client for each probe. The connections close when ctx ends.
-func dialCrowd(ctx context.Context, host string, probes []probe, rate float64) (*crowd, error) {
+func dialCrowd(ctx context.Context, to endpoint, probes []probe, rate float64) (*crowd, error) {
 	c := &crowd{rate: rate, overtime: readerOvertime}
 	for _, p := range probes {
-		conn, err := dial(ctx, host)
+		conn, err := dial(ctx, to)
 		if err != nil {
 			return nil, err
 		}
@@ -46,11 +81,16 @@ func (c *crowd) start(fail func(error)) (stop func()) {
 	return func() {
 		s.finish()
 		running.Wait()
-		end := s.end()
+		end, slice := s.end(), tally{}
 		for _, cl := range c.clients {
 			end = max(end, cl.lastAnswerAt)
+			slice.requests += cl.slice.requests
+			slice.waited += cl.slice.waited
+			cl.slice = tally{}
 		}
-		c.elapsed += end.sub(s.start)
+		slice.elapsed = end.sub(s.start)
+		c.elapsed += slice.elapsed
+		c.slices = append(c.slices, slice)
 	}
 }
 
@@ -65,9 +105,9 @@ func (c *crowd) audit() error {
 	return nil
 }
 
-// forget drops the figures so far.
+// forget drops the figures so far, which were those of the warm-up, except their rate.
 func (c *crowd) forget() {
-	c.elapsed = 0
+	c.coldRate, c.elapsed, c.slices = c.total().perSecond(), 0, nil
 	for _, cl := range c.clients {
 		cl.latencies.Reset()
 		cl.paths = nil
@@ -83,10 +123,12 @@ func (c *crowd) figures() Figures {
 		return float64(all.ValueAtPercentile(percentile)) / float64(time.Microsecond)
 	}
 	return Figures{
-		Requests:   all.TotalCount(),
-		PerSecond:  float64(all.TotalCount()) / c.elapsed.Seconds(),
-		P50Micros:  microseconds(50),
-		P99Micros:  microseconds(99),
-		P999Micros: microseconds(99.9),
+		Requests:      all.TotalCount(),
+		PerSecond:     quotient(float64(all.TotalCount()), c.elapsed.Seconds()),
+		Spread:        c.bySlice(tally.perSecond).spread(),
+		ColdPerSecond: c.coldRate,
+		P50Micros:     microseconds(50),
+		P99Micros:     microseconds(99),
+		P999Micros:    microseconds(99.9),
 	}
 }

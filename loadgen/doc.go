@@ -4,6 +4,8 @@
 // Each workload alternates in short slices with the floor, an empty handler that gets the same
 // requests from the same client, so that a noisy machine slows both alike.
 //
+// Peers take their turns in the same way, each through its own protocol and with a model of its own.
+//
 // A workload that needs tables or a yardstick of its own is a scenario. Its writes and a sample
 // of its answers go into a journal, which replays them against a model after each slice.
 //

@@ -3,6 +3,8 @@ package loadgen
 import (
 	"bytes"
 	"fmt"
+	"strconv"
+	"unicode"
 )
 
 // wrongAnswer shows what was asked and what came back, with why that is wrong.
@@ -14,7 +16,15 @@ func wrongAnswer(why error, req, ans fmt.Stringer) error {
 func excerpt(body []byte) string {
 	const maxBytes = 400
 	if len(body) > maxBytes {
-		return fmt.Sprintf("%s... (%d bytes)", body[:maxBytes], len(body))
+		return fmt.Sprintf("%s... (%d bytes)", printable(body[:maxBytes]), len(body))
 	}
-	return string(bytes.TrimSpace(body))
+	return printable(bytes.TrimSpace(body))
+}
+
+// printable quotes the bytes of a binary protocol.
+func printable(text []byte) string {
+	if bytes.ContainsFunc(text, func(r rune) bool { return r != '\n' && unicode.IsControl(r) }) {
+		return strconv.Quote(string(text))
+	}
+	return string(text)
 }

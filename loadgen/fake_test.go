@@ -127,12 +127,18 @@ func (f *fakeTarn) route(path, body string) reply {
 		return reply{body: `[{"name":"other"}]`}
 	case path == "/append/kv":
 		return f.upsert(body)
+	case path == "/lookup/kv":
+		return f.batch(body)
+	case strings.HasPrefix(body, `{"sql":`):
+		return f.statement(body)
 	case scans(path, "/lookup/kv/%d", &n):
 		return f.lookup(n, "")
 	case scans(body, "SELECT * FROM kv WHERE id = %d", &n):
 		return f.lookup(n, "lookup")
 	case scans(body, dashboardSQL+" AND id <> %d", &n):
 		return f.aggregate(n)
+	case strings.HasPrefix(body, "SELECT count(*) AS n, sum(amount) AS total FROM kv"):
+		return reply{body: strings.NewReplacer("count_star()", "n", `sum(\"amount\")`, "total").Replace(f.aggregate(-1).body)}
 	case body == dashboardSQL:
 		return f.dashboard()
 	case body == createTableSQL && !f.exists, body == "DROP TABLE kv" && f.exists:
@@ -172,7 +178,9 @@ process_resident_memory_bytes %g
 tarn_build_info{duckdb="v2.0.0",go="go1.26",version="0.1"} 1
 tarn_memory_budget_bytes 2.68435456e+08
 tarn_tiering_rounds_total %d
-`, float64(resident), rounds)}
+tarn_row_cache_hits_total %d
+tarn_row_cache_misses_total %d
+`, float64(resident), rounds, 3*f.scrapes, f.scrapes)}
 }
 
 func (f *fakeTarn) outcome(rows int) reply {
@@ -194,6 +202,31 @@ func (f *fakeTarn) upsert(body string) reply {
 	}
 	f.commitRows()
 	return reply{body: fmt.Sprintf(`{"rows":%d,"commit":%d,"duplicate":false}`, strings.Count(body, "\n"), f.commit)}
+}
+
+// statement lays the parameters over the stored row, which suits both the INSERT and the UPDATE.
+func (f *fakeTarn) statement(body string) reply {
+	var key struct{ Params struct{ ID int } }
+	if err := json.Unmarshal([]byte(body), &key); err != nil {
+		return reply{status: http.StatusBadRequest, body: err.Error()}
+	}
+	if err := json.Unmarshal([]byte(body), &struct{ Params *storedRow }{&f.rows[key.Params.ID]}); err != nil {
+		return reply{status: http.StatusBadRequest, body: err.Error()}
+	}
+	f.commitRows()
+	return f.outcome(1)
+}
+
+func (f *fakeTarn) batch(body string) reply {
+	var asked struct{ Keys []int }
+	if err := json.Unmarshal([]byte(body), &asked); err != nil {
+		return reply{status: http.StatusBadRequest, body: err.Error()}
+	}
+	rows := make([]string, len(asked.Keys))
+	for i, id := range asked.Keys {
+		rows[i] = strings.Trim(f.lookup(id, "").body, "[]")
+	}
+	return reply{commit: f.commit, body: "[" + strings.Join(rows, ",") + "]"}
 }
 
 func (f *fakeTarn) lookup(id int, cache string) reply {

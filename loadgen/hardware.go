@@ -1,34 +1,16 @@
 package loadgen
 
 import (
-	"os"
 	"runtime"
-	"strconv"
-	"strings"
+
+	"tarn/loadgen/process"
 )
 
 func describeHardware() Hardware {
-	h := Hardware{
-		Platform:  runtime.GOOS + "/" + runtime.GOARCH,
-		Processor: procField("/proc/cpuinfo", "model name"),
-		Cores:     runtime.NumCPU(),
+	return Hardware{
+		Platform:    runtime.GOOS + "/" + runtime.GOARCH,
+		Processor:   process.ProcField("/proc/cpuinfo", "model name"),
+		Cores:       runtime.NumCPU(),
+		MemoryBytes: process.ProcBytes("/proc/meminfo", "MemTotal"),
 	}
-	if kib, err := strconv.ParseInt(strings.TrimSuffix(procField("/proc/meminfo", "MemTotal"), " kB"), 10, 64); err == nil {
-		h.MemoryBytes = kib << 10
-	}
-	return h
-}
-
-// procField reads a "name: value" line. It is empty on systems that lack the file or the field.
-func procField(path, field string) string {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return ""
-	}
-	for line := range strings.Lines(string(text)) {
-		if name, value, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == field {
-			return strings.TrimSpace(value)
-		}
-	}
-	return ""
 }

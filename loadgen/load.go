@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 )
 
 // ErrTableExists means that the server has a table kv, and Config.ReplaceTable is not set.
@@ -49,4 +50,12 @@ func (s *server) load(ctx context.Context, keys int) (commit int64, err error) {
 func (s *server) checkpoint(ctx context.Context) error {
 	_, err := s.execute(ctx, "CHECKPOINT")
 	return err
+}
+
+// settle empties the tail, and waits up to limit for the background work to end.
+func (s *server) settle(ctx context.Context, limit time.Duration) error {
+	if err := s.checkpoint(ctx); err != nil {
+		return err
+	}
+	return s.awaitQuiet(ctx, limit)
 }

@@ -2,6 +2,7 @@ package loadgen
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -16,73 +17,96 @@ const (
 	quietBetweenSlices  = 2 * time.Second
 )
 
-// A trial is the measurement of one workload against the floor.
+// A trial is the measurement of one workload on kv against the floor and its rivals.
 type trial struct {
 	*bench
-	readers, floor *crowd
+	workload
+	readers, floor *side
+	contenders     []contender
 	writer         *crowd // nil at rest
 	tieringRounds  int    // those that ended while the readers and the writer ran
 }
 
-func (b *bench) measure(ctx context.Context, w workload, progress func(done float64)) (Result, error) {
-	ctx, disconnect := context.WithCancel(ctx)
-	defer disconnect()
-	progress(0)
-	// No workload inherits the tail or the background work of the one before.
-	if err := b.server.checkpoint(ctx); err != nil {
-		return Result{}, err
-	}
-	if err := b.server.awaitQuiet(ctx, quietBeforeWorkload); err != nil {
-		return Result{}, err
-	}
-	if w.scenario != nil {
-		return w.scenario(b, ctx, w)
-	}
+// A contender is a rival that takes part in this run.
+type contender struct {
+	rival
+	*side
+}
+
+// measure runs a trial, at a fixed rate unless that is 0.
+func (b *bench) measure(ctx context.Context, w workload, rate float64, progress func(done float64)) (Result, error) {
+	t := &trial{bench: b, workload: w}
 	if w.besideWriter {
 		var release func()
 		ctx, release = b.limitTime(ctx)
 		defer release()
 	}
-	t, err := b.dialTrial(ctx, w)
+	if err := t.dial(ctx, rate); err != nil {
+		return Result{}, err
+	}
+	sides := []*side{t.floor}
+	if err := t.floor.warmUp(ctx, min(b.config.Warmup, restSlice)); err != nil {
+		return Result{}, err
+	}
+	for _, c := range append(t.contenders, contender{side: t.readers}) {
+		if err := c.warmUp(ctx, b.config.Warmup); err != nil {
+			return Result{}, err
+		}
+		sides = append(sides, c.side)
+	}
+	before, err := b.server.scrape(ctx)
 	if err != nil {
 		return Result{}, err
 	}
-	if err := t.warmUp(ctx); err != nil {
+	length := restSlice
+	if w.besideWriter || w.writes {
+		length = writerSlice
+	}
+	err = takeTurns(ctx, sides, min(length, b.config.Duration), func() bool {
+		progress(min(1, t.readers.elapsed.Seconds()/b.config.Duration.Seconds()))
+		return !t.finished()
+	})
+	if err != nil {
 		return Result{}, err
 	}
-	for !t.finished() {
-		if err := t.runRound(ctx); err != nil {
-			return Result{}, err
+	return t.result(ctx, before)
+}
+
+func (t *trial) dial(ctx context.Context, rate float64) (err error) {
+	for _, r := range t.rivals {
+		to, m := t.server.endpoint, t.model
+		if r.Peer != "" {
+			if !t.config.hasPeer(r.Peer) {
+				continue
+			}
+			if to, m, err = t.loadedPeer(ctx, r.Peer); err != nil {
+				return err
+			}
 		}
-		progress(min(1, t.readers.elapsed.Seconds()/b.config.Duration.Seconds()))
+		s, err := dialSide(ctx, to, m, t.clients, r.newProbe, rate)
+		if err != nil {
+			return err
+		}
+		t.contenders = append(t.contenders, contender{r, s})
 	}
-	return t.result(w), nil
-}
-
-func (b *bench) dialTrial(ctx context.Context, w workload) (t *trial, err error) {
-	t = &trial{bench: b}
-	probes := makeProbes(w.clients, w.newProbe, b.model)
-	if t.readers, err = dialCrowd(ctx, b.config.Server, probes, b.config.Rate); err != nil {
-		return nil, err
-	}
-	probes = makeProbes(w.clients, func(m *model) probe { return newFloorProbe(w.newProbe(m)) }, b.model)
-	if t.floor, err = dialCrowd(ctx, b.config.Floor, probes, b.config.Rate); err != nil {
-		return nil, err
-	}
-	if w.besideWriter {
-		t.writer, err = dialWriter(ctx, b.config.Server, b.model)
-	}
-	return t, err
-}
-
-// warmUp checks answers without counting them.
-func (t *trial) warmUp(ctx context.Context) error {
-	defer t.readers.forget()
-	defer t.floor.forget()
-	if err := runSlice(ctx, t.model, holdFor(t.config.Warmup), t.readers); err != nil {
+	if t.readers, err = dialSide(ctx, t.server.endpoint, t.model, t.clients, t.newProbe, rate); err != nil {
 		return err
 	}
-	return runSlice(ctx, t.model, holdFor(min(t.config.Warmup, restSlice)), t.floor)
+	if t.floor, err = t.dialFloor(ctx, t.workload, rate); err != nil {
+		return err
+	}
+	if t.writes {
+		t.readers.after = func(ctx context.Context) error { return t.server.settle(ctx, quietBetweenSlices) }
+	}
+	if t.besideWriter {
+		t.readers.slice = t.runBesideWriter
+		t.writer, err = dialWriter(ctx, t.server.endpoint, t.model)
+	}
+	return err
+}
+
+func (b *bench) dialFloor(ctx context.Context, w workload, rate float64) (*side, error) {
+	return dialSide(ctx, b.floorEndpoint(), b.model, w.clients, func(m *model) probe { return newFloorProbe(w.newProbe(m)) }, rate)
 }
 
 func (t *trial) finished() bool {
@@ -97,20 +121,9 @@ func (t *trial) timeLeft() time.Duration {
 	return t.config.Duration + t.config.MaxExtension - t.readers.elapsed
 }
 
-// runRound runs one slice of the floor and one of the workload.
-func (t *trial) runRound(ctx context.Context) error {
-	length := min(restSlice, t.config.Duration)
-	if t.writer != nil {
-		length = min(writerSlice, t.config.Duration)
-	}
-	if err := runSlice(ctx, t.model, holdFor(length), t.floor); err != nil {
-		return err
-	}
-	if t.writer == nil {
-		return runSlice(ctx, t.model, holdFor(length), t.readers)
-	}
+func (t *trial) runBesideWriter(ctx context.Context, length time.Duration) error {
 	hold := func(ctx context.Context) error { return t.holdUntilTiered(ctx, length) }
-	if err := runSlice(ctx, t.model, hold, t.writer, t.readers); err != nil {
+	if err := runSlice(ctx, t.model, hold, t.writer, t.readers.crowd); err != nil {
 		return err
 	}
 	return t.server.awaitQuiet(ctx, quietBetweenSlices)
@@ -141,20 +154,56 @@ func (t *trial) holdUntilTiered(ctx context.Context, atLeast time.Duration) erro
 	}
 }
 
-func (t *trial) result(w workload) Result {
-	r := t.againstFloor(w, t.readers, t.floor)
+func (t *trial) result(ctx context.Context, before metrics) (Result, error) {
+	r := againstFloor(t.workload, t.readers.crowd, t.floor.crowd)
 	if t.writer != nil {
 		r.Writer = writerFigures(t.writer, t.tieringRounds)
 	}
-	r.NotCounted = shortcomings(r.Figures, t.config.Rate, r.Writer)
+	r.NotCounted = shortcomings(r.Figures, t.readers.rate, r.Writer)
+	for _, c := range t.contenders {
+		r.addRival(c.name, c.crowd)
+		if t.readers.rate == 0 {
+			r.compareCrowds(c.Comparison, t.readers.crowd, c.crowd)
+		}
+	}
+	after, err := t.server.scrape(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	if share, ok := hitRate(before, after); ok {
+		r.record("hit rate of the row cache", Share, share)
+	}
+	if t.weighed && t.peers.valkey != nil {
+		err = t.weighAgainstValkey(ctx, &r, after)
+	}
+	return r, err
+}
+
+func againstFloor(w workload, readers, floor *crowd) Result {
+	r := Result{Name: w.name, Clients: w.clients, Figures: readers.figures(), Floor: floor.figures(), Cache: readers.cacheShares()}
+	// At a fixed rate both sides send alike, and only their latencies differ.
+	if readers.rate == 0 && r.Floor.PerSecond > 0 {
+		r.Ratio, r.Target = r.PerSecond/r.Floor.PerSecond, w.target
+		r.RatioSpread = readers.bySlice(tally.perSecond).over(floor.bySlice(tally.perSecond)).spread()
+	}
 	return r
 }
 
-func (b *bench) againstFloor(w workload, readers, floor *crowd) Result {
-	r := Result{Name: w.name, Clients: w.clients, Figures: readers.figures(), Floor: floor.figures(), Cache: readers.cacheShares()}
-	// At a fixed rate both sides send alike, and only their latencies differ.
-	if b.config.Rate == 0 && r.Floor.PerSecond > 0 {
-		r.Ratio, r.Target = r.PerSecond/r.Floor.PerSecond, w.target
+// atHalfRate finds the floor's best rate, and compares latencies when both sides get half of it.
+func (b *bench) atHalfRate(ctx context.Context, w workload) (Result, error) {
+	const target = 1.5
+	floor, err := b.dialFloor(ctx, w, 0)
+	if err != nil {
+		return Result{}, err
 	}
-	return r
+	if err := floor.run(ctx, min(time.Second, b.config.Duration)); err != nil {
+		return Result{}, err
+	}
+	rate := max(1, floor.total().perSecond()/2)
+	r, err := b.measure(ctx, w, rate, func(float64) {})
+	r.NotCounted = append(r.NotCounted, shortcomings(r.Floor, rate, nil)...)
+	r.NotCounted = slices.Compact(r.NotCounted)
+	r.record("fixed rate", PerSecond, rate)
+	r.compare(Comparison{What: "p99 over the floor's, at half its rate", Peer: Floor, Target: target, AtMost: true}, r.P99Micros, r.Floor.P99Micros)
+	return r, err
 }

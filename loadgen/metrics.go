@@ -13,6 +13,8 @@ const (
 	tieringRoundsMetric  = "tarn_tiering_rounds_total"
 	memoryBudgetMetric   = "tarn_memory_budget_bytes"
 	residentMemoryMetric = "process_resident_memory_bytes"
+	rowCacheHitsMetric   = "tarn_row_cache_hits_total"
+	rowCacheMissesMetric = "tarn_row_cache_misses_total"
 	processorTimeMetric  = "process_cpu_seconds_total"
 
 	// scrapeInterval is long enough that watching the server costs it next to nothing.
@@ -45,6 +47,17 @@ func (m metrics) value(name string) (float64, error) {
 		}
 	}
 	return 0, fmt.Errorf("/metrics has no %s", name)
+}
+
+// hitRate is the row cache's share of the reads between two pages, if the server counted any.
+func hitRate(before, after metrics) (share float64, ok bool) {
+	rise := func(name string) float64 {
+		from, _ := before.value(name) // a server need not have these
+		to, _ := after.value(name)
+		return to - from
+	}
+	hits, misses := rise(rowCacheHitsMetric), rise(rowCacheMissesMetric)
+	return quotient(hits, hits+misses), hits+misses > 0
 }
 
 // buildLabel returns a label of tarn_build_info.

@@ -39,7 +39,7 @@ func (o *orders) table() table {
 		o.name, "customer INTEGER, day DATE, product INTEGER, status VARCHAR, amount BIGINT",
 		fmt.Sprintf("i %% %d, DATE '%s' + %s::INTEGER, %s, 's' || %s, %s",
 			customerCount, orderDate(0), orderDay.sql(), orderProduct.sql(), orderStatus.sql(), orderAmount.sql()),
-		o.loaded,
+		o.loaded, "",
 	}
 }
 

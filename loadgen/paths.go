@@ -1,12 +1,5 @@
 package loadgen
 
-import (
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-)
-
 // pathCounts counts answers by their Tarn-Cache. There are so few values that a list beats a map.
 type pathCounts []pathCount
 
@@ -46,12 +39,4 @@ func (c *crowd) cacheShares() map[string]float64 {
 		all = append(all, cl.paths...)
 	}
 	return sharesOf(all)
-}
-
-func formatShares(shares map[string]float64) string {
-	var parts []string
-	for _, path := range slices.Sorted(maps.Keys(shares)) {
-		parts = append(parts, fmt.Sprintf("%s %.2f%%", path, 100*shares[path]))
-	}
-	return strings.Join(parts, ", ")
 }

@@ -19,7 +19,7 @@ const (
 func (s *stage) prime(ctx context.Context, questions []question, feeds ...feed) (notCounted []string, err error) {
 	conns := make([]*conn, primingClients)
 	for i := range conns {
-		if conns[i], err = dial(ctx, s.config.Server); err != nil {
+		if conns[i], err = dial(ctx, s.server.endpoint); err != nil {
 			return nil, err
 		}
 	}

@@ -1,6 +1,9 @@
 package loadgen
 
-import "fmt"
+import (
+	"bytes"
+	"fmt"
+)
 
 // A probe makes the requests of one client and judges their answers. Its methods run in turn
 // on one goroutine, and do not allocate unless an answer is wrong.
@@ -23,6 +26,11 @@ type rehearser interface {
 	rehearse(req *request)
 }
 
+// A rereader is a probe that writes, and can show afterwards that its last write took effect.
+type rereader interface {
+	reread() probe
+}
+
 // A refusable is a probe whose check also takes some answers with a status other than 200.
 type refusable interface {
 	expects(status int64) bool
@@ -31,6 +39,13 @@ type refusable interface {
 func expectsStatus(p probe, status int64) bool {
 	r, ok := p.(refusable)
 	return ok && r.expects(status)
+}
+
+func checkBody(ans *answer, want []byte) error {
+	if !bytes.Equal(ans.body, want) {
+		return fmt.Errorf("wrong answer: want %s", excerpt(want))
+	}
+	return nil
 }
 
 // checkPath makes sure that a workload measures the path through the server that it is named for.

@@ -10,12 +10,19 @@ import (
 type aggregateProbe struct {
 	model    *model
 	excluded int64
+	onPeer   bool
 }
 
 func newAggregateProbe(m *model) probe { return &aggregateProbe{model: m} }
 
+func newDuckDBAggregateProbe(m *model) probe { return &aggregateProbe{model: m, onPeer: true} }
+
 func (p *aggregateProbe) next(req *request) {
-	p.excluded++
+	p.excluded = p.model.excluded.Add(1)
+	p.rehearse(req)
+}
+
+func (p *aggregateProbe) rehearse(req *request) {
 	req.target = append(req.target, "/sql"...)
 	req.body = strconv.AppendInt(append(req.body, dashboardSQL+" AND id <> "...), p.excluded, 10)
 }
@@ -31,6 +38,9 @@ func (p *aggregateProbe) check(ans *answer, _, _ instant) error {
 	}
 	if got != want {
 		return fmt.Errorf("wrong aggregate: want %s", want)
+	}
+	if p.onPeer {
+		return nil
 	}
 	return checkPath(ans, "miss")
 }

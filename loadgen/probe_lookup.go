@@ -9,19 +9,29 @@ import (
 // lookupProbe reads a random row with GET /lookup.
 type lookupProbe struct {
 	model  *model
+	path   string
+	choose func() int64
 	oldest row // the oldest generation that the answer may have
 	want   []byte
 }
 
-func newLookupProbe(m *model) probe { return &lookupProbe{model: m} }
+func newLookupProbe(m *model) probe { return lookupIn("kv", m, m.randomKey) }
+
+func newZipfProbe(m *model) probe { return lookupIn("kv", m, m.zipfKey) }
+
+func lookupIn(table string, m *model, choose func() int64) *lookupProbe {
+	return &lookupProbe{model: m, path: "/lookup/" + table + "/", choose: choose}
+}
+
+func always(key int64) func() int64 { return func() int64 { return key } }
 
 func (p *lookupProbe) chooseKey() int64 {
-	p.oldest = p.model.lastAcknowledged(p.model.randomKey())
+	p.oldest = p.model.lastAcknowledged(p.choose())
 	return p.oldest.key
 }
 
 func (p *lookupProbe) next(req *request) {
-	req.target = strconv.AppendInt(append(req.target, "/lookup/kv/"...), p.chooseKey(), 10)
+	req.target = strconv.AppendInt(append(req.target, p.path...), p.chooseKey(), 10)
 }
 
 // check accepts any generation from the last acknowledged before the request to the last sent.
@@ -51,7 +61,9 @@ type pointQueryProbe struct {
 	lookupProbe
 }
 
-func newPointQueryProbe(m *model) probe { return &pointQueryProbe{lookupProbe{model: m}} }
+func newPointQueryProbe(m *model) probe {
+	return &pointQueryProbe{lookupProbe{model: m, choose: m.randomKey}}
+}
 
 func (p *pointQueryProbe) next(req *request) {
 	req.target = append(req.target, "/sql"...)
@@ -63,4 +75,34 @@ func (p *pointQueryProbe) check(ans *answer, sentAt, answeredAt instant) error {
 		return err
 	}
 	return checkPath(ans, "lookup")
+}
+
+const batchKeys = 100
+
+// batchProbe reads random rows with POST /lookup. It is for a table at rest.
+type batchProbe struct {
+	model *model
+	keys  [batchKeys]int64
+	want  []byte
+}
+
+func newBatchProbe(m *model) probe { return &batchProbe{model: m} }
+
+func (p *batchProbe) next(req *request) {
+	req.target = append(req.target, "/lookup/kv"...)
+	req.body = append(req.body, `{"keys":[`...)
+	for i := range p.keys {
+		p.keys[i] = p.model.randomKey()
+		req.body = append(strconv.AppendInt(req.body, p.keys[i], 10), ',')
+	}
+	req.body = append(req.body[:len(req.body)-1], "]}"...)
+}
+
+func (p *batchProbe) check(ans *answer, _, _ instant) error {
+	p.want = append(p.want[:0], '[')
+	for _, key := range p.keys {
+		p.want = append(p.model.lastAcknowledged(key).appendJSON(p.want), ',')
+	}
+	p.want[len(p.want)-1] = ']'
+	return checkBody(ans, p.want)
 }

@@ -6,6 +6,7 @@ import "strconv"
 type request struct {
 	target []byte // path and query
 	body   []byte // empty for a GET
+	raw    bool   // the body is a whole request in a peer's protocol
 }
 
 func (r *request) method() string {
@@ -15,13 +16,19 @@ func (r *request) method() string {
 	return "POST"
 }
 
-// appendWire appends the request as HTTP/1.1.
-func (r *request) appendWire(dst []byte, host string) []byte {
+// appendWire appends the request as it is sent.
+func (r *request) appendWire(dst []byte, host, token string) []byte {
+	if r.raw {
+		return append(dst, r.body...)
+	}
 	dst = append(dst, r.method()...)
 	dst = append(dst, ' ')
 	dst = append(dst, r.target...)
 	dst = append(dst, " HTTP/1.1\r\nHost: "...)
 	dst = append(dst, host...)
+	if token != "" {
+		dst = append(append(dst, "\r\nAuthorization: Bearer "...), token...)
+	}
 	if len(r.body) > 0 {
 		dst = append(dst, "\r\nContent-Length: "...)
 		dst = strconv.AppendInt(dst, int64(len(r.body)), 10)
@@ -31,6 +38,9 @@ func (r *request) appendWire(dst []byte, host string) []byte {
 }
 
 func (r *request) String() string {
+	if r.raw {
+		return string(r.target) + " " + excerpt(r.body)
+	}
 	line := r.method() + " " + string(r.target)
 	if len(r.body) == 0 {
 		return line

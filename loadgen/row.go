@@ -15,6 +15,7 @@ const (
 	amountGenerationStep = 337
 
 	rowDate       = "2026-01-02"
+	rowDateMicros = 1_767_312_000_000_000
 	secondsPerDay = 24 * 60 * 60
 )
 
@@ -26,7 +27,7 @@ type row struct {
 
 // insertRowsSQL loads generation 0 of the keys from 0 up to keys.
 func insertRowsSQL(keys int) string {
-	return fmt.Sprintf("INSERT INTO kv SELECT %s FROM generate_series(0, %d) t(i)", kvValuesSQL(), keys-1)
+	return "INSERT INTO kv " + selectRows(kvValuesSQL(), 0, int64(keys))
 }
 
 // kvValuesSQL is generation 0 of the key i.
@@ -46,13 +47,21 @@ func (r row) appendJSON(dst []byte) []byte {
 	dst = strconv.AppendInt(dst, r.key, 10)
 	dst = append(dst, `","amount":`...)
 	dst = strconv.AppendInt(dst, r.amount(), 10)
-	dst = append(dst, `,"ts":"`+rowDate...)
-	second := (r.key + r.generation) % secondsPerDay
-	dst = appendTimePart(dst, 'T', second/3600)
-	dst = appendTimePart(dst, ':', second/60%60)
-	dst = appendTimePart(dst, ':', second%60)
-	return append(dst, `"}`...)
+	return append(r.appendTime(append(dst, `,"ts":"`...)), `"}`...)
 }
+
+func (r row) second() int64 { return (r.key + r.generation) % secondsPerDay }
+
+func (r row) unixMicros() int64 { return rowDateMicros + r.second()*1e6 }
+
+func (r row) appendTime(dst []byte) []byte {
+	second := r.second()
+	dst = appendTimePart(append(dst, rowDate...), 'T', second/3600)
+	dst = appendTimePart(dst, ':', second/60%60)
+	return appendTimePart(dst, ':', second%60)
+}
+
+func (r row) appendName(dst []byte) []byte { return strconv.AppendInt(append(dst, 'n'), r.key, 10) }
 
 // appendAnswer appends the body of a lookup that finds the row.
 func (r row) appendAnswer(dst []byte) []byte {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -37,7 +38,7 @@ func TestCorrectServerPassesEveryWorkload(t *testing.T) {
 		names = append(names, w.name)
 	}
 	report := mustRun(t, startFakes(t, &fakeTarn{}, names...))
-	if want := (Versions{Tarn: "0.1", Go: "go1.26", DuckDB: "v2.0.0"}); report.Versions != want {
+	if want := (Versions{Tarn: "0.1", Go: "go1.26", DuckDB: "v2.0.0"}); !reflect.DeepEqual(report.Versions, want) {
 		t.Errorf("got versions %+v, want %+v", report.Versions, want)
 	}
 	if len(report.Workloads) != len(workloads) {
@@ -92,6 +93,8 @@ func TestWrongServerFailsTheRun(t *testing.T) {
 		{"error status", "lookup-64", refuse("/lookup"), []string{"lookup-64", "429, busy", "GET /lookup/kv/"}},
 		{"writer refused", "lookup-writer", refuse("/append"), []string{"429, busy", "POST /append/kv"}},
 		{"load refused", "lookup-1", refuse("INSERT"), []string{"429, busy", "INSERT INTO kv"}},
+		{"wrong batch", "lookup-batch", replace("/lookup", `},{`, `},null,{`), []string{"wrong answer", "POST /lookup/kv"}},
+		{"update of no row", "update-row", replace("UPDATE", `"rows":1`, `"rows":0`), []string{"wrong acknowledgement"}},
 		{"write skipped", "append-row", replace("/append", "false", "true"), []string{"wrong acknowledgement"}},
 		{
 			"commit given twice", "append-row",
@@ -106,6 +109,50 @@ func TestWrongServerFailsTheRun(t *testing.T) {
 			_, err := Run(t.Context(), config)
 			wantError(t, err, c.want...)
 		})
+	}
+}
+
+func TestFailedWorkloadLeavesTheOthersTheirFigures(t *testing.T) {
+	t.Parallel()
+	// The write takes effect, so the dashboard is right only if the table is loaded again.
+	unacknowledged := faults{match: "/append", tamper: func(r *reply) { r.status = http.StatusInternalServerError }}
+	config := startFakes(t, &fakeTarn{faults: unacknowledged}, "lookup-1", "append-row-8", "dashboard")
+	report, err := Run(t.Context(), config)
+	wantError(t, err, "append-row-8", "500")
+	for i, failed := range []bool{false, true, false} {
+		if r := report.Workloads[i]; (r.Error != "") != failed || (r.Requests == 0) != failed {
+			t.Errorf("got %+v, want failed %t", r, failed)
+		}
+	}
+}
+
+func TestLostWriteIsFoundByReadingItBack(t *testing.T) {
+	t.Parallel()
+	config := startFakes(t, &fakeTarn{faults: faults{oldRows: true}}, "update-row")
+	_, err := Run(t.Context(), config)
+	wantError(t, err, "stale row")
+}
+
+func TestOnlyTakesGroups(t *testing.T) {
+	chosen := func(only ...string) (names []string) {
+		for _, w := range (Config{Only: only}).chosenWorkloads() {
+			names = append(names, w.name)
+		}
+		return names
+	}
+	if got, want := chosen("queries", "lookup-8"), []string{"lookup-8", "new-aggregate", "pgbench", "tpch"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if usual := chosen(); slices.Contains(usual, "tpch") || !slices.Contains(usual, "new-aggregate") || len(chosen("all")) != len(workloads) {
+		t.Errorf("got %q by default, and %q for all", usual, chosen("all"))
+	}
+}
+
+func TestLookupsReportTheHitRate(t *testing.T) {
+	t.Parallel()
+	got := mustRun(t, startFakes(t, &fakeTarn{}, "scale-zipf")).Workloads[0].Measurements
+	if len(got) != 1 || got[0].Value != 0.75 {
+		t.Errorf("got %+v, want a hit rate of 0.75", got)
 	}
 }
 

@@ -28,7 +28,7 @@ func (b *bench) board(ctx context.Context, w workload) (Result, error) {
 		r, err := s.besideFeeds(ctx, w, choose, m.feeds()...)
 		r.NotCounted = append(r.NotCounted, unprimed...)
 		r.compare(Comparison{What: "p99 over the time of the six panels with cache=off", Target: 1, AtMost: true}, r.P99Micros, uncached)
-		r.Notes = []string{"one client at rest runs the six panels with cache=off in " + formatLatency(uncached) + ", the best of three"}
+		r.Notes = []string{"one client at rest runs the six panels with cache=off in " + FormatLatency(uncached) + ", the best of three"}
 		return r, err
 	})
 }
@@ -36,7 +36,7 @@ func (b *bench) board(ctx context.Context, w workload) (Result, error) {
 // timeUncached gives the microseconds that one client needs for the questions. It takes the best
 // pass, because a cold one would loosen the target.
 func (s *stage) timeUncached(ctx context.Context, questions []question) (float64, error) {
-	c, err := dial(ctx, s.config.Server)
+	c, err := dial(ctx, s.server.endpoint)
 	if err != nil {
 		return 0, err
 	}

@@ -47,7 +47,7 @@ func (b *bench) appendMaintained(ctx context.Context, w workload) (Result, error
 		r.compare(Comparison{What: "the median acknowledgement over that with no maintained query", Target: target, AtMost: true}, r.P50Micros, none)
 		r.Notes = []string{fmt.Sprintf("%d batches of %d rows a second go in turn to a table with %d maintained queries (median %s) "+
 			"and to a twin with none (median %s); in both halves readers ask those queries %d times a second, to leave the cores free",
-			batchesPerSecond, writerBatchRows, customerCount, formatLatency(r.P50Micros), formatLatency(none), readsPerSecond)}
+			batchesPerSecond, writerBatchRows, customerCount, FormatLatency(r.P50Micros), FormatLatency(none), readsPerSecond)}
 		return r, nil
 	})
 }

@@ -18,7 +18,7 @@ type patchSubject struct {
 
 func newPatchSubject(name string, keys int64) *patchSubject {
 	p := &patchSubject{
-		table:       table{name, kvColumns, kvValuesSQL(), keys},
+		table:       table{name, kvColumns, kvValuesSQL(), keys, ""},
 		generations: map[int64]int64{}, timings: &client{latencies: newLatencies()},
 	}
 	for key := range keys {
@@ -80,7 +80,7 @@ func (b *bench) patchCost(ctx context.Context, w workload) (Result, error) {
 		if err != nil {
 			return Result{}, err
 		}
-		c, err := dial(ctx, b.config.Server)
+		c, err := dial(ctx, b.server.endpoint)
 		if err != nil {
 			return Result{}, err
 		}
@@ -101,7 +101,7 @@ func (b *bench) patchCost(ctx context.Context, w workload) (Result, error) {
 		r.compare(Comparison{What: "the slower median patch over the faster", Target: target, AtMost: true},
 			max(onSmall.P50Micros, onLarge.P50Micros), min(onSmall.P50Micros, onLarge.P50Micros))
 		r.Notes = []string{fmt.Sprintf("after %d upserts, the median patched answer takes %s at %d rows (%d patches) and %s at %d rows (%d patches)",
-			writerBatchRows, formatLatency(onSmall.P50Micros), keys, onSmall.Requests, formatLatency(onLarge.P50Micros), 10*keys, onLarge.Requests)}
+			writerBatchRows, FormatLatency(onSmall.P50Micros), keys, onSmall.Requests, FormatLatency(onLarge.P50Micros), 10*keys, onLarge.Requests)}
 		return r, s.journal.audit()
 	})
 }

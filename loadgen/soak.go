@@ -22,11 +22,11 @@ func (b *bench) soak(ctx context.Context) (*SoakResult, error) {
 	probes := append(
 		makeProbes(soakLookupClients, newLookupProbe, b.model),
 		makeProbes(soakDashboardClients, newStaleDashboardProbe, b.model)...)
-	readers, err := dialCrowd(ctx, b.config.Server, probes, b.config.Rate)
+	readers, err := dialCrowd(ctx, b.server.endpoint, probes, b.config.Rate)
 	if err != nil {
 		return nil, err
 	}
-	writer, err := dialWriter(ctx, b.config.Server, b.model)
+	writer, err := dialWriter(ctx, b.server.endpoint, b.model)
 	if err != nil {
 		return nil, err
 	}

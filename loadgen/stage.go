@@ -12,6 +12,7 @@ import (
 type table struct {
 	name, columns, values string
 	rows                  int64
+	options               string // follows the columns
 }
 
 // A stage is a scenario's tables and their journal.
@@ -22,17 +23,30 @@ type stage struct {
 
 // onStage loads the tables, plays the scenario within the time limit, and drops them.
 func (b *bench) onStage(ctx context.Context, tables []table, play func(context.Context, *stage) (Result, error)) (r Result, err error) {
-	for _, t := range tables {
-		if b.config.ReplaceTable {
-			if _, err := b.server.execute(ctx, "DROP TABLE IF EXISTS "+t.name); err != nil {
-				return r, err
-			}
+	return b.withTables(ctx, tables, func() (Result, error) {
+		limited, release := b.limitTime(ctx)
+		defer release()
+		if r, err = play(limited, &stage{bench: b}); err != nil && limited.Err() != nil {
+			err = context.Cause(limited) // rather than the closed connection that it led to
 		}
-		if _, err := b.server.execute(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", t.name, t.columns)); err != nil {
+		return r, err
+	})
+}
+
+// withTables keeps the tables loaded for as long as use runs.
+func (b *bench) withTables(ctx context.Context, tables []table, use func() (Result, error)) (r Result, err error) {
+	for _, t := range tables {
+		if err := b.vacate(ctx, t.name); err != nil {
+			return r, err
+		}
+		if _, err := b.server.execute(ctx, fmt.Sprintf("CREATE TABLE %s (%s)%s", t.name, t.columns, t.options)); err != nil {
 			return r, err
 		}
 		defer func() { err = errors.Join(err, b.server.drop(ctx, t.name)) }()
-		inserted, err := b.server.execute(ctx, fmt.Sprintf("INSERT INTO %s SELECT %s FROM generate_series(0, %d) t(i)", t.name, t.values, t.rows-1))
+		if t.rows == 0 {
+			continue
+		}
+		inserted, err := b.server.execute(ctx, "INSERT INTO "+t.name+" "+selectRows(t.values, 0, t.rows))
 		if err != nil {
 			return r, err
 		}
@@ -46,12 +60,20 @@ func (b *bench) onStage(ctx context.Context, tables []table, play func(context.C
 	if err := b.server.awaitQuiet(ctx, quietBeforeWorkload); err != nil {
 		return r, err
 	}
-	limited, release := b.limitTime(ctx)
-	defer release()
-	if r, err = play(limited, &stage{bench: b}); err != nil && limited.Err() != nil {
-		err = context.Cause(limited) // rather than the closed connection that it led to
+	return use()
+}
+
+// selectRows is a query for the values of the row numbers from one up to another.
+func selectRows(values string, from, to int64) string {
+	return fmt.Sprintf("SELECT %s FROM generate_series(%d, %d) t(i)", values, from, to-1)
+}
+
+// vacate drops a table that an earlier run left, if that is allowed.
+func (b *bench) vacate(ctx context.Context, name string) (err error) {
+	if b.config.ReplaceTable {
+		_, err = b.server.execute(ctx, "DROP TABLE IF EXISTS "+name)
 	}
-	return r, err
+	return err
 }
 
 // drop is tried even after an interruption, so that a running server is left as it was found.
@@ -69,7 +91,7 @@ func (s *stage) newReader(choose func() question) func(*model) probe {
 }
 
 func (s *stage) dial(ctx context.Context, clients int, newProbe func(*model) probe, rate float64) (*crowd, error) {
-	return dialCrowd(ctx, s.config.Server, makeProbes(clients, newProbe, s.model), rate)
+	return dialCrowd(ctx, s.server.endpoint, makeProbes(clients, newProbe, s.model), rate)
 }
 
 func (s *stage) dialFeed(ctx context.Context, f feed) (*crowd, error) {
@@ -87,9 +109,9 @@ func (s *stage) alternate(ctx context.Context, sides ...[]*crowd) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	for spent := time.Duration(0); spent < s.config.Duration; {
+	for round, spent := 0, time.Duration(0); spent < s.config.Duration; round++ {
 		length := min(writerSlice, s.config.Duration)
-		for _, side := range sides {
+		for _, side := range inTurn(round, sides) {
 			if err := runSlice(ctx, s.model, holdFor(length), side...); err != nil {
 				return 0, err
 			}
@@ -122,7 +144,7 @@ func (s *stage) besideFeeds(ctx context.Context, w workload, choose func() quest
 		return Result{}, err
 	}
 	probes := makeProbes(w.clients, func(m *model) probe { return newFloorProbe(newReader(m)) }, s.model)
-	floor, err := dialCrowd(ctx, s.config.Floor, probes, s.config.Rate)
+	floor, err := dialCrowd(ctx, s.floorEndpoint(), probes, s.config.Rate)
 	if err != nil {
 		return Result{}, err
 	}
@@ -140,7 +162,7 @@ func (s *stage) besideFeeds(ctx context.Context, w workload, choose func() quest
 	if err != nil {
 		return Result{}, err
 	}
-	r := s.againstFloor(w, readers, floor)
+	r := againstFloor(w, readers, floor)
 	r.NotCounted = shortcomings(r.Figures, s.config.Rate, nil)
 	r.noteWriters(rounds, writers...)
 	return r, nil

@@ -14,9 +14,9 @@ const (
 )
 
 // dialWriter connects the crowd that upserts random keys at a fixed rate beside a workload.
-func dialWriter(ctx context.Context, host string, m *model) (*crowd, error) {
+func dialWriter(ctx context.Context, to endpoint, m *model) (*crowd, error) {
 	newProbe := func(m *model) probe { return newUpsertProbe(m, writerBatchRows) }
-	writer, err := dialCrowd(ctx, host, makeProbes(writerConnections, newProbe, m), writerBatchesPerSecond)
+	writer, err := dialCrowd(ctx, to, makeProbes(writerConnections, newProbe, m), writerBatchesPerSecond)
 	if err != nil {
 		return nil, err
 	}

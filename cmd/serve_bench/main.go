@@ -1,4 +1,4 @@
-// Command serve_bench measures a tarn server against an empty HTTP handler, and checks every answer.
+// Command serve_bench measures a tarn server against an empty HTTP handler and its peers, and checks every answer.
 package main
 
 import (
@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"tarn/loadgen"
+	"tarn/loadgen/process"
 )
 
 func main() {
@@ -24,12 +25,18 @@ func dispatch(args []string) error {
 	if len(args) == 2 && args[0] == floorCommand {
 		return serveFloor(args[1])
 	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	if len(args) == 3 && args[0] == duckDBCommand {
+		return serveDuckDB(ctx, args[1], args[2])
+	}
 	opts, err := parseOptions(args)
 	if err != nil {
 		return fmt.Errorf("%w (see --help)", err)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
+	if len(opts.From) > 0 {
+		return showSaved(os.Stdout, opts)
+	}
 	return run(ctx, opts, os.Stdout)
 }
 
@@ -38,42 +45,39 @@ func run(ctx context.Context, opts *options, out io.Writer) error {
 	report, err := measure(ctx, opts)
 	switch {
 	case ctx.Err() != nil:
-		return errors.New("interrupted")
+		err = errors.New("interrupted")
 	case errors.Is(err, loadgen.ErrTableExists):
-		return fmt.Errorf("%w; pass --replace-table to drop it and all its rows", err)
-	case err != nil:
-		return err
-	case opts.JSON:
-		return report.WriteJSON(out)
-	default:
-		return report.WriteTable(out)
+		err = fmt.Errorf("%w; pass --replace-table to drop it and all its rows", err)
 	}
+	if report == nil {
+		return err
+	}
+	return errors.Join(err, show(out, opts, report))
 }
 
-// measure starts the processes that the run needs, and ends them after it.
+// measure gives the run its directory and its floor, and removes them after it.
 func measure(ctx context.Context, opts *options) (report *loadgen.Report, err error) {
-	dir, err := os.MkdirTemp("", "serve_bench-")
+	config := opts.config
+	if opts.URL == nil {
+		if config.Tarn, err = findTarn(opts.Tarn); err != nil {
+			return nil, fmt.Errorf("find the tarn program: %w; run make build, or pass --tarn PATH or --url", err)
+		}
+	}
+	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-
-	config := opts.config()
-	if opts.URL == nil {
-		var server *child
-		if server, err = startTarn(ctx, dir, opts); err != nil {
-			return nil, err
-		}
-		defer func() { err = server.stop(err) }()
-		config.Server = server.addr
+	config.DuckDB = []string{self, duckDBCommand}
+	if config.Dir, err = os.MkdirTemp("", "serve_bench-"); err != nil {
+		return nil, err
 	}
+	defer func() { err = errors.Join(err, os.RemoveAll(config.Dir)) }()
 	if opts.Soak == 0 {
-		var floor *child
-		if floor, err = startFloor(ctx, dir); err != nil {
+		var floor *process.Child
+		if floor, config.Floor, err = startFloor(ctx, self, config.Dir); err != nil {
 			return nil, err
 		}
-		defer func() { err = floor.stop(err) }()
-		config.Floor = floor.addr
+		defer func() { err = floor.Stop(err) }()
 	}
 	progress, clearProgress := showProgress(os.Stderr)
 	defer clearProgress()

@@ -84,7 +84,7 @@ type finishedRun struct {
 func runBench(t *testing.T, behaviour string, args ...string) finishedRun {
 	t.Helper()
 	temp, record := t.TempDir(), filepath.Join(t.TempDir(), "record")
-	cmd := exec.CommandContext(t.Context(), os.Args[0], append(args, "--keys=2000", "--only=dashboard", "--warmup=10ms")...)
+	cmd := exec.CommandContext(t.Context(), os.Args[0], append([]string{"--keys=2000", "--only=dashboard", "--warmup=10ms"}, args...)...)
 	cmd.Env = append(os.Environ(), "TMPDIR="+temp, behaviourVariable+"="+behaviour, recordVariable+"="+record)
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
@@ -128,9 +128,17 @@ func TestFailedRunSaysWhyAndCleansUp(t *testing.T) {
 	} {
 		t.Run(c.behaviour, func(t *testing.T) {
 			run := runBench(t, c.behaviour, c.flag, "--duration=1m")
-			if run.exitCode != 1 || run.stdout != "" || !strings.Contains(run.stderr, c.want) {
+			if run.exitCode != 1 || strings.Contains(run.stdout, "req/s") || !strings.Contains(run.stderr, c.want) {
 				t.Errorf("got %+v, want exit code 1 and %q", run, c.want)
 			}
 		})
+	}
+}
+
+func TestMissingPeerIsNamed(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	run := runBench(t, "correct", "--tarn", os.Args[0], "--peers=valkey")
+	if run.exitCode != 1 || run.tarnArgs != "" || !strings.Contains(run.stderr, "valkey-server nor redis-server is on PATH: install") {
+		t.Errorf("got %+v, want to be told what to install, before anything starts", run)
 	}
 }

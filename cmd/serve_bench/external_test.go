@@ -1,0 +1,54 @@
+//go:build external
+
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"tarn/loadgen"
+)
+
+// runBuilt runs the real programs in the usual temporary directory, which Postgres can reach
+// even when it runs as another user.
+func runBuilt(t *testing.T, bin string, args ...string) finishedRun {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), filepath.Join(bin, "serve_bench"),
+		append(args, "--keys=20000", "--memory-gb=1", "--duration=50ms", "--warmup=10ms", "--json")...)
+	var stdout, stderr strings.Builder
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		t.Fatal(err)
+	}
+	return finishedRun{stdout: stdout.String(), stderr: stderr.String(), exitCode: cmd.ProcessState.ExitCode()}
+}
+
+func TestExternalWorkloads(t *testing.T) {
+	bin := t.TempDir()
+	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, "tarn/cmd/tarn", "tarn/cmd/serve_bench").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	postgres, itself := []string{loadgen.Postgres}, []string{""}
+	t.Run("peers", func(t *testing.T) {
+		workloads := map[string][]string{
+			"lookup-64": {loadgen.Valkey, loadgen.Postgres}, "lookup-batch": {loadgen.Valkey},
+			"append-row": postgres, "insert-row-8": postgres, "update-row-8": postgres, "bulk-load": postgres,
+		}
+		wantResults(t, runBuilt(t, bin, "--peers=valkey,postgres", only(workloads)), workloads)
+	})
+	t.Run("servers of its own", func(t *testing.T) {
+		workloads := map[string][]string{"start": nil, "lookup-p99-8": {loadgen.Floor}, "scale-memory": itself, "scale-growth": itself, "many-tables": itself}
+		wantResults(t, runBuilt(t, bin, only(workloads)), workloads)
+	})
+	t.Run("profile", func(t *testing.T) {
+		dir := t.TempDir()
+		wantResults(t, runBuilt(t, bin, "--only=lookup-1", "--profile", dir), map[string][]string{"lookup-1": nil})
+		const gzipMagic = "\x1f\x8b"
+		if profile, err := os.ReadFile(filepath.Join(dir, "lookup-1.01.pprof")); !strings.HasPrefix(string(profile), gzipMagic) {
+			t.Errorf("got %.20q and error %v, want a compressed profile", profile, err)
+		}
+	})
+}

@@ -1,0 +1,185 @@
+package peer
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"tarn/loadgen/process"
+)
+
+// postgresSettings keep every commit durable, and keep checkpoints, with the whole pages that they
+// put into the log, out of the measurements.
+var postgresSettings = []string{
+	"fsync=on", "synchronous_commit=on", "wal_level=minimal", "max_wal_senders=0", "max_wal_size=32GB",
+	"checkpoint_timeout=1d", "maintenance_work_mem=1GB", "jit=off", "unix_socket_directories=",
+}
+
+// A Login reaches a server that speaks the Postgres protocol.
+type Login struct {
+	Addr, Password string
+}
+
+// Postgres is a running server on a new cluster.
+type Postgres struct {
+	Login
+	child *process.Child
+	dir   string
+}
+
+// FindPostgres returns a program of Postgres from PATH, or else from Debian's newest version.
+func FindPostgres(name string) (string, error) {
+	if path, err := exec.LookPath(name); err == nil {
+		return path, nil
+	}
+	paths, _ := filepath.Glob("/usr/lib/postgresql/[1-9][0-9]/bin/" + name) // the pattern is well formed
+	if len(paths) == 0 {
+		return "", fmt.Errorf("%s is not on PATH: install Debian's or conda-forge's package postgresql", name)
+	}
+	return slices.Max(paths), nil
+}
+
+// StartPostgres makes a cluster and starts it. The cluster has a temporary directory of its own,
+// because it may belong to another user.
+func StartPostgres(ctx context.Context, logDir string, bufferBytes int64) (_ *Postgres, err error) {
+	initdb, err := FindPostgres("initdb")
+	if err != nil {
+		return nil, err
+	}
+	p := &Postgres{Login: Login{Password: rand.Text()}}
+	if p.Addr, err = process.FreeAddr(); err != nil {
+		return nil, err
+	}
+	if p.dir, err = os.MkdirTemp("", "serve_bench-postgres-"); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, os.RemoveAll(p.dir))
+		}
+	}()
+	asOwner, err := p.initialise(ctx, initdb)
+	if err != nil {
+		return nil, err
+	}
+	if initdb, err = filepath.EvalSymlinks(initdb); err != nil {
+		return nil, err
+	}
+	host, port, _ := net.SplitHostPort(p.Addr)
+	command := []string{filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h", host, "-p", port,
+		"-c", fmt.Sprintf("shared_buffers=%dMB", max(128, bufferBytes>>20))}
+	for _, setting := range postgresSettings {
+		command = append(command, "-c", setting)
+	}
+	p.child, err = process.Start(ctx, process.Spec{
+		Name: "Postgres", Dir: logDir, Command: command, Prepare: asOwner,
+		StopSignal: syscall.SIGQUIT, // no last checkpoint
+		Ready:      func(ctx context.Context) bool { return p.Exec(ctx) == nil },
+	})
+	return p, err
+}
+
+// initialise runs initdb, and returns the way to run a command as the cluster's owner.
+func (p *Postgres) initialise(ctx context.Context, initdb string) (asOwner func(*exec.Cmd), err error) {
+	passwordFile := filepath.Join(p.dir, "password")
+	if err := os.WriteFile(passwordFile, []byte(p.Password), 0o600); err != nil {
+		return nil, err
+	}
+	var owner *syscall.Credential
+	if os.Geteuid() == 0 {
+		if owner, err = giveToNobody(p.dir, passwordFile); err != nil {
+			return nil, fmt.Errorf("find a user for Postgres, which refuses root: %w", err)
+		}
+	}
+	asOwner = func(cmd *exec.Cmd) {
+		cmd.Dir, cmd.Env, cmd.SysProcAttr = p.dir, environment(), &syscall.SysProcAttr{Credential: owner}
+	}
+	cmd := exec.CommandContext(ctx, initdb, "-D", "data", "-U", "postgres", "--pwfile", passwordFile,
+		"--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", "C", "--no-sync")
+	asOwner(cmd)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("run %s in %s: %w\n%s", initdb, p.dir, err, output)
+	}
+	return asOwner, nil
+}
+
+func giveToNobody(paths ...string) (*syscall.Credential, error) {
+	nobody, err := user.Lookup("nobody")
+	if err != nil {
+		return nil, err
+	}
+	uid, uidErr := strconv.Atoi(nobody.Uid)
+	gid, gidErr := strconv.Atoi(nobody.Gid)
+	if err := errors.Join(uidErr, gidErr); err != nil {
+		return nil, err
+	}
+	for _, path := range paths {
+		err = errors.Join(err, os.Chown(path, uid, gid))
+	}
+	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}, err
+}
+
+// environment leaves out the variables that would send a program of Postgres to the user's own server.
+func environment() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "PG") })
+}
+
+// Stop ends the server, as process.Child does, and deletes the cluster.
+func (p *Postgres) Stop(runErr error) error {
+	return errors.Join(p.child.Stop(runErr), os.RemoveAll(p.dir))
+}
+
+// Connect opens a connection.
+func (l Login) Connect(ctx context.Context) (*pgconn.PgConn, error) {
+	return pgconn.Connect(ctx, fmt.Sprintf("postgres://postgres:%s@%s/postgres?sslmode=disable", l.Password, l.Addr))
+}
+
+// Exec runs each statement in a transaction of its own.
+func (l Login) Exec(ctx context.Context, statements ...string) error {
+	conn, err := l.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	for _, statement := range statements {
+		if err := conn.Exec(ctx, statement).Close(); err != nil {
+			return fmt.Errorf("%s: %w", statement, err)
+		}
+	}
+	return nil
+}
+
+// Value runs a query that gives one value.
+func (l Login) Value(ctx context.Context, query string) (string, error) {
+	conn, err := l.Connect(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	results, err := conn.Exec(ctx, query).ReadAll()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", query, err)
+	}
+	if len(results) != 1 || len(results[0].Rows) != 1 || len(results[0].Rows[0]) != 1 {
+		return "", fmt.Errorf("%s: want one value", query)
+	}
+	return string(results[0].Rows[0][0]), nil
+}
+
+// Warm vacuums a table, and reads it and its primary key into the server's buffers.
+func (p *Postgres) Warm(ctx context.Context, table string) error {
+	return p.Exec(ctx, "VACUUM (FREEZE, ANALYZE) "+table, "CREATE EXTENSION IF NOT EXISTS pg_prewarm",
+		fmt.Sprintf("SELECT pg_prewarm('%s'), pg_prewarm('%[1]s_pkey')", table))
+}

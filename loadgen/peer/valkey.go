@@ -1,0 +1,157 @@
+// Package peer starts Valkey and Postgres with fair settings, and speaks their protocols without
+// allocating, so that their clients cost no more than the one for HTTP.
+package peer
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tarn/loadgen/process"
+)
+
+// maxReplyBytes is far above any workload's reply. It keeps a wrong length from exhausting memory.
+const maxReplyBytes = 64 << 20
+
+// Valkey is a running Valkey or Redis.
+type Valkey struct {
+	*process.Child
+	Addr string
+}
+
+// FindValkey returns the server's program.
+func FindValkey() (string, error) {
+	for _, name := range []string{"valkey-server", "redis-server"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", errors.New("neither valkey-server nor redis-server is on PATH: install Debian's or conda-forge's package of either name")
+}
+
+// StartValkey starts a server that keeps nothing on disk, since only its reads are measured.
+func StartValkey(ctx context.Context, dir string) (*Valkey, error) {
+	program, err := FindValkey()
+	if err != nil {
+		return nil, err
+	}
+	v := &Valkey{}
+	if v.Addr, err = process.FreeAddr(); err != nil {
+		return nil, err
+	}
+	host, port, _ := net.SplitHostPort(v.Addr)
+	v.Child, err = process.Start(ctx, process.Spec{
+		Name: "Valkey", Dir: dir,
+		Command: []string{program, "--bind", host, "--port", port, "--dir", dir, "--save", "", "--appendonly", "no"},
+		Ready: func(ctx context.Context) bool {
+			_, err := v.Version(ctx)
+			return err == nil
+		},
+	})
+	return v, err
+}
+
+// Version names the product too, which may be Redis.
+func (v *Valkey) Version(ctx context.Context) (string, error) {
+	info, err := v.info(ctx)
+	if version, ok := info["valkey_version"]; ok {
+		return "Valkey " + version, nil
+	}
+	return "Redis " + info["redis_version"], err
+}
+
+// ResidentBytes is the server's resident memory.
+func (v *Valkey) ResidentBytes(ctx context.Context) (float64, error) {
+	info, err := v.info(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseFloat(info["used_memory_rss"], 64)
+}
+
+func (v *Valkey) info(ctx context.Context) (map[string]string, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", v.Addr)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = socket.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	if _, err := socket.Write(AppendCommand(nil, "INFO", 0)); err != nil {
+		return nil, err
+	}
+	reply, err := ReadValkeyReply(bufio.NewReader(socket), nil)
+	fields := map[string]string{}
+	for line := range strings.Lines(string(reply)) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+		fields[name] = value
+	}
+	return fields, err
+}
+
+// AppendCommand starts a command. Its arguments follow by AppendArgument.
+func AppendCommand(dst []byte, name string, arguments int) []byte {
+	dst = appendLength(dst, '*', arguments+1)
+	return append(append(appendLength(dst, '$', len(name)), name...), "\r\n"...)
+}
+
+// AppendArgument appends a bulk string.
+func AppendArgument(dst, value []byte) []byte {
+	return append(append(appendLength(dst, '$', len(value)), value...), "\r\n"...)
+}
+
+func appendLength(dst []byte, kind byte, n int) []byte {
+	return append(strconv.AppendInt(append(dst, kind), int64(n), 10), "\r\n"...)
+}
+
+// ReadValkeyReply appends one reply to dst: a string as it is, a missing one as null, and an array
+// in brackets with commas.
+func ReadValkeyReply(r *bufio.Reader, dst []byte) ([]byte, error) {
+	line, err := r.ReadSlice('\n')
+	if err != nil {
+		return dst, err
+	}
+	kind, text := line[0], bytes.TrimSuffix(line[1:], []byte("\r\n"))
+	switch kind {
+	case '+':
+		return append(dst, text...), nil
+	case '-':
+		return dst, fmt.Errorf("the server reported %s", text)
+	}
+	n, err := strconv.Atoi(string(text))
+	switch {
+	case err != nil || n > maxReplyBytes || (kind != '$' && kind != '*'):
+		return dst, fmt.Errorf("malformed reply %q", line)
+	case n < 0:
+		return append(dst, "null"...), nil
+	case kind == '$':
+		if dst, err = appendRead(dst, r, n); err == nil {
+			_, err = r.Discard(len("\r\n"))
+		}
+		return dst, err
+	}
+	dst = append(dst, '[')
+	for i := range n {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		if dst, err = ReadValkeyReply(r, dst); err != nil {
+			return dst, err
+		}
+	}
+	return append(dst, ']'), nil
+}
+
+func appendRead(dst []byte, r *bufio.Reader, n int) ([]byte, error) {
+	have := len(dst)
+	dst = slices.Grow(dst, n)[:have+n]
+	_, err := io.ReadFull(r, dst[have:])
+	return dst, err
+}

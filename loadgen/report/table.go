@@ -1,0 +1,165 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"tarn/loadgen"
+)
+
+// A table has its heading in the first row.
+type table [][]string
+
+// A page is a report laid out, before it is given the form of text or Markdown.
+type page struct {
+	head, notes []string
+	tables      []table
+}
+
+// WriteText writes a report for a terminal.
+func WriteText(w io.Writer, r *loadgen.Report) error {
+	p := layOut(r)
+	blocks := []string{strings.Join(p.head, "\n")}
+	for _, t := range p.tables {
+		var aligned strings.Builder
+		columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+		for _, row := range t {
+			fmt.Fprintln(columns, strings.Join(row, "\t"))
+		}
+		if err := columns.Flush(); err != nil {
+			return err
+		}
+		var lines []string
+		for line := range strings.Lines(aligned.String()) {
+			lines = append(lines, strings.TrimRight(line, " \n"))
+		}
+		blocks = append(blocks, strings.Join(lines, "\n"))
+	}
+	if len(p.notes) > 0 {
+		blocks = append(blocks, strings.Join(p.notes, "\n"))
+	}
+	_, err := io.WriteString(w, strings.Join(blocks, "\n\n")+"\n")
+	return err
+}
+
+var markdownEscapes = strings.NewReplacer(`\`, `\\`, "|", `\|`, "*", `\*`, "_", `\_`, "`", "\\`", "<", `\<`, "[", `\[`, "&", `\&`, "~", `\~`, "\n", " ")
+
+// WriteMarkdown writes a report for a page of documentation.
+func WriteMarkdown(w io.Writer, r *loadgen.Report) error {
+	p := layOut(r)
+	var text strings.Builder
+	list := func(items []string) {
+		for _, item := range items {
+			text.WriteString("- " + markdownEscapes.Replace(item) + "\n")
+		}
+	}
+	list(p.head)
+	for _, t := range p.tables {
+		text.WriteString("\n")
+		for i, row := range t {
+			for _, cell := range row {
+				text.WriteString("| " + markdownEscapes.Replace(cell) + " ")
+			}
+			text.WriteString("|\n")
+			if i == 0 {
+				text.WriteString(strings.Repeat("|---", len(row)) + "|\n")
+			}
+		}
+	}
+	if len(p.notes) > 0 {
+		text.WriteString("\n")
+		list(p.notes)
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+func layOut(r *loadgen.Report) page {
+	load := fmt.Sprintf("%d keys loaded in %.2f s", r.Keys, r.LoadSeconds)
+	if r.BudgetBytes > 0 {
+		load += ", with a memory budget of " + formatMemory(float64(r.BudgetBytes))
+	}
+	p := page{head: []string{describeVersions(r.Versions), describeHardware(r.Hardware), load}}
+	if r.FixedRate > 0 {
+		p.head = append(p.head, fmt.Sprintf("fixed rate of %g requests a second; latency counts from the planned send time", r.FixedRate))
+	}
+	if r.Soak != nil {
+		p.notes = soakNotes(r.Soak)
+	}
+	rates := table{{"workload", "side", "clients", "req/s", "spread", "cold req/s", "p50", "p99", "p99.9", "peak memory"}}
+	figures := table{{"workload", "figure", "value", "spread"}}
+	ratios := table{{"workload", "comparison", "ratio", "spread", "target", "verdict"}}
+	for _, result := range byGroup(r.Workloads) {
+		rates = append(rates, rateRows(result)...)
+		for _, m := range result.Measurements {
+			format := func(value float64) string { return formatValue(value, m.Unit) }
+			figures = append(figures, []string{result.Name, m.What, format(m.Value), formatSpread(m.Spread, format)})
+		}
+		for _, c := range comparisons(result) {
+			format := func(ratio float64) string { return formatRatio(ratio, c.AtMost) }
+			ratios = append(ratios, []string{result.Name, c.What, format(c.Ratio), formatSpread(c.Spread, format), formatTarget(c), verdict(result, c)})
+		}
+		p.notes = append(p.notes, resultNotes(result)...)
+	}
+	for _, t := range []table{rates, figures, ratios} {
+		if len(t) > 1 {
+			p.tables = append(p.tables, t)
+		}
+	}
+	return p
+}
+
+// rateRows names the workload on its first row only, so that the eye finds where each starts.
+func rateRows(r loadgen.Result) (rows table) {
+	name, clients, peak := r.Name, formatKnown(float64(r.Clients), formatRate), formatKnown(float64(r.PeakBytes), formatMemory)
+	for _, side := range append([]loadgen.Rival{{Name: "tarn", Figures: r.Figures}, {Name: "floor", Figures: r.Floor}}, r.Rivals...) {
+		if side.Requests == 0 {
+			continue
+		}
+		rows = append(rows, []string{
+			name, side.Name, clients, formatRate(side.PerSecond), formatSpread(side.Spread, formatRate), formatKnown(side.ColdPerSecond, formatRate),
+			loadgen.FormatLatency(side.P50Micros), loadgen.FormatLatency(side.P99Micros), loadgen.FormatLatency(side.P999Micros), peak,
+		})
+		name, clients, peak = "", "", ""
+	}
+	return rows
+}
+
+func resultNotes(r loadgen.Result) (notes []string) {
+	if r.Error != "" {
+		return []string{r.Name + " FAILED: " + strings.Join(strings.Fields(r.Error), " ")}
+	}
+	if len(r.Cache) > 0 {
+		notes = append(notes, r.Name+": Tarn-Cache: "+formatShares(r.Cache))
+	}
+	for _, note := range r.Notes {
+		notes = append(notes, r.Name+": "+note)
+	}
+	return append(notes, writerNotes(r.Name, r.Writer, r.NotCounted)...)
+}
+
+func soakNotes(s *loadgen.SoakResult) []string {
+	verdict := "within"
+	if s.PeakBytes > s.BudgetBytes {
+		verdict = "OVER"
+	}
+	return append([]string{
+		fmt.Sprintf("soak: %.0f s, %.0f reads a second, p50 %s, p99 %s, p99.9 %s", s.Seconds, s.Readers.PerSecond,
+			loadgen.FormatLatency(s.Readers.P50Micros), loadgen.FormatLatency(s.Readers.P99Micros), loadgen.FormatLatency(s.Readers.P999Micros)),
+		fmt.Sprintf("soak: resident memory peaked at %d MiB, %s the budget of %d MiB, and ended at %d MiB",
+			s.PeakBytes>>20, verdict, s.BudgetBytes>>20, s.FinalBytes>>20),
+	}, writerNotes("soak", s.Writer, s.NotCounted)...)
+}
+
+func writerNotes(name string, writer *loadgen.WriterFigures, notCounted []string) (notes []string) {
+	if writer != nil {
+		notes = append(notes, fmt.Sprintf("%s: the writer held %.2f of its rate (p50 %s, p99 %s) through %d tiering rounds",
+			name, writer.RateHeld, loadgen.FormatLatency(writer.P50Micros), loadgen.FormatLatency(writer.P99Micros), writer.TieringRounds))
+	}
+	if len(notCounted) > 0 {
+		notes = append(notes, name+" does not count: "+strings.Join(notCounted, "; "))
+	}
+	return notes
+}
