@@ -95,6 +95,10 @@ func (t *trial) dial(ctx context.Context, rate float64) (err error) {
 	if t.floor, err = t.dialFloor(ctx, t.workload, rate); err != nil {
 		return err
 	}
+	if t.target == 0 && rate == 0 {
+		// Nothing is judged by the floor, so a glance at it is enough.
+		t.floor.slice = func(ctx context.Context, length time.Duration) error { return t.floor.run(ctx, length/5) }
+	}
 	if t.writes {
 		t.readers.after = func(ctx context.Context) error { return t.server.settle(ctx, quietBetweenSlices) }
 	}
