@@ -132,7 +132,7 @@ func (f *pointFinder) equals(column Node, list bool, alternatives ...Node) bool 
 	}
 	for _, node := range alternatives {
 		found, ok := f.operand(node, f.point.Table.Columns[position].Type.Kind)
-		if found.list = list; !ok || list && found.param == "" {
+		if found.list = list; !ok || list && node.Text("type") != "VALUE_PARAMETER" {
 			return false
 		}
 		f.point.operands[part] = append(f.point.operands[part], found)
@@ -145,13 +145,13 @@ func (f *pointFinder) operand(node Node, kind schema.Kind) (operand, bool) {
 	case "VALUE_PARAMETER":
 		return operand{param: schema.Fold(node.Text("identifier"))}, true
 	case "OPERATOR_CAST":
-		// DATE '2026-01-02' for a DATE key is what the bare string would be.
-		target := node.Child("type_expr")
+		// DATE '2026-01-02' for a DATE key is what the bare string would be, and so is $1::DATE.
+		target, child := node.Child("type_expr"), node.Child("child")
 		if !node.HasOnly("child", "type_expr") || !target.HasOnly("type_name", "qualified_name") || !strings.EqualFold(target.Text("type_name"), kind.String()) ||
-			kind == schema.Decimal || node.Child("child").Child("literal").Text("kind") != "STRING" {
+			kind == schema.Decimal || child.Child("literal").Text("kind") != "STRING" && child.Text("type") != "VALUE_PARAMETER" {
 			return operand{}, false
 		}
-		return f.operand(node.Child("child"), kind)
+		return f.operand(child, kind)
 	case "VALUE_CONSTANT":
 		at := f.nextLiteral()
 		found := operand{token: at, negative: f.statement.Is(at-1, "-")}

@@ -3,6 +3,7 @@ package sqltext
 import (
 	"bytes"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -126,7 +127,10 @@ func (s Statement) Name(i int) (parts []string, next int) {
 }
 
 // String returns the text with its comments blanked, so that lines and columns stay in place.
-func (s Statement) String() string {
+func (s Statement) String() string { return s.Edited(nil) }
+
+// Edited is String with other text in the place of the tokens whose indexes edits has.
+func (s Statement) Edited(edits map[int]string) string {
 	var text strings.Builder
 	for i, token := range s.Tokens {
 		if i > 0 {
@@ -137,9 +141,33 @@ func (s Statement) String() string {
 				text.WriteByte(c)
 			}
 		}
-		text.Write(s.Token(i))
+		if edit, ok := edits[i]; ok {
+			text.WriteString(edit)
+		} else {
+			text.Write(s.Token(i))
+		}
 	}
 	return text.String()
+}
+
+// Text returns the source from the first token to the last.
+func (s Statement) Text() []byte {
+	if s.Len() == 0 {
+		return nil
+	}
+	return s.Source[s.Tokens[0].Start:s.Tokens[s.Len()-1].End]
+}
+
+// ParameterNumber returns 3 for the token $3, and 0 for any token that is not of that form.
+func (s Statement) ParameterNumber(i int) int {
+	if s.Kind(i) != Parameter || s.Token(i)[0] != '$' {
+		return 0
+	}
+	number, err := strconv.ParseUint(string(s.Token(i)[1:]), 10, 16)
+	if err != nil {
+		return 0
+	}
+	return int(number)
 }
 
 // Quote spells text as a SQL string.

@@ -1,6 +1,7 @@
 package duck
 
 import (
+	"cmp"
 	"context"
 
 	c "github.com/duckdb/duckdb-go-bindings"
@@ -93,4 +94,32 @@ func (r *Rows) Close() {
 	r.stop()
 	c.DestroyResult(&r.result)
 	c.DestroyPrepare(&r.statement)
+}
+
+// Describe binds one statement without running it. params has, by name, the parameters whose type
+// DuckDB could work out. columns is nil if the result's types depend on the others.
+func (conn *Conn) Describe(ctx context.Context, statement string) (params map[string]schema.Type, columns []schema.Field, err error) {
+	defer conn.watch(ctx)()
+	var prepared c.PreparedStatement
+	defer c.DestroyPrepare(&prepared)
+	if c.Prepare(conn.handle, statement, &prepared) == c.StateError {
+		return nil, nil, cmp.Or(context.Cause(ctx), newError(c.PrepareError(prepared)))
+	}
+	params = map[string]schema.Type{}
+	for i := range c.NParams(prepared) {
+		if form := c.ParamType(prepared, i+1); form != c.TypeInvalid && form != c.TypeAny && form != c.TypeSQLNull {
+			params[c.ParameterName(prepared, i+1)] = newReader(c.ParamLogicalType(prepared, i+1)).typ
+		}
+	}
+	for i := range c.PreparedStatementColumnCount(prepared) {
+		if c.PreparedStatementColumnType(prepared, i) == c.TypeInvalid {
+			return params, nil, nil
+		}
+		column := newReader(c.PreparedStatementColumnLogicalType(prepared, i))
+		if column.cast == "JSON" {
+			column.typ = schema.Type{Kind: schema.JSON}
+		}
+		columns = append(columns, schema.Field{Name: c.PreparedStatementColumnName(prepared, i), Type: column.typ})
+	}
+	return params, columns, nil
 }

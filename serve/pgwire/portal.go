@@ -1,0 +1,148 @@
+package pgwire
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"io"
+
+	"tarn/internal/query"
+	"tarn/internal/sqltext"
+)
+
+type portalState uint8
+
+const (
+	unrun portalState = iota
+	// queued is a write whose outcome is not known yet.
+	queued
+	// fetching has rows to send, or has sent them all.
+	fetching
+	spent
+)
+
+// portal is a statement with its parameters and, once it has run, the rest of its answer.
+type portal struct {
+	statement
+	layout *layout
+	zone   string
+	params map[string]any
+	// size is about the memory that the parameters take.
+	size int
+
+	state             portalState
+	dropped, lookedUp bool
+	reply             query.Reply
+	// The rows that are left are in rest, or in file if the answer is too large for memory.
+	rest []byte
+	file *bufio.Reader
+}
+
+// open takes over a reply, whose bytes are messages.
+func (p *portal) open(reply query.Reply) {
+	p.state, p.reply, p.rest, p.file = fetching, reply, reply.Bytes, nil
+	switch {
+	case reply.Body == nil:
+	case reply.Body.InMemory():
+		p.rest = reply.Body.Bytes
+	default:
+		p.file = bufio.NewReaderSize(reply.Body.Reader(), flushBytes)
+	}
+}
+
+func (p *portal) release() {
+	p.reply.Release()
+	p.reply, p.rest, p.file = query.Reply{}, nil, nil
+}
+
+func (p *portal) drop() {
+	p.dropped = true
+	p.release()
+}
+
+// tag returns the words that start the statement's command tag.
+func (p *portal) tag() string {
+	switch p.verb {
+	case sqltext.Insert:
+		return "INSERT 0"
+	case sqltext.Update:
+		return "UPDATE"
+	case sqltext.Delete:
+		return "DELETE"
+	}
+	return "SELECT"
+}
+
+// fetch sends up to limit rows, or all if that is 0. Like PostgreSQL, it does not look past the limit.
+func (c *session) fetch(p *portal, limit int64) error {
+	var sent int64
+	var err error
+	if p.file == nil {
+		sent, err = c.sendFromMemory(p, limit)
+	} else {
+		sent, err = c.sendFromFile(p, limit)
+	}
+	switch {
+	case err != nil:
+	case limit > 0 && sent == limit && !p.dropped:
+		// The session's buffer is about to be used again.
+		if p.reply.Body == nil && p.reply.Bytes != nil {
+			p.rest, p.reply.Bytes = bytes.Clone(p.rest), nil
+		}
+		c.signal(portalSuspended)
+		return nil
+	case limit > 0 && sent == limit:
+		c.signal(portalSuspended)
+	case p.verb == sqltext.Explain:
+		c.complete("EXPLAIN", uncounted)
+	case p.show:
+		c.complete("SHOW", uncounted)
+	default:
+		c.complete(p.tag(), sent)
+	}
+	p.release()
+	return err
+}
+
+const headerBytes = 5
+
+func messageSize(header []byte) int { return 1 + int(binary.BigEndian.Uint32(header[1:])) }
+
+func (c *session) sendFromMemory(p *portal, limit int64) (sent int64, err error) {
+	end := 0
+	for ; end < len(p.rest) && (limit == 0 || sent < limit); end += messageSize(p.rest[end:]) {
+		if p.rest[end] == 'D' {
+			sent++
+		}
+	}
+	_, err = c.Write(p.rest[:end])
+	p.rest = p.rest[end:]
+	return sent, err
+}
+
+// sendFromFile ends the connection on an error, which may come in the middle of a message.
+func (c *session) sendFromFile(p *portal, limit int64) (sent int64, err error) {
+	for limit == 0 || sent < limit {
+		header, err := p.file.Peek(headerBytes)
+		if err == io.EOF && len(header) == 0 {
+			break
+		} else if err != nil {
+			return sent, fatal{err}
+		}
+		if header[0] == 'D' {
+			sent++
+		}
+		for size := messageSize(header); size > 0; {
+			piece, err := p.file.Peek(min(size, flushBytes))
+			if err == nil {
+				_, err = c.Write(piece)
+			}
+			if err != nil {
+				return sent, fatal{err}
+			}
+			taken, _ := p.file.Discard(len(piece))
+			size -= taken
+		}
+	}
+	return sent, nil
+}

@@ -1,0 +1,197 @@
+package pgwire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"sync"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"tarn/internal/fault"
+	"tarn/internal/schema"
+	"tarn/internal/sqltext"
+	"tarn/serve/pgwire/internal/dialect"
+	"tarn/serve/pgwire/internal/values"
+	"tarn/sqlexec"
+)
+
+// statement is one statement in tarn's SQL. One that is prepared is immutable.
+type statement struct {
+	sqltext.Statement
+	verb sqltext.Verb
+	// show marks a query that the client wrote as SHOW.
+	show bool
+	// It holds for as long as catalog does, and settings too unless that is nil.
+	catalog  *schema.Catalog
+	settings *settings
+
+	params  []values.Wire
+	columns []schema.Field
+}
+
+// forEngine reports whether the statement is neither empty nor about the session.
+func (s *statement) forEngine() bool { return s.Len() > 0 && commandOf(s.Statement) == nil }
+
+// translate rewrites a statement of the client's.
+func (c *session) translate(source sqltext.Statement) (statement, error) {
+	s := statement{Statement: source, show: source.Is(0, "SHOW"), catalog: c.engine.Store.Head().Catalog}
+	if s.forEngine() {
+		translated, personal, err := dialect.Translate(source, s.catalog, c)
+		if err != nil {
+			return s, err
+		}
+		if s.Statement = translated; personal {
+			s.settings = c.settings
+		}
+	}
+	s.verb, _ = s.Verb()
+	return s, nil
+}
+
+func (c *session) current(s *statement) bool {
+	return s.catalog == c.engine.Store.Head().Catalog && (s.settings == nil || s.settings == c.settings)
+}
+
+// prepare translates and describes the text of a Parse message.
+func (c *session) prepare(text string, declared []values.OID) (*statement, error) {
+	key := append([]byte(text), 0)
+	for _, oid := range declared {
+		key = binary.BigEndian.AppendUint32(key, oid)
+	}
+	if known := c.server.statements.get(key); known != nil && c.current(known) {
+		return known, c.checkNotFailed(known.Statement)
+	}
+	script, err := sqltext.Lex(nil, key[:len(text)])
+	if err != nil {
+		return nil, err
+	}
+	parts := append(script.Split(";"), sqltext.Statement{})
+	if len(parts) > 2 {
+		return nil, fault.Bad(fault.StateSyntax, "cannot insert multiple commands into a prepared statement")
+	}
+	if err := c.checkNotFailed(parts[0]); err != nil {
+		return nil, err
+	}
+	s, err := c.translate(parts[0])
+	if err != nil {
+		return nil, err
+	}
+	if err := c.findTypes(&s, declared); err != nil {
+		return nil, err
+	}
+	// The columns of a PIVOT follow the rows, and not only the catalog.
+	if s.settings == nil && !bytes.Contains(bytes.ToUpper(key), []byte("PIVOT")) {
+		c.server.statements.put(key, &s)
+	}
+	return &s, nil
+}
+
+// findTypes fills in a statement's parameters and columns, and casts the parameters that need it.
+func (c *session) findTypes(s *statement, declared []values.OID) error {
+	count := len(declared)
+	for i := range s.Len() {
+		if count = max(count, s.ParameterNumber(i)); s.Kind(i) == sqltext.Parameter && s.ParameterNumber(i) == 0 {
+			return fault.Bad(fault.StateSyntax, "syntax error at %q: parameters are written $1, $2 and so on", fault.Excerpt(s.Token(i)))
+		}
+	}
+	signature := sqlexec.Signature{Params: make([]sqlexec.Param, count)}
+	s.params = make([]values.Wire, count)
+	for i, oid := range declared {
+		wire, known := values.Find(oid)
+		if !known && oid != 0 && oid != pgtype.UnknownOID {
+			return fault.Unsupported("parameter $%d has the type with OID %d, which tarn lacks; send it as text", i+1, oid)
+		}
+		// Drivers declare as text whatever they have a string for, so that takes its type from its place.
+		if s.params[i] = wire; known && (wire.IsArray || wire.Kind != schema.Varchar) {
+			signature.Params[i] = sqlexec.Param{Type: wire.Native(), Imposed: true}
+		}
+	}
+	given := slices.Clone(signature.Params)
+	if s.forEngine() {
+		ctx, done := c.waiting()
+		defer done()
+		var err error
+		if signature, err = c.engine.Describe(ctx, s.Statement, given); err != nil {
+			return err
+		}
+	}
+	s.columns = signature.Columns
+	for i := range s.params {
+		if s.params[i].Type == nil {
+			s.params[i] = values.WireOf(&signature.Params[i].Type)
+		}
+	}
+	return s.castParams(signature.Params)
+}
+
+// castParams keeps the types that a bound value does not carry by itself.
+func (s *statement) castParams(params []sqlexec.Param) (err error) {
+	casts := map[int]string{}
+	for i := range s.Len() {
+		number := s.ParameterNumber(i)
+		if number == 0 || !params[number-1].Imposed {
+			continue
+		}
+		typ := &params[number-1].Type
+		if kind := values.WireOf(typ).Kind; !kind.IsInteger() && kind != schema.Decimal && kind != schema.Boolean && kind != schema.Varchar {
+			casts[i] = "(" + string(s.Token(i)) + "::" + typ.String() + ")"
+		}
+	}
+	if len(casts) > 0 {
+		s.Statement, err = sqltext.Lex(nil, []byte(s.Edited(casts)))
+	}
+	return err
+}
+
+func (s *statement) size() int { return 256 + len(s.Source) + 16*s.Len() + 16*len(s.params) + 64*len(s.columns) }
+
+// statementCache spares DuckDB the clients that parse a statement anew for each run.
+type statementCache struct {
+	mu     sync.RWMutex
+	byText map[string]*statement
+	bytes  int
+}
+
+const maxCachedBytes = 16 << 20
+
+func (cache *statementCache) get(key []byte) *statement {
+	cache.mu.RLock()
+	defer cache.mu.RUnlock()
+	return cache.byText[string(key)]
+}
+
+// put makes room by dropping statements at random.
+func (cache *statementCache) put(key []byte, s *statement) {
+	size := len(key) + s.size()
+	if size > maxCachedBytes/64 {
+		return
+	}
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	if cache.byText == nil {
+		cache.byText = map[string]*statement{}
+	}
+	if old := cache.byText[string(key)]; old != nil {
+		cache.bytes -= len(key) + old.size()
+	}
+	cache.byText[string(key)], cache.bytes = s, cache.bytes+size
+	for text, victim := range cache.byText {
+		if cache.bytes <= maxCachedBytes {
+			break
+		}
+		cache.bytes -= len(text) + victim.size()
+		delete(cache.byText, text)
+	}
+}
+
+// ViewColumns is for the dialect.
+func (c *session) ViewColumns(view *schema.View) ([]schema.Field, error) {
+	s, err := c.prepare("FROM main."+schema.Quote(view.Name), nil)
+	if kind, _ := fault.Classify(err); kind == fault.Invalid {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return s.columns, nil
+}
