@@ -20,7 +20,7 @@ type accessFlags struct {
 	WriteTokenFile string   `env:"TARN_WRITE_TOKEN_FILE" placeholder:"FILE" xor:"write" help:"A file that holds the write token."`
 	AdminTokenFile string   `env:"TARN_ADMIN_TOKEN_FILE" placeholder:"FILE" xor:"admin" help:"A file that holds the admin token."`
 	Insecure       bool     `env:"TARN_INSECURE" help:"Serve an address other than loopback without any token."`
-	TLSCert        string   `name:"tls-cert" env:"TARN_TLS_CERT" placeholder:"FILE" and:"tls" help:"Serve HTTPS with this PEM certificate chain."`
+	TLSCert        string   `name:"tls-cert" env:"TARN_TLS_CERT" placeholder:"FILE" and:"tls" help:"Serve HTTPS, and Postgres over TLS, with this PEM certificate chain."`
 	TLSKey         string   `name:"tls-key" env:"TARN_TLS_KEY" placeholder:"FILE" and:"tls" help:"The certificate's PEM key."`
 	CORSOrigin     []string `name:"cors-origin" env:"TARN_CORS_ORIGIN" placeholder:"URL" help:"Origins whose pages may call the server, such as https://app.example, or *."`
 	AllowHost      []string `env:"TARN_ALLOW_HOST" placeholder:"NAME" help:"Host names that a server without tokens answers to, besides localhost and addresses."`
@@ -35,8 +35,8 @@ func (f *accessFlags) configure(config *serve.Config, address *net.TCPAddr) erro
 	if err := errors.Join(readErr, writeErr, adminErr); err != nil {
 		return err
 	}
-	if access.ReadToken+access.WriteToken+access.AdminToken == "" && !address.IP.IsLoopback() && !f.Insecure {
-		return fmt.Errorf("%s is not a loopback address, and no token is set, so anyone who reaches it could read and drop everything; set --admin-token, or give --insecure", address)
+	if err := f.checkExposure(*access, address); err != nil {
+		return err
 	}
 	access.Hosts = f.AllowHost
 	for _, origin := range f.CORSOrigin {
@@ -54,6 +54,13 @@ func (f *accessFlags) configure(config *serve.Config, address *net.TCPAddr) erro
 		return fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
 	config.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	return nil
+}
+
+func (f *accessFlags) checkExposure(access serve.Access, address *net.TCPAddr) error {
+	if access.ReadToken+access.WriteToken+access.AdminToken == "" && !address.IP.IsLoopback() && !f.Insecure {
+		return fmt.Errorf("%s is not a loopback address, and no token is set, so anyone who reaches it could read and drop everything; set --admin-token, or give --insecure", address)
+	}
 	return nil
 }
 

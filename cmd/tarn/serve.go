@@ -31,7 +31,8 @@ type serveCommand struct {
 	SlowQuery    time.Duration `default:"1s" env:"TARN_SLOW_QUERY" help:"Log a statement that takes longer. 0 logs none."`
 	LogLevel     slog.Level    `default:"info" env:"TARN_LOG_LEVEL" help:"debug, info, warn or error."`
 
-	Access accessFlags `embed:"" group:"Access"`
+	Access   accessFlags   `embed:"" group:"Access"`
+	Postgres postgresFlags `embed:"" group:"Postgres"`
 }
 
 func (serveCommand) Help() string {
@@ -79,7 +80,11 @@ func (c *serveCommand) Run() error {
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --addr", err)
 	}
-	server, served := serve.New(config), make(chan error, 1)
+	server, served := serve.New(config), make(chan error, 2)
+	postgres, err := c.Postgres.listen(&c.Access, config, served)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
 	go func() { served <- server.Serve(listener) }()
 
 	engine, closeEngine, err := c.open(memory, logger)
@@ -87,7 +92,8 @@ func (c *serveCommand) Run() error {
 		return err
 	}
 	server.Ready(engine)
-	logger.Info("serving", "addr", listener.Addr().String(), "data", c.Data, "commit", engine.Store.Head().Commit, "memory_mib", memory.total>>20)
+	attributes := []any{"addr", listener.Addr().String(), "data", c.Data, "commit", engine.Store.Head().Commit, "memory_mib", memory.total >> 20}
+	logger.Info("serving", append(attributes, postgres.ready(engine)...)...)
 	select {
 	case err = <-served:
 	case <-stopping.Done():
@@ -95,7 +101,8 @@ func (c *serveCommand) Run() error {
 	// A second signal ends the process at once, which loses nothing either.
 	stop()
 	logger.Info("finishing the requests in flight")
-	return errors.Join(err, server.Shutdown(context.Background()), closeEngine())
+	awaitPostgres := postgres.shutdown(c.QueryTimeout)
+	return errors.Join(err, server.Shutdown(context.Background()), awaitPostgres(), closeEngine())
 }
 
 func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.Engine, func() error, error) {

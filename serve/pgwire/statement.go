@@ -144,7 +144,9 @@ func (s *statement) castParams(params []sqlexec.Param) (err error) {
 	return err
 }
 
-func (s *statement) size() int { return 256 + len(s.Source) + 16*s.Len() + 16*len(s.params) + 64*len(s.columns) }
+func (s *statement) size() int {
+	return 256 + len(s.Source) + 16*s.Len() + 16*len(s.params) + 64*len(s.columns)
+}
 
 // statementCache spares DuckDB the clients that parse a statement anew for each run.
 type statementCache struct {

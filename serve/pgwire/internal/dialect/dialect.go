@@ -112,8 +112,8 @@ type translator struct {
 	// used holds the relations that the statement names.
 	used map[string]bool
 	// known is nil until the session has been asked.
-	known   *Facts
-	objects []object
+	known      *Facts
+	objects    []object
 	namesTable *bool
 	// embedded counts the bytes of constants.
 	embedded int

@@ -132,7 +132,9 @@ var relations = map[string]*relation{
 		convalidated bool true, conrelid oid, contypid oid 0, conindid oid, conparentid oid 0, confrelid oid 0, confupdtype text ' ',
 		confdeltype text ' ', confmatchtype text ' ', conislocal bool true, coninhcount int 0, connoinherit bool true, conkey int2[],
 		confkey int2[] NULL, conbin text NULL`,
-		eachOf("i", func(o object) []any { return []any{o.constraintOID(), o.name, tableOID(o.table), o.oid, o.keyNumbers()} })},
+		eachOf("i", func(o object) []any {
+			return []any{o.constraintOID(), o.name, tableOID(o.table), o.oid, o.keyNumbers()}
+		})},
 	"pg_am": {`oid oid, amname text, amhandler text NULL, amtype text`, func(_ *translator, add func(...any)) {
 		add(heapOID, "heap", "t")
 		add(btreeOID, "btree", "i")
