@@ -24,6 +24,7 @@ var (
 	namespaces = map[string]uint32{"pg_catalog": catalogOID, "public": publicOID, "information_schema": 13000}
 	systemOIDs = map[string]uint32{
 		"pg_type": 1247, "pg_attribute": 1249, "pg_proc": 1255, "pg_class": 1259, "pg_database": 1262, "pg_constraint": 2606, "pg_namespace": 2615,
+		"pg_extension": 3079, "pg_tablespace": 1213, "pg_authid": 1260, "pg_collation": 3456, "pg_trigger": 2620, "pg_rewrite": 2618,
 	}
 )
 
