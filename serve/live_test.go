@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -12,8 +13,8 @@ import (
 )
 
 // subscribe returns a function that gives the next event, or "" at the end of the stream.
-func subscribe(t *testing.T, server *tarntest.Server, sql string) func() string {
-	response, err := server.Client.Get(server.URL + "/live?min_interval_ms=0&q=" + url.QueryEscape(sql))
+func subscribe(t *testing.T, server *tarntest.Server, sql string, parameters ...string) func() string {
+	response, err := server.Client.Get(server.URL + "/live?min_interval_ms=0&q=" + url.QueryEscape(sql) + "&" + strings.Join(parameters, "&"))
 	if err != nil || response.Header.Get("Content-Type") != "text/event-stream" {
 		t.Fatal(response, err)
 	}
@@ -60,6 +61,16 @@ func TestLiveQueriesFollowChangesAndShareTheirWork(t *testing.T) {
 	last()
 	if server.Stop(); last() != "" {
 		t.Error("an event came after the shutdown")
+	}
+}
+
+func TestTypedEventsSayHowTheyCameAbout(t *testing.T) {
+	server := tarntest.Start(t)
+	for _, outcome := range []string{"miss", "hit"} {
+		want := regexp.MustCompile(`^id: 0\|cache: ` + outcome + `\|age_ms: 0\|took_us: \d+\|data: \{.*"rows":\[\[7\]\]\}$`)
+		if got := subscribe(t, server, "SELECT 7", "format=typed")(); !want.MatchString(got) {
+			t.Errorf("got %q, want %s", got, want)
+		}
 	}
 }
 

@@ -108,6 +108,20 @@ pageTest("the live switch follows writes until it is turned off", async (page) =
   assert.equal(await page.getByRole("switch").isChecked(), false);
 });
 
+pageTest("a live query outlasts a lost connection, and rests in a hidden tab", async (page) => {
+  const setHidden = (value) => page.evaluate((value) => Object.defineProperty(document, "hidden", { value, configurable: true }).dispatchEvent(new Event("visibilitychange")), value);
+  await sql("CREATE TABLE lasting AS SELECT 11 AS n");
+  await page.route("**/live?*", (route) => route.abort());
+  await page.goto(link("FROM lasting", { live: "1" }));
+  await sees(page, "#sql-result", "trying again");
+  await page.unrouteAll();
+  await sees(page, "#sql-result td", "11");
+  await Promise.all([page.waitForEvent("requestfailed", (request) => request.url().includes("/live?")), setHidden(true)]);
+  await sql("UPDATE lasting SET n = 22");
+  await setHidden(false);
+  await sees(page, "#sql-result td", "22");
+});
+
 pageTest("Escape stops a query", async (page) => {
   await page.goto(url);
   await page.fill("#sql-text", "SELECT count(*) FROM range(1000000000000) WHERE range % 7 = 0");

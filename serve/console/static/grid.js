@@ -44,6 +44,8 @@ export class Grid {
   constructor() {
     this.#previous.onclick = () => this.#turn(this.#page - 1);
     this.#next.onclick = () => this.#turn(this.#page + 1);
+    // Otherwise the marks would show again each time that the view does.
+    this.#body.onanimationend = ({ target }) => target instanceof Element && target.classList.remove("changed");
   }
 
   /**
