@@ -35,7 +35,7 @@ func TestExternalWorkloads(t *testing.T) {
 	t.Run("peers", func(t *testing.T) {
 		workloads := map[string][]string{
 			"lookup-64": {loadgen.Valkey, loadgen.Postgres}, "lookup-batch": {loadgen.Valkey},
-			"append-row": postgres, "insert-row-8": postgres, "update-row-8": postgres, "bulk-load": postgres,
+			"append-row": postgres, "insert-row-8": postgres, "update-row-8": postgres, "bulk-load": postgres, "pgbench": postgres,
 		}
 		wantResults(t, runBuilt(t, bin, "--peers=valkey,postgres", only(workloads)), workloads)
 	})
