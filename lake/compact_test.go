@@ -90,7 +90,7 @@ func TestEndlessUpsertsLevelOff(t *testing.T) {
 			rewritten.Release()
 		}
 		check(t, lake.Install(manifestOf(pairs, table)))
-		_, err := lake.Collect(slices.Values([]*Table{}))
+		_, err := collect(lake)
 		check(t, err)
 		if round%5 == 0 {
 			var manifest *Manifest

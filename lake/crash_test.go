@@ -3,7 +3,6 @@ package lake
 import (
 	"maps"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
@@ -29,7 +28,7 @@ func tieringRound(lake *Lake, table *Table, before rowSet) (after rowSet, instal
 	if lake.Install(manifestOf(pairs, table.Changed(8, files, ended))) != nil {
 		return after, false
 	}
-	_, _ = lake.Collect(slices.Values([]*Table{})) // What it leaves is only waste.
+	_, _ = collect(lake) // What it leaves is only waste.
 	return after, true
 }
 
@@ -40,7 +39,7 @@ func expectCommit(t *testing.T, fs vfs.FS, allowed map[schema.Commit]rowSet) {
 	if !ok {
 		t.Fatalf("commit %d is in force", manifest.Commit)
 	}
-	_, err := lake.Collect(slices.Values([]*Table{}))
+	_, err := collect(lake)
 	check(t, err)
 	expectRows(t, lake, pairs, manifest.Parts[0].Rows.Files, nil, want)
 	if left := listObjects(t, lake); len(left) != 7 {

@@ -2,6 +2,7 @@ package lake
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -122,7 +123,18 @@ func listObjects(t testing.TB, lake *Lake) []string {
 	names, err := lake.storage.List()
 	check(t, err)
 	slices.Sort(names)
-	return names
+	return slices.DeleteFunc(names, isInDeltaLog)
+}
+
+// collect ends a round as the store does, with no time of retention.
+func collect(lake *Lake, inUse ...*Table) (spared bool, err error) {
+	var manifest Manifest
+	for _, part := range lake.parts {
+		manifest.Parts = append(manifest.Parts, part.Part)
+	}
+	published := lake.Publish(&manifest)
+	spared, err = lake.Collect(slices.Values(inUse))
+	return spared, errors.Join(published, err, lake.Expire(0))
 }
 
 func readFile(t testing.TB, fs vfs.FS, path string) []byte {

@@ -4,7 +4,8 @@
 //   - L1: Objects never change. A manifest is installed after everything that it names.
 //   - L2: The rows of a file are in ascending ID order, so a row's position is its ID's rank.
 //   - L3: A row ID is live in at most one file of a Table.
-//   - L4: An object is removed only when no manifest, Pin, caller of Collect or running write names it.
+//   - L4: An object is removed only when no manifest, Pin, caller of Collect or running write names it,
+//     and no Delta version has for the time of retention.
 package lake
 
 import (
@@ -12,7 +13,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"iter"
 	"math"
 	"regexp"
 	"sync"
@@ -21,7 +21,7 @@ import (
 	"tarn/internal/schema"
 )
 
-// Lake is an open lake. Install, Pin and Collect must not be called concurrently.
+// Lake is an open lake. Install, Publish, Pin, Collect and Expire must not be called concurrently.
 type Lake struct {
 	storage Storage
 	// sequence numbers the last manifest that was tried.
@@ -30,6 +30,9 @@ type Lake struct {
 	root      string
 	installed map[string]bool
 	parts     map[schema.TableID]installedPart
+	// published lacks the tables whose Delta log is yet to be read.
+	published map[schema.TableID]*publication
+	retired   []retiredObject
 
 	mu sync.Mutex
 	// objects holds every object, and whether a running write holds it.
@@ -38,7 +41,7 @@ type Lake struct {
 }
 
 // ownObject matches the names that tarn gives. Anything else in the lake is left alone.
-var ownObject = regexp.MustCompile(`^(manifests/\d{20}\.json|tables/\d+/[\w-]+\.(parquet|ids|bin|json))(\.tmp)?$`)
+var ownObject = regexp.MustCompile(`^(manifests/\d{20}\.json|tables/\d+/([\w-]+\.(parquet|ids|bin|json)|_delta_log/\d{20}\.(json|checkpoint\.parquet)))(\.tmp)?$`)
 
 // Open returns the lake with its newest manifest, which is nil if it has none.
 func Open(storage Storage) (*Lake, *Manifest, error) {
@@ -46,7 +49,7 @@ func Open(storage Storage) (*Lake, *Manifest, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("list the lake: %w", err)
 	}
-	l := &Lake{storage: storage, objects: map[string]bool{}, pins: map[*Pin]bool{}}
+	l := &Lake{storage: storage, objects: map[string]bool{}, pins: map[*Pin]bool{}, published: map[schema.TableID]*publication{}}
 	hasData := false
 	for _, name := range names {
 		if !ownObject.MatchString(name) {
@@ -140,43 +143,11 @@ func (l *Lake) get(name string, offset, size int64) ([]byte, error) {
 	return data, errors.Join(err, object.Close())
 }
 
-// Collect removes the objects that are not in the manifest, a Pin or one of inUse (L4). It reports
-// whether it spared any, so that another call is worthwhile later.
-func (l *Lake) Collect(inUse iter.Seq[*Table]) (spared bool, err error) {
-	unused := map[string]bool{}
-	l.mu.Lock()
-	for name, held := range l.objects {
-		if !held && !l.installed[name] {
-			unused[name] = true
-		}
+// forgetIfAbsent settles whether a failed write has left its object.
+func (l *Lake) forgetIfAbsent(name string) {
+	if object, err := l.storage.Open(name); err == nil {
+		_ = object.Close()
+	} else if errors.Is(err, fs.ErrNotExist) {
+		l.forget(name)
 	}
-	for pin := range l.pins {
-		for name := range pin.names {
-			spared = spared || unused[name]
-			delete(unused, name)
-		}
-	}
-	l.mu.Unlock()
-	for table := range inUse {
-		for _, file := range table.Files {
-			for _, name := range file.objectsWithVector() {
-				spared = spared || unused[name]
-				delete(unused, name)
-			}
-		}
-	}
-	for name := range unused {
-		err = errors.Join(err, l.remove(name))
-	}
-	return spared, err
-}
-
-func (l *Lake) remove(name string) error {
-	if err := l.storage.Remove(name); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.objects, name)
-	return nil
 }

@@ -30,10 +30,12 @@ func newLayout(columns []schema.Column) (*shred.Layout, error) {
 		Leaf:    deltaLeaf,
 		Label: func(column, ordinal int, _ string) (string, int) {
 			id := int(columns[column].ID) + ordinal
-			return fmt.Sprintf("c%08d", id), id
+			return physicalName(id), id
 		},
 	})
 }
+
+func physicalName(id int) string { return fmt.Sprintf("c%08d", id) }
 
 // deltaLeaf uses only types that Delta has.
 func deltaLeaf(t *schema.Type) (shred.Form, parquet.Node) {

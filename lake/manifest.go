@@ -1,15 +1,16 @@
 package lake
 
 import (
-	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
 
 	"github.com/google/uuid"
 
+	"tarn/internal/delta"
 	"tarn/internal/durable"
 	"tarn/internal/schema"
 )
@@ -44,8 +45,9 @@ type storedRoot struct {
 
 type storedPart struct {
 	Part
-	Through schema.Commit `json:"through"`
-	Files   []storedFile  `json:"files"`
+	Through  schema.Commit `json:"through"`
+	Files    []storedFile  `json:"files"`
+	Attached *Attachment   `json:"attached,omitempty"`
 }
 
 type storedFile struct {
@@ -56,7 +58,11 @@ type storedFile struct {
 // installedPart lets the next manifest point at a part that has not changed.
 type installedPart struct {
 	name string
-	body []byte
+	Part
+}
+
+func (p installedPart) equals(next Part) bool {
+	return p.Definition == next.Definition && p.Rows == next.Rows && p.Version == next.Version && p.LastRow == next.LastRow && maps.Equal(p.Producers, next.Producers)
 }
 
 // envelope is the outside of every JSON object in the lake.
@@ -73,22 +79,22 @@ func (l *Lake) putJSON(name string, body []byte) error {
 	return l.put(name, fmt.Appendf(nil, `{"format":%d,"crc32c":%d,"body":%s}`+"\n", formatVersion, crc32.Checksum(body, durable.Castagnoli), body))
 }
 
-func (l *Lake) getJSON(name string, into any) (body []byte, err error) {
+func (l *Lake) getJSON(name string, into any) error {
 	data, err := l.get(name, 0, wholeObject)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var outer envelope
 	switch err := json.Unmarshal(data, &outer); {
 	case err == nil && outer.Format > formatVersion:
-		return nil, fmt.Errorf("read %s: format %d: %w", l.storage.Locate(name), outer.Format, durable.ErrNewerFormat)
+		return fmt.Errorf("read %s: format %d: %w", l.storage.Locate(name), outer.Format, durable.ErrNewerFormat)
 	case err != nil || outer.Format < 1 || outer.Body == nil || crc32.Checksum(outer.Body, durable.Castagnoli) != outer.Checksum:
-		return nil, l.damaged(name, "it fails its checksum")
+		return l.damaged(name, "it fails its checksum")
 	}
 	if err := json.Unmarshal(outer.Body, into); err != nil {
-		return nil, l.damaged(name, err.Error())
+		return l.damaged(name, err.Error())
 	}
-	return outer.Body, nil
+	return nil
 }
 
 // ErrInDoubt marks a failed Install after which either manifest may be in force.
@@ -136,24 +142,27 @@ func (l *Lake) noteInstalled(manifest *Manifest, parts map[schema.TableID]instal
 
 func (l *Lake) writePart(part Part) (installedPart, error) {
 	table := part.Definition.ID
+	if l.parts[table].equals(part) {
+		return l.parts[table], nil
+	}
 	if err := l.writeVectors(table, part.Rows.Files); err != nil {
 		return installedPart{}, err
 	}
-	stored := storedPart{Part: part, Through: part.Rows.Through}
+	stored := storedPart{Part: part, Through: part.Rows.Through, Attached: part.Rows.Attached}
 	for _, file := range part.Rows.Files {
 		stored.Files = append(stored.Files, storedFile{file.FileInfo, file.vector.Load()})
 	}
 	body, err := json.Marshal(stored)
-	if err != nil || bytes.Equal(body, l.parts[table].body) {
-		return l.parts[table], err
+	if err != nil {
+		return installedPart{}, err
 	}
 	name := tableObject(table, "table-"+rand.Text()+".json")
-	return installedPart{name, body}, l.putJSON(name, body)
+	return installedPart{name, part}, l.putJSON(name, body)
 }
 
 // writeVectors stores all the deletion vectors that are new in one object.
 func (l *Lake) writeVectors(table schema.TableID, files []*File) (err error) {
-	name := tableObject(table, "deletion_vector_"+uuid.NewString()+".bin")
+	name := tableObject(table, delta.VectorName(uuid.New()))
 	data := []byte{bitmapFileVersion}
 	places := map[*File]*vectorPlace{}
 	for _, file := range files {
@@ -161,7 +170,7 @@ func (l *Lake) writeVectors(table schema.TableID, files []*File) (err error) {
 			continue
 		}
 		offset := len(data)
-		if data, err = AppendBitmap(data, file.deletedPositions()); err != nil {
+		if data, err = delta.AppendBitmap(data, file.deletedPositions()); err != nil {
 			return err
 		}
 		places[file] = &vectorPlace{name, int64(offset), int64(len(data) - offset)}
@@ -190,17 +199,16 @@ func (l *Lake) load() (*Manifest, error) {
 
 func (l *Lake) readManifest(name string) (*Manifest, map[schema.TableID]installedPart, error) {
 	var root storedRoot
-	if _, err := l.getJSON(name, &root); err != nil {
+	if err := l.getJSON(name, &root); err != nil {
 		return nil, nil, err
 	}
 	parts := make(map[schema.TableID]installedPart, len(root.PartNames))
 	for _, name := range root.PartNames {
 		var stored storedPart
-		body, err := l.getJSON(name, &stored)
-		if err != nil {
+		if err := l.getJSON(name, &stored); err != nil {
 			return nil, nil, err
 		}
-		stored.Rows = &Table{Through: stored.Through}
+		stored.Rows = &Table{Through: stored.Through, Attached: stored.Attached}
 		for _, entry := range stored.Files {
 			file, err := l.loadFile(entry)
 			if err != nil {
@@ -209,7 +217,8 @@ func (l *Lake) readManifest(name string) (*Manifest, map[schema.TableID]installe
 			stored.Rows.Files = append(stored.Rows.Files, file)
 		}
 		root.Parts = append(root.Parts, stored.Part)
-		parts[stored.Definition.ID] = installedPart{name, body}
+		stored.Producers = maps.Clone(stored.Producers)
+		parts[stored.Definition.ID] = installedPart{name, stored.Part}
 	}
 	return &root.Manifest, parts, nil
 }

@@ -149,7 +149,7 @@ func TestCollectSparesWhatIsNamed(t *testing.T) {
 	check(t, err)
 	check(t, lake.Install(manifestOf(pairs, old.Changed(8, nil, old.Live()))))
 
-	spared, err := lake.Collect(slices.Values([]*Table{old}))
+	spared, err := collect(lake, old)
 	check(t, err)
 	if !spared {
 		t.Error("Collect does not report the files that a reader holds")
@@ -158,7 +158,7 @@ func TestCollectSparesWhatIsNamed(t *testing.T) {
 	expectRows(t, lake, pairs, stagedFiles, nil, stagedRows)
 
 	staged.Release()
-	spared, err = lake.Collect(slices.Values([]*Table{}))
+	spared, err = collect(lake)
 	check(t, err)
 	left := listObjects(t, lake)
 	if spared || len(left) != 3 || left[0] != manifestName(2) || left[1] != "notes.txt" || !strings.Contains(left[2], "/table-") {
@@ -189,7 +189,7 @@ func TestFileNamedByTheLogIsOpened(t *testing.T) {
 	file, err := lake.OpenFile(info)
 	check(t, err)
 	table := new(Table).Changed(1, []*File{file}, roaring64.New())
-	_, err = lake.Collect(slices.Values([]*Table{table}))
+	_, err = collect(lake, table)
 	check(t, err)
 	expectRows(t, lake, pairs, table.Files, nil, rows)
 }

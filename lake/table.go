@@ -14,6 +14,8 @@ type Table struct {
 	// Through is the last commit whose changes to this table are in the files.
 	Through schema.Commit
 	Files   []*File
+	// Attached is set for an attached table, which has no Files.
+	Attached *Attachment
 }
 
 // FileInfo is what a manifest or a log record says of a Parquet file.
@@ -77,6 +79,9 @@ func (t *Table) Changed(through schema.Commit, added []*File, ended *roaring64.B
 
 // Live returns the IDs of the table's rows, in a bitmap that the caller owns.
 func (t *Table) Live() *roaring64.Bitmap {
+	if t.Attached != nil {
+		return t.Attached.Live()
+	}
 	live := roaring64.New()
 	for _, file := range t.Files {
 		if file.Tombstones == 0 {

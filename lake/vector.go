@@ -1,54 +1,19 @@
 package lake
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
-	"hash/crc32"
-
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"tarn/internal/delta"
 )
 
-// Bitmaps are stored as the Delta protocol stores deletion vectors.
-const (
-	bitmapFileVersion = 1
-	bitmapMagic       = "\xd1\xd3\x39\x64"
-)
+// bitmapFileVersion starts a file of bitmaps, as the Delta protocol has it.
+const bitmapFileVersion = 1
 
 // vectorPlace locates one deletion vector in a file that holds several.
 type vectorPlace struct {
 	Name   string `json:"name"`
 	Offset int64  `json:"offset"`
 	Bytes  int64  `json:"bytes"`
-}
-
-// AppendBitmap appends a bitmap with its length and checksum.
-func AppendBitmap(dst []byte, bitmap *roaring64.Bitmap) ([]byte, error) {
-	portable, err := bitmap.ToPortableBytes()
-	if err != nil {
-		return nil, err
-	}
-	dst = binary.BigEndian.AppendUint32(dst, uint32(len(bitmapMagic)+len(portable)))
-	start := len(dst)
-	dst = append(append(dst, bitmapMagic...), portable...)
-	return binary.BigEndian.AppendUint32(dst, crc32.ChecksumIEEE(dst[start:])), nil
-}
-
-// DecodeBitmap reads what AppendBitmap wrote.
-func DecodeBitmap(data []byte) (*roaring64.Bitmap, error) {
-	if len(data) < 12 || int(binary.BigEndian.Uint32(data)) != len(data)-8 {
-		return nil, errors.New("a bitmap has the wrong length")
-	}
-	body := data[4 : len(data)-4]
-	portable, hasMagic := bytes.CutPrefix(body, []byte(bitmapMagic))
-	if !hasMagic || crc32.ChecksumIEEE(body) != binary.BigEndian.Uint32(data[len(data)-4:]) {
-		return nil, errors.New("a bitmap fails its checksum")
-	}
-	bitmap := roaring64.New()
-	if _, err := bitmap.ReadPortableFrom(bytes.NewReader(portable)); err != nil {
-		return nil, err
-	}
-	return bitmap, bitmap.Validate()
 }
 
 func (l *Lake) readBitmap(name string, offset, size int64) (*roaring64.Bitmap, error) {
@@ -63,7 +28,7 @@ func (l *Lake) readBitmap(name string, offset, size int64) (*roaring64.Bitmap, e
 	if err != nil {
 		return nil, err
 	}
-	bitmap, err := DecodeBitmap(data)
+	bitmap, err := delta.DecodeBitmap(data)
 	if err != nil {
 		return nil, l.damaged(name, err.Error())
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/parquet-go/parquet-go"
 
+	"tarn/internal/delta"
 	"tarn/internal/durable"
 	"tarn/internal/schema"
 	"tarn/internal/shred"
@@ -103,7 +104,7 @@ func (w *Writer) endFile() error {
 		return w.failed(err)
 	}
 	file.ids.RunOptimize()
-	ids, err := AppendBitmap([]byte{bitmapFileVersion}, file.ids)
+	ids, err := delta.AppendBitmap([]byte{bitmapFileVersion}, file.ids)
 	if err != nil {
 		return err
 	}

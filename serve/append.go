@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"strconv"
@@ -22,7 +21,7 @@ func (x *exchange) append() error {
 	request := query.AppendRequest{Body: &x.input, Role: x.role}
 	request.Options.ContentType, request.Options.MaxBytes = string(x.ctx.Request.Header.ContentType()), x.server.config.MaxLoadBytes
 	var err error
-	if request.Table, err = x.unescape(bytes.TrimSuffix(x.rest, []byte{'/'}), false); err != nil {
+	if request.Table, err = x.tableInPath(); err != nil {
 		return err
 	}
 	if err := x.readAppendParameters(&request); err != nil {

@@ -2,6 +2,7 @@ package serve_test
 
 import (
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"net/http"
 	"os"
@@ -39,8 +40,14 @@ type operation struct {
 
 // startDocumented returns a server with a table, and its document with every $ref resolved.
 func startDocumented(t *testing.T) (*tarntest.Server, []operation) {
-	server := tarntest.Start(t)
-	server.SQL("CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER DEFAULT 1); INSERT INTO t VALUES (1, 1); SELECT sum(n) FROM t")
+	dir := t.TempDir()
+	server := tarntest.Start(t, tarntest.Attaching(t, dir))
+	server.SQL("CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER DEFAULT 1); INSERT INTO t VALUES (1, 1)")
+	if err := os.WriteFile(filepath.Join(dir, "t.parquet"), []byte(server.Must("GET", "/export/t", "").Body), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	server.Attach("attached", dir, "id")
+	server.SQL("SELECT sum(n) FROM t")
 	var document object
 	if err := json.Unmarshal([]byte(server.Must("GET", "/openapi.json", "").Body), &document); err != nil {
 		t.Fatal(err)
@@ -78,6 +85,12 @@ func resolve(t *testing.T, document object, value any) any {
 }
 
 func (o operation) send(server *tarntest.Server, parameter string, headers ...string) tarntest.Reply {
+	switch o.id {
+	case "attach":
+		return server.Do(o.method, "/attach/"+rand.Text()+"?"+parameter, `{"path":"`+server.Config.Executor.AttachDirs[0]+`"}`, headers...)
+	case "refresh":
+		return server.Do(o.method, "/refresh/attached?"+parameter, "", headers...)
+	}
 	return server.Do(o.method, samplePaths.Replace(o.path)+"?"+parameter+"&"+samples[o.id].query, samples[o.id].body, headers...)
 }
 

@@ -146,6 +146,9 @@ func play(server *tarntest.Server, line string, more []string) (string, error) {
 		parts = append(parts, "<"+reply.Header.Get(name)+">")
 	}
 	got := strings.TrimSpace(strings.Join(append(parts, strings.ReplaceAll(reply.Body, "\r", "")), " "))
+	if target == "/tables" {
+		got = strings.ReplaceAll(got, `"location":"`+server.Config.Store.Dir, `"location":"DATA`)
+	}
 	if reply.Status == http.StatusInternalServerError {
 		return got, errors.New("a request got a 500")
 	}

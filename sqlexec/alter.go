@@ -82,7 +82,7 @@ func (d *ddl) alterColumns(old, table *schema.Table) error {
 			}
 			table.AddColumn(added)
 		}
-		newLayout(old, table)
+		table.StartLayout(old)
 		return nil
 	})
 }
@@ -103,14 +103,6 @@ func carryKey(old, table *schema.Table) error {
 	return nil
 }
 
-func newLayout(old, table *schema.Table) {
-	former := make([]schema.Column, len(old.Columns))
-	for i, column := range old.Columns {
-		former[i] = schema.Column{ID: column.ID, Type: column.Type}
-	}
-	table.Layout, table.Former = old.Layout+1, append(slices.Clip(old.Former), former)
-}
-
 func changeColumns(old, table, tried *schema.Table) error {
 	for i, before := range old.Columns {
 		after := tried.Columns[i]
@@ -123,7 +115,7 @@ func changeColumns(old, table, tried *schema.Table) error {
 			if len(before.Fill) > 0 {
 				after.Fill = row.AppendWidened(nil, &before.Type, &after.Type, row.At(before.Fill, 0))
 			}
-			newLayout(old, table)
+			table.StartLayout(old)
 		}
 		table.Columns[i] = after
 	}

@@ -23,7 +23,7 @@ func (e *Executor) every(period time.Duration, work func() error) {
 			return
 		case <-ticker.C:
 		}
-		if err := work(); err != nil && e.life.Err() == nil && !errors.Is(err, ErrRetry) {
+		if err := work(); err != nil && e.life.Err() == nil && !errors.Is(err, ErrRetry) && !errors.Is(err, errFilesChanged) {
 			e.config.Logger.Error("background work of the executor failed and will be tried again", "cause", err)
 		}
 	}

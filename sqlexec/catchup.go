@@ -23,6 +23,8 @@ type tableCopy struct {
 	held    *roaring64.Bitmap
 	commit  schema.Commit
 	version *version.Version
+	// scan takes the place of the rows for a table that is read in place.
+	scan *fileScan
 }
 
 // Reading says what state a statement saw.
@@ -50,13 +52,19 @@ func (e *Executor) inReplica(ctx context.Context, catalog *schema.Catalog, table
 	if err != nil {
 		return Reading{}, in.explain(err)
 	}
+	var scans []*fileScan
+	for _, copied := range copies {
+		if copied.scan != nil {
+			scans = append(scans, copied.scan)
+		}
+	}
 	reading.Clock = version.Now()
 	s, err := in.begin(current, zone, mode)
 	if unlock(copies); err != nil {
 		return Reading{}, in.explain(err)
 	}
 	defer s.release()
-	return reading, in.explain(use(s))
+	return reading, in.explain(s.withScans(scans, use))
 }
 
 func unlock(copies []*tableCopy) {
@@ -143,6 +151,10 @@ func (in *instance) catchUp(current *declared, copied *tableCopy, snapshot *stor
 	if copied.version == table.Version {
 		return nil
 	}
+	if readsInPlace(table.Table) {
+		copied.scan, copied.version = newFileScan(table.Table, table.Attached(), table.Attached().Live()), table.Version
+		return nil
+	}
 	s, err := in.begin(current, "", readWrite)
 	if err != nil {
 		return err
@@ -160,7 +172,7 @@ func (in *instance) catchUp(current *declared, copied *tableCopy, snapshot *stor
 	if err := s.removeRows(ctx, copied, diff.Removed); err != nil {
 		return err
 	}
-	if err := s.addRows(ctx, copied.table, diff); err != nil {
+	if err := s.addRows(ctx, table, diff); err != nil {
 		return err
 	}
 	s.inTransaction = false
@@ -210,11 +222,15 @@ func (s *session) removeRows(ctx context.Context, copied *tableCopy, ids *roarin
 	return appender.Finish()
 }
 
-func (s *session) addRows(ctx context.Context, table *schema.Table, diff *store.Diff) error {
+func (s *session) addRows(ctx context.Context, table *store.Table, diff *store.Diff) error {
 	if diff.Added.IsEmpty() {
 		return nil
 	}
-	appender, err := s.AppendTo(hiddenSchema(table), table.Name)
+	if attached := table.Attached(); attached != nil {
+		scan := newFileScan(table.Table, attached, diff.Added)
+		return scan.settle(withoutExcerpt(s.Run(ctx, "INSERT INTO "+hidden(table.Table, "")+" "+scan.sql, nil)))
+	}
+	appender, err := s.AppendTo(hiddenSchema(table.Table), table.Name)
 	if err != nil {
 		return err
 	}

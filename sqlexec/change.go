@@ -191,13 +191,14 @@ func checkTokens(statement sqltext.Statement) error {
 	return nil
 }
 
+// findTable finds the table that a statement changes.
 func findTable(catalog *schema.Catalog, path []string) (*schema.Table, error) {
 	if len(path) == 0 {
 		return nil, fault.Bad(fault.StateSyntax, "syntax error: the name of a table is missing")
 	}
 	name, isUsers := userName(path)
 	if table := catalog.Table(name); isUsers && table != nil {
-		return table, nil
+		return table, table.CheckWritable()
 	}
 	if isUsers && catalog.View(name) != nil {
 		return nil, fault.Bad(fault.StateBadStatement, "%q is a view, not a table", name)

@@ -11,7 +11,7 @@ import (
 )
 
 // Check brings a table's copy up to date and compares every row with the store's. A copy that
-// differs is rebuilt (X4). A table that is gone passes.
+// differs is rebuilt (X4). A table that is gone or attached passes.
 func (e *Executor) Check(ctx context.Context, table schema.TableID) error {
 	in, err := e.replica.use()
 	if err != nil {
@@ -27,7 +27,7 @@ func (e *Executor) Check(ctx context.Context, table schema.TableID) error {
 
 func (in *instance) check(ctx context.Context, id schema.TableID) error {
 	current, err := in.declare(ctx, in.executor.store.Head().Catalog)
-	if err != nil || current.copies[id] == nil {
+	if err != nil || current.copies[id] == nil || current.copies[id].table.Source != nil {
 		return err
 	}
 	snapshot, s, err := in.pinWithSnapshot(ctx, current, current.copies[id])

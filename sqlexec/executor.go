@@ -9,6 +9,7 @@
 //   - X3: Only catching up commits rows in DuckDB. A user's write is tried and rolled back, and
 //     the rows that it would change go to the store.
 //   - X4: The replica is derived. It is compared with the store by row ID, and rebuilt if damaged.
+//   - X5: What was read from attached files counts only if they are unchanged afterwards.
 package sqlexec
 
 import (
@@ -34,7 +35,9 @@ type Config struct {
 	// CatchUpEvery is how often the replica follows writes that no query has asked about.
 	// Zero turns background work off.
 	CatchUpEvery time.Duration
-	Logger       *slog.Logger
+	// AttachDirs are the only directories that DuckDB may read, with symbolic links resolved.
+	AttachDirs []string
+	Logger     *slog.Logger
 }
 
 // Executor is safe for concurrent use.

@@ -65,13 +65,15 @@ func (e *Executor) openInstance(path string, memoryBytes int64, threads int, des
 	}
 	conn, err := db.Connect()
 	if err == nil {
-		attach, spill := "':memory:' AS "+databaseName, ""
+		attach, spill, readable := "':memory:' AS "+databaseName, "", []string{}
 		if path != "" {
 			// The file needs no log of its own: after a crash it is as of its last checkpoint (X4).
 			attach, spill = sqltext.Quote(path)+" AS "+databaseName+" (TYPE duckdb, RECOVERY_MODE no_wal_writes)", e.spillDir()
+			readable = append(readable, e.config.AttachDirs...)
 		}
 		err = conn.Exec("ATTACH " + attach + "; USE " + databaseName + `; DETACH memory;
 			SET temp_directory = ` + sqltext.Quote(spill) + `; SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian';
+			SET allowed_directories = ` + listLiteral("VARCHAR", readable) + `;
 			SET allowed_configs = ['TimeZone', 'schema', 'search_path']; SET enable_external_access = false; SET lock_configuration = true`)
 		conn.Close()
 	}
@@ -99,6 +101,8 @@ type session struct {
 	instance      *instance
 	zone          string
 	inTransaction bool
+	// variables lists those to reset.
+	variables []string
 }
 
 func (in *instance) connect() (*session, error) {
@@ -120,8 +124,15 @@ func (in *instance) connect() (*session, error) {
 
 // release rolls back whatever the session has done (X3).
 func (s *session) release() {
-	if !s.inTransaction || s.Exec("ROLLBACK") == nil {
-		s.inTransaction = false
+	undo := ""
+	if s.inTransaction {
+		undo = "ROLLBACK;"
+	}
+	for _, name := range s.variables {
+		undo += "RESET VARIABLE " + name + ";"
+	}
+	if undo == "" || s.Exec(undo) == nil {
+		s.inTransaction, s.variables = false, nil
 		select {
 		case s.instance.idle <- s:
 			return

@@ -36,10 +36,14 @@ func dropSchema(name string) string {
 
 func describeCopy(table *schema.Table) []object {
 	columns, withID := columnList(table, false), ", "+schema.RowIDColumn+" BIGINT"
-	create := "CREATE SCHEMA " + schema.Quote(hiddenSchema(table)) +
-		"; CREATE TABLE " + hidden(table, "") + " (" + columns + withID + ")" +
-		"; CREATE TABLE " + hidden(table, newSuffix) + " (" + columns + ")" +
-		"; CREATE TABLE " + hidden(table, keyedSuffix) + " (" + columns + withID + primaryKey(table) + ")"
+	create := "CREATE SCHEMA " + schema.Quote(hiddenSchema(table)) + "; "
+	if readsInPlace(table) {
+		create += describeInPlace(table)
+	} else {
+		create += "CREATE TABLE " + hidden(table, "") + " (" + columns + withID + ")" +
+			"; CREATE TABLE " + hidden(table, newSuffix) + " (" + columns + ")" +
+			"; CREATE TABLE " + hidden(table, keyedSuffix) + " (" + columns + withID + primaryKey(table) + ")"
+	}
 	view := "CREATE VIEW " + schema.Quote(table.Name) + " AS SELECT " + quoteAll(table.ColumnNames()) + " FROM " + hidden(table, "")
 	return []object{{create, dropSchema(hiddenSchema(table))}, {view, dropView(table.Name)}}
 }
@@ -90,7 +94,7 @@ func (in *instance) adoptFile() error {
 		return err
 	}
 	defer s.release()
-	const list = "SELECT schema_name, true FROM duckdb_schemas() WHERE schema_name LIKE '#%' UNION ALL SELECT view_name, false FROM duckdb_views() WHERE NOT internal"
+	const list = "SELECT schema_name, true FROM duckdb_schemas() WHERE schema_name LIKE '#%' UNION ALL SELECT view_name, false FROM duckdb_views() WHERE NOT internal AND schema_name = 'main'"
 	err = s.Each(ctx, list, nil, func(fields []byte) error {
 		if name := string(row.At(fields, 0)); row.Bool(row.At(fields, 1)) {
 			in.objects[dropSchema(name)] = ""

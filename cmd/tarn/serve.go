@@ -8,12 +8,14 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/debug"
 	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"tarn/internal/attach"
 	"tarn/internal/query"
 	"tarn/internal/store"
 	"tarn/serve"
@@ -29,6 +31,9 @@ type serveCommand struct {
 	MaxBodyMB    float64       `name:"max-body-mb" default:"16" env:"TARN_MAX_BODY_MB" help:"The largest body of SQL or keys, in MiB. Past it: 413."`
 	MaxLoadGB    float64       `name:"max-load-gb" default:"256" env:"TARN_MAX_LOAD_GB" help:"The largest body for /append, in GiB. Past it: 413."`
 	SlowQuery    time.Duration `default:"1s" env:"TARN_SLOW_QUERY" help:"Log a statement that takes longer. 0 logs none."`
+	AllowAttach  []string      `env:"TARN_ALLOW_ATTACH" placeholder:"DIR" help:"A directory in which attached data may lie. It can be repeated."`
+	AttachPoll   time.Duration `default:"2s" env:"TARN_ATTACH_POLL" help:"How often to look for changes to attached files. With 0, only a refresh does."`
+	Retain       time.Duration `default:"15m" env:"TARN_RETAIN" help:"How long a file stays for outside readers after the last Delta version that named it."`
 	LogLevel     slog.Level    `default:"info" env:"TARN_LOG_LEVEL" help:"debug, info, warn or error."`
 
 	Access   accessFlags   `embed:"" group:"Access"`
@@ -54,6 +59,9 @@ func (c *serveCommand) Validate() error {
 	}
 	if c.Backlog < 1 || c.QueryTimeout <= 0 || !(c.MaxBodyMB > 0 && c.MaxBodyMB <= 1024) || !(c.MaxLoadGB > 0 && c.MaxLoadGB < 1<<30) {
 		return errors.New("--backlog, --query-timeout, --max-body-mb and --max-load-gb must be above 0, and --max-body-mb at most 1024")
+	}
+	if c.AttachPoll < 0 || c.Retain < 0 {
+		return errors.New("--attach-poll and --retain cannot be negative")
 	}
 	return nil
 }
@@ -106,14 +114,23 @@ func (c *serveCommand) Run() error {
 }
 
 func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.Engine, func() error, error) {
+	allowed, err := attach.Allow(c.AllowAttach)
+	if err != nil {
+		return nil, nil, fmt.Errorf("--allow-attach: %w", err)
+	}
+	// Outside readers are told where the tables are.
+	dir, err := filepath.Abs(c.Data)
+	if err != nil {
+		return nil, nil, err
+	}
 	data, err := store.Open(store.Config{
-		FS: vfs.Default, Dir: c.Data, BacklogRows: c.Backlog, TierEvery: tierEvery, Logger: logger,
+		FS: vfs.Default, Dir: dir, BacklogRows: c.Backlog, TierEvery: tierEvery, Retention: c.Retain, Logger: logger,
 		TailBytes: int(memory.tail), FeedBytes: int(memory.feed), IndexBytes: memory.index, SortBytes: int(memory.sort),
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	executor, err := sqlexec.Open(sqlexec.Config{Store: data, MemoryBytes: memory.executor, CatchUpEvery: catchUpEvery, Logger: logger})
+	executor, err := sqlexec.Open(sqlexec.Config{Store: data, MemoryBytes: memory.executor, CatchUpEvery: catchUpEvery, AttachDirs: allowed, Logger: logger})
 	if err != nil {
 		return nil, nil, errors.Join(err, data.Close())
 	}
@@ -121,7 +138,10 @@ func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.En
 		executor.Close()
 		return data.Close()
 	}
-	engine, err := query.New(query.Config{Store: data, Executor: executor, CacheBytes: memory.results, PatchBytes: int(memory.patching), QueryTimeout: c.QueryTimeout, SlowQuery: c.SlowQuery, Logger: logger})
+	engine, err := query.New(query.Config{
+		Store: data, Executor: executor, CacheBytes: memory.results, PatchBytes: int(memory.patching), QueryTimeout: c.QueryTimeout, SlowQuery: c.SlowQuery,
+		Attach: attach.Config{Allowed: allowed, PollEvery: c.AttachPoll}, Logger: logger,
+	})
 	if err != nil {
 		return nil, nil, errors.Join(err, closeParts())
 	}

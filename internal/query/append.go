@@ -54,6 +54,9 @@ func (e *Engine) appendToExisting(ctx context.Context, request *AppendRequest) (
 	if err != nil {
 		return Appended{}, err
 	}
+	if err := table.CheckWritable(); err != nil {
+		return Appended{}, err
+	}
 	if request.Key != nil && !table.Keyed() {
 		return Appended{}, fault.Bad(fault.StateBadParameter, "key: table %q exists, and has no primary key", table.Name)
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tarn/internal/attach"
 	"tarn/internal/fault"
 	"tarn/internal/format"
 	"tarn/internal/patch"
@@ -29,6 +30,7 @@ type Config struct {
 	QueryTimeout time.Duration
 	// SlowQuery is the time from which a statement is logged. Zero logs none.
 	SlowQuery time.Duration
+	Attach    attach.Config
 	Logger    *slog.Logger
 }
 
@@ -83,6 +85,7 @@ type Engine struct {
 	Store    *store.Store
 	Executor *sqlexec.Executor
 	Keeper   *patch.Keeper
+	Attached *attach.Manager
 
 	config Config
 	closed chan struct{}
@@ -100,6 +103,7 @@ func New(config Config) (*Engine, error) {
 	e := &Engine{Store: config.Store, Executor: config.Executor, config: config, cache: cache, closed: make(chan struct{})}
 	e.costs.byShape = map[uint64]*rankedCost{}
 	e.Keeper = patch.NewKeeper(config.Store, config.Executor, config.PatchBytes)
+	e.Attached = attach.Open(config.Attach, config.Store, config.Executor, config.Logger)
 	go e.dropColdState()
 	return e, nil
 }
@@ -107,6 +111,7 @@ func New(config Config) (*Engine, error) {
 // Close stops the engine's own work. The store and the executor stay open.
 func (e *Engine) Close() {
 	close(e.closed)
+	e.Attached.Close()
 	e.cache.Close()
 }
 

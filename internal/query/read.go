@@ -202,7 +202,7 @@ func (e *Engine) read(ctx context.Context, buffer []byte, request *Request, stat
 			return Reply{}, err
 		}
 	}
-	err = retrying(func() (err error) {
+	err = e.refreshing(ctx, func() (err error) {
 		r.arrive(e.Store)
 		r.makeKey()
 		if r.shape, err = e.shapeOf(ctx, e.memoFor(r.head.Catalog), r.shapeKey, r.statement); err != nil {

@@ -143,9 +143,9 @@ func (e *Engine) runStep(ctx context.Context, buffer []byte, request *Request, s
 		return e.read(ctx, buffer, request, s.statements[0])
 	case sqltext.Checkpoint:
 		written.Commit = e.Store.Head().Commit
-		err = e.Store.Checkpoint()
+		err = e.Store.Publish(ctx)
 	case sqltext.Create, sqltext.Alter, sqltext.Drop:
-		err = retrying(func() (err error) {
+		err = e.refreshing(ctx, func() (err error) {
 			written, err = e.Executor.Define(ctx, s.statements[0], request.Settings)
 			return err
 		})
@@ -165,7 +165,7 @@ func (e *Engine) write(ctx context.Context, request *Request, s step) (reply Rep
 		return e.readAndDrop(ctx, request, s.statements)
 	}
 	started := time.Now()
-	err = retrying(func() error {
+	err = e.refreshing(ctx, func() error {
 		body := e.cache.NewBuilder()
 		defer body.Discard()
 		transaction := sqlexec.Transaction{Statements: s.statements, Settings: request.Settings, RollBack: s.rollBack}

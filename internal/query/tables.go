@@ -1,6 +1,9 @@
 package query
 
-import "tarn/internal/schema"
+import (
+	"tarn/internal/attach"
+	"tarn/internal/schema"
+)
 
 // TableInfo describes a table to users.
 type TableInfo struct {
@@ -11,6 +14,9 @@ type TableInfo struct {
 	Version   schema.Commit     `json:"version"`
 	Producers map[string]uint64 `json:"producers"`
 	Options   map[string]string `json:"options"`
+	// Location is the table's Delta table, or else what was attached.
+	Location string         `json:"location"`
+	Source   *attach.Status `json:"source,omitempty"`
 }
 
 // ColumnInfo describes a column to users.
@@ -40,6 +46,9 @@ func (e *Engine) Tables() ([]TableInfo, schema.Commit, error) {
 			if column.ID == table.Options.TTLColumn {
 				info.Options["ttl_column"], info.Options["ttl"] = column.Name, table.Options.TTL
 			}
+		}
+		if info.Location, info.Source = e.Store.Location(table.ID), e.Attached.Status(table); info.Source != nil {
+			info.Location = info.Source.Path
 		}
 		tables[i] = info
 	}

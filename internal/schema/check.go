@@ -13,7 +13,12 @@ const maxNesting = 128
 
 // NewTable returns the unfinished definition of a table with these columns and key.
 func NewTable(name string, fields []Field, key []string) (*Table, error) {
-	table := &Table{Name: name}
+	return NewAttached(name, fields, key, nil)
+}
+
+// NewAttached is NewTable for a table that has a source.
+func NewAttached(name string, fields []Field, key []string, source *Source) (*Table, error) {
+	table := &Table{Name: name, Source: source}
 	for _, field := range fields {
 		table.AddColumn(Column{Name: field.Name, Type: field.Type})
 	}
@@ -42,7 +47,7 @@ func (t *Table) Check() error {
 	seen := map[string]bool{}
 	for _, column := range t.Columns {
 		folded := Fold(column.Name)
-		if folded == DeletedField || folded == RowIDColumn || seen[folded] {
+		if folded == DeletedField && t.Source == nil || folded == RowIDColumn || seen[folded] {
 			return fault.Bad(fault.StateBadStatement, "the column name %q is reserved or taken; choose another", column.Name)
 		}
 		seen[folded] = true

@@ -64,6 +64,8 @@ type Table struct {
 	// LastColumn is the highest ColumnID given out.
 	LastColumn ColumnID `json:"last_column"`
 	Options    Options  `json:"options,omitzero"`
+	// Source is set for an attached table.
+	Source *Source `json:"source,omitempty"`
 
 	byName map[string]int
 }
@@ -104,6 +106,15 @@ func (t *Table) AddColumn(column Column) {
 	column.ID = t.LastColumn + 1
 	t.LastColumn = column.ID + ColumnID(column.Type.structFields())
 	t.Columns = append(t.Columns, column)
+}
+
+// StartLayout gives an unfinished definition the layout that follows old's.
+func (t *Table) StartLayout(old *Table) {
+	former := make([]Column, len(old.Columns))
+	for i, column := range old.Columns {
+		former[i] = Column{ID: column.ID, Type: column.Type}
+	}
+	t.Layout, t.Former = old.Layout+1, append(slices.Clip(old.Former), former)
 }
 
 // ColumnsAt returns the columns of the current or an earlier layout.

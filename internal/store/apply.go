@@ -55,6 +55,8 @@ func (s *Store) apply(draft *Snapshot, sections []section) {
 			table.shared.feed.add(&s.feeds, before, table.Version, section.entries)
 		case filesSection:
 			draft.change(section.table).addFiles(draft.Commit, section.bulk)
+		case attachSection:
+			draft.change(section.table).attach(draft.Commit, section.attached)
 		case markSection:
 			shared := draft.Table(section.table).shared
 			shared.mu.Lock()

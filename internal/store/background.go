@@ -78,7 +78,7 @@ func (s *Store) tierUntil(ctx context.Context) {
 
 func (s *Snapshot) hasUnindexed() bool {
 	for _, table := range s.Tables {
-		if table.unindexed {
+		if table.awaitsMending() {
 			return true
 		}
 	}

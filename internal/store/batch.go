@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -10,6 +11,7 @@ import (
 	"tarn/internal/fault"
 	"tarn/internal/row"
 	"tarn/internal/schema"
+	"tarn/lake"
 )
 
 // Mode says how a batch's rows meet the table's.
@@ -47,12 +49,34 @@ type Batch struct {
 	sorter     *extsort.Sorter
 	sortMemory bool
 	files      *bulkFiles
+	// attached is set, and files holds only the index's, for the batch of an attached table.
+	attached   *lake.Attachment
 	skipped    int64
 	key, value []byte
 }
 
 // Write starts the Tx's batch for a table, whose rows are in this definition's layout.
 func (tx *Tx) Write(table *schema.Table, mode Mode) (*Batch, error) {
+	if err := table.CheckWritable(); err != nil {
+		return nil, err
+	}
+	b, err := tx.newBatch(table, mode)
+	if err != nil {
+		return nil, err
+	}
+	if (mode == Merge || mode == Update) && !table.Keyed() {
+		return nil, fault.Bad(fault.StateBadParameter, "table %q has no primary key, so rows cannot be merged into it", table.Name)
+	}
+	if b.dependent() {
+		b.startSorter()
+	}
+	if mode == Replace {
+		return b, ioFault(b.becomeBulk())
+	}
+	return b, nil
+}
+
+func (tx *Tx) newBatch(table *schema.Table, mode Mode) (*Batch, error) {
 	b := &Batch{store: tx.store, table: table, shared: tx.created[table.ID], mode: mode}
 	b.current = b.shared != nil
 	if current := tx.store.Head().Table(table.ID); current != nil {
@@ -60,16 +84,7 @@ func (tx *Tx) Write(table *schema.Table, mode Mode) (*Batch, error) {
 	} else if b.shared == nil {
 		return nil, errDropped(table)
 	}
-	if (mode == Merge || mode == Update) && !table.Keyed() {
-		return nil, fault.Bad(fault.StateBadParameter, "table %q has no primary key, so rows cannot be merged into it", table.Name)
-	}
 	tx.batches = append(tx.batches, b)
-	if b.dependent() {
-		b.startSorter()
-	}
-	if mode == Replace {
-		return b, ioFault(b.becomeBulk())
-	}
 	return b, nil
 }
 
@@ -274,6 +289,10 @@ func (b *Batch) tableIsTiered() bool {
 }
 
 func (b *Batch) appendSection(record []byte) ([]byte, error) {
+	if b.attached != nil {
+		body, err := json.Marshal(b.attached)
+		return appendSection(record, attachSection, b.table.ID, body), err
+	}
 	if b.files == nil {
 		if len(b.entries) == 0 {
 			return record, nil

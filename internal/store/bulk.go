@@ -103,6 +103,9 @@ func (s *Store) indexBulk(draft *Snapshot, batch *Batch) {
 	if _, marked := s.index.Marks().Tables[id]; marked && batch.mode == Replace {
 		err = s.index.Clear(id)
 	}
+	if batch.attached != nil && batch.mode == Replace {
+		draft.edit(id).unindexed = false
+	}
 	if draft.Table(id).unindexed {
 		return
 	}

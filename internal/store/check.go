@@ -77,6 +77,9 @@ func (d *keyedDigest) add(id schema.RowID, tombstone bool, key, fields []byte) {
 }
 
 func (s *Snapshot) checkTable(ctx context.Context, table *Table) error {
+	if table.Source != nil {
+		return s.checkAttached(ctx, table)
+	}
 	var inLake keyedDigest
 	var key []byte
 	var failures error
@@ -95,6 +98,19 @@ func (s *Snapshot) checkTable(ctx context.Context, table *Table) error {
 	inIndex, err := s.digestIndex(ctx, table)
 	if err == nil && (inIndex.rows != inLake.rows || inIndex.tombstones != inLake.tombstones) {
 		err = fmt.Errorf("table %q: the key index (%d rows) differs from the lake (%d rows), and is being rebuilt", table.Name, inIndex.rows.Rows, inLake.rows.Rows)
+		s.base.index.Condemn(err)
+	}
+	return err
+}
+
+// checkAttached only counts, since the files are another program's and may have moved on.
+func (s *Snapshot) checkAttached(ctx context.Context, table *Table) error {
+	if !table.Keyed() {
+		return nil
+	}
+	inIndex, err := s.digestIndex(ctx, table)
+	if rows := int64(table.lake.Live().GetCardinality()); err == nil && inIndex.rows.Rows != rows {
+		err = fmt.Errorf("table %q: the key index (%d rows) differs from the attached files (%d rows), and is being rebuilt", table.Name, inIndex.rows.Rows, rows)
 		s.base.index.Condemn(err)
 	}
 	return err

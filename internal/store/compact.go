@@ -13,12 +13,29 @@ import (
 )
 
 // Compact rewrites files until no table has any worth rewriting. The next round puts the result
-// in the manifest. It must not be called concurrently.
-func (s *Store) Compact(ctx context.Context) (err error) {
+// in the manifest.
+func (s *Store) Compact(ctx context.Context) error {
+	return s.rewrite(ctx, func(table *Table) []*lake.File {
+		if files := outdated(table); files != nil {
+			return files
+		}
+		return table.lake.Compactable()
+	})
+}
+
+func outdated(table *Table) []*lake.File {
+	if file := table.lake.Outdated(table.Table); file != nil {
+		return []*lake.File{file}
+	}
+	return nil
+}
+
+// rewrite goes on until choose finds nothing in any table.
+func (s *Store) rewrite(ctx context.Context, choose func(*Table) []*lake.File) (err error) {
 	for _, table := range s.Head().Tables {
-		for more := true; more; {
+		for more := choose(table) != nil; more; {
 			var failure error
-			if more, failure = s.compactOnce(ctx, table.ID); failure != nil {
+			if more, failure = s.compactOnce(ctx, table.ID, choose); failure != nil {
 				err = errors.Join(err, fmt.Errorf("compact table %q: %w", table.Name, failure))
 			}
 		}
@@ -26,14 +43,16 @@ func (s *Store) Compact(ctx context.Context) (err error) {
 	return ioFault(err)
 }
 
-func (s *Store) compactOnce(ctx context.Context, id schema.TableID) (compacted bool, err error) {
+func (s *Store) compactOnce(ctx context.Context, id schema.TableID, choose func(*Table) []*lake.File) (compacted bool, err error) {
+	s.compactMu.Lock()
+	defer s.compactMu.Unlock()
 	snapshot := s.Acquire()
 	defer snapshot.Release()
 	table := snapshot.Table(id)
 	if table == nil {
 		return false, nil
 	}
-	inputs := table.lake.Compactable()
+	inputs := choose(table)
 	if inputs == nil {
 		return false, nil
 	}

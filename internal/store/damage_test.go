@@ -55,7 +55,9 @@ func TestDamageIsNamedAndNeverServed(t *testing.T) {
 	s := open(t, running)
 	expect(t, s, "before any damage", m.String())
 	for _, suffix := range []string{".log", ".json", ".parquet", ".ids", ".bin"} {
-		files := slices.DeleteFunc(filesEnding(t, sound, suffix), func(path string) bool { return strings.Contains(path, "/derived/") })
+		files := slices.DeleteFunc(filesEnding(t, sound, suffix), func(path string) bool {
+			return strings.Contains(path, "/derived/") || strings.Contains(path, "/_delta_log/")
+		})
 		if len(files) == 0 {
 			t.Fatalf("there is no %s file", suffix)
 		}

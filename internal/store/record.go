@@ -7,6 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"tarn/internal/delta"
 	"tarn/internal/durable"
 	"tarn/internal/row"
 	"tarn/internal/schema"
@@ -31,6 +32,8 @@ const (
 	filesSection
 	// The body is a producer's new mark (uvarint), then its name.
 	markSection
+	// The body is all of an attached table's files, as JSON.
+	attachSection
 )
 
 // An entry is its kind (one byte), a row ID (uvarint), a field with the key, which is NULL in a
@@ -63,6 +66,7 @@ type section struct {
 	views      []*schema.View
 	entries    []tail.Entry
 	bulk       *bulkWrite
+	attached   *lake.Attachment
 	producer   string
 	mark       uint64
 }
@@ -96,7 +100,7 @@ func (w *bulkWrite) encode() ([]byte, error) {
 		return nil, err
 	}
 	w.ended.RunOptimize()
-	return lake.AppendBitmap(row.AppendBytes(nil, header), w.ended)
+	return delta.AppendBitmap(row.AppendBytes(nil, header), w.ended)
 }
 
 // decodeRecord trusts its input, which the log has checksummed. Entries keep pointing into it.
@@ -126,11 +130,13 @@ func (s *section) decode(body []byte) (err error) {
 	case filesSection:
 		header, ended := row.Next(body)
 		if err = json.Unmarshal(header, &s.bulk); err == nil {
-			s.bulk.ended, err = lake.DecodeBitmap(ended)
+			s.bulk.ended, err = delta.DecodeBitmap(ended)
 		}
 	case markSection:
 		mark, width := binary.Uvarint(body)
 		s.mark, s.producer = mark, string(body[width:])
+	case attachSection:
+		return json.Unmarshal(body, &s.attached)
 	default:
 		return fmt.Errorf("section %d: %w", s.tag, durable.ErrNewerFormat)
 	}

@@ -48,9 +48,9 @@ func (l *indexLag) note(marks keyindex.Marks, commit schema.Commit, record []byt
 func (s *Store) catchUpIndex(table *Table, lag *tableLag) (unindexed bool) {
 	mark, marked := s.index.Marks().Tables[table.ID]
 	switch {
-	case !table.Keyed(), marked && mark == table.lake.Through, !marked && len(table.lake.Files) == 0:
+	case !table.Keyed(), marked && mark == table.lake.Through, !marked && len(table.lake.Files) == 0 && table.Source == nil:
 		return false
-	case lag == nil || lag.hasBulk || lag.entries.Commit() != table.lake.Through:
+	case table.Source != nil || lag == nil || lag.hasBulk || lag.entries.Commit() != table.lake.Through:
 		return true
 	}
 	update := s.index.NewUpdate(table.ID)
@@ -73,7 +73,7 @@ func (s *Store) mendIndex() (err error) {
 		s.setUnindexed(func(table *Table) bool { return table.unindexed })
 	}
 	for _, table := range s.Head().Tables {
-		if !table.unindexed {
+		if !table.awaitsMending() {
 			continue
 		}
 		s.config.Logger.Info("rebuilding the key index from the lake", "table", table.Name)
@@ -88,6 +88,9 @@ func (s *Store) mendIndex() (err error) {
 	}
 	return err
 }
+
+// awaitsMending leaves out an attached table, whose files only a refresh can read.
+func (t *Table) awaitsMending() bool { return t.unindexed && t.Source == nil }
 
 func (s *Store) setUnindexed(unindexed func(*Table) bool) {
 	s.headMu.Lock()

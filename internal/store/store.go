@@ -10,7 +10,7 @@
 //   - S5: A snapshot's index holds exactly the rows of its lake; its tail holds the rest.
 //   - S6: The order on disk is files, manifest, index, and only then the log is trimmed.
 //
-// Locks are taken in this order: turns by table ID, lakeMu, headMu.
+// Locks are taken in this order: turns by table ID, compactMu, lakeMu, headMu.
 package store
 
 import (
@@ -51,6 +51,8 @@ type Config struct {
 	BulkBytes int
 	// TierEvery bounds how long a commit stays out of the lake. Zero turns background work off.
 	TierEvery time.Duration
+	// Retention is how long a file stays after the last Delta version that named it.
+	Retention time.Duration
 	Logger    *slog.Logger
 }
 
@@ -79,6 +81,8 @@ type Store struct {
 	queue       commitQueue
 	// headMu is held from a commit's numbering to its publication, and by whoever else publishes.
 	headMu sync.Mutex
+	// compactMu lets one rewrite of files run at a time.
+	compactMu sync.Mutex
 	// lakeMu is held while the lake's tables or the index change. It guards the fields below it.
 	lakeMu sync.Mutex
 	// tiered is the commit of the manifest. tidy is false while the manifest lacks a compaction,

@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,30 +26,41 @@ func (s *Store) Checkpoint() error {
 	return ioFault(err)
 }
 
+// Publish is Checkpoint, after which every table's Delta version has every commit so far.
+func (s *Store) Publish(ctx context.Context) error {
+	return errors.Join(s.rewrite(ctx, outdated), s.Checkpoint())
+}
+
+// Location tells an outside reader where a table is.
+func (s *Store) Location(table schema.TableID) string { return s.lake.Location(table) }
+
 // tier runs one round (S6). After a failure the sealed generations wait for the next.
 func (s *Store) tier() error {
 	if s.Head().Commit == s.tiered && s.tidy {
-		return nil
+		return s.lake.Expire(s.config.Retention)
 	}
 	s.tidy = false
+	// This comes first too, since it may be what makes room on a full disk.
+	expireErr := s.lake.Expire(s.config.Retention)
 	installed, err := s.moveTail()
 	if err != nil {
 		err = fmt.Errorf("move the tail into the lake: %w", err)
 	}
-	if !installed {
-		return err
+	if installed == nil {
+		return errors.Join(err, expireErr)
 	}
+	err = errors.Join(err, s.lake.Publish(installed))
 	// Files may go only now that the manifest covers every bulk write, since the log names theirs.
 	spared, collectErr := s.lake.Collect(s.pins.tables())
-	err = errors.Join(err, collectErr)
+	err = errors.Join(err, collectErr, s.lake.Expire(s.config.Retention))
 	s.tidy = err == nil && !spared
 	return err
 }
 
-func (s *Store) moveTail() (installed bool, err error) {
+func (s *Store) moveTail() (installed *lake.Manifest, err error) {
 	sealed, manifest, err := s.seal()
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	defer sealed.Release()
 	var written []*bulkFiles
@@ -61,7 +73,7 @@ func (s *Store) moveTail() (installed bool, err error) {
 		files := s.newBulkFiles(table.Table)
 		defer files.discard()
 		if err := sealed.writeSealed(table, files); err != nil {
-			return false, err
+			return nil, err
 		}
 		manifest.Parts[i].Rows = table.lake.Changed(table.sealed[len(table.sealed)-1].Commit(), files.files, files.ended)
 		if written = append(written, files); table.Keyed() {
@@ -75,16 +87,16 @@ func (s *Store) moveTail() (installed bool, err error) {
 		}
 	}
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	if err := s.index.Apply(updates, marks); err != nil {
-		return true, err
+		return manifest, err
 	}
 	clearErr := s.clearAbsent(s.Head())
 	s.publishTiered(manifest)
 	s.tiered = manifest.Commit
 	s.Stats.Rounds.Add(1)
-	return true, errors.Join(clearErr, s.log.Trim(manifest.Commit))
+	return manifest, errors.Join(clearErr, s.log.Trim(manifest.Commit))
 }
 
 // seal starts a new generation of every tail, and returns the manifest that is to hold the old.

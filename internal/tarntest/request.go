@@ -1,6 +1,7 @@
 package tarntest
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"strings"
@@ -64,4 +65,12 @@ func (s *Server) Must(method, target, body string, headers ...string) Reply {
 func (s *Server) SQL(text string, parameters ...string) Reply {
 	s.t.Helper()
 	return s.Must(http.MethodPost, "/sql?"+strings.Join(parameters, "&"), text)
+}
+
+// Attach attaches a path, which must succeed.
+func (s *Server) Attach(table, path string, key ...string) Reply {
+	s.t.Helper()
+	body, err := json.Marshal(map[string]any{"path": path, "key": key})
+	s.check(err)
+	return s.Must(http.MethodPost, "/attach/"+table, string(body))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"tarn/internal/attach"
 	"tarn/internal/query"
 	"tarn/internal/store"
 	"tarn/serve"
@@ -61,6 +62,15 @@ func Start(t testing.TB, adjust ...func(*Config)) *Server {
 	t.Cleanup(s.Stop)
 	s.Restart()
 	return s
+}
+
+// Attaching lets the server attach what lies in dirs.
+func Attaching(t testing.TB, dirs ...string) func(*Config) {
+	allowed, err := attach.Allow(dirs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return func(c *Config) { c.Executor.AttachDirs, c.Engine.Attach.Allowed = allowed, allowed }
 }
 
 // Restart stops the server if it is running, and starts it on the same directory.

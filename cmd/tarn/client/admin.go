@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -82,7 +83,7 @@ func (b *Backup) Run() error {
 		if b.File == "-" {
 			err = download(console.out)
 		} else {
-			err = replaceFile(b.File, download)
+			err = replaceFile(b.File, 0o600, download)
 		}
 		if err == nil {
 			console.note("Backed up commit %d, in %s.", inventory.Commit, counted(int64(len(inventory.Files)), "file"))
@@ -123,13 +124,13 @@ func (k *failureKeeper) Read(buffer []byte) (int, error) {
 }
 
 // replaceFile gives a file its name only once it is whole and durable.
-func replaceFile(path string, write func(io.Writer) error) error {
+func replaceFile(path string, mode os.FileMode, write func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fail(exitRefused, "%s is not a regular file; name one such as tarn.tar, or - for standard output", path)
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
+	file, err := os.OpenFile(path+"."+rand.Text()+".partial", os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
-		return fail(exitRefused, "write the backup: %w", err)
+		return fail(exitRefused, "write %s: %w", path, err)
 	}
 	if err = write(file); err == nil {
 		err = file.Sync()

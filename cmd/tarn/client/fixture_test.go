@@ -43,10 +43,13 @@ func (u user) run(args ...string) outcome {
 	}
 	u.t.Setenv("TARN_URL", u.url)
 	var commands struct {
-		Load   Load   `cmd:""`
-		SQL    SQL    `cmd:"" name:"sql"`
-		Get    Get    `cmd:""`
-		Tables Tables `cmd:""`
+		Load    Load    `cmd:""`
+		SQL     SQL     `cmd:"" name:"sql"`
+		Get     Get     `cmd:""`
+		Tables  Tables  `cmd:""`
+		Attach  Attach  `cmd:""`
+		Refresh Refresh `cmd:""`
+		Export  Export  `cmd:""`
 	}
 	parsed, err := kong.Must(&commands).Parse(args)
 	check(u.t, err)

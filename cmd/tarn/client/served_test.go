@@ -1,46 +1,15 @@
 package client
 
 import (
-	"context"
-	"errors"
-	"log/slog"
-	"net"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"tarn/internal/query"
-	"tarn/internal/store"
-	"tarn/serve"
-	"tarn/sqlexec"
+	"tarn/internal/tarntest"
 )
 
 // served starts a real server, and returns a user at a terminal.
-func served(t *testing.T) user {
-	logger := slog.New(slog.DiscardHandler)
-	data, err := store.Open(store.Config{
-		FS: vfs.Default, Dir: t.TempDir(), BacklogRows: 1000, TierEvery: time.Hour, Logger: logger,
-		TailBytes: 16 << 20, IndexBytes: 8 << 20, SortBytes: 8 << 20,
-	})
-	check(t, err)
-	executor, err := sqlexec.Open(sqlexec.Config{Store: data, MemoryBytes: 256 << 20, CatchUpEvery: time.Hour, Logger: logger})
-	check(t, err)
-	engine, err := query.New(query.Config{Store: data, Executor: executor, CacheBytes: 8 << 20, QueryTimeout: time.Minute, Logger: logger})
-	check(t, err)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	server, stopped := serve.New(serve.Config{MaxBodyBytes: 1 << 20, MaxLoadBytes: 1 << 30, Logger: logger}), make(chan error, 1)
-	server.Ready(engine)
-	go func() { stopped <- server.Serve(listener) }()
-	t.Cleanup(func() {
-		err := errors.Join(server.Shutdown(context.Background()), <-stopped)
-		engine.Close()
-		executor.Close()
-		check(t, errors.Join(err, data.Close()))
-	})
-	return user{t: t, url: listener.Addr().String(), terminal: true}
+func served(t *testing.T, adjust ...func(*tarntest.Config)) user {
+	return user{t: t, url: tarntest.Start(t, adjust...).Addr, terminal: true}
 }
 
 func TestKeyedTableFromLoadToLookup(t *testing.T) {
@@ -79,4 +48,19 @@ func TestPlainTableTakesTheSameFilesOnce(t *testing.T) {
 	// The refusal comes while most of the body is still unsent.
 	user.input = "n\nx\n" + strings.Repeat("1\n", 8<<20)
 	user.run("load", "-", "--table", "events").expect(t, exitRefused, "", "line 2")
+}
+
+func TestExportAttachAndRefresh(t *testing.T) {
+	inDirectory(t, map[string]string{"t.csv": "id,Full name\n1,a\n1,b\n,c\n"})
+	user := served(t, tarntest.Attaching(t, "."))
+	user.run("load", "t.csv").expect(t, 0, "Created table t and loaded 3 rows (commit 1).\n")
+	user.run("export", "t", "out/one").expect(t, 0, "", "as of commit 1")
+	user.run("export", "t", "out/one").expect(t, exitRefused, "", "not an empty directory")
+	user.run("export", "missing", "out/two").expect(t, exitRefused, "", "does not exist")
+	user.run("attach", "files", "out", "--key", "id").expect(t, 0, "", "has 1 row in 1 file", "1 row whose key a later row has", "1 row with a NULL key")
+	user.run("attach", "root", "/").expect(t, exitNotAllowed, "", "--allow-attach")
+	user.run("sql", "UPDATE t SET id = 2").expect(t, 0, "OK: 3 rows, commit 3\n")
+	user.run("export", "t", "out/two").expect(t, 0, "", "as of commit 3")
+	user.run("refresh").expect(t, 0, "", "Table files has 2 rows in 2 files, as of commit 4.")
+	user.run("get", "files", "1", "--format", "csv").expect(t, 0, "id,Full name\n1,b\n")
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -132,6 +133,9 @@ func (s *server) refusal(reply *http.Response) error {
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusConflict, http.StatusRequestEntityTooLarge:
 		return fail(exitRefused, "%s", body.Error)
 	case http.StatusUnauthorized, http.StatusForbidden:
+		if !strings.Contains(body.Error, "token") {
+			return fail(exitNotAllowed, "%s", body.Error)
+		}
 		return fail(exitNotAllowed, "%s (a token goes in TARN_TOKEN, --token-file or --token)", body.Error)
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return fail(exitTryLater, "%s", body.Error)

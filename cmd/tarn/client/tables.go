@@ -36,9 +36,10 @@ type tableInfo struct {
 		NotNull bool   `json:"not_null"`
 		Default string `json:"default"`
 	} `json:"columns"`
-	Key     []string `json:"key"`
-	Rows    int64    `json:"rows"`
-	Version int64    `json:"version"`
+	Key     []string  `json:"key"`
+	Rows    int64     `json:"rows"`
+	Version int64     `json:"version"`
+	Source  *struct{} `json:"source"`
 
 	// described is the element whole.
 	described json.RawMessage

@@ -1,0 +1,156 @@
+package attach
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"tarn/internal/delta"
+	"tarn/internal/fault"
+	"tarn/lake"
+)
+
+// walk lists a Parquet file, or a directory of them.
+type walk struct {
+	listing
+	allowed Allowed
+	known   map[string]*lake.AttachedFile
+	// seen holds resolved paths, so that links neither loop nor count a file twice.
+	seen map[string]bool
+}
+
+func listParquet(allowed Allowed, resolved string, known map[string]*lake.AttachedFile) (*listing, error) {
+	w := &walk{allowed: allowed, known: known, seen: map[string]bool{}}
+	info, err := os.Lstat(resolved)
+	switch {
+	case err != nil:
+		return nil, unreadable(err)
+	case info.IsDir():
+		err = w.directory(resolved, nil)
+	default:
+		err = w.file(resolved, info, true, nil)
+	}
+	// A later partition outranks an earlier one, and within one a newer file an older.
+	slices.SortFunc(w.files, func(a, b *lake.AttachedFile) int {
+		return cmp.Or(cmp.Compare(filepath.Dir(a.Path), filepath.Dir(b.Path)), byAge(a, b))
+	})
+	return &w.listing, err
+}
+
+func byAge(a, b *lake.AttachedFile) int {
+	return cmp.Or(cmp.Compare(a.Modified, b.Modified), cmp.Compare(a.Path, b.Path))
+}
+
+func (w *walk) directory(dir string, partition map[string]string) error {
+	entries, err := os.ReadDir(dir)
+	if w.seen[dir] = true; err != nil {
+		return unreadable(err)
+	}
+	if err := checkPlain(dir, entries); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if isTemporary(entry.Name(), entries) {
+			continue
+		}
+		if err := w.entry(dir, entry, partition); err != nil && !vanished(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walk) entry(dir string, entry fs.DirEntry, partition map[string]string) (err error) {
+	path := filepath.Join(dir, entry.Name())
+	if entry.Type()&fs.ModeSymlink != 0 {
+		if path, err = w.allowed.resolve(path); err != nil {
+			return err
+		}
+	}
+	info, err := os.Lstat(path)
+	switch {
+	case err != nil || w.seen[path]:
+		return unreadable(err)
+	case info.IsDir():
+		return w.directory(path, w.withPartition(partition, entry.Name()))
+	case info.Mode().IsRegular():
+		return w.file(path, info, slices.Contains([]string{".parquet", ".parq", ".pq"}, strings.ToLower(filepath.Ext(entry.Name()))), partition)
+	}
+	return nil
+}
+
+// file goes by the content, since Hive and Athena give their files no extension.
+func (w *walk) file(path string, info fs.FileInfo, namedParquet bool, partition map[string]string) error {
+	file, err := fileOf(path, info)
+	if err != nil {
+		return err
+	}
+	w.seen[path], file.Partition = true, partition
+	known := w.known[path]
+	starts, ends := true, true
+	if known == nil || known.Stamp != file.Stamp {
+		if starts, ends, err = readMagic(file); err != nil {
+			return unreadable(err)
+		}
+	}
+	switch {
+	case starts && ends:
+		w.files = append(w.files, file)
+	case known != nil:
+		return fault.New(fault.Unavailable, fault.StateUnavailable, "%s is being written again and has no end yet, so the table stays as it was", path)
+	case starts || namedParquet:
+		w.unfinished = append(w.unfinished, path)
+	}
+	return nil
+}
+
+const parquetMagic = "PAR1"
+
+// readMagic reports whether a file starts and ends as Parquet does. A writer puts the end last.
+func readMagic(file *lake.AttachedFile) (starts, ends bool, err error) {
+	if file.Bytes < int64(len(parquetMagic)) {
+		return false, false, nil
+	}
+	opened, err := os.Open(file.Path)
+	if err != nil {
+		return false, false, err
+	}
+	defer func() { _ = opened.Close() }()
+	isMagic := func(offset int64) bool {
+		magic := make([]byte, len(parquetMagic))
+		n, _ := opened.ReadAt(magic, offset)
+		return string(magic[:n]) == parquetMagic
+	}
+	return isMagic(0), file.Bytes > 8 && isMagic(file.Bytes-int64(len(parquetMagic))), nil
+}
+
+var temporarySuffixes = []string{".tmp", ".temp", ".crc", ".part", ".partial", ".inprogress", ".crdownload", ".bak", "._COPYING_", "~"}
+
+// isTemporary reports whether a name is one that writers give to what is not data, or not yet.
+func isTemporary(name string, siblings []fs.DirEntry) bool {
+	// DuckDB writes tmp_NAME, and renames it, to replace NAME.
+	replaced, replaces := strings.CutPrefix(name, "tmp_")
+	return name[0] == '.' || name[0] == '_' && !strings.Contains(name, "=") || replaces && has(siblings, replaced) ||
+		slices.ContainsFunc(temporarySuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) && !strings.Contains(name, "=") })
+}
+
+func has(entries []fs.DirEntry, name string) bool {
+	_, found := slices.BinarySearchFunc(entries, name, func(entry fs.DirEntry, name string) int { return cmp.Compare(entry.Name(), name) })
+	return found
+}
+
+// checkPlain refuses a directory whose files are not all rows of its table.
+func checkPlain(dir string, entries []fs.DirEntry) error {
+	switch {
+	case has(entries, delta.LogDir):
+		return fault.Bad(fault.StateBadData, "%s is a Delta table inside the directory; attach it by itself", dir)
+	case has(entries, ".hoodie"):
+		return fault.Unsupported("%s is a Hudi table, which tarn cannot read", dir)
+	case filepath.Base(dir) == "metadata" && slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasSuffix(entry.Name(), ".metadata.json") }):
+		return fault.Unsupported("%s is an Iceberg table, which tarn cannot read", filepath.Dir(dir))
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package lake
+
+import (
+	"encoding/json"
+	"io/fs"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"tarn/internal/delta"
+	"tarn/internal/schema"
+)
+
+// Attachment is the files of an attached table at one commit. It is immutable, and the lake
+// neither reads nor removes what it names.
+type Attachment struct {
+	// DeltaVersion is set for a Delta table.
+	DeltaVersion *int64 `json:"delta_version,omitempty"`
+	// Origins goes with the table's columns.
+	Origins []schema.Origin `json:"origins"`
+	Shapes  []*Shape        `json:"shapes"`
+	// Files is in order of rank: of two rows with one key, the later counts.
+	Files []*AttachedFile `json:"files"`
+}
+
+// Shape is the schema that some files have in common.
+type Shape struct {
+	// Digest is equal for files of one shape.
+	Digest  string         `json:"digest"`
+	Columns []schema.Field `json:"columns"`
+	// Names maps field IDs to the names of columns and of the fields in them.
+	Names map[int]string `json:"names,omitempty"`
+}
+
+// Stamp tells the contents of a path apart, as far as its metadata can.
+type Stamp struct {
+	Bytes int64 `json:"bytes"`
+	// Modified is in nanoseconds since 1970.
+	Modified int64 `json:"modified"`
+}
+
+// StampOf returns the stamp of a file.
+func StampOf(info fs.FileInfo) Stamp { return Stamp{info.Size(), info.ModTime().UnixNano()} }
+
+// AttachedFile is a Parquet file of an attached table.
+type AttachedFile struct {
+	Path string `json:"path"`
+	Stamp
+	// Partition holds values by folded name. A missing one is NULL.
+	Partition map[string]string `json:"partition,omitempty"`
+	Shape     string            `json:"shape"`
+	Rows      int64             `json:"rows"`
+	// First is the ID of the first row, and the others follow. It is 0 until the store gives one.
+	First schema.RowID `json:"first_row"`
+	// Vector identifies the deletion vector that Deleted came from.
+	Vector string `json:"vector,omitempty"`
+	// These rows are not in the table: deleted ones, those whose key a later row has, and those
+	// with a NULL in their key.
+	Deleted  Positions `json:"deleted,omitzero"`
+	Shadowed Positions `json:"shadowed,omitzero"`
+	Keyless  Positions `json:"keyless,omitzero"`
+}
+
+// Positions is an immutable set of rows of a file, counted from 0.
+type Positions struct{ bitmap *roaring64.Bitmap }
+
+// NewPositions takes ownership of bitmap.
+func NewPositions(bitmap *roaring64.Bitmap) Positions {
+	if bitmap.IsEmpty() {
+		return Positions{}
+	}
+	bitmap.RunOptimize()
+	return Positions{bitmap}
+}
+
+// Bitmap returns a copy that the caller owns.
+func (p Positions) Bitmap() *roaring64.Bitmap {
+	if p.bitmap == nil {
+		return roaring64.New()
+	}
+	return p.bitmap.Clone()
+}
+
+// Count returns the number of rows.
+func (p Positions) Count() int64 {
+	if p.bitmap == nil {
+		return 0
+	}
+	return int64(p.bitmap.GetCardinality())
+}
+
+// MarshalJSON writes the bitmap in base64.
+func (p Positions) MarshalJSON() ([]byte, error) {
+	data, err := delta.AppendBitmap(nil, p.bitmap)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(data)
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (p *Positions) UnmarshalJSON(text []byte) (err error) {
+	var data []byte
+	if err = json.Unmarshal(text, &data); err == nil {
+		p.bitmap, err = delta.DecodeBitmap(data)
+	}
+	return err
+}
+
+// Shape returns the shape of one of the files.
+func (a *Attachment) Shape(file *AttachedFile) *Shape {
+	return a.Shapes[slices.IndexFunc(a.Shapes, func(shape *Shape) bool { return shape.Digest == file.Shape })]
+}
+
+// PartitionValue returns nil for NULL.
+func (f *AttachedFile) PartitionValue(origin schema.Origin) *string {
+	if value, has := f.Partition[schema.Fold(origin.Name)]; has {
+		return &value
+	}
+	return nil
+}
+
+// IDs returns the IDs of the file's rows, less those in any of without.
+func (f *AttachedFile) IDs(without ...Positions) *roaring64.Bitmap {
+	ids := roaring64.New()
+	ids.AddRange(uint64(f.First), uint64(f.First)+uint64(f.Rows))
+	for _, positions := range without {
+		if positions.bitmap != nil {
+			ids.AndNot(f.IDsOf(positions))
+		}
+	}
+	return ids
+}
+
+// IDsOf returns the IDs of some of the file's rows.
+func (f *AttachedFile) IDsOf(positions Positions) *roaring64.Bitmap {
+	ids := roaring64.New()
+	if positions.bitmap == nil {
+		return ids
+	}
+	batch, each := make([]uint64, 1024), positions.bitmap.ManyIterator()
+	for n := each.NextMany(batch); n > 0; n = each.NextMany(batch) {
+		for i := range batch[:n] {
+			batch[i] += uint64(f.First)
+		}
+		ids.AddMany(batch[:n])
+	}
+	return ids
+}
+
+// Live returns the IDs of the table's rows, in a bitmap that the caller owns.
+func (a *Attachment) Live() *roaring64.Bitmap {
+	live := roaring64.New()
+	for _, file := range a.Files {
+		live.AddRange(uint64(file.First), uint64(file.First)+uint64(file.Rows))
+		for _, gone := range []Positions{file.Deleted, file.Shadowed, file.Keyless} {
+			if gone.bitmap != nil {
+				live.AndNot(file.IDsOf(gone))
+			}
+		}
+	}
+	return live
+}

@@ -1,0 +1,101 @@
+package lake
+
+import (
+	"errors"
+	"iter"
+	"path"
+	"strings"
+	"time"
+
+	"tarn/internal/delta"
+)
+
+// Collect gives up the objects that are not in the manifest, a table's newest Delta version, a Pin
+// or one of inUse (L4). Those that an outside reader may know wait for Expire, and the others are
+// removed. It reports whether it spared any, so that another call is worthwhile later.
+func (l *Lake) Collect(inUse iter.Seq[*Table]) (spared bool, err error) {
+	unused := map[string]bool{}
+	l.mu.Lock()
+	for name, held := range l.objects {
+		if !held && !l.installed[name] {
+			unused[name] = true
+		}
+	}
+	for pin := range l.pins {
+		for name := range pin.names {
+			spared = spared || unused[name]
+			delete(unused, name)
+		}
+	}
+	l.mu.Unlock()
+	for table := range inUse {
+		for _, file := range table.Files {
+			for _, name := range file.objectsWithVector() {
+				spared = spared || unused[name]
+				delete(unused, name)
+			}
+		}
+	}
+	unpublished := map[string]bool{}
+	for table := range l.parts {
+		if current := l.published[table]; current != nil {
+			for _, name := range current.objects(table) {
+				delete(unused, name)
+			}
+		} else {
+			unpublished[tableObject(table, "")] = true
+		}
+	}
+	for name := range unused {
+		dir, _ := path.Split(name)
+		switch {
+		case !mayBePublished(name):
+			err = errors.Join(err, l.remove(name))
+		case !unpublished[strings.TrimSuffix(dir, delta.LogDir+"/")]:
+			l.retire(name)
+		}
+	}
+	return spared, err
+}
+
+func mayBePublished(name string) bool {
+	kind := path.Ext(name)
+	return kind == ".parquet" || kind == ".bin" || kind == ".json" && isInDeltaLog(name)
+}
+
+func isInDeltaLog(name string) bool { return strings.Contains(name, delta.LogDir) }
+
+// retiredObject is one that nothing has named since a moment.
+type retiredObject struct {
+	name  string
+	since time.Time
+}
+
+func (l *Lake) retire(name string) {
+	l.retired = append(l.retired, retiredObject{name, time.Now()})
+	l.forget(name)
+}
+
+// Expire removes the objects that Collect gave up at least this long ago.
+func (l *Lake) Expire(retention time.Duration) error {
+	for ; len(l.retired) > 0 && time.Since(l.retired[0].since) >= retention; l.retired = l.retired[1:] {
+		if err := l.storage.Remove(l.retired[0].name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Lake) remove(name string) error {
+	err := l.storage.Remove(name)
+	if err == nil {
+		l.forget(name)
+	}
+	return err
+}
+
+func (l *Lake) forget(name string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.objects, name)
+}

@@ -1,0 +1,165 @@
+package sqlexec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"tarn/internal/fault"
+	"tarn/internal/row"
+	"tarn/internal/schema"
+	"tarn/internal/sqltext"
+	"tarn/lake"
+	"tarn/sqlexec/internal/duck"
+)
+
+// FilesChanged means that an attached table's files are not what they were at its commit. Nothing
+// was done, and a refresh lets the statement run again.
+type FilesChanged struct {
+	Table *schema.Table
+	Path  string
+}
+
+func (c *FilesChanged) Error() string {
+	return fmt.Sprintf("the file %s of attached table %q has changed or gone; try again when its writer is done", c.Path, c.Table.Name)
+}
+
+func (c *FilesChanged) Unwrap() error { return errFilesChanged }
+
+var errFilesChanged = fault.New(fault.Unavailable, fault.StateUnavailable, "attached files have changed")
+
+// settle follows the reading of the files, whose outcome stands only if they were as recorded
+// throughout (X5).
+func (scan *fileScan) settle(outcome error) error {
+	for _, file := range scan.files {
+		if info, err := os.Lstat(file.Path); err != nil || lake.StampOf(info) != file.Stamp {
+			return &FilesChanged{scan.table, file.Path}
+		}
+	}
+	var cause *duck.Error
+	if errors.As(outcome, &cause) && cause.Class == "Permission" {
+		return forbidden("the files of attached table %q are outside the directories that --allow-attach names", scan.table.Name)
+	}
+	return outcome
+}
+
+func readsInPlace(table *schema.Table) bool { return table.Source != nil && !table.Source.Copy }
+
+// scanVariable holds the query that stands for a table that is read in place. It belongs to one
+// session, so each statement reads the files of its own commit, and declaring a view reads none.
+func scanVariable(table *schema.Table) string { return fmt.Sprintf("table_%d", table.ID) }
+
+func describeInPlace(table *schema.Table) string {
+	return fmt.Sprintf("CREATE VIEW %s AS FROM query(coalesce(getvariable('%s'), %s))", hidden(table, ""), scanVariable(table), sqltext.Quote(noRows(table)))
+}
+
+// withScans lets use read the tables that are read in place.
+func (s *session) withScans(scans []*fileScan, use func(*session) error) (err error) {
+	for _, scan := range scans {
+		s.variables = append(s.variables, scanVariable(scan.table))
+		if err := s.Exec("SET VARIABLE " + scanVariable(scan.table) + " = " + sqltext.Quote(scan.sql)); err != nil {
+			return err
+		}
+	}
+	err = use(s)
+	for _, scan := range scans {
+		err = scan.settle(err)
+	}
+	return err
+}
+
+// withFiles lends use a session that can read attached files.
+func (e *Executor) withFiles(use func(*session) error) error {
+	in, err := e.replica.use()
+	if err != nil {
+		return err
+	}
+	defer in.users.Done()
+	s, err := in.begin(nil, "", readOnly)
+	if err != nil {
+		return in.explain(err)
+	}
+	defer s.release()
+	return in.explain(withoutExcerpt(use(s)))
+}
+
+// ReadAttached visits the rows with these IDs.
+func (e *Executor) ReadAttached(ctx context.Context, table *schema.Table, attached *lake.Attachment, ids *roaring64.Bitmap, visit lake.Visitor) error {
+	scan := newFileScan(table, attached, ids)
+	if len(scan.files) == 0 {
+		return nil
+	}
+	return e.withFiles(func(s *session) error {
+		return scan.settle(s.Each(ctx, "SELECT "+rowID+", * EXCLUDE ("+rowID+") FROM ("+scan.sql+")", nil, func(fields []byte) error {
+			id, fields := row.Next(fields)
+			return visit(schema.RowID(row.Int(id)), fields)
+		}))
+	})
+}
+
+// inspectedFiles bounds the footers that one statement holds.
+const inspectedFiles = 1000
+
+// Inspect reads the files' footers, and sets their Rows and Shape.
+func (e *Executor) Inspect(ctx context.Context, files []*lake.AttachedFile) error {
+	for some := range slices.Chunk(files, inspectedFiles) {
+		byPath := map[string]*lake.AttachedFile{}
+		for _, file := range some {
+			byPath[file.Path] = file
+		}
+		query := fmt.Sprintf(`SELECT file_name, any_value(num_rows), md5(list([name, duckdb_type, field_id::VARCHAR, num_children::VARCHAR] ORDER BY column_id)::VARCHAR)
+			FROM parquet_schema(%[1]s) JOIN parquet_file_metadata(%[1]s) USING (file_name) WHERE column_id > 0 GROUP BY file_name`, pathList(some))
+		err := e.withFiles(func(s *session) error {
+			return s.Each(ctx, query, nil, func(fields []byte) error {
+				if file := byPath[string(row.At(fields, 0))]; file != nil {
+					file.Rows, file.Shape = row.Int(row.At(fields, 1)), string(row.At(fields, 2))
+					delete(byPath, file.Path)
+				}
+				return nil
+			})
+		})
+		if err != nil {
+			return err
+		}
+		for path := range byPath {
+			return fault.Bad(fault.StateBadData, "%s cannot be read as a Parquet file with columns", path)
+		}
+	}
+	return nil
+}
+
+func pathList(files []*lake.AttachedFile) string {
+	return (&branch{files: files}).listOf("VARCHAR", func(file *lake.AttachedFile) any { return unglobbed.Replace(file.Path) })
+}
+
+// ShapeOf describes the shape of a file that has been inspected.
+func (e *Executor) ShapeOf(ctx context.Context, file *lake.AttachedFile) (shape *lake.Shape, err error) {
+	files := []*lake.AttachedFile{file}
+	shape = &lake.Shape{Digest: file.Shape, Names: map[int]string{}}
+	if shape.Columns, err = e.ColumnsOf(ctx, files); err != nil {
+		return nil, err
+	}
+	return shape, e.withFiles(func(s *session) error {
+		return s.Each(ctx, "SELECT field_id, name FROM parquet_schema("+pathList(files)+") WHERE field_id IS NOT NULL AND column_id > 0", nil, func(fields []byte) error {
+			shape.Names[int(row.Int(row.At(fields, 0)))] = string(row.At(fields, 1))
+			return nil
+		})
+	})
+}
+
+// ColumnsOf returns every column of the files, with a type that holds the values of all.
+func (e *Executor) ColumnsOf(ctx context.Context, files []*lake.AttachedFile) (columns []schema.Field, err error) {
+	err = e.withFiles(func(s *session) error {
+		rows, err := s.Query(ctx, "FROM read_parquet("+pathList(files)+", hive_partitioning = false, union_by_name = true) LIMIT 0", nil)
+		if err == nil {
+			columns = rows.Columns
+			rows.Close()
+		}
+		return err
+	})
+	return columns, err
+}

@@ -1,0 +1,195 @@
+package sqlexec
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"tarn/internal/schema"
+	"tarn/internal/sqltext"
+	"tarn/lake"
+)
+
+// fileScan is a query of some rows of an attached table: its columns, and then the row ID.
+type fileScan struct {
+	table *schema.Table
+	files []*lake.AttachedFile
+	sql   string
+}
+
+// branch is files of one shape that are read together.
+type branch struct {
+	shape *lake.Shape
+	files []*lake.AttachedFile
+	// If only some rows are wanted, bits has one for each row, and starts has each file's first.
+	bits   []byte
+	starts []int64
+}
+
+// maxBranchBits keeps a bit's place within the INTEGER that get_bit takes.
+const maxBranchBits = 1 << 30
+
+func newFileScan(table *schema.Table, attached *lake.Attachment, ids *roaring64.Bitmap) *fileScan {
+	type kind struct {
+		shape string
+		whole bool
+	}
+	scan, open := &fileScan{table: table}, map[kind]*branch{}
+	var branches []*branch
+	for _, file := range attached.Files {
+		wanted := roaring64.And(file.IDs(), ids)
+		if wanted.IsEmpty() {
+			continue
+		}
+		k := kind{file.Shape, int64(wanted.GetCardinality()) == file.Rows}
+		if open[k] == nil || int64(8*len(open[k].bits))+file.Rows > maxBranchBits && !k.whole {
+			open[k] = &branch{shape: attached.Shape(file)}
+			branches = append(branches, open[k])
+		}
+		if open[k].files, scan.files = append(open[k].files, file), append(scan.files, file); !k.whole {
+			open[k].addBits(file, wanted)
+		}
+	}
+	parts := []string{noRows(table)}
+	for i, b := range branches {
+		parts = append(parts[:i], b.sql(table, attached.Origins))
+	}
+	scan.sql = strings.Join(parts, " UNION ALL ")
+	return scan
+}
+
+func noRows(table *schema.Table) string {
+	var list strings.Builder
+	for _, column := range table.Columns {
+		fmt.Fprintf(&list, "NULL::%s AS %s, ", column.Type, schema.Quote(column.Name))
+	}
+	return "SELECT " + list.String() + "NULL::BIGINT AS " + rowID + " WHERE false"
+}
+
+func (b *branch) addBits(file *lake.AttachedFile, ids *roaring64.Bitmap) {
+	start := uint64(8 * len(b.bits))
+	b.starts, b.bits = append(b.starts, int64(start)), append(b.bits, make([]byte, (file.Rows+7)/8)...)
+	batch, each := make([]uint64, 1024), ids.ManyIterator()
+	for n := each.NextMany(batch); n > 0; n = each.NextMany(batch) {
+		for _, id := range batch[:n] {
+			bit := start + id - uint64(file.First)
+			b.bits[bit/8] |= 0x80 >> (bit % 8)
+		}
+	}
+}
+
+// sql joins the partition values to the files by their place in the list. DuckDB turns a filter on
+// the small side of that join into one that skips whole files.
+func (b *branch) sql(table *schema.Table, origins []schema.Origin) string {
+	var list, partitions strings.Builder
+	for i, column := range table.Columns {
+		value, origin := "NULL::"+column.Type.String(), origins[i]
+		position := origin.Find(b.shape.Columns, b.shape.Names)
+		switch {
+		case origin.Partition || position < 0 && slices.ContainsFunc(b.files, func(file *lake.AttachedFile) bool { return file.PartitionValue(origin) != nil }):
+			value = "p.v" + strconv.Itoa(i)
+			texts := "unnest(" + b.listOf("VARCHAR", func(file *lake.AttachedFile) any { return file.PartitionValue(origin) }) + ")"
+			fmt.Fprintf(&partitions, ", %s AS v%d", convert(texts, schema.Type{Kind: schema.Varchar}, column.Type, origin, nil, 0), i)
+		case position >= 0:
+			value = convert("f.c"+strconv.Itoa(position), b.shape.Columns[position].Type, column.Type, origin, b.shape.Names, 0)
+		}
+		fmt.Fprintf(&list, "%s AS %s, ", value, schema.Quote(column.Name))
+	}
+	aliases := make([]string, len(b.shape.Columns))
+	for i := range aliases {
+		aliases[i] = "c" + strconv.Itoa(i)
+	}
+	const plusPosition = "[f.file_index::BIGINT + 1] + f.file_row_number"
+	query := fmt.Sprintf("SELECT %s%s AS %s FROM read_parquet(%s, hive_partitioning = false) AS f(%s)",
+		list.String(), b.listOf("BIGINT", func(file *lake.AttachedFile) any { return file.First })+plusPosition, rowID,
+		pathList(b.files), strings.Join(aliases, ", "))
+	if partitions.Len() > 0 {
+		query += fmt.Sprintf(" JOIN (SELECT unnest(range(%d))::UBIGINT AS i%s) AS p ON p.i = f.file_index", len(b.files), partitions.String())
+	}
+	if b.bits != nil {
+		query += fmt.Sprintf(" WHERE get_bit(from_base64('%s')::BIT, (%s)::INTEGER) = 1", base64.StdEncoding.EncodeToString(b.bits), listLiteral("BIGINT", b.starts)+plusPosition)
+	}
+	return query
+}
+
+// unglobbed keeps DuckDB from reading a file's name as a pattern.
+var unglobbed = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]")
+
+func (b *branch) listOf(element string, value func(*lake.AttachedFile) any) string {
+	values := make([]any, len(b.files))
+	for i, file := range b.files {
+		values[i] = value(file)
+	}
+	return listLiteral(element, values)
+}
+
+// listLiteral spells strings or numbers as one token, since DuckDB's parser is slow on many.
+func listLiteral[T any](element string, values []T) string {
+	text, _ := json.Marshal(values)
+	return fmt.Sprintf(`from_json(%s, '["%s"]')`, sqltext.Quote(string(text)), element)
+}
+
+// convert turns a file's value into the table's type, in a way that no query's time zone affects.
+func convert(value string, from, to schema.Type, origin schema.Origin, names map[int]string, depth int) string {
+	if from.Kind == to.Kind && to.Kind.IsNested() && (!from.Equal(to) || !byOwnNames(to, origin)) {
+		value = convertNested(value, from, to, origin, names, depth)
+	}
+	switch {
+	case from.Kind == to.Kind:
+	case from.Kind == schema.TimestampTZ:
+		value = "timezone('UTC', " + value + ")"
+	case to.Kind == schema.TimestampTZ && from.Kind == schema.Varchar:
+		value = "timezone('UTC', CAST(" + value + " AS TIMESTAMP))"
+	case to.Kind == schema.TimestampTZ:
+		value = fmt.Sprintf("CASE WHEN isfinite(%[1]s) THEN make_timestamptz(epoch_us(%[1]s)) ELSE CAST(%[1]s AS TIMESTAMPTZ) END", value)
+	case from.Kind == schema.Varchar && to.Kind == schema.Blob:
+		value = "encode(CAST(" + value + " AS VARCHAR))"
+	case from.Kind == schema.Blob && to.Kind == schema.Varchar:
+		value = "decode(" + value + ")"
+	}
+	return "CAST(" + value + " AS " + to.String() + ")"
+}
+
+func originOf(field int, in schema.Type, parent schema.Origin) schema.Origin {
+	if parent.Fields == nil {
+		return schema.Origin{Name: in.Fields[field].Name}
+	}
+	return parent.Fields[field]
+}
+
+func byOwnNames(t schema.Type, origin schema.Origin) bool {
+	for i, field := range origin.Fields {
+		if field.FieldID != nil || field.Name != t.Fields[i].Name || !byOwnNames(t.Fields[i].Type, field) {
+			return false
+		}
+	}
+	return true
+}
+
+func convertNested(value string, from, to schema.Type, origin schema.Origin, names map[int]string, depth int) string {
+	element := "e" + strconv.Itoa(depth)
+	part := func(value string, source, target int) string {
+		return convert(value, from.Fields[source].Type, to.Fields[target].Type, originOf(target, to, origin), names, depth+1)
+	}
+	switch to.Kind {
+	case schema.List:
+		return fmt.Sprintf("list_transform(%s, lambda %s: %s)", value, element, part(element, 0, 0))
+	case schema.Map:
+		return fmt.Sprintf("map_from_entries(list_transform(map_entries(%s), lambda %s: {'key': %s, 'value': %s}))",
+			value, element, part("struct_extract("+element+", 'key')", 0, 0), part("struct_extract("+element+", 'value')", 1, 1))
+	}
+	fields := make([]string, len(to.Fields))
+	for i, field := range to.Fields {
+		fields[i] = "NULL::" + field.Type.String()
+		if position := originOf(i, to, origin).Find(from.Fields, names); position >= 0 {
+			fields[i] = part(fmt.Sprintf("struct_extract(%s, %s)", value, sqltext.Quote(from.Fields[position].Name)), position, i)
+		}
+		fields[i] = schema.Quote(field.Name) + " := " + fields[i]
+	}
+	return fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN struct_pack(%s) END", value, strings.Join(fields, ", "))
+}
