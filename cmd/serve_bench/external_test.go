@@ -40,7 +40,10 @@ func TestExternalWorkloads(t *testing.T) {
 		wantResults(t, runBuilt(t, bin, "--peers=valkey,postgres", only(workloads)), workloads)
 	})
 	t.Run("servers of its own", func(t *testing.T) {
-		workloads := map[string][]string{"start": nil, "lookup-p99-8": {loadgen.Floor}, "scale-memory": itself, "scale-growth": itself, "many-tables": itself}
+		workloads := map[string][]string{
+			"start": nil, "lookup-p99-8": {loadgen.Floor}, "scale-memory": itself, "scale-growth": itself, "many-tables": itself,
+			"attach": itself, "many-files": itself,
+		}
 		wantResults(t, runBuilt(t, bin, only(workloads)), workloads)
 	})
 	t.Run("profile", func(t *testing.T) {
