@@ -119,6 +119,8 @@ func operate(t *testing.T, server *tarntest.Server, command string) (err error) 
 var internalName = regexp.MustCompile(`#new|#keyed|#\d+\.\d|_tarn_row_id`)
 
 // play returns a reply as a scenario spells it, and an error for what no reply may do.
+var fileBytes = regexp.MustCompile(`"bytes":\d+,`)
+
 func play(server *tarntest.Server, line string, more []string) (string, error) {
 	text, isSQL := strings.CutPrefix(line, "> ")
 	if isSQL {
@@ -147,7 +149,7 @@ func play(server *tarntest.Server, line string, more []string) (string, error) {
 	}
 	got := strings.TrimSpace(strings.Join(append(parts, strings.ReplaceAll(reply.Body, "\r", "")), " "))
 	if target == "/tables" {
-		got = strings.ReplaceAll(got, `"location":"`+server.Config.Store.Dir, `"location":"DATA`)
+		got = fileBytes.ReplaceAllString(strings.ReplaceAll(got, `"location":"`+server.Config.Store.Dir, `"location":"DATA`), "")
 	}
 	if reply.Status == http.StatusInternalServerError {
 		return got, errors.New("a request got a 500")

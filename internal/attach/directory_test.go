@@ -153,6 +153,9 @@ func TestAttachedTablesAreReadOnly(t *testing.T) {
 	l.refused(l.Do("POST", "/append/t", `{"id":2}`), 400, "read-only")
 	l.refused(l.Do("POST", "/sql", "FROM read_parquet('"+l.path("t/a.parquet")+"')"), 400, "not allowed")
 	l.refused(l.Do("POST", "/sql", "FROM '"+l.path("t/a.parquet")+"'"), 400, "cannot read files")
+	if got := l.table("t").Bytes; got != int64(len(content)) {
+		t.Errorf("the table has %d bytes, and its file %d", got, len(content))
+	}
 	l.SQL("CREATE TABLE own AS FROM t; DROP TABLE t; CHECKPOINT")
 	l.expect("FROM own", `[{"id":1,"n":2}]`)
 	l.refused(l.Do("POST", "/refresh/own", ""), 400, "not attached")

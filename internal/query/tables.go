@@ -11,6 +11,7 @@ type TableInfo struct {
 	Columns   []ColumnInfo      `json:"columns"`
 	Key       []string          `json:"key"`
 	Rows      int64             `json:"rows"`
+	Bytes     int64             `json:"bytes"`
 	Version   schema.Commit     `json:"version"`
 	Producers map[string]uint64 `json:"producers"`
 	Options   map[string]string `json:"options"`
@@ -37,7 +38,7 @@ func (e *Engine) Tables() ([]TableInfo, schema.Commit, error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		info := TableInfo{Name: table.Name, Key: table.KeyNames(), Rows: rows, Version: table.Version.Commit, Producers: table.Producers(), Options: map[string]string{}}
+		info := TableInfo{Name: table.Name, Key: table.KeyNames(), Rows: rows, Bytes: table.Bytes(), Version: table.Version.Commit, Producers: table.Producers(), Options: map[string]string{}}
 		for _, column := range table.Columns {
 			info.Columns = append(info.Columns, ColumnInfo{column.Name, column.Type.String(), column.NotNull, column.Default})
 			if column.ID == table.Options.VersionColumn {

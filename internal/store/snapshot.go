@@ -69,6 +69,19 @@ func (t *tableState) noteRow(id schema.RowID) {
 // LastRow is the highest row ID given out so far.
 func (t *Table) LastRow() schema.RowID { return schema.RowID(t.shared.lastRow.Load()) }
 
+// Bytes is the size of the table's Parquet files.
+func (t *Table) Bytes() (total int64) {
+	for _, file := range t.lake.Files {
+		total += file.Bytes
+	}
+	if t.lake.Attached != nil {
+		for _, file := range t.lake.Attached.Files {
+			total += file.Bytes
+		}
+	}
+	return total
+}
+
 // Producers returns the newest mark of each producer.
 func (t *Table) Producers() map[string]uint64 {
 	t.shared.mu.Lock()

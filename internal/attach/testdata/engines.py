@@ -152,8 +152,8 @@ def delta_rs_writes():
         table.merge(source, "s.id = t.id", "s", "t").when_matched_update_all().when_not_matched_insert_all().execute()
 
     def forget_history(table):
-        table.create_checkpoint()
         table.vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False)
+        table.create_checkpoint()
         for version in range(table.version()):
             os.remove(os.path.join(table_dir, "_delta_log", f"{version:020}.json"))
 
