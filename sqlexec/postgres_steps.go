@@ -1,6 +1,7 @@
 package sqlexec
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -82,7 +83,11 @@ var (
 func (e *Executor) Perform(ctx context.Context, steps *Steps, commit bool) (Written, error) {
 	catalog := e.store.Head().Catalog
 	for i, step := range steps.List {
-		if steps.Failed = i; step.change == nil || step.change.plan.Catalog != catalog {
+		switch steps.Failed = i; {
+		case step.change != nil && step.change.plan.Catalog == catalog:
+		case i > 0 && step.Load == nil && bytes.Equal(step.Statement.Source, steps.List[i-1].Statement.Source):
+			step.change = steps.List[i-1].change
+		default:
 			if err := e.analyseStep(ctx, catalog, step); err != nil {
 				return Written{}, err
 			}

@@ -3,7 +3,6 @@ package pgwire
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -116,7 +115,7 @@ func (c *session) statementNamed(name string) (*preparedStatement, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !slices.EqualFunc(fresh.columns, s.columns, func(a, b schema.Field) bool {
+	if len(fresh.params) != len(s.params) || !slices.EqualFunc(fresh.columns, s.columns, func(a, b schema.Field) bool {
 		return a.Name == b.Name && values.WireOf(&a.Type) == values.WireOf(&b.Type)
 	}) {
 		return nil, values.ErrChanged
@@ -223,7 +222,9 @@ func (p *portal) readParams(message *pgproto3.Bind) error {
 		if err != nil {
 			return fmt.Errorf("parameter $%d: %w", i+1, err)
 		}
-		p.params[strconv.Itoa(i+1)] = bindable(value)
+		if name := p.names[i]; name != "" {
+			p.params[name] = bindable(value)
+		}
 	}
 	return nil
 }

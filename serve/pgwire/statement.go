@@ -3,7 +3,7 @@ package pgwire
 import (
 	"bytes"
 	"encoding/binary"
-	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -26,7 +26,9 @@ type statement struct {
 	catalog  *schema.Catalog
 	settings *settings
 
-	params  []values.Wire
+	params []values.Wire
+	// names holds what the text calls each parameter, and "" for one that it does not use.
+	names   []string
 	columns []schema.Field
 }
 
@@ -107,12 +109,11 @@ func (c *session) findTypes(s *statement, declared []values.OID) error {
 			signature.Params[i] = sqlexec.Param{Type: wire.Native(), Imposed: true}
 		}
 	}
-	given := slices.Clone(signature.Params)
 	if s.forEngine() {
 		ctx, done := c.waiting()
 		defer done()
 		var err error
-		if signature, err = c.engine.Describe(ctx, s.Statement, given); err != nil {
+		if signature, err = c.engine.Describe(ctx, s.Statement, signature.Params); err != nil {
 			return err
 		}
 	}
@@ -122,26 +123,44 @@ func (c *session) findTypes(s *statement, declared []values.OID) error {
 			s.params[i] = values.WireOf(&signature.Params[i].Type)
 		}
 	}
-	return s.castParams(signature.Params)
+	return s.respellParams(signature)
 }
 
-// castParams keeps the types that a bound value does not carry by itself.
-func (s *statement) castParams(params []sqlexec.Param) (err error) {
-	casts := map[int]string{}
+// respellParams closes the gaps in the parameters' numbers, which DuckDB does not take, and casts
+// those whose values do not carry their types.
+func (s *statement) respellParams(signature sqlexec.Signature) (err error) {
+	s.names = make([]string, len(s.params))
 	for i := range s.Len() {
-		number := s.ParameterNumber(i)
-		if number == 0 || !params[number-1].Imposed {
-			continue
-		}
-		typ := &params[number-1].Type
-		if kind := values.WireOf(typ).Kind; !kind.IsInteger() && kind != schema.Decimal && kind != schema.Boolean && kind != schema.Varchar {
-			casts[i] = "(" + string(s.Token(i)) + "::" + typ.String() + ")"
+		if number := s.ParameterNumber(i); number > 0 {
+			s.names[number-1] = "used"
 		}
 	}
-	if len(casts) > 0 {
-		s.Statement, err = sqltext.Lex(nil, []byte(s.Edited(casts)))
+	for i, used := 0, 0; i < len(s.names); i++ {
+		if s.names[i] != "" {
+			used++
+			s.names[i] = strconv.Itoa(used)
+		}
+	}
+	edits := map[int]string{}
+	for i := range s.Len() {
+		if number := s.ParameterNumber(i); number > 0 {
+			edits[i] = withCast("$"+s.names[number-1], signature.Params[number-1], signature.Narrow)
+		}
+	}
+	if len(edits) > 0 {
+		s.Statement, err = sqltext.Lex(nil, []byte(s.Edited(edits)))
 	}
 	return err
+}
+
+func withCast(name string, param sqlexec.Param, narrow bool) string {
+	switch kind := values.WireOf(&param.Type).Kind; {
+	case kind == schema.JSON && param.Type.Kind.IsNested():
+		return "(" + name + "::JSON::" + param.Type.String() + ")"
+	case kind.IsInteger() && !narrow, !kind.IsInteger() && !param.Imposed, kind == schema.Decimal, kind == schema.Boolean, kind == schema.Varchar:
+		return name
+	}
+	return "(" + name + "::" + param.Type.String() + ")"
 }
 
 func (s *statement) size() int {

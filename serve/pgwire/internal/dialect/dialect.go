@@ -95,7 +95,7 @@ func mayChange(s sqltext.Statement) bool {
 					word[j] += 'a' - 'A'
 				}
 			}
-			if cues[string(word)] || bytes.HasPrefix(word, []byte("pg_")) {
+			if cues[string(word)] || bytes.HasPrefix(word, []byte("pg_")) || isBareCall(s, i) {
 				return true
 			}
 		}
@@ -112,8 +112,9 @@ type translator struct {
 	// used holds the relations that the statement names.
 	used map[string]bool
 	// known is nil until the session has been asked.
-	known      *Facts
-	objects    []object
+	known   *Facts
+	objects []object
+	// namesTable is nil until readsUsersTable has been asked.
 	namesTable *bool
 	// embedded counts the bytes of constants.
 	embedded int
@@ -200,7 +201,7 @@ func (t *translator) rewrite(out *output, i, end int) (text string, next int) {
 		closing := min(t.Closing(i), end)
 		text = t.render(i+1, closing)
 		// These columns count from 0.
-		if t.Is(i, "[") && len(t.used) > 0 && t.IsAny(i-1, "INDKEY", "INDOPTION", "INDCLASS") {
+		if t.Is(i, "[") && t.IsAny(i-1, "INDKEY", "INDOPTION", "INDCLASS") && !t.readsUsersTable() {
 			text = "(" + text + ") + 1"
 		}
 		if closing == end {
@@ -231,9 +232,23 @@ func (t *translator) rewrite(out *output, i, end int) (text string, next int) {
 	default:
 		if text, next = t.call(out, i, end); next > i {
 			return text, next
+		} else if t.isQuery && out.clause == selectList && isBareCall(t.Statement, i) {
+			text, next = t.rewrite(out, i+1, end)
+			return string(t.Token(i)) + text + " AS " + schema.Quote(word), next
 		}
 	}
 	return string(t.Token(i)), i + 1
+}
+
+// isBareCall reports whether a token may start a column of the result that is a call without an
+// alias. Clients look for it under the function's name, as PostgreSQL gives it.
+func isBareCall(s sqltext.Statement, i int) bool {
+	if s.Tokens[i].Depth > 0 || !s.Is(i+1, "(") || !s.IsAny(i-1, "SELECT", ",") && !s.Is(i-2, "PG_CATALOG", ".") ||
+		s.IsAny(i, "DISTINCT", "ALL", "NOT", "CAST", "TRY_CAST", "COLUMNS") {
+		return false
+	}
+	next := s.Closing(i+1) + 1
+	return (next == s.Len() || s.IsAny(next, ",", "FROM")) && (s.IsAny(i-1, "SELECT", ",") || s.IsAny(i-3, "SELECT", ","))
 }
 
 func (t *translator) isUsers(name string) bool {

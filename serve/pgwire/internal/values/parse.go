@@ -111,6 +111,9 @@ func parseText(t *Type, data []byte) (any, error) {
 		return parseNumeric(t, text)
 	case schema.Date, schema.Timestamp, schema.TimestampTZ:
 		return parseMoment(t.Kind, text), nil
+	case schema.Interval:
+		// DuckDB takes no plus sign.
+		return strings.ReplaceAll(text, " +", " "), nil
 	}
 	return text, nil
 }

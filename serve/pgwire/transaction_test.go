@@ -1,0 +1,114 @@
+package pgwire_test
+
+import "testing"
+
+const createAccounts = "CREATE TABLE a (id BIGINT PRIMARY KEY, n INTEGER NOT NULL) => CREATE TABLE\nINSERT INTO a VALUES (1, 10), (2, 20) => INSERT 0 2"
+
+func TestCommitRollbackAndSavepoints(t *testing.T) {
+	bothWays(t, createAccounts+`
+		BEGIN => BEGIN
+		INSERT INTO a VALUES (3, 30) RETURNING n => 30
+		UPDATE a SET n = n + 1 => UPDATE 3
+		SELECT n FROM a WHERE id = 3 => 31
+		ROLLBACK => ROLLBACK
+		SELECT sum(n) FROM a => 30
+		START TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE => START TRANSACTION
+		DELETE FROM a WHERE id = 1 => DELETE 1
+		SAVEPOINT s => SAVEPOINT
+		TRUNCATE a => TRUNCATE TABLE
+		SELECT count(*) FROM a => 0
+		INSERT INTO a VALUES (4, NULL) => 23502: NULL
+		SELECT 1 => 25P02: aborted
+		ROLLBACK TO SAVEPOINT s => ROLLBACK
+		INSERT INTO a VALUES (5, 50) => INSERT 0 1
+		RELEASE s => RELEASE
+		COMMIT => COMMIT
+		SELECT * FROM a ORDER BY id => 2|20; 5|50
+		BEGIN => BEGIN
+		DELETE FROM a => DELETE 2
+		ROLLBACK TO s => 3B001: does not exist
+		COMMIT => ROLLBACK
+		SELECT count(*) FROM a => 2`)
+}
+
+func TestWhatATransactionRefuses(t *testing.T) {
+	bothWays(t, createAccounts+`
+		CREATE TABLE e (id INTEGER, tag UUID DEFAULT uuid()) => CREATE TABLE
+		BEGIN ISOLATION LEVEL SERIALIZABLE => 0A000: READ COMMITTED
+		SET default_transaction_isolation = 'repeatable read' => 0A000: READ COMMITTED
+		SAVEPOINT s => 25P01: transaction blocks
+		BEGIN READ ONLY => BEGIN
+		DELETE FROM a => 25006: read-only
+		ROLLBACK => ROLLBACK
+		BEGIN => BEGIN
+		DROP TABLE a => 25001: autocommit
+		ROLLBACK => ROLLBACK
+		BEGIN => BEGIN
+		INSERT INTO e (id) VALUES (1) RETURNING id => 1
+		SELECT count(tag) FROM e => 1
+		SAVEPOINT s => SAVEPOINT
+		SELECT tag FROM e => 0A000: settled at COMMIT
+		ROLLBACK TO s => ROLLBACK
+		INSERT INTO e (id) VALUES (2) RETURNING tag => 0A000: settled at COMMIT
+		ROLLBACK TO s => ROLLBACK
+		COMMIT => COMMIT
+		INSERT INTO e (id) VALUES (3) RETURNING length(tag::VARCHAR) => 36
+		SELECT id FROM e ORDER BY id => 1; 3`)
+}
+
+func TestATransactionIsUnseenAndInNobodysWay(t *testing.T) {
+	f := start(t)
+	one, other := f.connect(), f.connect()
+	one.script(createAccounts + "\nBEGIN; UPDATE a SET n = n + 1 WHERE id = 1 => UPDATE 1")
+	other.script("UPDATE a SET n = n + 100 WHERE id = 1 RETURNING n => 110")
+	one.script("COMMIT; SELECT n FROM a WHERE id = 1 => 111\nBEGIN; INSERT INTO a VALUES (3, 0); SELECT count(*) FROM a => 3")
+	other.script("INSERT INTO a VALUES (4, 0); SELECT id FROM a WHERE id > 2 => 4")
+	one.script("COMMIT; SELECT count(*) FROM a => 4")
+}
+
+func TestCommitFailsIfAnOutcomeHasChanged(t *testing.T) {
+	f := start(t)
+	one, other := f.connect(), f.connect()
+	one.script(createAccounts)
+	for _, told := range []string{
+		"UPDATE a SET n = 0 WHERE n = 10 => UPDATE 1", "UPDATE a SET n = n + 1 WHERE id = 1 RETURNING n => 11",
+		"UPDATE a SET n = n + 1; SELECT n FROM a WHERE id = 1 => 11",
+	} {
+		one.script("UPDATE a SET n = 10 WHERE id = 1 => UPDATE 1\nBEGIN; INSERT INTO a VALUES (7, 7); " + told)
+		other.script("UPDATE a SET n = 50 WHERE id = 1 => UPDATE 1")
+		one.script("COMMIT => 40001: run the transaction again\nSELECT * FROM a ORDER BY id => 1|50; 2|20")
+	}
+}
+
+func TestAScriptIsOneTransactionUpToItsDefinitions(t *testing.T) {
+	start(t).connect().script(createAccounts + `
+		DELETE FROM a; SELECT error('stop') => 22000: stop
+		SELECT count(*) FROM a => 2
+		DELETE FROM a WHERE id = 1; CREATE TABLE b (id INTEGER); DELETE FROM a; SELECT error('stop') => 22000: stop
+		SELECT (SELECT count(*) FROM a), (SELECT count(*) FROM b) => 1|0
+		DELETE FROM a; BEGIN; ROLLBACK; SELECT count(*) FROM a => 1
+		BEGIN; INSERT INTO a VALUES (9, NULL); COMMIT => 23502: NULL
+		SELECT 1 => 25P02: aborted`)
+}
+
+func TestDefinitionsThatPostgresToolsSend(t *testing.T) {
+	bothWays(t, `
+		CREATE TABLE public.a (id int NOT NULL, filler char(8), doc jsonb) WITH (fillfactor=100) => CREATE TABLE
+		CREATE TABLE "public"."b" AS SELECT 1 AS id => SELECT 1
+		INSERT INTO tarn.public.a (id) VALUES (1), (1), (2) => INSERT 0 3
+		ALTER TABLE public.a ADD PRIMARY KEY (id) => 23505: id = 1
+		ALTER TABLE a ADD PRIMARY KEY (filler) => 23505: two rows
+		DELETE FROM public.a WHERE public.a.id = 1 => DELETE 2
+		ALTER TABLE a ADD PRIMARY KEY (filler) => 23502: filler
+		ALTER TABLE a ADD CONSTRAINT k PRIMARY KEY (id) => ALTER TABLE
+		INSERT INTO a (id, filler) VALUES (2, 'new') => INSERT 0 1
+		SELECT public.id, filler FROM public.a AS public => 2|new
+		VACUUM ANALYZE a => VACUUM
+		TRUNCATE TABLE a, missing => 42P01: missing
+		DROP TABLE a, missing => 42P01: missing
+		SELECT count(*) FROM a => 1
+		TRUNCATE a, public.b RESTART IDENTITY CASCADE => TRUNCATE TABLE
+		SELECT count(*) FROM (SELECT id FROM a UNION ALL SELECT id FROM b) => 0
+		DROP TABLE IF EXISTS a, missing, public.b => DROP TABLE
+		SHOW TABLES => SHOW`)
+}
