@@ -141,15 +141,14 @@ type performance struct {
 func (p *performance) run(ctx context.Context, commit bool) (written Written, err error) {
 	e, list, t := p.executor, p.steps.List[p.first:], &trial{ctx: ctx}
 	read := tablesRead(list)
-	var turns []schema.TableID
+	// A run that is rolled back takes the turns too, since two that changed one row of the replica would conflict.
+	turns := slices.Clone(read)
 	for _, step := range list {
-		if t.changes = append(t.changes, step.change); commit && len(read) > 0 && step.change.table != nil {
+		if t.changes = append(t.changes, step.change); len(read) > 0 && step.change.table != nil {
 			turns = append(turns, step.change.table.ID)
 		}
 	}
-	if p.steps.Failed = -1; commit {
-		turns = append(turns, read...)
-	}
+	p.steps.Failed = -1
 	if t.tx, err = e.store.Begin(ctx, turns...); err != nil {
 		return Written{}, err
 	}

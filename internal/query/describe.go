@@ -24,7 +24,7 @@ func (e *Engine) Describe(ctx context.Context, statement sqltext.Statement, para
 			return signature, err
 		}
 	}
-	err = retrying(func() (err error) {
+	err = e.refreshing(ctx, func() (err error) {
 		switch verb {
 		case sqltext.Query, sqltext.Explain:
 			signature, err = e.describeQuery(ctx, statement, params)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"tarn/internal/fault"
 	"tarn/internal/format"
@@ -105,10 +106,14 @@ func (e *Engine) Settle(ctx context.Context, t *Transaction, commit bool) (settl
 		}
 	}
 	var written sqlexec.Written
-	err = retrying(func() (err error) {
+	started := time.Now()
+	err = e.refreshing(ctx, func() (err error) {
 		written, err = e.Executor.Perform(ctx, &t.steps, commit)
 		return err
 	})
+	if last := t.steps.List[t.Len()-1]; last.Load == nil {
+		e.logIfSlow(started, Bypass, withCause(ctx, err), last.Statement)
+	}
 	if err != nil {
 		var earlier error
 		if t.Truncate(max(first, t.steps.Failed)); t.Len() > first {

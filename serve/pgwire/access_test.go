@@ -56,6 +56,7 @@ func TestTheGateStaysClosed(t *testing.T) {
 		SELECT quote_ident((SELECT content FROM read_text('x'))) => 42501: not allowed
 		COPY t FROM 'x' => 0A000: only COPY table FROM STDIN
 		COPY t TO 'x' => 0A000: only COPY table FROM STDIN
+		SELECT 1 pg_catalog.; DROP TABLE t => 42601: syntax error
 		ATTACH 'x' => 0A000: ATTACH
 		SET ROLE admin => 0A000: no roles`)
 }

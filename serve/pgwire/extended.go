@@ -99,6 +99,13 @@ func (p *prepared) dropPortals() {
 	}
 }
 
+func (p *prepared) portalBytes() (total int) {
+	for _, open := range p.portals {
+		total += open.size
+	}
+	return total
+}
+
 func errNoStatement(name string) error {
 	return fault.Bad("26000", "prepared statement %q does not exist", fault.Excerpt(name))
 }
@@ -147,8 +154,8 @@ func (c *session) bind(body []byte) error {
 		p.dropPortal("")
 	case p.portals[message.DestinationPortal] != nil:
 		return fault.Bad("42P03", "portal %q already exists", fault.Excerpt(message.DestinationPortal))
-	case len(p.portals) >= maxPortals:
-		return fault.Bad(fault.StateLimit, "a transaction can have %d open portals; close some", maxPortals)
+	case len(p.portals) >= maxPortals || p.portalBytes() > maxPreparedBytes:
+		return fault.Bad(fault.StateLimit, "a transaction can have %d open portals, with %d MiB of parameters; close some", maxPortals, maxPreparedBytes>>20)
 	}
 	if err := s.layOut(message.ResultFormatCodes, c.settings.location); err != nil {
 		return err

@@ -25,8 +25,8 @@ func bind(statement string, params ...string) *p.Bind {
 }
 
 var (
-	execute, sync, flush = &p.Execute{}, &p.Sync{}, &p.Flush{}
-	describePortal       = &p.Describe{ObjectType: 'P'}
+	execute, syncUp, flush = &p.Execute{}, &p.Sync{}, &p.Flush{}
+	describePortal         = &p.Describe{ObjectType: 'P'}
 )
 
 func TestSimpleQueries(t *testing.T) {
@@ -49,10 +49,10 @@ func TestExtendedQueries(t *testing.T) {
 	f.SQL(accounts)
 	r := f.connectRaw()
 	r.expect("1 t:20 T:20,25", &p.Parse{Name: "s", Query: "SELECT * FROM a WHERE id = $1"}, &p.Describe{ObjectType: 'S', Name: "s"}, flush)
-	r.expect("2 T:20,25 D:2|two C:SELECT_1 C:SELECT_0 Z:I", bind("s", "2"), describePortal, execute, execute, sync)
-	r.expect("E:42P05 Z:I", &p.Parse{Name: "s", Query: "SELECT 1"}, bind("s", "1"), execute, sync)
-	r.expect("1 2 n I Z:I", &p.Parse{Query: "-- nothing"}, bind(""), describePortal, execute, sync)
-	r.expect("1 t:20,25 n 2 n C:INSERT_0_1 Z:I", &p.Parse{Query: "INSERT INTO a VALUES ($1, $2)"}, &p.Describe{ObjectType: 'S'}, bind("", "4", "four"), describePortal, execute, sync)
+	r.expect("2 T:20,25 D:2|two C:SELECT_1 C:SELECT_0 Z:I", bind("s", "2"), describePortal, execute, execute, syncUp)
+	r.expect("E:42P05 Z:I", &p.Parse{Name: "s", Query: "SELECT 1"}, bind("s", "1"), execute, syncUp)
+	r.expect("1 2 n I Z:I", &p.Parse{Query: "-- nothing"}, bind(""), describePortal, execute, syncUp)
+	r.expect("1 t:20,25 n 2 n C:INSERT_0_1 Z:I", &p.Parse{Query: "INSERT INTO a VALUES ($1, $2)"}, &p.Describe{ObjectType: 'S'}, bind("", "4", "four"), describePortal, execute, syncUp)
 	for state, message := range map[string]p.FrontendMessage{
 		"42601": &p.Parse{Query: "SELECT 1; SELECT 2"}, "42703": &p.Parse{Query: "SELECT nothing FROM a"}, "26000": bind("unknown"),
 		"08P01": bind("s"), "22P02": bind("s", "x"), "22003": bind("s", "9223372036854775808"), "34000": &p.Execute{Portal: "unknown"},
@@ -61,9 +61,9 @@ func TestExtendedQueries(t *testing.T) {
 	} {
 		// The error comes at once, and all up to the Sync is skipped.
 		r.expect("E:"+state, message)
-		r.expect("Z:I", bind("s", "1"), execute, &p.Query{String: "SELECT 1"}, sync)
+		r.expect("Z:I", bind("s", "1"), execute, &p.Query{String: "SELECT 1"}, syncUp)
 	}
-	r.expect("3 3 E:26000 Z:I", &p.Close{ObjectType: 'S', Name: "s"}, &p.Close{ObjectType: 'P', Name: "none"}, bind("s", "1"), sync)
+	r.expect("3 3 E:26000 Z:I", &p.Close{ObjectType: 'S', Name: "s"}, &p.Close{ObjectType: 'P', Name: "none"}, bind("s", "1"), syncUp)
 }
 
 func TestPortalsKeepTheirPlace(t *testing.T) {
@@ -73,12 +73,12 @@ func TestPortalsKeepTheirPlace(t *testing.T) {
 	two := &p.Execute{Portal: "p", MaxRows: 2}
 	open := &p.Bind{DestinationPortal: "p", PreparedStatement: "s"}
 	for _, sql := range []string{"SELECT id FROM a ORDER BY id", "SELECT id FROM a WHERE id IN (1, 2, 3)"} {
-		r.expect("1 2 D:1 D:2 s Z:I E:34000 Z:I", &p.Parse{Name: "s", Query: sql}, open, two, sync, two, sync)
-		r.expect("C:BEGIN Z:T 2 D:1 D:2 s Z:T", &p.Query{String: "BEGIN"}, open, two, sync)
+		r.expect("1 2 D:1 D:2 s Z:I E:34000 Z:I", &p.Parse{Name: "s", Query: sql}, open, two, syncUp, two, syncUp)
+		r.expect("C:BEGIN Z:T 2 D:1 D:2 s Z:T", &p.Query{String: "BEGIN"}, open, two, syncUp)
 		for range 2 {
 			r.expect("T:25 D:one D:two D:three C:SELECT_3 Z:T", &p.Query{String: "SELECT name FROM a WHERE id IN (1, 2, 3)"})
 		}
-		r.expect("D:3 C:SELECT_1 Z:T C:COMMIT C:DEALLOCATE Z:I", two, sync, &p.Query{String: "COMMIT; DEALLOCATE s"})
+		r.expect("D:3 C:SELECT_1 Z:T C:COMMIT C:DEALLOCATE Z:I", two, syncUp, &p.Query{String: "COMMIT; DEALLOCATE s"})
 	}
 }
 
@@ -86,15 +86,15 @@ func TestABatchIsOneTransaction(t *testing.T) {
 	f := start(t)
 	f.SQL(accounts)
 	r, c := f.connectRaw(), f.connect()
-	r.expect("1 Z:I", &p.Parse{Name: "s", Query: "INSERT INTO a VALUES ($1, nullif($2, ''))"}, sync)
+	r.expect("1 Z:I", &p.Parse{Name: "s", Query: "INSERT INTO a VALUES ($1, nullif($2, ''))"}, syncUp)
 	r.expect("2 C:INSERT_0_1 2 E:23502 Z:I 2 C:INSERT_0_1 Z:I",
-		bind("s", "4", "x"), execute, bind("s", "5", ""), execute, bind("s", "6", "x"), execute, &p.Parse{Name: "skipped", Query: "SELECT 1"}, sync,
-		bind("s", "7", "x"), execute, sync)
-	r.expect("1 2 C:INSERT_0_1 E:22P02 Z:I", &p.Parse{Name: "skipped", Query: "SELECT 1"}, bind("s", "8", "x"), execute, bind("s", "no", "x"), execute, sync)
+		bind("s", "4", "x"), execute, bind("s", "5", ""), execute, bind("s", "6", "x"), execute, &p.Parse{Name: "skipped", Query: "SELECT 1"}, syncUp,
+		bind("s", "7", "x"), execute, syncUp)
+	r.expect("1 2 C:INSERT_0_1 E:22P02 Z:I", &p.Parse{Name: "skipped", Query: "SELECT 1"}, bind("s", "8", "x"), execute, bind("s", "no", "x"), execute, syncUp)
 	before := f.Store.Head().Commit
 	r.expect("2 C:INSERT_0_1", bind("s", "9", "x"), execute, flush)
 	c.script("SELECT id FROM a WHERE id > 3 => 7")
-	r.expect("2 C:INSERT_0_1 Z:I", bind("s", "10", "x"), execute, sync)
+	r.expect("2 C:INSERT_0_1 Z:I", bind("s", "10", "x"), execute, syncUp)
 	c.script("SELECT id FROM a WHERE id > 3 ORDER BY id => 7; 9; 10")
 	if commits := f.Store.Head().Commit - before; commits != 1 {
 		t.Errorf("the batch made %d commits", commits)
@@ -121,9 +121,9 @@ func TestPreparedStatementsFollowTheSchema(t *testing.T) {
 	f := start(t)
 	f.SQL(accounts)
 	r := f.connectRaw()
-	r.expect("1 1 Z:I", &p.Parse{Name: "all", Query: "SELECT * FROM a WHERE id = $1"}, &p.Parse{Name: "one", Query: "SELECT name FROM public.a WHERE id = $1"}, sync)
+	r.expect("1 1 Z:I", &p.Parse{Name: "all", Query: "SELECT * FROM a WHERE id = $1"}, &p.Parse{Name: "one", Query: "SELECT name FROM public.a WHERE id = $1"}, syncUp)
 	f.SQL("ALTER TABLE a ADD COLUMN extra INTEGER")
-	r.expect("2 D:one C:SELECT_1 E:0A000 Z:I", bind("one", "1"), execute, bind("all", "1"), execute, sync)
+	r.expect("2 D:one C:SELECT_1 E:0A000 Z:I", bind("one", "1"), execute, bind("all", "1"), execute, syncUp)
 }
 
 func TestPointQueriesAndHitsAvoidTheExecutor(t *testing.T) {
@@ -135,7 +135,7 @@ func TestPointQueriesAndHitsAvoidTheExecutor(t *testing.T) {
 	check(t, c.QueryRow(t.Context(), "SELECT name FROM a WHERE id = $1", 3).Scan(&name))
 	check(t, c.QueryRow(t.Context(), "SELECT name FROM a WHERE id = ANY($1)", []int64{3, 9}).Scan(&name))
 	r.expect("1 2 D:2000-01-02 C:SELECT_1 Z:I", &p.Parse{Query: "SELECT * FROM d WHERE day = $1", ParameterOIDs: []uint32{1082}},
-		&p.Bind{ParameterFormatCodes: []int16{1}, Parameters: [][]byte{{0, 0, 0, 1}}}, execute, sync)
+		&p.Bind{ParameterFormatCodes: []int16{1}, Parameters: [][]byte{{0, 0, 0, 1}}}, execute, syncUp)
 	if lookups, runs := f.Engine.Stats.Queries[query.Lookup].Load(), f.Executor.Executions.Load(); lookups != 5 || runs != 0 || name != "three" {
 		t.Errorf("%d lookups and %d runs gave %q", lookups, runs, name)
 	}
@@ -225,8 +225,8 @@ func TestStatementsAndPortalsAreBounded(t *testing.T) {
 	for range 100 {
 		r.expect(strings.TrimSpace(strings.Repeat("1 ", 100)))
 	}
-	r.expect("E:54000 Z:I", parses[10_000], sync)
-	r.expect(strings.Repeat("2 ", 100)+"E:54000 Z:I", append(binds[:101], sync)...)
+	r.expect("E:54000 Z:I", parses[10_000], syncUp)
+	r.expect(strings.Repeat("2 ", 100)+"E:54000 Z:I", append(binds[:101], syncUp)...)
 }
 
 func TestShutdownRollsBackAndSaysWhy(t *testing.T) {
@@ -254,9 +254,9 @@ func BenchmarkPointQuery(b *testing.B) {
 	f := start(b)
 	f.SQL(accounts)
 	r := f.connectRaw()
-	r.expect("1 Z:I", &p.Parse{Name: "s", Query: "SELECT name FROM a WHERE id = $1"}, sync)
+	r.expect("1 Z:I", &p.Parse{Name: "s", Query: "SELECT name FROM a WHERE id = $1"}, syncUp)
 	for name, messages := range map[string][]p.FrontendMessage{
-		"simple": {&p.Query{String: "SELECT name FROM a WHERE id = 2;"}}, "prepared": {bind("s", "2"), describePortal, execute, sync},
+		"simple": {&p.Query{String: "SELECT name FROM a WHERE id = 2;"}}, "prepared": {bind("s", "2"), describePortal, execute, syncUp},
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()

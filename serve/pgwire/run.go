@@ -83,7 +83,7 @@ func (c *session) run(p *portal, limit int64) error {
 		return nil
 	case p.state == fetching:
 		return c.fetch(p, limit)
-	case p.state == spent:
+	case p.state != unrun:
 		return fault.Bad("55000", "the portal has been run already; bind it again")
 	}
 	p.state = spent
@@ -109,6 +109,7 @@ func (c *session) requestFor(p *portal, text []byte) query.Request {
 
 func (c *session) read(p *portal) (query.Reply, error) {
 	c.request = c.requestFor(p, p.Text())
+	c.request.ReadOnly = true
 	pending := &c.transaction.writes
 	if pending.Len() == 0 {
 		if reply, ready := c.engine.Ready(c.found[:0], &c.request); ready {

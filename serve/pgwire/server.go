@@ -79,10 +79,12 @@ func (s *Server) Ready(engine *query.Engine) { s.engine.Store(engine) }
 // Serve accepts connections until Shutdown.
 func (s *Server) Serve(listener net.Listener) error {
 	s.mu.Lock()
-	s.listener = listener
-	if s.mu.Unlock(); s.stopping.Load() {
+	if s.stopping.Load() {
+		s.mu.Unlock()
 		return listener.Close()
 	}
+	s.listener = listener
+	s.mu.Unlock()
 	for {
 		conn, err := listener.Accept()
 		switch {

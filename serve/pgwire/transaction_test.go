@@ -1,6 +1,9 @@
 package pgwire_test
 
-import "testing"
+import (
+	"sync"
+	"testing"
+)
 
 const createAccounts = "CREATE TABLE a (id BIGINT PRIMARY KEY, n INTEGER NOT NULL) => CREATE TABLE\nINSERT INTO a VALUES (1, 10), (2, 20) => INSERT 0 2"
 
@@ -64,6 +67,22 @@ func TestATransactionIsUnseenAndInNobodysWay(t *testing.T) {
 	one.script("COMMIT; SELECT n FROM a WHERE id = 1 => 111\nBEGIN; INSERT INTO a VALUES (3, 0); SELECT count(*) FROM a => 3")
 	other.script("INSERT INTO a VALUES (4, 0); SELECT id FROM a WHERE id > 2 => 4")
 	one.script("COMMIT; SELECT count(*) FROM a => 4")
+}
+
+func TestConcurrentTransactionsLoseNoUpdate(t *testing.T) {
+	f := start(t)
+	f.connect().script(createAccounts)
+	var clients sync.WaitGroup
+	for range 4 {
+		c := f.connect()
+		clients.Go(func() {
+			for range 5 {
+				c.script("BEGIN; UPDATE a SET n = n + 1 WHERE id = 1 => UPDATE 1\nUPDATE a SET n = n - 1 WHERE id = 2 => UPDATE 1\nCOMMIT => COMMIT")
+			}
+		})
+	}
+	clients.Wait()
+	f.connect().script("SELECT n FROM a ORDER BY id => 30; 0")
 }
 
 func TestCommitFailsIfAnOutcomeHasChanged(t *testing.T) {

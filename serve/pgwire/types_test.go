@@ -120,6 +120,9 @@ func TestParametersGetTheirTypes(t *testing.T) {
 			t.Errorf("%s gave %v, %v; want %s", known.sql, got, err, known.want)
 		}
 	}
+	if got := c.extended("SELECT $1::numeric, $2::numeric, $4::int", "1.2345678e2", "7", "unused", "4"); got != "123.45678|7|4" {
+		t.Errorf("numbers came back as %s", got)
+	}
 	if got := c.extended("SELECT $1::timestamp, $2::date", "2026-01-02T03:00:00.000+05:00", "2026-01-02 -08"); got != "2026-01-02 03:00:00|2026-01-02" {
 		t.Errorf("an offset was not ignored: %s", got)
 	}
@@ -130,5 +133,9 @@ func TestLiteralsThatDriversWrite(t *testing.T) {
 		SELECT '\x0102'::bytea, E'\\x03'::bytea, 'a\000'::bytea => \x0102|\x03|\x6100
 		SELECT '{1,2}'::int[], '{"a,b",NULL}'::text[], 2 = ANY('{1,2}'::int[]), 'b' = ANY('{a,b}') => {1,2}|{"a,b",NULL}|t|t
 		SELECT '{"a":1}'::jsonb, 'x'::name, CAST('{}' AS pg_catalog.jsonb) => {"a":1}|x|{}
+		SELECT '-1.23456'::numeric, 1.23456::numeric, 1.23456::numeric(3,1) => -1.23456|1.23456|1.2
+		CREATE TABLE files (name TEXT, content BLOB) => CREATE TABLE
+		INSERT INTO files VALUES ('a', '\x0102') => 0A000: text or bytes
+		INSERT INTO files VALUES ('\x0102'::text, '\x0102'::bytea) RETURNING name, octet_length(content) => \x0102|2
 		SELECT '{1,{2}}'::int[] => 0A000: one dimension`)
 }

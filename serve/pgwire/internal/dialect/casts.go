@@ -2,6 +2,8 @@ package dialect
 
 import (
 	"encoding/json"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -117,16 +119,21 @@ func (t *translator) registered(kind, text string, start, end, next int) string 
 	return t.oidOf(kind, text)
 }
 
+var plainDecimal = regexp.MustCompile(`^-?\d+(?:\.(\d+))?$`)
+
 func (t *translator) postfixCast(out *output, i int) (text string, next int) {
 	name, next := t.typeAt(i + 1)
 	if name == "" {
 		return "::", i + 1
 	}
-	if registries[name] == nil || t.Is(next, "[") {
-		if registries[name] != nil {
-			return "::VARCHAR", next
-		}
+	switch constant := plainDecimal.FindStringSubmatch(t.Unquoted(i - 1)); {
+	case name == "numeric" && constant != nil && t.Kind(i-1) != sqltext.QuotedName && !t.IsAny(next, "(", "["):
+		// A bare NUMERIC is DECIMAL(18,3) to DuckDB, which would round the constant.
+		return "::DECIMAL(38," + strconv.Itoa(len(constant[1])) + ")", next
+	case registries[name] == nil:
 		return "::" + t.typeText(name, next-1), next
+	case t.Is(next, "["):
+		return "::VARCHAR", next
 	}
 	operand := string(out.text[out.operand:])
 	out.text = out.text[:out.operand]
@@ -144,6 +151,15 @@ func (t *translator) cast(i int) (text string, next int) {
 		return t.registered(name, t.render(i+2, as), i+2, as, closing+1), closing + 1
 	}
 	return "CAST(" + t.render(i+2, as) + " AS " + t.typeText(name, after-1) + " " + t.render(after, closing) + ")", closing + 1
+}
+
+// hexBytes matches PostgreSQL's spelling of two bytes or more, which DuckDB would read as other bytes.
+var hexBytes = regexp.MustCompile(`^\\x(?:[0-9a-fA-F]{2}){2,}$`)
+
+func (t *translator) namesTableWithBytes() bool {
+	return slices.ContainsFunc(t.namedTables(), func(table *schema.Table) bool {
+		return table == nil || slices.ContainsFunc(table.Columns, func(column schema.Column) bool { return column.Type.Kind == schema.Blob })
+	})
 }
 
 // literal respells a string that DuckDB would read otherwise: bytes in hexadecimal, or an array.
@@ -166,6 +182,8 @@ func (t *translator) literal(i int) string {
 		return sqltext.Quote(strings.TrimPrefix(text, "pg_catalog."))
 	case isCast && target == "bytea" && !t.Is(after, "["):
 		return t.respelt(schema.Type{Kind: schema.Blob}, text)
+	case !isCast && !t.Is(i+1, "AS") && hexBytes.MatchString(text) && t.namesTableWithBytes():
+		return t.fail(fault.Unsupported("%s may be text or bytes; put ::text or ::bytea after it, or send it as a parameter", fault.Excerpt(token)))
 	case !strings.HasPrefix(text, "{"):
 	case isCast && target == "bytea":
 		return t.respelt(schema.ListOf(schema.Type{Kind: schema.Blob}), text)

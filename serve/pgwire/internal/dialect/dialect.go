@@ -60,6 +60,9 @@ func Translate(source sqltext.Statement, catalog *schema.Catalog, session Sessio
 		return source, false, t.err
 	}
 	translated, err := sqltext.Lex(nil, []byte(text))
+	if err == nil && translated.Find(0, ";") < translated.Len() {
+		err = fault.Bad(fault.StateSyntax, `syntax error at or near ";"`)
+	}
 	return translated, t.known != nil, err
 }
 
@@ -70,7 +73,7 @@ func verbOf(s sqltext.Statement) sqltext.Verb {
 
 // cues holds the words, besides those that start with pg_, that a rewrite can start from.
 var cues = func() map[string]bool {
-	words := map[string]bool{"public": true, "information_schema": true, "show": true, "fillfactor": true, "user": true, "bytea": true, "format": true}
+	words := map[string]bool{"public": true, "information_schema": true, "show": true, "fillfactor": true, "user": true, "numeric": true, "format": true}
 	for _, names := range [][]string{slices.Collect(maps.Keys(functions)), slices.Collect(maps.Keys(typeNames)), slices.Collect(maps.Keys(registries))} {
 		for _, name := range names {
 			words[name] = true
@@ -85,7 +88,7 @@ func mayChange(s sqltext.Statement) bool {
 		text := s.Source[token.Start:token.End]
 		switch token.Kind {
 		case sqltext.String, sqltext.OtherString:
-			if s.Is(i+1, "::") || s.IsAny(i-2, "ANY", "ALL") {
+			if s.Is(i+1, "::") || s.IsAny(i-2, "ANY", "ALL") || bytes.HasPrefix(text, []byte(`'\x`)) {
 				return true
 			}
 		case sqltext.Word, sqltext.QuotedName:
@@ -114,8 +117,8 @@ type translator struct {
 	// known is nil until the session has been asked.
 	known   *Facts
 	objects []object
-	// namesTable is nil until readsUsersTable has been asked.
-	namesTable *bool
+	// named is nil until namedTables has been asked.
+	named []*schema.Table
 	// embedded counts the bytes of constants.
 	embedded int
 	err      error
@@ -201,7 +204,7 @@ func (t *translator) rewrite(out *output, i, end int) (text string, next int) {
 		closing := min(t.Closing(i), end)
 		text = t.render(i+1, closing)
 		// These columns count from 0.
-		if t.Is(i, "[") && t.IsAny(i-1, "INDKEY", "INDOPTION", "INDCLASS") && !t.readsUsersTable() {
+		if t.Is(i, "[") && t.IsAny(i-1, "INDKEY", "INDOPTION", "INDCLASS") && len(t.namedTables()) == 0 {
 			text = "(" + text + ") + 1"
 		}
 		if closing == end {
@@ -253,6 +256,22 @@ func isBareCall(s sqltext.Statement, i int) bool {
 
 func (t *translator) isUsers(name string) bool {
 	return t.catalog.Table(name) != nil || t.catalog.View(name) != nil
+}
+
+// namedTables lists the tables that the statement may read or write. A nil stands for columns that
+// are not known here: a view's, or one that the statement itself calls user.
+func (t *translator) namedTables() []*schema.Table {
+	if t.named != nil {
+		return t.named
+	}
+	t.named = []*schema.Table{}
+	for i := range t.Len() {
+		table := t.catalog.Table(t.word(i))
+		if (t.isUsers(t.word(i)) || t.Is(i, "AS", "USER")) && !t.Is(i-2, "INFORMATION_SCHEMA", ".") && !slices.Contains(t.named, table) {
+			t.named = append(t.named, table)
+		}
+	}
+	return t.named
 }
 
 // isDropped reports whether a token is a qualifier that the rewritten name does without.

@@ -3,7 +3,6 @@ package dialect
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -145,7 +144,8 @@ func (t *translator) call(out *output, i, end int) (text string, next int) {
 	case isCall:
 	case t.Kind(i) != sqltext.Word || t.Is(i-1, "AS") || t.Is(i+1, "."):
 		return "", i
-	case name == "user" && t.isQuery && !t.readsUsersTable():
+	case name == "user" && t.isQuery && len(t.namedTables()) == 0:
+		// DuckDB lets a column be called user without quotes.
 		rewrite = userName
 	case !t.IsAny(i, "CURRENT_USER", "SESSION_USER", "CURRENT_ROLE", "CURRENT_CATALOG", "CURRENT_SCHEMA"):
 		return "", i
@@ -174,21 +174,6 @@ func (t *translator) call(out *output, i, end int) (text string, next int) {
 		return text + "AS " + schema.Quote(name), next
 	}
 	return text, next
-}
-
-// readsUsersTable tells the keyword user from a column of that name, which DuckDB allows without quotes.
-func (t *translator) readsUsersTable() bool {
-	if t.namesTable == nil {
-		names := slices.ContainsFunc(t.Tokens, func(token sqltext.Token) bool {
-			word := strings.Trim(string(t.Source[token.Start:token.End]), `"`)
-			return token.Kind <= sqltext.QuotedName && t.isUsers(word)
-		})
-		for i := range t.Len() {
-			names = names || t.Is(i, "AS", "USER")
-		}
-		t.namesTable = &names
-	}
-	return *t.namesTable
 }
 
 func currentSetting(c call) string {
