@@ -104,7 +104,7 @@ func (t *translator) typeText(name string, at int) string {
 func (t *translator) registered(kind, text string, start, end, next int) string {
 	_, pathEnd := t.Name(start)
 	wantsName := pathEnd == end && t.Kind(start) != sqltext.String
-	if then, _ := t.typeAt(next + 1); t.IsAny(next, "::", "AS") && then != "" && strings.Contains(" text varchar name oid int integer bigint ", " "+then+" ") {
+	if then, _ := t.typeAt(next + 1); t.IsAny(next, "::", "AS") && slices.Contains([]string{"text", "varchar", "name", "oid", "int", "integer", "bigint"}, then) {
 		wantsName = then == "text" || then == "varchar" || then == "name"
 	}
 	r := t.registry(kind)

@@ -64,10 +64,13 @@ const keywords = `all|analyse|analyze|and|anti|any|array|as|asc|asof|asymmetric|
 
 const plainName = `[a-z_][a-z0-9_]*`
 
-var plainNamePattern = regexp.MustCompile("^" + plainName + "$")
+var (
+	plainNamePattern = regexp.MustCompile("^" + plainName + "$")
+	keywordPattern   = regexp.MustCompile("^(?:" + keywords + ")$")
+)
 
 func quoteIdent(name string) string {
-	if plainNamePattern.MatchString(name) && !strings.Contains("|"+keywords+"|", "|"+name+"|") {
+	if plainNamePattern.MatchString(name) && !keywordPattern.MatchString(name) {
 		return name
 	}
 	return schema.Quote(name)
