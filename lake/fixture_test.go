@@ -120,7 +120,7 @@ func manifestOf(table *schema.Table, rows *Table) *Manifest {
 
 func listObjects(t testing.TB, lake *Lake) []string {
 	t.Helper()
-	names, err := lake.storage.List()
+	names, err := lake.storage.List("")
 	check(t, err)
 	slices.Sort(names)
 	return slices.DeleteFunc(names, isInDeltaLog)

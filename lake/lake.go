@@ -6,15 +6,19 @@
 //   - L3: A row ID is live in at most one file of a Table.
 //   - L4: An object is removed only when no manifest, Pin, caller of Collect or running write names it,
 //     and no Delta version has for the time of retention.
+//   - L5: A manifest is installed only on top of the one that its writer knows. A Lake that finds
+//     another's there installs no more.
 package lake
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"math"
 	"regexp"
+	"strings"
 	"sync"
 
 	"tarn/internal/durable"
@@ -24,8 +28,12 @@ import (
 // Lake is an open lake. Install, Publish, Pin, Collect and Expire must not be called concurrently.
 type Lake struct {
 	storage Storage
-	// sequence numbers the last manifest that was tried.
+	// sequence numbers the newest manifest that is known to be stored, and author wrote it.
 	sequence uint64
+	author   string
+	// writer is the author of the manifests that this Lake writes. No other Lake has it.
+	writer string
+	fenced error
 	// root names the current manifest, and installed all its objects.
 	root      string
 	installed map[string]bool
@@ -41,29 +49,24 @@ type Lake struct {
 }
 
 // ownObject matches the names that tarn gives. Anything else in the lake is left alone.
-var ownObject = regexp.MustCompile(`^(manifests/\d{20}\.json|tables/\d+/([\w-]+\.(parquet|ids|bin|json)|_delta_log/\d{20}\.(json|checkpoint\.parquet)))(\.tmp)?$`)
+var ownObject = regexp.MustCompile(`^(manifests/\d{20}\.json|tables/\d+/([\w-]+\.(parquet|ids|bin|json)|_delta_log/\d{20}\.(json|checkpoint\.parquet)))((\.\w+)?\.tmp)?$`)
 
 // Open returns the lake with its newest manifest, which is nil if it has none.
 func Open(storage Storage) (*Lake, *Manifest, error) {
-	names, err := storage.List()
+	names, err := storage.List("")
 	if err != nil {
 		return nil, nil, fmt.Errorf("list the lake: %w", err)
 	}
-	l := &Lake{storage: storage, objects: map[string]bool{}, pins: map[*Pin]bool{}, published: map[schema.TableID]*publication{}}
+	l := &Lake{storage: storage, writer: rand.Text(), objects: map[string]bool{}, pins: map[*Pin]bool{}, published: map[schema.TableID]*publication{}}
 	hasData := false
 	for _, name := range names {
 		if !ownObject.MatchString(name) {
 			continue
 		}
 		l.objects[name] = false
-		var sequence uint64
-		if _, err := fmt.Sscanf(name, "manifests/%d", &sequence); err != nil {
-			hasData = true
-		} else if name == manifestName(sequence) {
-			l.sequence = max(l.sequence, sequence)
-		}
+		hasData = hasData || !strings.HasPrefix(name, manifestDir)
 	}
-	if l.sequence == 0 && hasData {
+	if l.sequence = newestSequence(names); l.sequence == 0 && hasData {
 		return nil, nil, l.damaged("manifests", "the lake has table files but no manifest")
 	} else if l.sequence == 0 {
 		return l, nil, nil

@@ -41,6 +41,7 @@ type Part struct {
 type storedRoot struct {
 	Manifest
 	PartNames []string `json:"tables"`
+	Author    string   `json:"author,omitempty"`
 }
 
 type storedPart struct {
@@ -72,8 +73,6 @@ type envelope struct {
 	Body     json.RawMessage `json:"body"`
 }
 
-func manifestName(sequence uint64) string { return fmt.Sprintf("manifests/%020d.json", sequence) }
-
 func (l *Lake) putJSON(name string, body []byte) error {
 	defer l.release(name)
 	return l.put(name, fmt.Appendf(nil, `{"format":%d,"crc32c":%d,"body":%s}`+"\n", formatVersion, crc32.Checksum(body, durable.Castagnoli), body))
@@ -103,7 +102,10 @@ var ErrInDoubt = errors.New("the manifest may or may not be stored")
 // Install makes manifest the lake's state, atomically (L1). After ErrInDoubt nothing may be
 // collected until an Install succeeds.
 func (l *Lake) Install(manifest *Manifest) error {
-	root := storedRoot{Manifest: *manifest}
+	if l.fenced != nil {
+		return l.fenced
+	}
+	root := storedRoot{Manifest: *manifest, Author: l.writer}
 	parts := make(map[schema.TableID]installedPart, len(manifest.Parts))
 	for _, part := range manifest.Parts {
 		written, err := l.writePart(part)
@@ -117,10 +119,7 @@ func (l *Lake) Install(manifest *Manifest) error {
 	if err != nil {
 		return err
 	}
-	l.sequence++
-	if err := l.putJSON(manifestName(l.sequence), body); errors.As(err, &doubtful{}) {
-		return fmt.Errorf("%w: %w", ErrInDoubt, err)
-	} else if err != nil {
+	if err := l.putNext(body); err != nil {
 		return err
 	}
 	l.root = manifestName(l.sequence)
@@ -190,7 +189,12 @@ func (l *Lake) writeVectors(table schema.TableID, files []*File) (err error) {
 
 func (l *Lake) load() (*Manifest, error) {
 	l.root = manifestName(l.sequence)
-	manifest, parts, err := l.readManifest(l.root)
+	root, err := l.readRoot(l.root)
+	if err != nil {
+		return nil, err
+	}
+	l.author = root.Author
+	manifest, parts, err := l.readParts(root)
 	if err == nil {
 		l.noteInstalled(manifest, parts)
 	}
@@ -198,10 +202,19 @@ func (l *Lake) load() (*Manifest, error) {
 }
 
 func (l *Lake) readManifest(name string) (*Manifest, map[schema.TableID]installedPart, error) {
-	var root storedRoot
-	if err := l.getJSON(name, &root); err != nil {
+	root, err := l.readRoot(name)
+	if err != nil {
 		return nil, nil, err
 	}
+	return l.readParts(root)
+}
+
+func (l *Lake) readRoot(name string) (*storedRoot, error) {
+	root := &storedRoot{}
+	return root, l.getJSON(name, root)
+}
+
+func (l *Lake) readParts(root *storedRoot) (*Manifest, map[schema.TableID]installedPart, error) {
 	parts := make(map[schema.TableID]installedPart, len(root.PartNames))
 	for _, name := range root.PartNames {
 		var stored storedPart

@@ -1,32 +1,42 @@
 package lake
 
 import (
+	"crypto/rand"
 	"errors"
 	"io"
+	"io/fs"
 	"path"
 	"strings"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"tarn/internal/durable"
 )
 
-// Storage holds immutable objects under slash-separated names.
+// Opener opens a Storage that may keep files in scratchDir, and that counts its requests.
+type Opener func(scratchDir string, requests *atomic.Int64) (Storage, error)
+
+// Storage holds immutable objects under slash-separated names. Several processes may share one.
 type Storage interface {
 	Create(name string) (ObjectWriter, error)
 	Open(name string) (Object, error)
-	// List names every object, and whatever an interrupted Create has left. What it names is durable.
-	List() ([]string, error)
+	// List names every object under dir, which is "" for all, and whatever an interrupted Create has
+	// left. What it names is durable.
+	List(dir string) ([]string, error)
 	// Remove succeeds if the object is absent.
 	Remove(name string) error
 	// Locate tells an operator where an object is.
 	Locate(name string) string
+	// Interrupt makes requests that wait for another machine fail, now and from now on.
+	Interrupt()
 }
 
 // ObjectWriter writes an object, which does not exist until Commit.
 type ObjectWriter interface {
 	io.Writer
-	// Commit makes the object durable. It fails with fs.ErrExist if the name is taken.
+	// Commit makes the object durable. It fails with fs.ErrExist if the name is taken. After another
+	// error the object may exist, or appear later.
 	Commit() error
 	// Abort gives up. After Commit it does nothing.
 	Abort()
@@ -41,24 +51,47 @@ type Object interface {
 const temporarySuffix = ".tmp"
 
 type directory struct {
-	fs   vfs.FS
-	root string
+	fs       vfs.FS
+	root     string
+	requests *atomic.Int64
 }
 
 // Directory returns the Storage that is a directory tree.
 func Directory(fs vfs.FS, root string) (Storage, error) {
-	return directory{fs, root}, durable.MakeDir(fs, root)
+	return InDirectory(fs, root)("", new(atomic.Int64))
 }
+
+// InDirectory returns the Opener of a directory tree.
+func InDirectory(fs vfs.FS, root string) Opener {
+	return func(_ string, requests *atomic.Int64) (Storage, error) {
+		return directory{fs, root, requests}, durable.MakeDir(fs, root)
+	}
+}
+
+func (directory) Interrupt() {}
 
 func (d directory) Locate(name string) string {
 	return d.fs.PathJoin(append([]string{d.root}, strings.Split(name, "/")...)...)
 }
 
-func (d directory) Open(name string) (Object, error) { return d.fs.Open(d.Locate(name)) }
+func (d directory) Open(name string) (Object, error) {
+	d.requests.Add(1)
+	return d.fs.Open(d.Locate(name))
+}
 
-func (d directory) Remove(name string) error { return d.fs.RemoveAll(d.Locate(name)) }
+func (d directory) Remove(name string) error {
+	d.requests.Add(1)
+	return d.fs.RemoveAll(d.Locate(name))
+}
 
-func (d directory) List() ([]string, error) { return d.list("") }
+func (d directory) List(dir string) ([]string, error) {
+	d.requests.Add(1)
+	names, err := d.list(dir)
+	if dir != "" && errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return names, err
+}
 
 func (d directory) list(dir string) ([]string, error) {
 	// A process that was killed may have linked an object without syncing its name.
@@ -76,7 +109,10 @@ func (d directory) list(dir string) ([]string, error) {
 		if err == nil && info.IsDir() {
 			found, err = d.list(found[0])
 		}
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) {
+			// It was removed meanwhile.
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 		names = append(names, found...)
@@ -85,21 +121,24 @@ func (d directory) list(dir string) ([]string, error) {
 }
 
 func (d directory) Create(name string) (ObjectWriter, error) {
+	d.requests.Add(1)
 	final := d.Locate(name)
 	if err := durable.MakeDir(d.fs, d.fs.PathDir(final)); err != nil {
 		return nil, err
 	}
-	file, err := d.fs.Create(final+temporarySuffix, vfs.WriteCategoryUnspecified)
+	// Another process may be writing the same object.
+	temporary := final + "." + rand.Text() + temporarySuffix
+	file, err := d.fs.Create(temporary, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return nil, err
 	}
-	return &fileWriter{fs: d.fs, file: file, final: final}, nil
+	return &fileWriter{fs: d.fs, file: file, temporary: temporary, final: final}, nil
 }
 
 type fileWriter struct {
-	fs    vfs.FS
-	file  vfs.File
-	final string
+	fs               vfs.FS
+	file             vfs.File
+	temporary, final string
 }
 
 func (w *fileWriter) Write(data []byte) (int, error) { return w.file.Write(data) }
@@ -109,9 +148,9 @@ func (w *fileWriter) Commit() error {
 	err := errors.Join(w.file.Sync(), w.file.Close())
 	w.file = nil
 	if err == nil {
-		err = w.fs.Link(w.final+temporarySuffix, w.final)
+		err = w.fs.Link(w.temporary, w.final)
 	}
-	if err = errors.Join(err, w.fs.Remove(w.final+temporarySuffix)); err != nil {
+	if err = errors.Join(err, w.fs.Remove(w.temporary)); err != nil {
 		return err
 	}
 	return durable.SyncDir(w.fs, w.fs.PathDir(w.final))
@@ -121,7 +160,7 @@ func (w *fileWriter) Commit() error {
 func (w *fileWriter) Abort() {
 	if w.file != nil {
 		_ = w.file.Close()
-		_ = w.fs.Remove(w.final + temporarySuffix)
+		_ = w.fs.Remove(w.temporary)
 		w.file = nil
 	}
 }

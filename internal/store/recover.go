@@ -49,6 +49,9 @@ func (s *Store) recover() error {
 	if err != nil {
 		return err
 	}
+	if err := s.claimLake(); err != nil {
+		return err
+	}
 	// An index that is ahead of the log has rows under IDs that other tables will get.
 	absentErr := s.clearAbsent(draft)
 	for _, table := range draft.Tables {
@@ -68,12 +71,11 @@ func (s *Store) recover() error {
 func (s *Store) logDir() string { return s.config.FS.PathJoin(s.config.Dir, "log") }
 
 func (s *Store) openLake() (*lake.Manifest, error) {
-	directory, err := lake.Directory(s.config.FS, s.config.FS.PathJoin(s.config.Dir, "lake"))
+	manifest, err := s.openStorage()
 	if err != nil {
 		return nil, err
 	}
-	var manifest *lake.Manifest
-	if s.lake, manifest, err = lake.Open(countedStorage{directory, &s.Stats.ObjectRequests}); err != nil {
+	if err := s.matchLake(manifest); err != nil {
 		return nil, err
 	}
 	if manifest == nil {

@@ -39,6 +39,8 @@ import (
 type Config struct {
 	FS  vfs.FS
 	Dir string
+	// Lake opens a lake that is not in Dir.
+	Lake lake.Opener
 	// Writers wait while the tail holds BacklogRows or TailBytes.
 	BacklogRows int
 	TailBytes   int
@@ -72,6 +74,7 @@ type Store struct {
 	database uuid.UUID
 	dirLock  io.Closer
 	log      tail.Log
+	storage  lake.Storage
 	lake     *lake.Lake
 	index    *keyindex.Index
 
@@ -129,6 +132,7 @@ func lockDir(fs vfs.FS, dir string) (io.Closer, error) {
 
 // Close stops background work and closes the files. Every Tx and Snapshot must have ended.
 func (s *Store) Close() error {
+	s.storage.Interrupt()
 	s.background.stop()
 	return s.closeFiles()
 }

@@ -1,0 +1,143 @@
+package s3
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+)
+
+// Entry is one object of a listing.
+type Entry struct {
+	// Name is the key, less the prefix that was listed and its slash.
+	Name     string
+	Bytes    int64
+	Modified time.Time
+	ETag     string
+}
+
+// List returns every object under a prefix, at any depth.
+func (c *Client) List(ctx context.Context, under Address) (entries []Entry, err error) {
+	prefix := under.Key
+	if prefix != "" {
+		prefix += "/"
+	}
+	request := &awss3.ListObjectsV2Input{Bucket: &under.Bucket, Prefix: &prefix}
+	for {
+		page, err := c.api.ListObjectsV2(ctx, request)
+		if err != nil {
+			return nil, fmt.Errorf("list %s: %w", under, explain(err))
+		}
+		for _, object := range page.Contents {
+			// Consoles make a folder as an empty object whose key ends in a slash.
+			if key := aws.ToString(object.Key); !strings.HasSuffix(key, "/") {
+				entries = append(entries, Entry{strings.TrimPrefix(key, prefix), aws.ToInt64(object.Size), aws.ToTime(object.LastModified), aws.ToString(object.ETag)})
+			}
+		}
+		if !aws.ToBool(page.IsTruncated) {
+			return entries, nil
+		}
+		if next := aws.ToString(page.NextContinuationToken); next == "" || next == aws.ToString(request.ContinuationToken) {
+			return nil, fmt.Errorf("list %s: the store cut the listing short and gave no way to go on", under)
+		}
+		request.ContinuationToken = page.NextContinuationToken
+	}
+}
+
+// Download writes an object into an empty file. An absent one gives fs.ErrNotExist.
+func (c *Client) Download(ctx context.Context, from Address, file *os.File) error {
+	request := &awss3.GetObjectInput{Bucket: &from.Bucket, Key: &from.Key}
+	// The SDK's retries end with the headers, so a body that breaks off is asked for again here.
+	for attempt := 1; ; attempt++ {
+		response, err := c.api.GetObject(ctx, request)
+		if err != nil {
+			return explain(err)
+		}
+		request.IfMatch = response.ETag
+		_, err = io.Copy(io.NewOffsetWriter(file, 0), response.Body)
+		_ = response.Body.Close()
+		if local := (*fs.PathError)(nil); err == nil || errors.As(err, &local) || attempt >= c.retryer.MaxAttempts() {
+			return err
+		}
+		pause, _ := c.retryer.RetryDelay(attempt, err)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// uploadMark is the metadata by which an upload knows its own object.
+const uploadMark = "tarn-upload"
+
+// create stores an object with one PUT, or fails with fs.ErrExist if another has the name.
+// One PUT takes 5 GB, far more than a file of the lake, and leaves no parts behind when it fails.
+func (c *Client) create(ctx context.Context, at Address, content *io.SectionReader, md5 []byte) error {
+	mark := rand.Text()
+	_, err := c.api.PutObject(ctx, &awss3.PutObjectInput{
+		Bucket: &at.Bucket, Key: &at.Key, Body: content, ContentLength: aws.Int64(content.Size()), IfNoneMatch: aws.String("*"),
+		ContentMD5: aws.String(base64.StdEncoding.EncodeToString(md5)), Metadata: map[string]string{uploadMark: mark},
+	})
+	if err == nil {
+		return nil
+	}
+	// An attempt whose answer was lost may have stored the object, and then the next one gets 412.
+	found, headErr := c.api.HeadObject(ctx, &awss3.HeadObjectInput{Bucket: &at.Bucket, Key: &at.Key})
+	switch {
+	case headErr != nil:
+		return explain(err)
+	case found.Metadata[uploadMark] != mark:
+		return fs.ErrExist
+	}
+	return nil
+}
+
+func (c *Client) remove(ctx context.Context, at Address) error {
+	_, err := c.api.DeleteObject(ctx, &awss3.DeleteObjectInput{Bucket: &at.Bucket, Key: &at.Key})
+	if err = explain(err); err == nil || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return fmt.Errorf("remove %s: %w", at, err)
+}
+
+// probe refuses a store that would let a second writer replace a manifest, or that drops the mark
+// of an upload.
+func (c *Client) probe(ctx context.Context, under Address) (err error) {
+	at, mark := under.Join("probe-"+rand.Text()), rand.Text()
+	put := func() error {
+		_, err := c.api.PutObject(ctx, &awss3.PutObjectInput{
+			Bucket: &at.Bucket, Key: &at.Key, Body: strings.NewReader("tarn"), IfNoneMatch: aws.String("*"), Metadata: map[string]string{uploadMark: mark},
+		})
+		return err
+	}
+	unfit := func(lack string) error {
+		return fmt.Errorf("the store of %s %s, so it cannot hold a lake safely; upgrade it or use another", under, lack)
+	}
+	if err = put(); err == nil || statusOf(err) == http.StatusPreconditionFailed {
+		defer func() { err = errors.Join(err, c.remove(ctx, at)) }()
+		err = put()
+	}
+	if status := statusOf(err); err == nil || status == http.StatusNotImplemented {
+		return unfit("has no conditional writes (If-None-Match)")
+	} else if status != http.StatusPreconditionFailed {
+		return fmt.Errorf("write to %s: %w", under, explain(err))
+	}
+	found, err := c.api.HeadObject(ctx, &awss3.HeadObjectInput{Bucket: &at.Bucket, Key: &at.Key})
+	if err != nil {
+		return fmt.Errorf("read %s: %w", at, explain(err))
+	} else if found.Metadata[uploadMark] != mark {
+		return unfit("does not keep an object's metadata")
+	}
+	return nil
+}
