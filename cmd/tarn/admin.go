@@ -37,8 +37,16 @@ func (c *checkCommand) Run() error {
 	if _, logErr := os.Stat(filepath.Join(c.Data, "log")); lakeErr != nil && logErr != nil {
 		return fmt.Errorf("%s is not a data directory of tarn: %w", c.Data, lakeErr)
 	}
+	location, err := store.LakeLocation(vfs.Default, c.Data)
+	if err != nil {
+		return err
+	}
+	openLake, err := (&lakeFlags{location, defaultFileCacheGB}).opener()
+	if err != nil {
+		return err
+	}
 	memory, logger := divideMemory(0), slog.New(slog.NewTextHandler(os.Stderr, nil))
-	data, err := store.Open(store.Config{FS: vfs.Default, Dir: c.Data, IndexBytes: memory.index, SortBytes: int(memory.sort), Logger: logger})
+	data, err := store.Open(store.Config{FS: vfs.Default, Dir: c.Data, Lake: openLake, IndexBytes: memory.index, SortBytes: int(memory.sort), Logger: logger})
 	if err != nil {
 		return err
 	}

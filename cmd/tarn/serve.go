@@ -36,6 +36,7 @@ type serveCommand struct {
 	Retain       time.Duration `default:"15m" env:"TARN_RETAIN" help:"How long a file stays for outside readers after the last Delta version that named it."`
 	LogLevel     slog.Level    `default:"info" env:"TARN_LOG_LEVEL" help:"debug, info, warn or error."`
 
+	Lake     lakeFlags     `embed:"" group:"Lake"`
 	Access   accessFlags   `embed:"" group:"Access"`
 	Postgres postgresFlags `embed:"" group:"Postgres"`
 }
@@ -123,8 +124,12 @@ func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.En
 	if err != nil {
 		return nil, nil, err
 	}
+	openLake, err := c.Lake.opener()
+	if err != nil {
+		return nil, nil, err
+	}
 	data, err := store.Open(store.Config{
-		FS: vfs.Default, Dir: dir, BacklogRows: c.Backlog, TierEvery: tierEvery, Retention: c.Retain, Logger: logger,
+		FS: vfs.Default, Dir: dir, Lake: openLake, BacklogRows: c.Backlog, TierEvery: tierEvery, Retention: c.Retain, Logger: logger,
 		TailBytes: int(memory.tail), FeedBytes: int(memory.feed), IndexBytes: memory.index, SortBytes: int(memory.sort),
 	})
 	if err != nil {
