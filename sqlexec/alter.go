@@ -25,6 +25,9 @@ func (d *ddl) alterTable() error {
 	s, table, options := d.statement, old.Clone(), sqltext.Statement{}
 	if s.IsAny(d.rest, "SET", "RESET") && s.Is(d.rest+1, "(") && s.Closing(d.rest+1) == s.Len()-1 {
 		err = d.setOptions(table, s.Slice(d.rest+2, s.Len()-1), s.Is(d.rest, "RESET"))
+		if !slices.Equal(table.Options.ClusterBy, old.Options.ClusterBy) {
+			table.Revision++
+		}
 	} else {
 		if err = d.alterColumns(old, table); err == nil {
 			err = carryKey(old, table)

@@ -23,6 +23,8 @@ type tableCopy struct {
 	held    *roaring64.Bitmap
 	commit  schema.Commit
 	version *version.Version
+	// sortedThrough is the highest ID when the rows were last sorted for cluster_by.
+	sortedThrough uint64
 	// scan takes the place of the rows for a table that is read in place.
 	scan *fileScan
 }
@@ -161,6 +163,9 @@ func (in *instance) catchUp(current *declared, copied *tableCopy, snapshot *stor
 	}
 	defer s.release()
 	if copied.held == nil {
+		if copied.sortedThrough, err = s.sortedThrough(ctx, copied.table); err != nil {
+			return err
+		}
 		if copied.held, err = s.rowIDs(ctx, copied.table); err != nil {
 			return err
 		}
@@ -186,6 +191,7 @@ func (in *instance) catchUp(current *declared, copied *tableCopy, snapshot *stor
 	copied.held.Or(diff.Added)
 	copied.rows.Store(copied.held.GetCardinality())
 	copied.commit, copied.version = snapshot.Commit, table.Version
+	in.keepClustered(current, copied)
 	return nil
 }
 

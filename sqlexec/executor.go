@@ -50,6 +50,7 @@ type Executor struct {
 	// Writes have their own slots, so that heavy queries cannot stop them.
 	reads, writes, parses slots
 	replica, mirror       holder
+	reservedWords         map[string]bool
 	zones                 knownZones
 	// life ends at Close. Catching up runs under it, since others gain from it too.
 	life    context.Context
@@ -83,6 +84,10 @@ func Open(config Config) (*Executor, error) {
 			return nil, err
 		}
 		in.users.Done()
+	}
+	if err := e.loadReservedWords(); err != nil {
+		e.Close()
+		return nil, err
 	}
 	if config.CatchUpEvery > 0 {
 		e.startBackground()

@@ -1,5 +1,12 @@
 package sqlexec
 
+import (
+	"encoding/json"
+	"strings"
+
+	"tarn/internal/sqltext"
+)
+
 // The gate's lists, for the test that holds them to DuckDB's catalog.
 var (
 	PureTableFunctions, CatalogRelations, CatalogFunctions = pureTableFunctions, catalogRelations, catalogFunctions
@@ -19,4 +26,20 @@ func (e *Executor) CheckpointReplica() error {
 	}
 	defer s.release()
 	return s.Exec("CHECKPOINT")
+}
+
+// IsPointWrite reports whether a statement, with parameters in JSON, starts out without DuckDB.
+func (e *Executor) IsPointWrite(sql, params string) bool {
+	var given any
+	decoder := json.NewDecoder(strings.NewReader(params))
+	decoder.UseNumber()
+	statement, err := sqltext.Lex(nil, []byte(sql))
+	if err != nil || decoder.Decode(&given) != nil {
+		return false
+	}
+	named, _ := given.(map[string]any)
+	if list, isList := given.([]any); isList {
+		named = map[string]any{"1": list[0], "2": list[1]}
+	}
+	return readPointWrite(e.store.Head().Catalog, e.reservedWords, statement, Settings{Params: named}) != nil
 }

@@ -2,6 +2,7 @@ package sqlexec
 
 import (
 	"bytes"
+	"encoding/json"
 	"slices"
 
 	"tarn/internal/row"
@@ -30,6 +31,19 @@ func (l *literalReader) token(typ *schema.Type, statement sqltext.Statement, at 
 		return l.number(typ, l.text)
 	}
 	return l.number(typ, token)
+}
+
+// given reads a parameter's value.
+func (l *literalReader) given(typ *schema.Type, value any) []byte {
+	switch value := value.(type) {
+	case string:
+		return l.quoted(typ, []byte(value))
+	case json.Number:
+		return l.number(typ, []byte(value))
+	case bool:
+		return l.boolean(typ, value)
+	}
+	return nil
 }
 
 func (l *literalReader) boolean(typ *schema.Type, value bool) []byte {

@@ -2,6 +2,8 @@ package sqlexec
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"tarn/internal/fault"
 	"tarn/internal/row"
@@ -24,8 +26,10 @@ func (d *ddl) setOptions(table *schema.Table, list sqltext.Statement, reset bool
 			table.Options.TTLColumn, err = optionColumn(table, value)
 		case "ttl":
 			table.Options.TTL, err = value, d.checkTTL(value)
+		case "cluster_by":
+			table.Options.ClusterBy, err = optionColumns(table, value)
 		default:
-			return fault.Unsupported("the table option %q is not supported; there are version_column, ttl_column and ttl", fault.Excerpt(name))
+			return fault.Unsupported("the table option %q is not supported; there are version_column, ttl_column, ttl and cluster_by", fault.Excerpt(name))
 		}
 		if err != nil {
 			return fmt.Errorf("option %s: %w", name, err)
@@ -43,6 +47,28 @@ func optionColumn(table *schema.Table, name string) (schema.ColumnID, error) {
 		return 0, fault.Bad(fault.StateUndefinedColumn, "table %q has no column %q", table.Name, fault.Excerpt(name))
 	}
 	return table.Columns[position].ID, nil
+}
+
+// optionColumns splits a list at its commas, unless the whole is a column's name.
+func optionColumns(table *schema.Table, list string) (ids []schema.ColumnID, err error) {
+	names := strings.Split(list, ",")
+	if _, isName := table.ColumnIndex([]byte(list)); isName {
+		names = []string{list}
+	}
+	for _, name := range names {
+		if _, isName := table.ColumnIndex([]byte(name)); !isName {
+			name = strings.TrimSpace(name)
+		}
+		id, err := optionColumn(table, name)
+		if err != nil || list == "" {
+			return nil, err
+		}
+		if id == 0 || slices.Contains(ids, id) {
+			return nil, fault.Bad(fault.StateBadParameter, "%q must name each column once, with commas between them", fault.Excerpt(list))
+		}
+		ids = append(ids, id)
+	}
+	return ids, nil
 }
 
 // checkTTL insists on a unit, because DuckDB reads a bare number as seconds.

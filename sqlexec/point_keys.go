@@ -2,7 +2,6 @@ package sqlexec
 
 import (
 	"bytes"
-	"encoding/json"
 	"slices"
 
 	"tarn/internal/row"
@@ -70,15 +69,7 @@ func (k *Keys) addOperand(typ *schema.Type, o operand, statement sqltext.Stateme
 }
 
 func (k *Keys) addValue(typ *schema.Type, value any) bool {
-	switch value := value.(type) {
-	case string:
-		return k.add(typ, k.reader.quoted(typ, []byte(value)))
-	case json.Number:
-		return k.add(typ, k.reader.number(typ, []byte(value)))
-	case bool:
-		return k.add(typ, k.reader.boolean(typ, value))
-	}
-	return false
+	return k.add(typ, k.reader.given(typ, value))
 }
 
 // add reports false for a value that could not be read.

@@ -66,6 +66,9 @@ func withKey(old *schema.Table, key []string) (*schema.Table, error) {
 			table.Options.TTLColumn = table.Columns[i].ID
 		}
 	}
+	for _, id := range old.Options.ClusterBy {
+		table.Options.ClusterBy = append(table.Options.ClusterBy, table.Columns[old.Position(id)].ID)
+	}
 	for _, name := range key {
 		position, found := old.ColumnIndex([]byte(name))
 		if !found {

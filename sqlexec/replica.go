@@ -34,13 +34,19 @@ func dropSchema(name string) string {
 	return "DROP SCHEMA IF EXISTS " + schema.Quote(name) + " CASCADE"
 }
 
+const withID = ", " + schema.RowIDColumn + " BIGINT"
+
+func createCopy(table *schema.Table, suffix string) string {
+	return "CREATE TABLE " + hidden(table, suffix) + " (" + columnList(table, false) + withID + ")"
+}
+
 func describeCopy(table *schema.Table) []object {
-	columns, withID := columnList(table, false), ", "+schema.RowIDColumn+" BIGINT"
+	columns := columnList(table, false)
 	create := "CREATE SCHEMA " + schema.Quote(hiddenSchema(table)) + "; "
 	if readsInPlace(table) {
 		create += describeInPlace(table)
 	} else {
-		create += "CREATE TABLE " + hidden(table, "") + " (" + columns + withID + ")" +
+		create += createCopy(table, "") +
 			"; CREATE TABLE " + hidden(table, newSuffix) + " (" + columns + ")" +
 			"; CREATE TABLE " + hidden(table, keyedSuffix) + " (" + columns + withID + primaryKey(table) + ")"
 	}

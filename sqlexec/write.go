@@ -2,6 +2,7 @@ package sqlexec
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"tarn/internal/fault"
@@ -31,6 +32,9 @@ type Transaction struct {
 
 // Write runs a transaction (X3). The results of the queries in it are dropped.
 func (e *Executor) Write(ctx context.Context, transaction Transaction) (Written, error) {
+	if written, err := e.writePoint(ctx, transaction); !errors.Is(err, errNeedsDuckDB) {
+		return written, err
+	}
 	return e.write(ctx, e.store.Head().Catalog, transaction)
 }
 

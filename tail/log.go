@@ -47,9 +47,10 @@ type fileLog struct {
 	// current is the newest segment that was tried. Its file is nil after a failure (T2).
 	current segmentHeader
 	file    vfs.File
-	size    int
-	next    schema.Commit
-	frames  []byte
+	// size is where the frames end, and zeroed where the zeros after them do.
+	size, zeroed int
+	next         schema.Commit
+	frames       []byte
 }
 
 func (l *fileLog) path(epoch uint64) string {
@@ -82,7 +83,7 @@ func (l *fileLog) Append(records [][]byte) error {
 }
 
 func (l *fileLog) writeAndSync(records [][]byte) error {
-	frames := l.frames[:0]
+	frames, start := l.frames[:0], l.size
 	write := func() error {
 		n, err := l.file.Write(frames)
 		l.size += n
@@ -102,7 +103,24 @@ func (l *fileLog) writeAndSync(records [][]byte) error {
 			}
 		}
 	}
+	if l.size > max(l.zeroed, smallGroupBytes) && l.size-start <= smallGroupBytes {
+		if err := l.zeroAhead(); err != nil {
+			return err
+		}
+	}
 	return l.file.SyncData()
+}
+
+// smallGroupBytes is the size up to which a sync costs more than writing the bytes twice.
+const smallGroupBytes = 4 << 10
+
+var zeros [256 << 10]byte
+
+// zeroAhead spares the next syncs the journal of the file system, since they change no file's size.
+func (l *fileLog) zeroAhead() error {
+	l.zeroed = l.size + min(l.size/2, len(zeros))
+	_, err := l.file.WriteAt(zeros[:l.zeroed-l.size], int64(l.size))
+	return err
 }
 
 // startSegment publishes a segment by renaming it, so a segment's header is never torn.
@@ -128,7 +146,7 @@ func (l *fileLog) startSegment() error {
 	if err != nil {
 		return errors.Join(fmt.Errorf("start log %s: %w", path, err), file.Close(), l.fs.RemoveAll(path+temporarySuffix))
 	}
-	l.file, l.size = file, segmentHeaderBytes
+	l.file, l.size, l.zeroed = file, segmentHeaderBytes, 0
 	return nil
 }
 

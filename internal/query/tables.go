@@ -1,6 +1,8 @@
 package query
 
 import (
+	"strings"
+
 	"tarn/internal/attach"
 	"tarn/internal/schema"
 )
@@ -47,6 +49,9 @@ func (e *Engine) Tables() ([]TableInfo, schema.Commit, error) {
 			if column.ID == table.Options.TTLColumn {
 				info.Options["ttl_column"], info.Options["ttl"] = column.Name, table.Options.TTL
 			}
+		}
+		if names := table.ClusterNames(); names != nil {
+			info.Options["cluster_by"] = strings.Join(names, ",")
 		}
 		if info.Location, info.Source = e.Store.Location(table.ID), e.Attached.Status(table); info.Source != nil {
 			info.Location = info.Source.Path

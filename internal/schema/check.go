@@ -96,6 +96,9 @@ func (t *Table) checkOptions() error {
 			return fault.Bad(fault.StateBadStatement, "column %q cannot be the version_column: choose a number, a time or text that is not part of the key", t.Columns[position].Name)
 		}
 	}
+	if slices.ContainsFunc(t.Options.ClusterBy, func(id ColumnID) bool { return t.Position(id) < 0 }) {
+		return fault.Bad(fault.StateBadStatement, "table %q is clustered by the column; RESET (cluster_by) first", t.Name)
+	}
 	if (t.Options.TTLColumn == 0) != (t.Options.TTL == "") {
 		return fault.Bad(fault.StateBadStatement, "ttl_column and ttl go together, as in (ttl_column='ts', ttl='30 days')")
 	}

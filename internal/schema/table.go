@@ -55,7 +55,7 @@ type Table struct {
 	Columns []Column `json:"columns"`
 	// Key holds the positions of the primary key's columns. It is empty for a plain table.
 	Key []int `json:"key,omitempty"`
-	// Revision counts the changes to the table's name and columns.
+	// Revision counts the changes to the table's name, columns and clustering.
 	Revision uint32 `json:"revision,omitempty"`
 	// Layout numbers the list of column IDs and types. Every stored row carries it.
 	Layout uint32 `json:"layout"`
@@ -77,6 +77,8 @@ type Options struct {
 	// A row is deleted once its TTLColumn is older than TTL, the text of an INTERVAL.
 	TTLColumn ColumnID `json:"ttl_column,omitempty"`
 	TTL       string   `json:"ttl,omitempty"`
+	// ClusterBy lists the columns by which the executor keeps the rows sorted.
+	ClusterBy []ColumnID `json:"cluster_by,omitempty"`
 }
 
 // Clone returns an unfinished definition that equals t.
@@ -164,6 +166,14 @@ func (t *Table) KeyNames() []string {
 	names := make([]string, len(t.Key))
 	for i, position := range t.Key {
 		names[i] = t.Columns[position].Name
+	}
+	return names
+}
+
+// ClusterNames lists the names of the cluster_by columns.
+func (t *Table) ClusterNames() (names []string) {
+	for _, id := range t.Options.ClusterBy {
+		names = append(names, t.Columns[t.Position(id)].Name)
 	}
 	return names
 }

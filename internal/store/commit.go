@@ -48,7 +48,8 @@ type proposal struct {
 	sections []section
 	producer *Producer
 	// marked is the table that the producer writes to.
-	marked schema.TableID
+	marked   schema.TableID
+	expected *expectation
 	// indexed lists the batches whose rows the index takes in. Their proposer holds lakeMu.
 	indexed []*Batch
 
@@ -98,7 +99,7 @@ func (s *Store) propose(p *proposal) (Receipt, error) {
 func (s *Store) commitGroup(group []*proposal) {
 	s.headMu.Lock()
 	defer s.headMu.Unlock()
-	accepted := checkProducers(s.Head(), group)
+	accepted := checkConditions(s.Head(), group)
 	if len(accepted) > 0 {
 		records := make([][]byte, len(accepted))
 		for i, p := range accepted {
@@ -122,7 +123,7 @@ func (s *Store) commitGroup(group []*proposal) {
 	}
 }
 
-func checkProducers(head *Snapshot, group []*proposal) (accepted []*proposal) {
+func checkConditions(head *Snapshot, group []*proposal) (accepted []*proposal) {
 	for _, p := range group {
 		if p.producer != nil {
 			var mark uint64
@@ -136,6 +137,9 @@ func checkProducers(head *Snapshot, group []*proposal) (accepted []*proposal) {
 			}
 			p.receipt.Mark = max(mark, p.producer.Seq)
 			p.receipt.Duplicate, p.err = p.producer.Check(mark)
+		}
+		if p.expected != nil && !p.expected.holds(head, accepted) {
+			p.err = ErrOvertaken
 		}
 		if p.err == nil && !p.receipt.Duplicate {
 			accepted = append(accepted, p)

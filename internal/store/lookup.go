@@ -25,6 +25,13 @@ func newest(generations []tail.View, key []byte) *tail.Entry {
 	return nil
 }
 
+func (t *Table) newest(key []byte) *tail.Entry {
+	if entry := t.active.Get(key); entry != nil {
+		return entry
+	}
+	return newest(t.sealed, key)
+}
+
 func (t *Table) checkIndexed() error {
 	if !t.unindexed {
 		return nil
@@ -37,11 +44,7 @@ func (t *Table) checkIndexed() error {
 
 // find returns what a key holds, which may be a tombstone.
 func (s *Snapshot) find(buffer []byte, t *Table, key []byte) (keyindex.Row, error) {
-	entry := t.active.Get(key)
-	if entry == nil {
-		entry = newest(t.sealed, key)
-	}
-	if entry != nil {
+	if entry := t.newest(key); entry != nil {
 		return entryRow(entry), nil
 	}
 	if err := t.checkIndexed(); err != nil {

@@ -1,0 +1,125 @@
+package sqlexec_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+
+	"tarn/internal/row/rowtest"
+	"tarn/internal/tarntest"
+)
+
+// twins sends each write to a table as it is, and to its twin in a form that only DuckDB can run.
+type twins struct {
+	*tarntest.Server
+	t      *testing.T
+	direct int
+}
+
+func (w *twins) create(columns string) {
+	w.SQL(fmt.Sprintf("CREATE OR REPLACE TABLE direct (%[1]s); CREATE OR REPLACE TABLE usual (%[1]s)", columns))
+}
+
+// write takes a statement with @ for the table's name, and its parameters as JSON.
+func (w *twins) write(statement, params string) {
+	w.t.Helper()
+	send := func(sql, table string) (status int, outcome string) {
+		body, err := json.Marshal(map[string]any{"sql": strings.ReplaceAll(sql, "@", table), "params": json.RawMessage(params)})
+		check(w.t, err)
+		reply := w.Do("POST", "/sql", string(body))
+		if reply.Status == 200 {
+			outcome, _, _ = strings.Cut(reply.Body, `,"commit"`)
+		}
+		return reply.Status, outcome + w.Must("GET", "/lookup/"+table+"?prefix=true", "").Body
+	}
+	if w.Executor.IsPointWrite(strings.ReplaceAll(statement, "@", "direct"), params) {
+		w.direct++
+	} else {
+		return
+	}
+	status, got := send(statement, "direct")
+	if wantStatus, want := send("WITH unused AS (SELECT 1) "+statement, "usual"); status != wantStatus || got != want {
+		w.t.Fatalf("%s with %s\n got %d %s\nwant %d %s", statement, params, status, got, wantStatus, want)
+	}
+}
+
+func TestPointWritesReadParametersAsDuckDBDoes(t *testing.T) {
+	t.Parallel()
+	w := &twins{Server: tarntest.Start(t), t: t}
+	values := strings.Split(`null|true|0|-0|-0.0|1|-1|1.5|0.1|0.30000000000000004|1e3|127|-128|255|9007199254740993|9223372036854775807|-9223372036854775808|1e400|`+
+		`""|"1"|"01"|"1.5"|"true"|"it's"|"a\\x41"|"2026-01-02"|"2026-01-02T03:04:05.5Z"|"2026-01-02 03:04:05"|"03:04:05"|"a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"|[1]`, "|")
+	for _, typ := range rowtest.Scalars() {
+		w.create("id INTEGER PRIMARY KEY, v " + typ.String())
+		for _, value := range values {
+			w.write("INSERT INTO @ VALUES (1, $v)", `{"v":`+value+`}`)
+			w.write("UPDATE @ SET v = v + ? WHERE id = ?", `[`+value+`,1]`)
+			w.write("UPDATE @ SET v = $2 WHERE id = $1", `[1,`+value+`]`)
+		}
+	}
+	if w.direct < 300 {
+		t.Errorf("only %d writes went round DuckDB", w.direct)
+	}
+}
+
+func TestPointWritesDoWhatDuckDBWould(t *testing.T) {
+	t.Parallel()
+	w, random := &twins{Server: tarntest.Start(t), t: t}, rand.New(rand.NewPCG(7, 7))
+	w.create(`a INTEGER, b VARCHAR, n TINYINT DEFAULT 100, price DECIMAL(3,1), big BIGINT NOT NULL DEFAULT 9223372036854775800, "order" BOOLEAN, PRIMARY KEY (b, a)`)
+	forms := []string{
+		"INSERT INTO @ (a, b) VALUES (#, 'k')", "INSERT OR REPLACE INTO main.@ VALUES (#, 'k', -100, 99.5, -#, true), (#, 'k', NULL, NULL, 0, NULL)",
+		"INSERT INTO @ (b, a, big) VALUES ('k', #, NULL)", "INSERT INTO @ (b, a, n) VALUES ('k', #, #) ON CONFLICT DO NOTHING",
+		`INSERT INTO @ (b, A, n, price) VALUES ('k', #, #, #.5) ON CONFLICT (a, b) DO UPDATE SET n = @.n + excluded.n, price = EXCLUDED.price, "order" = false`,
+		"UPDATE @ SET n = n + #0 WHERE a = # AND b = 'k'", "UPDATE @ SET n = n - #0, price = price + 0.# WHERE b = 'k' AND @.a = #",
+		"UPDATE @ SET big = big + # WHERE a = # AND b = 'k'", "UPDATE @ SET big = big - -9223372036854775807 WHERE a = # AND b = 'k'",
+		"UPDATE @ SET big = NULL WHERE a = # AND b = 'k'", "DELETE FROM @ WHERE a = # AND b = 'k'",
+	}
+	const writes = 400
+	for range writes {
+		statement := forms[random.IntN(len(forms))]
+		for strings.Contains(statement, "#") {
+			statement = strings.Replace(statement, "#", fmt.Sprint(1+random.IntN(4)), 1)
+		}
+		w.write(statement, "null")
+	}
+	if w.direct != writes {
+		t.Errorf("%d of %d writes went round DuckDB", w.direct, writes)
+	}
+	for _, other := range []string{
+		"UPDATE direct SET order = true WHERE a = 1 AND b = 'k'", "UPDATE direct SET a = 2 WHERE a = 1 AND b = 'k'", "UPDATE direct SET n = 1 WHERE a = 1",
+		"UPDATE direct SET n = 1, n = 2 WHERE a = 1 AND b = 'k'", "UPDATE direct SET n = big + 1 WHERE a = 1 AND b = 'k'", "DELETE FROM direct WHERE a = 1 AND a = 1",
+		"DELETE FROM direct WHERE a = 1 AND b = 'k' AND n = 1", "DELETE FROM direct WHERE a = 1 AND b = 'k' OR true", "DELETE FROM direct WHERE a = NULL AND b = 'k'",
+		"INSERT INTO direct (a, b) VALUES (1, 'k') RETURNING a", "INSERT INTO direct (a, b) VALUES (1, 'k' 'l')", "INSERT INTO direct (a, a) VALUES (1, 1)",
+		"INSERT INTO direct (a, b) VALUES (1, 'k') ON CONFLICT (a) DO NOTHING", "INSERT INTO direct (a, b) VALUES (1, $missing)", "INSERT INTO direct VALUES (1, 'k')",
+		"INSERT OR REPLACE INTO direct (a, b) VALUES (1, 'k') ON CONFLICT DO NOTHING", "UPDATE", "INSERT INTO direct (",
+	} {
+		if w.Executor.IsPointWrite(other, "null") {
+			t.Errorf("%s is taken for a point write", other)
+		}
+	}
+}
+
+func TestPointWritesLoseNoUpdate(t *testing.T) {
+	t.Parallel()
+	server := tarntest.Start(t)
+	server.SQL("CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER)")
+	const rounds = 40
+	var clients sync.WaitGroup
+	for _, statement := range []string{
+		"UPDATE t SET n = n + 1 WHERE id = 1", "UPDATE t SET n = n + 1 WHERE id = 1", "UPDATE t SET n = n + 1 WHERE id < 2", "CHECKPOINT",
+		"INSERT INTO t VALUES (1, 1) ON CONFLICT DO UPDATE SET n = n + 1", "INSERT INTO t VALUES (1, 1) ON CONFLICT DO UPDATE SET n = n + 1",
+	} {
+		server.SQL("INSERT INTO t VALUES (1, 0) ON CONFLICT DO NOTHING")
+		clients.Go(func() {
+			for range rounds {
+				server.Do("POST", "/sql", statement)
+			}
+		})
+	}
+	clients.Wait()
+	if got, want := server.SQL("SELECT n FROM t").Body, fmt.Sprintf(`[{"n":%d}]`, 5*rounds); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
