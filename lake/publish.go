@@ -105,7 +105,7 @@ func (l *Lake) publish(manifest *Manifest, part Part, current *publication) erro
 	table := part.Definition.ID
 	if len(actions) > 0 {
 		info := map[string]any{"timestamp": time.Now().UnixMilli(), "operation": "WRITE", "engineInfo": "tarn", "tarnCommit": manifest.Commit}
-		content, err := delta.EncodeCommit(slices.Insert(actions, 0, delta.Action{Info: info}))
+		content, err := delta.EncodeCommit(slices.Concat([]delta.Action{{Info: info}}, actions))
 		if err != nil {
 			return err
 		}

@@ -101,6 +101,16 @@ func (e *Executor) ReadAttached(ctx context.Context, table *schema.Table, attach
 	})
 }
 
+// Copy brings the executor's copy of a table up to date, while its files are still there.
+func (e *Executor) Copy(ctx context.Context, table schema.TableID) error {
+	head := e.store.Head()
+	if head.Table(table) == nil {
+		return nil
+	}
+	_, err := e.inReplica(ctx, head.Catalog, []schema.TableID{table}, "", readOnly, func(*session) error { return nil })
+	return err
+}
+
 // inspectedFiles bounds the footers that one statement holds.
 const inspectedFiles = 1000
 
@@ -140,8 +150,15 @@ func pathList(files []*lake.AttachedFile) string {
 func (e *Executor) ShapeOf(ctx context.Context, file *lake.AttachedFile) (shape *lake.Shape, err error) {
 	files := []*lake.AttachedFile{file}
 	shape = &lake.Shape{Digest: file.Shape, Names: map[int]string{}}
-	if shape.Columns, err = e.ColumnsOf(ctx, files); err != nil {
+	var allNull []bool
+	if shape.Columns, allNull, err = e.columnsOf(ctx, files); err != nil {
 		return nil, err
+	}
+	// Without a name, a column that has no type is as if the file lacked it.
+	for i := range shape.Columns {
+		if allNull[i] {
+			shape.Columns[i].Name = ""
+		}
 	}
 	return shape, e.withFiles(func(s *session) error {
 		return s.Each(ctx, "SELECT field_id, name FROM parquet_schema("+pathList(files)+") WHERE field_id IS NOT NULL AND column_id > 0", nil, func(fields []byte) error {
@@ -152,14 +169,19 @@ func (e *Executor) ShapeOf(ctx context.Context, file *lake.AttachedFile) (shape 
 }
 
 // ColumnsOf returns every column of the files, with a type that holds the values of all.
-func (e *Executor) ColumnsOf(ctx context.Context, files []*lake.AttachedFile) (columns []schema.Field, err error) {
+func (e *Executor) ColumnsOf(ctx context.Context, files []*lake.AttachedFile) ([]schema.Field, error) {
+	columns, _, err := e.columnsOf(ctx, files)
+	return columns, err
+}
+
+func (e *Executor) columnsOf(ctx context.Context, files []*lake.AttachedFile) (columns []schema.Field, allNull []bool, err error) {
 	err = e.withFiles(func(s *session) error {
 		rows, err := s.Query(ctx, "FROM read_parquet("+pathList(files)+", hive_partitioning = false, union_by_name = true) LIMIT 0", nil)
 		if err == nil {
-			columns = rows.Columns
+			columns, allNull = rows.StoredColumns()
 			rows.Close()
 		}
 		return err
 	})
-	return columns, err
+	return columns, allNull, err
 }

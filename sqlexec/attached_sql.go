@@ -84,7 +84,8 @@ func (b *branch) addBits(file *lake.AttachedFile, ids *roaring64.Bitmap) {
 }
 
 // sql joins the partition values to the files by their place in the list. DuckDB turns a filter on
-// the small side of that join into one that skips whole files.
+// the small side of that join into one that skips whole files. A footer's statistics leave out
+// NaN, so those of floats must not be trusted.
 func (b *branch) sql(table *schema.Table, origins []schema.Origin) string {
 	var list, partitions strings.Builder
 	for i, column := range table.Columns {
@@ -105,7 +106,7 @@ func (b *branch) sql(table *schema.Table, origins []schema.Origin) string {
 		aliases[i] = "c" + strconv.Itoa(i)
 	}
 	const plusPosition = "[f.file_index::BIGINT + 1] + f.file_row_number"
-	query := fmt.Sprintf("SELECT %s%s AS %s FROM read_parquet(%s, hive_partitioning = false) AS f(%s)",
+	query := fmt.Sprintf("SELECT %s%s AS %s FROM read_parquet(%s, hive_partitioning = false, can_have_nan = true) AS f(%s)",
 		list.String(), b.listOf("BIGINT", func(file *lake.AttachedFile) any { return file.First })+plusPosition, rowID,
 		pathList(b.files), strings.Join(aliases, ", "))
 	if partitions.Len() > 0 {
@@ -144,7 +145,8 @@ func convert(value string, from, to schema.Type, origin schema.Origin, names map
 	case from.Kind == schema.TimestampTZ:
 		value = "timezone('UTC', " + value + ")"
 	case to.Kind == schema.TimestampTZ && from.Kind == schema.Varchar:
-		value = "timezone('UTC', CAST(" + value + " AS TIMESTAMP))"
+		// Without an offset, it is UTC.
+		value = `regexp_replace(regexp_replace(` + value + `, '^(\S{10})$', '\1 00:00:00'), '^(\S{10}[ T][\d:.]+)$', '\1Z')`
 	case to.Kind == schema.TimestampTZ:
 		value = fmt.Sprintf("CASE WHEN isfinite(%[1]s) THEN make_timestamptz(epoch_us(%[1]s)) ELSE CAST(%[1]s AS TIMESTAMPTZ) END", value)
 	case from.Kind == schema.Varchar && to.Kind == schema.Blob:

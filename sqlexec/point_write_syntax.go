@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"tarn/internal/row"
 	"tarn/internal/schema"
@@ -220,6 +221,13 @@ func (r *pointWriteReader) parameterName() string {
 // value reads one for a column. It is nil for NULL.
 func (r *pointWriteReader) value(position int) (value []byte) {
 	typ := &r.table.Columns[position].Type
+	// The Postgres protocol spells a parameter's declared type so.
+	if r.statement.Kind(r.at+1) == sqltext.Parameter && r.take("(") {
+		_, isText := r.Params[r.parameterName()].(string)
+		value = r.value(position)
+		r.require((isText || value == nil) && r.take("::", typ.Kind.String(), ")") && typ.Kind != schema.Decimal)
+		return value
+	}
 	switch name := r.parameterName(); {
 	case r.take("NULL"):
 		return nil
@@ -247,6 +255,9 @@ func (r *pointWriteReader) value(position int) (value []byte) {
 
 func (r *pointWriteReader) parameter(typ *schema.Type, given any) []byte {
 	number, isNumber := given.(json.Number)
+	if text, isText := given.(string); isText && typ.Kind == schema.Double && json.Valid([]byte(text)) && text == strings.TrimSpace(text) {
+		number, isNumber = json.Number(text), true
+	}
 	if !isNumber || typ.Kind != schema.Double {
 		return r.literals.given(typ, given)
 	}

@@ -55,6 +55,7 @@ func TestPointWritesReadParametersAsDuckDBDoes(t *testing.T) {
 		w.create("id INTEGER PRIMARY KEY, v " + typ.String())
 		for _, value := range values {
 			w.write("INSERT INTO @ VALUES (1, $v)", `{"v":`+value+`}`)
+			w.write("INSERT INTO @ VALUES (2, ($1::"+typ.String()+"))", `[`+value+`,1]`)
 			w.write("UPDATE @ SET v = v + ? WHERE id = ?", `[`+value+`,1]`)
 			w.write("UPDATE @ SET v = $2 WHERE id = $1", `[1,`+value+`]`)
 		}

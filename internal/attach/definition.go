@@ -33,7 +33,7 @@ func (l *listing) describe(ctx context.Context, executor *sqlexec.Executor, old 
 		return shapes, nil
 	case len(shapes) == 0:
 		l.columns = old.Fields()
-	case len(shapes) == 1:
+	case len(shapes) == 1 && !slices.ContainsFunc(shapes[0].Columns, func(column schema.Field) bool { return column.Name == "" }):
 		l.columns = slices.Clone(shapes[0].Columns)
 	default:
 		if l.columns, err = executor.ColumnsOf(ctx, samples); err != nil {
@@ -53,14 +53,30 @@ func (l *listing) describe(ctx context.Context, executor *sqlexec.Executor, old 
 func (l *listing) checkFit(shape *lake.Shape, sample *lake.AttachedFile) error {
 	for i, column := range l.columns {
 		position := l.origins[i].Find(shape.Columns, nil)
-		if position < 0 || !column.Type.Kind.IsNested() {
-			continue
-		}
-		if inFile := shape.Columns[position].Type; inFile.Kind.IsNested() && inFile.Kind != column.Type.Kind {
-			return fault.Bad(fault.StateBadData, "column %q is %s in other files, and %s has it as %s", column.Name, column.Type, sample.Path, inFile)
+		if position >= 0 && !fits(shape.Columns[position].Type, column.Type) {
+			return fault.Bad(fault.StateBadData, "column %q is %s in other files, and %s has it as %s", column.Name, column.Type, sample.Path, shape.Columns[position].Type)
 		}
 	}
 	return nil
+}
+
+// fits reports whether every value of one type has a meaning in another.
+func fits(from, to schema.Type) bool {
+	isNumber := func(kind schema.Kind) bool {
+		return kind <= schema.Decimal || kind == schema.Float || kind == schema.Double
+	}
+	isMoment := func(kind schema.Kind) bool {
+		return kind == schema.Date || kind == schema.Timestamp || kind == schema.TimestampTZ
+	}
+	for _, field := range to.Fields {
+		// Inside a nested type, INTEGER may stand for nothing but NULL.
+		position := schema.Origin{Name: field.Name}.Find(from.Fields, nil)
+		if position >= 0 && from.Fields[position].Type.Kind != schema.Integer && !fits(from.Fields[position].Type, field.Type) {
+			return false
+		}
+	}
+	return from.Kind == to.Kind || isNumber(from.Kind) && isNumber(to.Kind) || isMoment(from.Kind) && isMoment(to.Kind) ||
+		to.Kind == schema.Varchar || to.Kind == schema.JSON || from.Kind == schema.Varchar && to.Kind == schema.Blob
 }
 
 // settleColumns keeps the order and the spelling that a directory's columns already have.
@@ -81,19 +97,8 @@ func (l *listing) settleColumns(old *schema.Table) {
 		if position := place(column); position < len(old.Columns) {
 			column.Name = old.Columns[position].Name
 		}
-		l.columns[i], l.origins = schema.Field{Name: column.Name, Type: inMicroseconds(column.Type)}, append(l.origins, schema.Origin{Name: column.Name})
+		l.columns[i], l.origins = column, append(l.origins, schema.Origin{Name: column.Name})
 	}
-}
-
-func inMicroseconds(t schema.Type) schema.Type {
-	if t.Kind == schema.TimestampNS {
-		t.Kind = schema.Timestamp
-	}
-	t.Fields = slices.Clone(t.Fields)
-	for i := range t.Fields {
-		t.Fields[i].Type = inMicroseconds(t.Fields[i].Type)
-	}
-	return t
 }
 
 // evolve returns the definition for the listing's columns, which is old if they are the same. It

@@ -118,6 +118,16 @@ func TestPublishedTablesFollowEveryChange(t *testing.T) {
 	}
 }
 
+func TestAFirstVersionWithRows(t *testing.T) {
+	l := publishing(t, 0)
+	l.SQL("CREATE TABLE t AS FROM range(10); CHECKPOINT; DELETE FROM t WHERE range = 1; CHECKPOINT")
+	l.Attach("seen", l.table("t").Location)
+	l.expect("SELECT count(*) AS n FROM seen", `[{"n":9}]`)
+	l.SQL("TRUNCATE t; CHECKPOINT")
+	l.refresh("seen")
+	l.expect("SELECT count(*) AS n FROM seen", `[{"n":0}]`)
+}
+
 func TestFilesStayForOutsideReaders(t *testing.T) {
 	l := publishing(t, time.Hour)
 	l.SQL("CREATE TABLE t AS FROM range(10); CHECKPOINT; DELETE FROM t WHERE range < 3; CHECKPOINT")

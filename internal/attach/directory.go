@@ -24,6 +24,11 @@ type walk struct {
 
 func listParquet(allowed Allowed, resolved string, known map[string]*lake.AttachedFile) (*listing, error) {
 	w := &walk{allowed: allowed, known: known, seen: map[string]bool{}}
+	for dir := filepath.Dir(resolved); allowed.holds(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(dir, delta.LogDir)); err == nil {
+			return nil, fault.Bad(fault.StateBadData, "%s is a part of the Delta table %s, and may hold rows that it has deleted; attach the table", resolved, dir)
+		}
+	}
 	info, err := os.Lstat(resolved)
 	switch {
 	case err != nil:
@@ -35,13 +40,27 @@ func listParquet(allowed Allowed, resolved string, known map[string]*lake.Attach
 	}
 	// A later partition outranks an earlier one, and within one a newer file an older.
 	slices.SortFunc(w.files, func(a, b *lake.AttachedFile) int {
-		return cmp.Or(cmp.Compare(filepath.Dir(a.Path), filepath.Dir(b.Path)), byAge(a, b))
+		return cmp.Or(compareNames(filepath.Dir(a.Path), filepath.Dir(b.Path)), byAge(a, b))
 	})
 	return &w.listing, err
 }
 
 func byAge(a, b *lake.AttachedFile) int {
-	return cmp.Or(cmp.Compare(a.Modified, b.Modified), cmp.Compare(a.Path, b.Path))
+	return cmp.Or(cmp.Compare(a.Modified, b.Modified), compareNames(a.Path, b.Path))
+}
+
+// compareNames orders runs of digits as numbers, so that month=10 follows month=9.
+func compareNames(a, b string) int {
+	digits := func(text string) int { return len(text) - len(strings.TrimLeft(text, "0123456789")) }
+	for i := 0; i < len(a) && i < len(b); i++ {
+		if inA, inB := digits(a[i:]), digits(b[i:]); inA > 0 && inB > 0 && inA != inB {
+			return cmp.Compare(inA, inB)
+		}
+		if a[i] != b[i] {
+			break
+		}
+	}
+	return cmp.Compare(a, b)
 }
 
 func (w *walk) directory(dir string, partition map[string]string) error {

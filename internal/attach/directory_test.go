@@ -46,6 +46,10 @@ func TestPartitionTypes(t *testing.T) {
 	l.write("t/n=7/code=12/flag=false/at=__HIVE_DEFAULT_PARTITION__/_hidden=/a.parquet", "SELECT 2 AS id")
 	l.Attach("t", l.path("t"), "n", "id")
 	l.expect("FROM t ORDER BY id", `[{"id":1,"n":-5,"code":"01","flag":true,"at":"2026-01-02T03:04:05","_hidden":"%"},{"id":2,"n":7,"code":"12","flag":false,"at":null,"_hidden":""}]`)
+	l.write("m/month=10/at=2026-01-02 03%3A04%3A05+01/a.parquet", "SELECT 1 AS id")
+	l.write("m/month=9/at=2026-01-02 03%3A04%3A05.000Z/a.parquet", "SELECT 1 AS id")
+	l.Attach("m", l.path("m"), "id")
+	l.expect("/lookup/m/1", `[{"id":1,"month":10,"at":"2026-01-02T02:04:05Z"}]`)
 	l.write("t/n=seven/a.parquet", "SELECT 3 AS id")
 	l.refresh("t")
 	l.expect("/lookup/t/7,2?columns=n", `[{"n":"7"}]`)
@@ -114,6 +118,10 @@ func TestFilesThatChangeUnderAQuery(t *testing.T) {
 			// Declaring a view reads no file.
 			l.SQL("CREATE VIEW v AS SELECT sum(id) AS n FROM t; CREATE TABLE sink (n INTEGER)")
 			l.write("t/b.parquet", "SELECT 20 AS id")
+			if copied == "true" {
+				l.expect("FROM v", `[{"n":6}]`)
+				l.refresh("t")
+			}
 			l.SQL("INSERT INTO sink FROM v")
 			l.expect("FROM sink", `[{"n":23}]`)
 			l.expect("/lookup/t?prefix=true", `[{"id":3},{"id":20}]`)
@@ -177,13 +185,16 @@ func TestRefusals(t *testing.T) {
 	l.put("iceberg/metadata/v1.metadata.json", "{}")
 	l.put("broken/b.parquet", "PAR1 nothing but its ends are right PAR1")
 	l.write("mixed/b.parquet", "SELECT {'a': 1} AS list")
+	l.write("dates/a.parquet", "SELECT DATE '2026-01-01' AS v")
+	l.write("dates/b.parquet", "SELECT 1 AS v")
+	l.put("nested/inner/p=1/a.parquet", rows)
 	l.put("text/a.csv", "id\n1\n")
 	for _, path := range []string{outside, outside + "/missing", l.path("out"), l.path("linked"), l.dir + "/../", l.dir + "x"} {
 		l.refused(l.tryAttach(path, ""), 403, "--allow-attach")
 	}
 	for name, words := range map[string]string{
 		"missing": "no such file", "nested": "Delta table inside", "iceberg": "Iceberg", "broken": "b.parquet", "mixed": "b.parquet has it as STRUCT",
-		"text": "holds no Parquet file", "text/a.csv": "not a whole Parquet file",
+		"dates": "in other files, and", "nested/inner/p=1": "a part of the Delta table", "text": "holds no Parquet file", "text/a.csv": "not a whole Parquet file",
 	} {
 		l.refused(l.tryAttach(l.path(name), ""), 400, words)
 	}

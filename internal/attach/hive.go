@@ -48,6 +48,7 @@ var partitionTypes = []struct {
 	{schema.Boolean, regexp.MustCompile(`^(true|false)$`)},
 	{schema.Date, regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)},
 	{schema.Timestamp, regexp.MustCompile(`^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d{1,6}0*)?$`)},
+	{schema.TimestampTZ, regexp.MustCompile(`^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d{1,6}0*)?(Z|[+-]\d\d(:\d\d)?)$`)},
 }
 
 func (l *listing) partitionColumns() (columns []schema.Field) {

@@ -163,7 +163,11 @@ func (r *refresh) commit(ctx context.Context, table *schema.Table, next *lake.At
 	if _, err := tx.Commit(ctx); err != nil {
 		return fmt.Errorf("store the list of files: %w", err)
 	}
-	r.table = table.ID
+	if r.table = table.ID; table.Source.Copy {
+		// The commit stands. After a failure, the next query makes the copy or says why it cannot.
+		tx.Close()
+		_ = r.executor.Copy(ctx, table.ID)
+	}
 	return nil
 }
 

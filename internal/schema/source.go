@@ -32,7 +32,7 @@ func (o Origin) Find(fields []Field, names map[int]string) int {
 	if o.FieldID != nil {
 		name = names[*o.FieldID]
 	}
-	return slices.IndexFunc(fields, func(field Field) bool { return Fold(field.Name) == Fold(name) })
+	return slices.IndexFunc(fields, func(field Field) bool { return name != "" && Fold(field.Name) == Fold(name) })
 }
 
 // CheckWritable refuses to change an attached table.

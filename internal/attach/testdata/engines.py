@@ -120,6 +120,23 @@ def pyarrow_writes():
         expect(reading(wider))
 
 
+def pyarrow_writes_odd_types():
+    zoned = pa.timestamp("ns", "UTC")
+    os.mkdir(table_dir)
+    pq.write_table(pa.table({
+        "id": pa.array([0, 10**18, 2 * 10**18], zoned), "clock": pa.array([1000] * 3, pa.time64("ns")), "v": [1.0, float("nan"), 2.0],
+        "s": pa.array([{"a": 1000}] * 3, pa.struct([("a", zoned)])), "later": [None] * 3,
+    }), table_dir + "/a.parquet")
+    pq.write_table(pa.table({"id": pa.array([10**9], zoned), "later": [[dt.date(2026, 1, 2)]]}), table_dir + "/b.parquet")
+    call("/attach/t", {"path": table_dir, "key": ["id"]})
+    types = [column["type"] for column in json.loads(call("/tables"))[0]["columns"]]
+    assert types == ["TIMESTAMPTZ", "TIME", "DOUBLE", 'STRUCT("a" TIMESTAMPTZ)', "DATE[]"], types
+    assert json.loads(call("/lookup/t/2001-09-09T01:46:40Z?columns=v")) == [{"v": "NaN"}]
+    for condition, count in {"v > 5": 1, "v < 5": 2, "id >= '2001-01-01T00:00:00Z'": 2, "later IS NULL": 3}.items():
+        assert sql(f"SELECT count(*) AS n FROM t WHERE {condition}") == [{"n": count}], condition
+    assert sql("SELECT max(v) AS v FROM t") == [{"v": "NaN"}]
+
+
 def duckdb_writes():
     def write(table, options):
         duckdb.from_arrow(table).query("source", f"COPY source TO '{table_dir}' (FORMAT parquet, PARTITION_BY city, {options})")
@@ -139,7 +156,10 @@ def duckdb_writes():
 
 
 def read_delta(location):
-    return pa.table(QueryBuilder().register("t", DeltaTable(location)).execute("SELECT * FROM t").read_all())
+    reader = QueryBuilder()
+    # With more partitions, delta-rs 1.5 applies a deletion vector to the wrong rows of a large file.
+    reader.execute("SET datafusion.execution.target_partitions = 1")
+    return pa.table(reader.register("t", DeltaTable(location)).execute("SELECT * FROM t").read_all())
 
 
 def delta_rs_writes():
@@ -152,7 +172,6 @@ def delta_rs_writes():
         table.merge(source, "s.id = t.id", "s", "t").when_matched_update_all().when_not_matched_insert_all().execute()
 
     def forget_history(table):
-        table.vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False)
         table.create_checkpoint()
         for version in range(table.version()):
             os.remove(os.path.join(table_dir, "_delta_log", f"{version:020}.json"))
@@ -180,6 +199,7 @@ def delta_rs_reads():
     changes = [
         "CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER, name VARCHAR, s STRUCT(a INTEGER, l STRUCT(b DATE)[])) WITH (version_column='v')",
         "INSERT INTO t SELECT range, 1, 'n' || range, {'a': range, 'l': [{'b': DATE '2026-01-02'}]} FROM range(200000)",
+        "DELETE FROM t WHERE id % 1000 = 1",
         "DELETE FROM t WHERE id % 7 = 0 AND id < 2000 OR id > 3000 AND id < 199000",
         "ALTER TABLE t ADD empty DOUBLE",
         "ALTER TABLE t ADD filled VARCHAR DEFAULT 'old'",
