@@ -12,6 +12,7 @@ import (
 
 	"tarn/cmd/tarn/client"
 	"tarn/internal/query"
+	"tarn/internal/schema"
 	"tarn/internal/store"
 	"tarn/sqlexec"
 )
@@ -63,27 +64,57 @@ func (c *checkCommand) Run() error {
 }
 
 type restoreCommand struct {
-	File string `arg:"" help:"The archive that tarn backup wrote, or - for standard input."`
-	Data string `default:"./tarn-data" env:"TARN_DATA" placeholder:"DIR" help:"The data directory to make (${default}). It must be missing or empty."`
+	File     string `arg:"" optional:"" help:"The archive that tarn backup wrote, or - for standard input."`
+	Data     string `default:"./tarn-data" env:"TARN_DATA" placeholder:"DIR" help:"The data directory to make (${default}). It must be missing or empty."`
+	Lake     string `env:"TARN_LAKE" placeholder:"s3://BUCKET/PREFIX|DIR" help:"Put the lake here, and not in the data directory. The place must hold none."`
+	TakeOver bool   `help:"In place of an archive, take the lake that is at --lake, whose data directory is lost. So are the writes that were only in its log."`
 }
 
 func (restoreCommand) Help() string {
 	return `Examples:
 
   tarn restore tarn.tar --data /var/lib/tarn
-  zstd -dc tarn.tar.zst | tarn restore - --data /var/lib/tarn`
+  zstd -dc tarn.tar.zst | tarn restore - --data /var/lib/tarn
+  tarn restore tarn.tar --data /var/lib/tarn --lake s3://bucket/tarn
+  tarn restore --take-over --data /var/lib/tarn --lake s3://bucket/tarn`
 }
 
-func (c *restoreCommand) Run() (err error) {
+func (c *restoreCommand) Validate() error {
+	if c.TakeOver == (c.File != "") || c.TakeOver && c.Lake == "" {
+		return errors.New("give either the file of a backup, or --take-over with --lake")
+	}
+	return nil
+}
+
+func (c *restoreCommand) Run() error {
+	commit, err := c.restore()
+	if err == nil {
+		_, err = fmt.Printf("Restored commit %d into %s.\n", commit, c.Data)
+	}
+	return err
+}
+
+func (c *restoreCommand) restore() (_ schema.Commit, err error) {
+	openLake, err := (&lakeFlags{c.Lake, defaultFileCacheGB}).opener()
+	if err != nil {
+		return 0, err
+	}
+	if c.TakeOver {
+		return store.TakeOver(vfs.Default, c.Data, openLake)
+	}
 	archive := os.Stdin
 	if c.File != "-" {
 		if archive, err = os.Open(c.File); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	inventory, err := store.Restore(context.Background(), vfs.Default, c.Data, archive)
-	if err == nil {
-		_, err = fmt.Printf("Restored commit %d into %s.\n", inventory.Commit, c.Data)
+	defer func() { err = errors.Join(err, archive.Close()) }()
+	if openLake != nil {
+		return store.RestoreInto(context.Background(), vfs.Default, c.Data, openLake, archive)
 	}
-	return errors.Join(err, archive.Close())
+	inventory, err := store.Restore(context.Background(), vfs.Default, c.Data, archive)
+	if err != nil {
+		return 0, err
+	}
+	return inventory.Commit, nil
 }

@@ -85,7 +85,7 @@ func (s *Store) openStorage() (manifest *lake.Manifest, err error) {
 		}
 		open = lake.InDirectory(fs, s.ownLakeDir())
 	}
-	if s.storage, err = open(fs.PathJoin(s.DerivedDir(), "lake"), &s.Stats.ObjectRequests); err != nil {
+	if s.storage, err = open(s.scratchDir(), &s.Stats.ObjectRequests); err != nil {
 		return nil, err
 	}
 	s.lake, manifest, err = lake.Open(s.storage)
@@ -116,7 +116,7 @@ func (s *Store) matchLake(manifest *lake.Manifest) error {
 	case manifest == nil:
 		return fmt.Errorf("%s holds no lake, and %s has one elsewhere; %s, or copy the lake there first", location, dir, remedy)
 	case lead == lakeLead{} && len(segments) == 0:
-		return fmt.Errorf("%s is the lake of another data directory; start with that one, or if it is lost, run: tarn restore --lake %[1]s --data %s", location, dir)
+		return fmt.Errorf("%s is the lake of another data directory; start with that one, or if it is lost, run: tarn restore --take-over --lake %[1]s --data %s", location, dir)
 	case lead == lakeLead{}, s.lake.Honours(lead.Claim) && (!known || lead.Database == manifest.Database):
 		return nil
 	case lead.Location == location:
@@ -140,6 +140,8 @@ func (s *Store) leadToOwnLake() (lakeLead, error) {
 	}
 	return lakeLead{Database: manifest.Database, Claim: own.Claim()}, nil
 }
+
+func (s *Store) scratchDir() string { return s.config.FS.PathJoin(s.DerivedDir(), "lake") }
 
 func (s *Store) ownLakeDir() string { return s.config.FS.PathJoin(s.config.Dir, "lake") }
 

@@ -169,18 +169,24 @@ var suite = map[string]func(*testing.T, lake.Opener){
 	},
 }
 
-func runSuite(t *testing.T, place func(*testing.T) lake.Opener) {
+func runSuites(t *testing.T, place func() lake.Opener) {
 	for name, test := range suite {
-		t.Run(name, func(t *testing.T) { test(t, place(t)) })
+		t.Run(name, func(t *testing.T) { test(t, place()) })
+	}
+	for name, test := range serverSuite {
+		t.Run(name, func(t *testing.T) { test(t, place) })
 	}
 }
 
-func TestSuiteOnADirectory(t *testing.T) {
-	runSuite(t, func(t *testing.T) lake.Opener { return lake.InDirectory(vfs.Default, t.TempDir()) })
+func TestSuitesOnADirectory(t *testing.T) {
+	runSuites(t, func() lake.Opener { return lake.InDirectory(vfs.Default, t.TempDir()) })
 }
 
-func TestSuiteOnS3(t *testing.T) {
-	for _, prefix := range []string{"", "a lake/+%é"} {
-		runSuite(t, func(t *testing.T) lake.Opener { return s3test.Start(t).Lake(prefix).Open })
-	}
+func TestSuitesOnS3(t *testing.T) {
+	bucket := s3test.Start(t)
+	runSuites(t, func() lake.Opener { return bucket.Lake("a lake/+%é/" + rand.Text()).Open })
+}
+
+func TestLakeCanHaveAWholeBucket(t *testing.T) {
+	suite["a listing has one directory's objects"](t, s3test.Start(t).Lake("").Open)
 }

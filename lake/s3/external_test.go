@@ -1,0 +1,89 @@
+//go:build external
+
+package s3_test
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"tarn/lake"
+	"tarn/lake/s3"
+)
+
+const identities = `{"identities":[{"name":"test","credentials":[{"accessKey":"test","secretKey":"test"}],"actions":["Admin","Read","Write","List"]}]}`
+
+// startSeaweed runs SeaweedFS on loopback, with a bucket named "bucket".
+func startSeaweed(t *testing.T) s3.Settings {
+	program, err := exec.LookPath("weed")
+	if err != nil {
+		t.Fatalf("install seaweedfs from conda-forge, as make tools does: %v", err)
+	}
+	dir := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(dir, "s3.json"), []byte(identities), 0o600))
+	arguments := []string{
+		"server", "-dir=.", "-ip=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=0",
+		"-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock",
+	}
+	var held []net.Listener
+	for _, flag := range []string{"s3.port", "s3.port.grpc", "master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc"} {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		check(t, err)
+		held, arguments = append(held, listener), append(arguments, fmt.Sprintf("-%s=%d", flag, listener.Addr().(*net.TCPAddr).Port))
+	}
+	for _, listener := range held {
+		check(t, listener.Close())
+	}
+	log, err := os.Create(filepath.Join(dir, "log"))
+	check(t, err)
+	server := exec.Command(program, arguments...)
+	server.Dir, server.Env, server.Stderr = dir, []string{"HOME=" + dir}, log
+	check(t, server.Start())
+	t.Cleanup(func() {
+		_, _, _ = server.Process.Kill(), server.Wait(), log.Close()
+		if text, _ := os.ReadFile(log.Name()); t.Failed() {
+			t.Logf("the end of SeaweedFS's log:\n%s", text[max(0, len(text)-2000):])
+		}
+	})
+	settings := s3.Settings{Endpoint: "http://" + held[0].Addr().String(), AccessKey: "test", SecretKey: "test"}
+	admin := awss3.New(awss3.Options{
+		BaseEndpoint: &settings.Endpoint, Region: "us-east-1", Credentials: credentials.NewStaticCredentialsProvider("test", "test", ""), Retryer: aws.NopRetryer{},
+	})
+	eventually(t, "SeaweedFS makes a bucket", func() bool {
+		_, err := admin.CreateBucket(t.Context(), &awss3.CreateBucketInput{Bucket: aws.String("bucket")})
+		return err == nil
+	})
+	return settings
+}
+
+func TestExternalSuitesOnSeaweedFS(t *testing.T) {
+	settings := startSeaweed(t)
+	place := func() lake.Opener {
+		return s3.Lake{Settings: settings, URL: "s3://bucket/a lake/+%é/" + rand.Text(), CacheBytes: 64 << 20}.Open
+	}
+	runSuites(t, place)
+	t.Run("a listing has many pages", func(t *testing.T) {
+		storage := open(t, place())
+		var want []string
+		for i := range 1100 {
+			want = append(want, fmt.Sprintf("%d/%04d", i/700, i))
+			check(t, put(storage, want[i], nil))
+		}
+		expectNames(t, storage, "", want...)
+	})
+	t.Run("a wrong key is named", func(t *testing.T) {
+		wrong := s3.Lake{Settings: settings, URL: "s3://bucket/l"}
+		wrong.SecretKey = "wrong"
+		_, err := wrong.Open(t.TempDir(), new(atomic.Int64))
+		expectError(t, err, "refuses these credentials")
+	})
+}
