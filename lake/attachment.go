@@ -8,6 +8,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"tarn/internal/delta"
+	"tarn/internal/fault"
 	"tarn/internal/schema"
 )
 
@@ -37,10 +38,26 @@ type Stamp struct {
 	Bytes int64 `json:"bytes"`
 	// Modified is in nanoseconds since 1970.
 	Modified int64 `json:"modified"`
+	// ETag is set for an object in a bucket.
+	ETag string `json:"etag,omitempty"`
 }
 
-// StampOf returns the stamp of a file.
-func StampOf(info fs.FileInfo) Stamp { return Stamp{info.Size(), info.ModTime().UnixNano()} }
+// StampOf returns the stamp of a file. An object brings its own, as Sys.
+func StampOf(info fs.FileInfo) Stamp {
+	if stamp, has := info.Sys().(*Stamp); has {
+		return *stamp
+	}
+	return Stamp{Bytes: info.Size(), Modified: info.ModTime().UnixNano()}
+}
+
+// ReplacedError means that an object is no longer the one that was listed.
+type ReplacedError struct{ Path string }
+
+func (e *ReplacedError) Error() string { return e.Unwrap().Error() }
+
+func (e *ReplacedError) Unwrap() error {
+	return fault.New(fault.Unavailable, fault.StateUnavailable, "%s has changed or gone; try again when its writer is done", e.Path)
+}
 
 // AttachedFile is a Parquet file of an attached table.
 type AttachedFile struct {

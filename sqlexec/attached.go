@@ -33,10 +33,16 @@ func (c *FilesChanged) Unwrap() error { return errFilesChanged }
 var errFilesChanged = fault.New(fault.Unavailable, fault.StateUnavailable, "attached files have changed")
 
 // settle follows the reading of the files, whose outcome stands only if they were as recorded
-// throughout (X5).
+// throughout (X5). The copy of an object was checked when it was made.
 func (scan *fileScan) settle(outcome error) error {
+	var replaced *lake.ReplacedError
+	errors.As(outcome, &replaced)
 	for _, file := range scan.files {
-		if info, err := os.Lstat(file.Path); err != nil || lake.StampOf(info) != file.Stamp {
+		if inBucket(file) {
+			if replaced != nil && replaced.Path == file.Path {
+				return &FilesChanged{scan.table, file.Path}
+			}
+		} else if info, err := os.Lstat(file.Path); err != nil || lake.StampOf(info) != file.Stamp {
 			return &FilesChanged{scan.table, file.Path}
 		}
 	}
@@ -58,14 +64,20 @@ func describeInPlace(table *schema.Table) string {
 }
 
 // withScans lets use read the tables that are read in place.
-func (s *session) withScans(scans []*fileScan, use func(*session) error) (err error) {
+func (s *session) withScans(ctx context.Context, scans []*fileScan, use func(*session) error) error {
+	var files []*lake.AttachedFile
 	for _, scan := range scans {
-		s.variables = append(s.variables, scanVariable(scan.table))
-		if err := s.Exec("SET VARIABLE " + scanVariable(scan.table) + " = " + sqltext.Quote(scan.sql)); err != nil {
-			return err
-		}
+		files = append(files, scan.files...)
 	}
-	err = use(s)
+	err := s.instance.executor.withCopies(ctx, files, func(copies localCopies) error {
+		for _, scan := range scans {
+			s.variables = append(s.variables, scanVariable(scan.table))
+			if err := s.Exec("SET VARIABLE " + scanVariable(scan.table) + " = " + sqltext.Quote(scan.sql(copies))); err != nil {
+				return err
+			}
+		}
+		return use(s)
+	})
 	for _, scan := range scans {
 		err = scan.settle(err)
 	}
@@ -89,15 +101,13 @@ func (e *Executor) withFiles(use func(*session) error) error {
 
 // ReadAttached visits the rows with these IDs.
 func (e *Executor) ReadAttached(ctx context.Context, table *schema.Table, attached *lake.Attachment, ids *roaring64.Bitmap, visit lake.Visitor) error {
-	scan := newFileScan(table, attached, ids)
-	if len(scan.files) == 0 {
-		return nil
-	}
 	return e.withFiles(func(s *session) error {
-		return scan.settle(s.Each(ctx, "SELECT "+rowID+", * EXCLUDE ("+rowID+") FROM ("+scan.sql+")", nil, func(fields []byte) error {
-			id, fields := row.Next(fields)
-			return visit(schema.RowID(row.Int(id)), fields)
-		}))
+		return s.scanInPieces(ctx, table, attached, ids, func(query string) error {
+			return s.Each(ctx, "SELECT "+rowID+", * EXCLUDE ("+rowID+") FROM ("+query+")", nil, func(fields []byte) error {
+				id, fields := row.Next(fields)
+				return visit(schema.RowID(row.Int(id)), fields)
+			})
+		})
 	})
 }
 
@@ -116,34 +126,48 @@ const inspectedFiles = 1000
 
 // Inspect reads the files' footers, and sets their Rows and Shape.
 func (e *Executor) Inspect(ctx context.Context, files []*lake.AttachedFile) error {
-	for some := range slices.Chunk(files, inspectedFiles) {
-		byPath := map[string]*lake.AttachedFile{}
-		for _, file := range some {
-			byPath[file.Path] = file
-		}
-		query := fmt.Sprintf(`SELECT file_name, any_value(num_rows), md5(list([name, duckdb_type, field_id::VARCHAR, num_children::VARCHAR] ORDER BY column_id)::VARCHAR)
-			FROM parquet_schema(%[1]s) JOIN parquet_file_metadata(%[1]s) USING (file_name) WHERE column_id > 0 GROUP BY file_name`, pathList(some))
-		err := e.withFiles(func(s *session) error {
-			return s.Each(ctx, query, nil, func(fields []byte) error {
-				if file := byPath[string(row.At(fields, 0))]; file != nil {
-					file.Rows, file.Shape = row.Int(row.At(fields, 1)), string(row.At(fields, 2))
-					delete(byPath, file.Path)
-				}
-				return nil
-			})
-		})
-		if err != nil {
-			return err
-		}
-		for path := range byPath {
-			return fault.Bad(fault.StateBadData, "%s cannot be read as a Parquet file with columns", path)
+	for chunk := range slices.Chunk(files, inspectedFiles) {
+		for _, some := range e.pieces(chunk) {
+			if err := e.withFooters(ctx, some, func(s *session, copies localCopies) error { return s.inspect(ctx, some, copies) }); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func pathList(files []*lake.AttachedFile) string {
-	return (&branch{files: files}).listOf("VARCHAR", func(file *lake.AttachedFile) any { return unglobbed.Replace(file.Path) })
+func (e *Executor) withFooters(ctx context.Context, files []*lake.AttachedFile, use func(*session, localCopies) error) error {
+	return e.withFiles(func(s *session) error {
+		return e.withCopies(ctx, files, func(copies localCopies) error { return use(s, copies) })
+	})
+}
+
+func (s *session) inspect(ctx context.Context, files []*lake.AttachedFile, copies localCopies) error {
+	byPath := map[string]*lake.AttachedFile{}
+	for _, file := range files {
+		byPath[copies.pathOf(file)] = file
+	}
+	query := fmt.Sprintf(`SELECT file_name, any_value(num_rows), md5(list([name, duckdb_type, field_id::VARCHAR, num_children::VARCHAR] ORDER BY column_id)::VARCHAR)
+			FROM parquet_schema(%[1]s) JOIN parquet_file_metadata(%[1]s) USING (file_name) WHERE column_id > 0 GROUP BY file_name`, copies.list(files))
+	err := s.Each(ctx, query, nil, func(fields []byte) error {
+		path := string(row.At(fields, 0))
+		if file := byPath[path]; file != nil {
+			file.Rows, file.Shape = row.Int(row.At(fields, 1)), string(row.At(fields, 2))
+			delete(byPath, path)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, file := range byPath {
+		return fault.Bad(fault.StateBadData, "%s cannot be read as a Parquet file with columns", file.Path)
+	}
+	return nil
+}
+
+func (c localCopies) list(files []*lake.AttachedFile) string {
+	return (&branch{files: files}).listOf("VARCHAR", func(file *lake.AttachedFile) any { return unglobbed.Replace(c.pathOf(file)) })
 }
 
 // ShapeOf describes the shape of a file that has been inspected.
@@ -160,8 +184,8 @@ func (e *Executor) ShapeOf(ctx context.Context, file *lake.AttachedFile) (shape 
 			shape.Columns[i].Name = ""
 		}
 	}
-	return shape, e.withFiles(func(s *session) error {
-		return s.Each(ctx, "SELECT field_id, name FROM parquet_schema("+pathList(files)+") WHERE field_id IS NOT NULL AND column_id > 0", nil, func(fields []byte) error {
+	return shape, e.withFooters(ctx, files, func(s *session, copies localCopies) error {
+		return s.Each(ctx, "SELECT field_id, name FROM parquet_schema("+copies.list(files)+") WHERE field_id IS NOT NULL AND column_id > 0", nil, func(fields []byte) error {
 			shape.Names[int(row.Int(row.At(fields, 0)))] = string(row.At(fields, 1))
 			return nil
 		})
@@ -175,8 +199,8 @@ func (e *Executor) ColumnsOf(ctx context.Context, files []*lake.AttachedFile) ([
 }
 
 func (e *Executor) columnsOf(ctx context.Context, files []*lake.AttachedFile) (columns []schema.Field, allNull []bool, err error) {
-	err = e.withFiles(func(s *session) error {
-		rows, err := s.Query(ctx, "FROM read_parquet("+pathList(files)+", hive_partitioning = false, union_by_name = true) LIMIT 0", nil)
+	err = e.withFooters(ctx, files, func(s *session, copies localCopies) error {
+		rows, err := s.Query(ctx, "FROM read_parquet("+copies.list(files)+", hive_partitioning = false, union_by_name = true) LIMIT 0", nil)
 		if err == nil {
 			columns, allNull = rows.StoredColumns()
 			rows.Close()

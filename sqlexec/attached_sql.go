@@ -19,7 +19,8 @@ import (
 type fileScan struct {
 	table *schema.Table
 	files []*lake.AttachedFile
-	sql   string
+	// sql spells the query.
+	sql func(localCopies) string
 }
 
 // branch is files of one shape that are read together.
@@ -55,11 +56,18 @@ func newFileScan(table *schema.Table, attached *lake.Attachment, ids *roaring64.
 			open[k].addBits(file, wanted)
 		}
 	}
-	parts := []string{noRows(table)}
-	for i, b := range branches {
-		parts = append(parts[:i], b.sql(table, attached.Origins))
+	scan.sql = func(copies localCopies) string {
+		parts := []string{noRows(table)}
+		for i, b := range branches {
+			parts = append(parts[:i], b.sql(table, attached.Origins, copies))
+		}
+		return strings.Join(parts, " UNION ALL ")
 	}
-	scan.sql = strings.Join(parts, " UNION ALL ")
+	// Local files are always in the same place, so one text serves every statement.
+	if !slices.ContainsFunc(scan.files, inBucket) {
+		text := scan.sql(nil)
+		scan.sql = func(localCopies) string { return text }
+	}
 	return scan
 }
 
@@ -86,7 +94,7 @@ func (b *branch) addBits(file *lake.AttachedFile, ids *roaring64.Bitmap) {
 // sql joins the partition values to the files by their place in the list. DuckDB turns a filter on
 // the small side of that join into one that skips whole files. A footer's statistics leave out
 // NaN, so those of floats must not be trusted.
-func (b *branch) sql(table *schema.Table, origins []schema.Origin) string {
+func (b *branch) sql(table *schema.Table, origins []schema.Origin, copies localCopies) string {
 	var list, partitions strings.Builder
 	for i, column := range table.Columns {
 		value, origin := "NULL::"+column.Type.String(), origins[i]
@@ -108,7 +116,7 @@ func (b *branch) sql(table *schema.Table, origins []schema.Origin) string {
 	const plusPosition = "[f.file_index::BIGINT + 1] + f.file_row_number"
 	query := fmt.Sprintf("SELECT %s%s AS %s FROM read_parquet(%s, hive_partitioning = false, can_have_nan = true) AS f(%s)",
 		list.String(), b.listOf("BIGINT", func(file *lake.AttachedFile) any { return file.First })+plusPosition, rowID,
-		pathList(b.files), strings.Join(aliases, ", "))
+		copies.list(b.files), strings.Join(aliases, ", "))
 	if partitions.Len() > 0 {
 		query += fmt.Sprintf(" JOIN (SELECT unnest(range(%d))::UBIGINT AS i%s) AS p ON p.i = f.file_index", len(b.files), partitions.String())
 	}

@@ -66,7 +66,7 @@ func (e *Executor) inReplica(ctx context.Context, catalog *schema.Catalog, table
 		return Reading{}, in.explain(err)
 	}
 	defer s.release()
-	return reading, in.explain(s.withScans(scans, use))
+	return reading, in.explain(s.withScans(ctx, scans, use))
 }
 
 func unlock(copies []*tableCopy) {
@@ -233,8 +233,9 @@ func (s *session) addRows(ctx context.Context, table *store.Table, diff *store.D
 		return nil
 	}
 	if attached := table.Attached(); attached != nil {
-		scan := newFileScan(table.Table, attached, diff.Added)
-		return scan.settle(withoutExcerpt(s.Run(ctx, "INSERT INTO "+hidden(table.Table, "")+" "+scan.sql, nil)))
+		return s.scanInPieces(ctx, table.Table, attached, diff.Added, func(query string) error {
+			return withoutExcerpt(s.Run(ctx, "INSERT INTO "+hidden(table.Table, "")+" "+query, nil))
+		})
 	}
 	appender, err := s.AppendTo(hiddenSchema(table.Table), table.Name)
 	if err != nil {

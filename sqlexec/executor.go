@@ -25,6 +25,7 @@ import (
 
 	"tarn/internal/fault"
 	"tarn/internal/store"
+	"tarn/lake/s3"
 	"tarn/sqlexec/internal/duck"
 )
 
@@ -37,7 +38,9 @@ type Config struct {
 	CatchUpEvery time.Duration
 	// AttachDirs are the only directories that DuckDB may read, with symbolic links resolved.
 	AttachDirs []string
-	Logger     *slog.Logger
+	// Buckets copies attached objects into one of AttachDirs.
+	Buckets *s3.Sources
+	Logger  *slog.Logger
 }
 
 // Executor is safe for concurrent use.

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"tarn/internal/store"
 	"tarn/lake"
 	"tarn/lake/s3"
 )
@@ -20,6 +22,12 @@ type lakeFlags struct {
 }
 
 func (f *lakeFlags) cacheBytes() int64 { return int64(f.CacheGB * (1 << 30)) }
+
+// buckets returns nil if none of the places that may be attached is in a bucket.
+func (f *lakeFlags) buckets(allowed []string, data *store.Store) (*s3.Sources, error) {
+	prefixes := slices.DeleteFunc(slices.Clone(allowed), func(place string) bool { return !s3.IsURL(place) })
+	return s3.Attachable{Prefixes: prefixes, CacheBytes: f.cacheBytes()}.Open(filepath.Join(data.DerivedDir(), "attached"), &data.Stats.ObjectRequests)
+}
 
 // opener returns nil for a lake in the data directory.
 func (f *lakeFlags) opener() (lake.Opener, error) {

@@ -31,7 +31,7 @@ type serveCommand struct {
 	MaxBodyMB    float64       `name:"max-body-mb" default:"16" env:"TARN_MAX_BODY_MB" help:"The largest body of SQL or keys, in MiB. Past it: 413."`
 	MaxLoadGB    float64       `name:"max-load-gb" default:"256" env:"TARN_MAX_LOAD_GB" help:"The largest body for /append, in GiB. Past it: 413."`
 	SlowQuery    time.Duration `default:"1s" env:"TARN_SLOW_QUERY" help:"Log a statement that takes longer. 0 logs none."`
-	AllowAttach  []string      `env:"TARN_ALLOW_ATTACH" placeholder:"DIR" help:"A directory in which attached data may lie. It can be repeated."`
+	AllowAttach  []string      `env:"TARN_ALLOW_ATTACH" placeholder:"DIR" help:"A directory or s3://BUCKET/PREFIX in which attached data may lie. It can be repeated."`
 	AttachPoll   time.Duration `default:"2s" env:"TARN_ATTACH_POLL" help:"How often to look for changes to attached files. With 0, only a refresh does."`
 	Retain       time.Duration `default:"15m" env:"TARN_RETAIN" help:"How long a file stays for outside readers after the last Delta version that named it."`
 	LogLevel     slog.Level    `default:"info" env:"TARN_LOG_LEVEL" help:"debug, info, warn or error."`
@@ -135,7 +135,11 @@ func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.En
 	if err != nil {
 		return nil, nil, err
 	}
-	executor, err := sqlexec.Open(sqlexec.Config{Store: data, MemoryBytes: memory.executor, CatchUpEvery: catchUpEvery, AttachDirs: allowed, Logger: logger})
+	buckets, err := c.Lake.buckets(c.AllowAttach, data)
+	if err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("--allow-attach: %w", err), data.Close())
+	}
+	executor, err := sqlexec.Open(sqlexec.Config{Store: data, MemoryBytes: memory.executor, CatchUpEvery: catchUpEvery, AttachDirs: append(buckets.Dirs(), allowed...), Buckets: buckets, Logger: logger})
 	if err != nil {
 		return nil, nil, errors.Join(err, data.Close())
 	}
@@ -145,7 +149,7 @@ func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.En
 	}
 	engine, err := query.New(query.Config{
 		Store: data, Executor: executor, CacheBytes: memory.results, PatchBytes: int(memory.patching), QueryTimeout: c.QueryTimeout, SlowQuery: c.SlowQuery,
-		Attach: attach.Config{Allowed: allowed, PollEvery: c.AttachPoll}, Logger: logger,
+		Attach: attach.Config{Allowed: allowed, Buckets: buckets, PollEvery: c.AttachPoll}, Logger: logger,
 	})
 	if err != nil {
 		return nil, nil, errors.Join(err, closeParts())

@@ -11,14 +11,18 @@ import (
 
 	"tarn/internal/fault"
 	"tarn/lake"
+	"tarn/lake/s3"
 )
 
 // Allowed lists the directories in which attached data may lie, with symbolic links resolved.
 type Allowed []string
 
-// Allow resolves directories, which must exist.
+// Allow resolves directories, which must exist. It leaves out prefixes in buckets.
 func Allow(dirs []string) (allowed Allowed, err error) {
 	for _, dir := range dirs {
+		if s3.IsURL(dir) {
+			continue
+		}
 		resolved, err := filepath.Abs(dir)
 		if err == nil {
 			resolved, err = filepath.EvalSymlinks(resolved)
@@ -54,7 +58,7 @@ func (a Allowed) resolve(path string) (string, error) {
 	}
 	switch {
 	case len(a) == 0:
-		return "", fault.New(fault.Forbidden, fault.StateForbidden, "this server attaches nothing; start it with --allow-attach DIR, naming a directory that holds %s", path)
+		return "", fault.New(fault.Forbidden, fault.StateForbidden, "this server attaches no directory; start it with --allow-attach DIR, naming a directory that holds %s", path)
 	case !a.holds(reached):
 		return "", fault.New(fault.Forbidden, fault.StateForbidden, "%s is, or links to, a place outside the directories that --allow-attach names", path)
 	}
@@ -72,7 +76,7 @@ func unreadable(err error) error {
 func vanished(err error) bool { return errors.Is(err, fs.ErrNotExist) }
 
 // open refuses anything but a regular file, since opening a pipe would wait for ever.
-func (a Allowed) open(path string) (*os.File, error) {
+func (a Allowed) open(path string) (openFile, error) {
 	file, err := a.stat(path)
 	if err != nil {
 		return nil, err

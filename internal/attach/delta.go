@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"tarn/internal/fault"
 	"tarn/internal/schema"
 	"tarn/lake"
+	"tarn/lake/s3"
 )
 
 // deltaLog remembers a table's log, so that a poll that finds no new commit reads none.
@@ -24,12 +24,12 @@ type deltaLog struct {
 	snapshot *delta.Snapshot
 }
 
-func (l *deltaLog) update(allowed Allowed, root string) error {
-	dir, err := allowed.resolve(filepath.Join(root, delta.LogDir))
+func (l *deltaLog) update(allowed tree, root string) error {
+	dir, err := allowed.resolve(join(root, delta.LogDir))
 	if err != nil {
 		return err
 	}
-	entries, err := os.ReadDir(dir)
+	entries, err := allowed.readDir(dir)
 	if err != nil {
 		return unreadable(err)
 	}
@@ -45,12 +45,12 @@ func (l *deltaLog) update(allowed Allowed, root string) error {
 	if len(files) == 0 {
 		return fault.Bad(fault.StateBadData, "%s has no commit yet", dir)
 	}
-	newest, err := allowed.stat(filepath.Join(dir, files[len(files)-1]))
+	newest, err := allowed.stat(join(dir, files[len(files)-1]))
 	if err != nil || reflect.DeepEqual(segment, l.segment) && reflect.DeepEqual(newest, l.newest) {
 		return err
 	}
 	snapshot, err := segment.Load(func(name string) ([]byte, error) {
-		file, err := allowed.open(filepath.Join(dir, name))
+		file, err := allowed.open(join(dir, name))
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +63,7 @@ func (l *deltaLog) update(allowed Allowed, root string) error {
 	return err
 }
 
-func (l *deltaLog) list(allowed Allowed, root string, known map[string]*lake.AttachedFile) (*listing, error) {
+func (l *deltaLog) list(allowed tree, root string, known map[string]*lake.AttachedFile) (*listing, error) {
 	err := l.update(allowed, root)
 	if err != nil {
 		return nil, err
@@ -99,16 +99,22 @@ func (l *deltaLog) list(allowed Allowed, root string, known map[string]*lake.Att
 }
 
 func locate(root, name string) (string, error) {
-	if scheme, _, isRemote := strings.Cut(name, "://"); isRemote && !strings.Contains(scheme, "/") {
+	scheme, rest, isRemote := strings.Cut(name, "://")
+	switch isRemote = isRemote && !strings.Contains(scheme, "/"); {
+	case s3.IsURL(root) && isRemote && (scheme == "s3" || scheme == "s3a"):
+		return s3.Scheme + rest, nil
+	case s3.IsURL(root) && (isRemote || filepath.IsAbs(name)):
+		return "", fault.Unsupported("the Delta table names %s, which is not in a bucket", name)
+	case isRemote:
 		return "", fault.Unsupported("the Delta table names %s, which is not a local file", name)
 	}
 	if filepath.IsAbs(name) {
 		return name, nil
 	}
-	return filepath.Join(root, name), nil
+	return join(root, name), nil
 }
 
-func readVector(allowed Allowed, root string, vector *delta.Vector) (lake.Positions, error) {
+func readVector(allowed tree, root string, vector *delta.Vector) (lake.Positions, error) {
 	if vector == nil {
 		return lake.Positions{}, nil
 	}

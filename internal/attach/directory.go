@@ -3,7 +3,6 @@ package attach
 import (
 	"cmp"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,20 +15,18 @@ import (
 // walk lists a Parquet file, or a directory of them.
 type walk struct {
 	listing
-	allowed Allowed
+	allowed tree
 	known   map[string]*lake.AttachedFile
 	// seen holds resolved paths, so that links neither loop nor count a file twice.
 	seen map[string]bool
 }
 
-func listParquet(allowed Allowed, resolved string, known map[string]*lake.AttachedFile) (*listing, error) {
+func listParquet(allowed tree, resolved string, known map[string]*lake.AttachedFile) (*listing, error) {
 	w := &walk{allowed: allowed, known: known, seen: map[string]bool{}}
-	for dir := filepath.Dir(resolved); allowed.holds(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(filepath.Join(dir, delta.LogDir)); err == nil {
-			return nil, fault.Bad(fault.StateBadData, "%s is a part of the Delta table %s, and may hold rows that it has deleted; attach the table", resolved, dir)
-		}
+	if dir := allowed.deltaAbove(resolved); dir != "" {
+		return nil, fault.Bad(fault.StateBadData, "%s is a part of the Delta table %s, and may hold rows that it has deleted; attach the table", resolved, dir)
 	}
-	info, err := os.Lstat(resolved)
+	info, err := allowed.lstat(resolved)
 	switch {
 	case err != nil:
 		return nil, unreadable(err)
@@ -64,7 +61,7 @@ func compareNames(a, b string) int {
 }
 
 func (w *walk) directory(dir string, partition map[string]string) error {
-	entries, err := os.ReadDir(dir)
+	entries, err := w.allowed.readDir(dir)
 	if w.seen[dir] = true; err != nil {
 		return unreadable(err)
 	}
@@ -83,13 +80,13 @@ func (w *walk) directory(dir string, partition map[string]string) error {
 }
 
 func (w *walk) entry(dir string, entry fs.DirEntry, partition map[string]string) (err error) {
-	path := filepath.Join(dir, entry.Name())
+	path := join(dir, entry.Name())
 	if entry.Type()&fs.ModeSymlink != 0 {
 		if path, err = w.allowed.resolve(path); err != nil {
 			return err
 		}
 	}
-	info, err := os.Lstat(path)
+	info, err := w.allowed.lstat(path)
 	switch {
 	case err != nil || w.seen[path]:
 		return unreadable(err)
@@ -111,7 +108,7 @@ func (w *walk) file(path string, info fs.FileInfo, namedParquet bool, partition 
 	known := w.known[path]
 	starts, ends := true, true
 	if known == nil || known.Stamp != file.Stamp {
-		if starts, ends, err = readMagic(file); err != nil {
+		if starts, ends, err = w.allowed.magic(file, namedParquet); err != nil {
 			return unreadable(err)
 		}
 	}
@@ -124,26 +121,6 @@ func (w *walk) file(path string, info fs.FileInfo, namedParquet bool, partition 
 		w.unfinished = append(w.unfinished, path)
 	}
 	return nil
-}
-
-const parquetMagic = "PAR1"
-
-// readMagic reports whether a file starts and ends as Parquet does. A writer puts the end last.
-func readMagic(file *lake.AttachedFile) (starts, ends bool, err error) {
-	if file.Bytes < int64(len(parquetMagic)) {
-		return false, false, nil
-	}
-	opened, err := os.Open(file.Path)
-	if err != nil {
-		return false, false, err
-	}
-	defer func() { _ = opened.Close() }()
-	isMagic := func(offset int64) bool {
-		magic := make([]byte, len(parquetMagic))
-		n, _ := opened.ReadAt(magic, offset)
-		return string(magic[:n]) == parquetMagic
-	}
-	return isMagic(0), file.Bytes > 8 && isMagic(file.Bytes-int64(len(parquetMagic))), nil
 }
 
 var temporarySuffixes = []string{".tmp", ".temp", ".crc", ".part", ".partial", ".inprogress", ".crdownload", ".bak", "._COPYING_", "~"}
@@ -169,7 +146,7 @@ func checkPlain(dir string, entries []fs.DirEntry) error {
 	case has(entries, ".hoodie"):
 		return fault.Unsupported("%s is a Hudi table, which tarn cannot read", dir)
 	case filepath.Base(dir) == "metadata" && slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasSuffix(entry.Name(), ".metadata.json") }):
-		return fault.Unsupported("%s is an Iceberg table, which tarn cannot read", filepath.Dir(dir))
+		return fault.Unsupported("%s is an Iceberg table, which tarn cannot read", strings.TrimSuffix(dir, "/metadata"))
 	}
 	return nil
 }

@@ -2,7 +2,8 @@
 // programs write.
 //
 // Invariants:
-//   - A1: No file is opened unless its path, with links resolved, is in an allowed directory.
+//   - A1: No file is opened unless its path, with links resolved, is in an allowed directory or
+//     under an allowed prefix of a bucket.
 //   - A2: Nothing there is changed or removed.
 //   - A3: Each change of a table's files is one commit. Until then, the old files are the table.
 package attach
@@ -20,12 +21,14 @@ import (
 	"tarn/internal/schema"
 	"tarn/internal/store"
 	"tarn/lake"
+	"tarn/lake/s3"
 	"tarn/sqlexec"
 )
 
 // Config says where attached data may lie, and how often to look at it.
 type Config struct {
 	Allowed Allowed
+	Buckets *s3.Sources
 	// PollEvery is zero if only Refresh notices changes.
 	PollEvery time.Duration
 }
@@ -97,13 +100,21 @@ func (j *job) wait(ctx context.Context) error {
 
 // Attach makes a table of a source. It goes on if ctx ends first.
 func (m *Manager) Attach(ctx context.Context, name string, source schema.Source, key []string) error {
-	if !filepath.IsAbs(source.Path) {
-		return fault.Bad(fault.StateBadParameter, "path: %q is not an absolute path on the server's machine", fault.Excerpt(source.Path))
+	switch {
+	case s3.IsURL(source.Path):
+		address, err := m.config.Buckets.Resolve(source.Path)
+		if err != nil {
+			return err
+		}
+		source.Path = address.String()
+	case filepath.IsAbs(source.Path):
+		source.Path = filepath.Clean(source.Path)
+	default:
+		return fault.Bad(fault.StateBadParameter, "path: %q is not an absolute path on the server's machine, nor s3://bucket/prefix", fault.Excerpt(source.Path))
 	}
 	if err := checkFree(m.store.Head().Catalog, name); err != nil {
 		return err
 	}
-	source.Path = filepath.Clean(source.Path)
 	w, j := &watch{}, &job{done: make(chan struct{})}
 	m.workers.Go(func() {
 		defer close(j.done)
@@ -176,7 +187,7 @@ func (m *Manager) run(w *watch, name string, prepare func() *refresh) (err error
 		w.rows.Store(0)
 		w.rowsRead.Store(0)
 		var changed *sqlexec.FilesChanged
-		if err = r.run(m.life); !errors.As(err, &changed) && !errors.Is(err, sqlexec.ErrReopened) {
+		if err = r.run(m.life); !errors.As(err, &changed) && !errors.As(err, new(*lake.ReplacedError)) && !errors.Is(err, sqlexec.ErrReopened) {
 			break
 		}
 	}

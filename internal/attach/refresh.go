@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 
@@ -16,6 +14,7 @@ import (
 	"tarn/internal/schema"
 	"tarn/internal/store"
 	"tarn/lake"
+	"tarn/lake/s3"
 )
 
 // listing is what a source holds now.
@@ -48,7 +47,7 @@ func (r *refresh) run(ctx context.Context) error {
 	for _, file := range r.before.Files {
 		known[file.Path] = file
 	}
-	found, err := r.list(known)
+	found, err := r.list(ctx, known)
 	if err != nil {
 		return err
 	}
@@ -82,16 +81,22 @@ func errNoFiles(path string, unfinished []string) error {
 	return fault.Bad(fault.StateBadData, "%s holds no Parquet file and no Delta table; other formats can be copied in with tarn load", path)
 }
 
-func (r *refresh) list(known map[string]*lake.AttachedFile) (*listing, error) {
-	root, err := r.config.Allowed.resolve(r.old.Source.Path)
+func (r *refresh) list(ctx context.Context, known map[string]*lake.AttachedFile) (_ *listing, err error) {
+	var files tree = r.config.Allowed
+	root := r.old.Source.Path
+	if s3.IsURL(root) {
+		files, err = r.listPrefix(ctx, root)
+	} else {
+		root, err = files.resolve(root)
+	}
 	if err != nil {
 		return nil, err
 	}
 	// Without its log, a Delta table's directory would show the rows that it has deleted.
-	if _, err := os.Lstat(filepath.Join(root, delta.LogDir)); err == nil || r.before.DeltaVersion != nil {
-		return r.log.list(r.config.Allowed, root, known)
+	if _, err := files.lstat(join(root, delta.LogDir)); err == nil || r.before.DeltaVersion != nil {
+		return r.log.list(files, root, known)
 	}
-	return listParquet(r.config.Allowed, root, known)
+	return listParquet(files, root, known)
 }
 
 // carry gives the files that are known what was found out about them, and returns the others.

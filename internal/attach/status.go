@@ -9,14 +9,16 @@ import (
 
 	"tarn/internal/schema"
 	"tarn/internal/store"
+	"tarn/lake"
 )
 
 // watch is what is known of one source beyond its commits.
 type watch struct {
-	// turn is held during a refresh, and guards table and log.
-	turn  sync.Mutex
-	table schema.TableID
-	log   deltaLog
+	// turn is held during a refresh, and guards table, log and others.
+	turn   sync.Mutex
+	table  schema.TableID
+	log    deltaLog
+	others map[string]lake.Stamp
 	// rows counts those that the running refresh is to index.
 	rows, rowsRead atomic.Int64
 

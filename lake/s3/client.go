@@ -75,14 +75,14 @@ const (
 	maxBackoff      = 20 * time.Second
 )
 
-// Client is safe for concurrent use.
-type Client struct {
+// client is safe for concurrent use.
+type client struct {
 	api     *awss3.Client
 	retryer aws.Retryer
 }
 
-// Connect reads the settings and sends nothing. Every HTTP request is counted in requests.
-func (s Settings) Connect(ctx context.Context, requests *atomic.Int64) (*Client, error) {
+// connect reads the settings and sends nothing. Every HTTP request is counted in requests.
+func (s Settings) connect(ctx context.Context, requests *atomic.Int64) (*client, error) {
 	shared := aws.Config{BaseEndpoint: &s.Endpoint, Credentials: credentials.NewStaticCredentialsProvider(s.AccessKey, s.SecretKey, "")}
 	if s.Endpoint == "" {
 		var err error
@@ -101,7 +101,7 @@ func (s Settings) Connect(ctx context.Context, requests *atomic.Int64) (*Client,
 		}
 		o.HTTPClient = countingClient{o.HTTPClient, requests}
 	})
-	return &Client{api, retryer}, nil
+	return &client{api, retryer}, nil
 }
 
 // retryer adds to the SDK's rules, which cover broken connections, 5xx and SlowDown.

@@ -1,6 +1,7 @@
 package s3
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
@@ -17,8 +18,8 @@ import (
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 )
 
-// Entry is one object of a listing.
-type Entry struct {
+// entry is one object of a listing.
+type entry struct {
 	// Name is the key, less the prefix that was listed and its slash.
 	Name     string
 	Bytes    int64
@@ -26,8 +27,8 @@ type Entry struct {
 	ETag     string
 }
 
-// List returns every object under a prefix, at any depth.
-func (c *Client) List(ctx context.Context, under Address) (entries []Entry, err error) {
+// list returns every object under a prefix, at any depth.
+func (c *client) list(ctx context.Context, under Address) (entries []entry, err error) {
 	prefix := under.Key
 	if prefix != "" {
 		prefix += "/"
@@ -41,7 +42,7 @@ func (c *Client) List(ctx context.Context, under Address) (entries []Entry, err 
 		for _, object := range page.Contents {
 			// Consoles make a folder as an empty object whose key ends in a slash.
 			if key := aws.ToString(object.Key); !strings.HasSuffix(key, "/") {
-				entries = append(entries, Entry{strings.TrimPrefix(key, prefix), aws.ToInt64(object.Size), aws.ToTime(object.LastModified), aws.ToString(object.ETag)})
+				entries = append(entries, entry{strings.TrimPrefix(key, prefix), aws.ToInt64(object.Size), aws.ToTime(object.LastModified), aws.ToString(object.ETag)})
 			}
 		}
 		if !aws.ToBool(page.IsTruncated) {
@@ -54,16 +55,20 @@ func (c *Client) List(ctx context.Context, under Address) (entries []Entry, err 
 	}
 }
 
-// Download writes an object into an empty file. An absent one gives fs.ErrNotExist.
-func (c *Client) Download(ctx context.Context, from Address, file *os.File) error {
-	request := &awss3.GetObjectInput{Bucket: &from.Bucket, Key: &from.Key}
+// download writes an object into an empty file. It fails with fs.ErrNotExist if the object is absent,
+// or has another ETag than one that is given.
+func (c *client) download(ctx context.Context, from Address, etag string, file *os.File) error {
 	// The SDK's retries end with the headers, so a body that breaks off is asked for again here.
 	for attempt := 1; ; attempt++ {
-		response, err := c.api.GetObject(ctx, request)
+		response, err := c.api.GetObject(ctx, &awss3.GetObjectInput{Bucket: &from.Bucket, Key: &from.Key})
 		if err != nil {
 			return explain(err)
 		}
-		request.IfMatch = response.ETag
+		// Some stores quote an ETag in one place and not in another.
+		if etag = cmp.Or(etag, aws.ToString(response.ETag)); strings.Trim(etag, `"`) != strings.Trim(aws.ToString(response.ETag), `"`) {
+			_ = response.Body.Close()
+			return fs.ErrNotExist
+		}
 		_, err = io.Copy(io.NewOffsetWriter(file, 0), response.Body)
 		_ = response.Body.Close()
 		if local := (*fs.PathError)(nil); err == nil || errors.As(err, &local) || attempt >= c.retryer.MaxAttempts() {
@@ -83,7 +88,7 @@ const uploadMark = "tarn-upload"
 
 // create stores an object with one PUT, or fails with fs.ErrExist if another has the name.
 // One PUT takes 5 GB, far more than a file of the lake, and leaves no parts behind when it fails.
-func (c *Client) create(ctx context.Context, at Address, content *io.SectionReader, md5 []byte) error {
+func (c *client) create(ctx context.Context, at Address, content *io.SectionReader, md5 []byte) error {
 	mark := rand.Text()
 	_, err := c.api.PutObject(ctx, &awss3.PutObjectInput{
 		Bucket: &at.Bucket, Key: &at.Key, Body: content, ContentLength: aws.Int64(content.Size()), IfNoneMatch: aws.String("*"),
@@ -103,7 +108,7 @@ func (c *Client) create(ctx context.Context, at Address, content *io.SectionRead
 	return nil
 }
 
-func (c *Client) remove(ctx context.Context, at Address) error {
+func (c *client) remove(ctx context.Context, at Address) error {
 	_, err := c.api.DeleteObject(ctx, &awss3.DeleteObjectInput{Bucket: &at.Bucket, Key: &at.Key})
 	if err = explain(err); err == nil || errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -113,7 +118,7 @@ func (c *Client) remove(ctx context.Context, at Address) error {
 
 // probe refuses a store that would let a second writer replace a manifest, or that drops the mark
 // of an upload.
-func (c *Client) probe(ctx context.Context, under Address) (err error) {
+func (c *client) probe(ctx context.Context, under Address) (err error) {
 	at, mark := under.Join("probe-"+rand.Text()), rand.Text()
 	put := func() error {
 		_, err := c.api.PutObject(ctx, &awss3.PutObjectInput{

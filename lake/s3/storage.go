@@ -28,7 +28,7 @@ type Lake struct {
 }
 
 type storage struct {
-	client    *Client
+	client    *client
 	root      Address
 	cache     *filecache.Cache
 	ctx       context.Context
@@ -45,7 +45,7 @@ func (l Lake) Open(scratchDir string, requests *atomic.Int64) (_ lake.Storage, e
 		return nil, err
 	}
 	s.ctx, s.interrupt = context.WithCancel(context.Background())
-	if s.client, err = l.Connect(s.ctx, requests); err == nil && !l.ReadOnly {
+	if s.client, err = l.connect(s.ctx, requests); err == nil && !l.ReadOnly {
 		err = s.client.probe(s.ctx, s.root)
 	}
 	if err != nil {
@@ -59,7 +59,7 @@ func (s *storage) Interrupt() { s.interrupt() }
 func (s *storage) Locate(name string) string { return s.root.Join(name).String() }
 
 func (s *storage) List(dir string) ([]string, error) {
-	entries, err := s.client.List(s.ctx, s.root.Join(dir))
+	entries, err := s.client.list(s.ctx, s.root.Join(dir))
 	names := make([]string, len(entries))
 	for i, entry := range entries {
 		names[i] = entry.Name
@@ -77,7 +77,7 @@ func (s *storage) Remove(name string) error {
 
 func (s *storage) Open(name string) (lake.Object, error) {
 	local, release, err := s.cache.Pin(context.Background(), name, func(file *os.File) error {
-		return s.client.Download(s.ctx, s.root.Join(name), file)
+		return s.client.download(s.ctx, s.root.Join(name), "", file)
 	})
 	if err != nil {
 		return nil, passing(fmt.Errorf("read %s: %w", s.Locate(name), err))

@@ -16,7 +16,7 @@ import (
 // Attach is the command that makes a read-only table of files where they lie.
 type Attach struct {
 	Table string   `arg:"" name:"name" help:"The name of the new table."`
-	Path  string   `arg:"" help:"A Parquet file, a directory of them or a Delta table, on the server's machine."`
+	Path  string   `arg:"" help:"A Parquet file, a directory of them or a Delta table, on the server's machine or at s3://bucket/prefix."`
 	Key   []string `placeholder:"A,B" help:"Index these columns, for lookups by key."`
 	Copy  bool     `help:"Copy the rows into the executor too, which makes SQL faster and takes disk."`
 	connection
@@ -24,12 +24,13 @@ type Attach struct {
 
 // Help gives the examples for --help.
 func (*Attach) Help() string {
-	return `The server must have been started with --allow-attach, naming a directory that holds the path. DROP TABLE detaches.
+	return `The server must have been started with --allow-attach, naming a directory or a prefix that holds the path. DROP TABLE detaches.
 
 Examples:
 
   tarn attach users /data/users --key id
-  tarn attach events /data/events.delta --copy`
+  tarn attach events /data/events.delta --copy
+  tarn attach orders s3://bucket/orders --key id`
 }
 
 // Run returns when the table is served.
@@ -43,8 +44,10 @@ func (a *Attach) run(ctx context.Context, console *console) error {
 		return err
 	}
 	path, err := filepath.Abs(a.Path)
-	if err != nil || strings.Contains(a.Path, "://") {
-		return fail(exitRefused, "%s is not the path of a local file or directory", a.Path)
+	if strings.HasPrefix(a.Path, "s3://") {
+		path = a.Path
+	} else if err != nil || strings.Contains(a.Path, "://") {
+		return fail(exitRefused, "%s is not the path of a local file or directory, nor s3://bucket/prefix", a.Path)
 	}
 	body, err := json.Marshal(map[string]any{"path": path, "key": a.Key, "copy": a.Copy})
 	if err != nil {
