@@ -54,7 +54,8 @@ func (p *Pin) Open(name string) (Object, error) { return p.lake.open(name) }
 // Verify reads every object from the storage and checks it. It lists them, with the manifest last.
 // The error joins one for each Parquet file that fails.
 func (p *Pin) Verify(ctx context.Context) (*Manifest, []ObjectInfo, error) {
-	manifest, _, err := p.lake.readManifest(p.root)
+	stored := &Lake{storage: p.lake.storage.Uncached()}
+	manifest, _, err := stored.readManifest(p.root)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -73,9 +74,9 @@ func (p *Pin) Verify(ctx context.Context) (*Manifest, []ObjectInfo, error) {
 		}
 		var info ObjectInfo
 		if file := parquet[name]; file != nil {
-			info, err = file.parquetInfo(), p.lake.verify(file)
+			info, err = file.parquetInfo(), stored.verify(file)
 		} else {
-			info, err = p.lake.measure(name)
+			info, err = stored.measure(name)
 		}
 		objects, failures = append(objects, info), errors.Join(failures, err)
 	}

@@ -28,6 +28,8 @@ type Storage interface {
 	Remove(name string) error
 	// Locate tells an operator where an object is.
 	Locate(name string) string
+	// Uncached returns a Storage whose Open does not rely on a copy made earlier.
+	Uncached() Storage
 	// Interrupt makes requests that wait for another machine fail, now and from now on.
 	Interrupt()
 }
@@ -69,6 +71,8 @@ func InDirectory(fs vfs.FS, root string) Opener {
 }
 
 func (directory) Interrupt() {}
+
+func (d directory) Uncached() Storage { return d }
 
 func (d directory) Locate(name string) string {
 	return d.fs.PathJoin(append([]string{d.root}, strings.Split(name, "/")...)...)

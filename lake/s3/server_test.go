@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -90,6 +91,15 @@ var serverSuite = map[string]func(*testing.T, func() lake.Opener){
 		expectTotals(t, s, 8999, 9599)
 		expectReply(t, s.Must("GET", "/lookup/t/5", ""), 200, `"v":2`)
 		expectReply(t, s.Must("GET", "/check", ""), 200, `"findings":[]`)
+	},
+	"a check finds what has gone from the store": func(t *testing.T, place func() lake.Opener) {
+		opener := place()
+		s, other := serveFilled(t, opener), open(t, opener)
+		names, err := other.List("tables")
+		check(t, err)
+		file := names[slices.IndexFunc(names, func(name string) bool { return strings.HasSuffix(name, ".parquet") })]
+		check(t, other.Remove(file))
+		expectReply(t, s.Must("GET", "/check", ""), 200, file+": stored data is damaged: the file is missing")
 	},
 	"the wrong lake or none is refused, and a copy is not": func(t *testing.T, place func() lake.Opener) {
 		right, foreign, stale, empty := place(), place(), place(), place()

@@ -3,6 +3,7 @@ package s3
 import (
 	"context"
 	"crypto/md5"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"hash"
@@ -75,8 +76,20 @@ func (s *storage) Remove(name string) error {
 	return s.client.remove(s.ctx, s.root.Join(name))
 }
 
-func (s *storage) Open(name string) (lake.Object, error) {
-	local, release, err := s.cache.Pin(context.Background(), name, func(file *os.File) error {
+func (s *storage) Uncached() lake.Storage { return uncached{s} }
+
+type uncached struct{ *storage }
+
+func (u uncached) Open(name string) (lake.Object, error) {
+	key := rand.Text()
+	defer u.cache.Forget(key)
+	return u.openCopy(name, key)
+}
+
+func (s *storage) Open(name string) (lake.Object, error) { return s.openCopy(name, name) }
+
+func (s *storage) openCopy(name, key string) (lake.Object, error) {
+	local, release, err := s.cache.Pin(context.Background(), key, func(file *os.File) error {
 		return s.client.download(s.ctx, s.root.Join(name), "", file)
 	})
 	if err != nil {
@@ -85,7 +98,7 @@ func (s *storage) Open(name string) (lake.Object, error) {
 	file, err := os.Open(local)
 	if err != nil {
 		release()
-		s.cache.Forget(name)
+		s.cache.Forget(key)
 		// The object is not missing, though its copy may be.
 		return nil, passing(fmt.Errorf("read the local copy of %s: %v", s.Locate(name), err)) //nolint:errorlint
 	}
