@@ -28,6 +28,7 @@ linters:
           deny:
             - {pkg: tarn/internal/row/rowtest, desc: it is for tests}
             - {pkg: tarn/internal/tarntest, desc: it is for tests}
+            - {pkg: tarn/lake/s3/s3test, desc: it is for tests}
 
         # Imports point down this list. Tests may reach further, to run against the real thing.
         loadgen:
@@ -90,6 +91,12 @@ linters:
             - {pkg: tarn/internal/patch, desc: imports point down}
             - {pkg: tarn/resultcache, desc: imports point down}
             - {pkg: tarn/sqlexec, desc: imports point down}
+        s3:
+          list-mode: lax
+          files: ["${base-path}/lake/s3/**", "!$test"]
+          allow: [tarn/internal/fault, tarn/lake]
+          deny:
+            - {pkg: tarn/, desc: imports point down}
         foundations:
           list-mode: lax
           files:
@@ -107,6 +114,7 @@ linters:
             - "${base-path}/internal/shred/**"
             - "${base-path}/internal/sqltext/**"
             - "${base-path}/internal/version/**"
+            - "!${base-path}/lake/s3/**"
             - "!$test"
           allow:
             - tarn/internal/delta

@@ -131,29 +131,13 @@ func (b *backupReader) unpack(ctx context.Context, fs vfs.FS, dir string) error 
 		return err
 	}
 	for _, file := range b.Files {
-		object, err := storage.Create(file.Name)
-		if err != nil {
-			return err
-		}
-		if err = errors.Join(b.copyNext(object, file), ctx.Err()); err == nil {
-			err = object.Commit()
-		}
-		if object.Abort(); err != nil {
+		if err := storeObject(storage, file.Name, func(w io.Writer) error { return errors.Join(b.copyNext(w, file), ctx.Err()) }); err != nil {
 			return err
 		}
 	}
 	if storage, err = lake.Directory(fs, fs.PathJoin(dir, "lake")); err != nil {
 		return err
 	}
-	restored, manifest, err := lake.Open(storage)
-	if err != nil {
-		return err
-	}
-	if manifest == nil || manifest.Database != b.Database || manifest.Commit != b.Commit {
-		return badBackup("its manifest is not the one that %s describes", inventoryName)
-	}
-	pin := restored.Pin()
-	defer pin.Release()
-	_, _, err = pin.Verify(ctx)
+	_, _, err = b.openRestored(ctx, storage)
 	return err
 }
