@@ -16,6 +16,7 @@ type database struct {
 	*pebble.DB
 	shield        *shield
 	rows          *rowCache
+	blocks        *pebble.Cache
 	writerOptions sstable.WriterOptions
 	// users counts the views, and the Index while this is its database.
 	users   atomic.Int64
@@ -33,6 +34,12 @@ func (x *Index) newDatabase() *database {
 		}
 	}
 	return db
+}
+
+// Close frees the row cache too.
+func (db *database) Close() error {
+	db.rows.empty()
+	return db.DB.Close()
 }
 
 func (db *database) release() error {

@@ -30,6 +30,9 @@ import (
 
 const formatVersion = 1
 
+// minCacheBytes has room for the memtable and a few index blocks.
+const minCacheBytes = 4 << 20
+
 // Config says where the index lives and how much memory it may use.
 type Config struct {
 	FS  vfs.FS
@@ -37,7 +40,7 @@ type Config struct {
 	// TempDir holds sorted files until they are ingested. It is on the same file system as Dir.
 	TempDir  string
 	Database uuid.UUID
-	// CacheBytes is for Pebble's blocks, and RowCacheBytes, in Go's heap, for single rows.
+	// CacheBytes is for Pebble's blocks, and RowCacheBytes for single rows.
 	CacheBytes, RowCacheBytes int64
 	Logger                    *slog.Logger
 	// OnDamage, if set, is called when Damaged becomes true. It must not block.
@@ -75,9 +78,11 @@ func Open(config Config) (*Index, error) {
 
 func (x *Index) open() (err error) {
 	db := x.newDatabase()
+	db.blocks = pebble.NewCache(max(x.config.CacheBytes, minCacheBytes))
+	defer db.blocks.Unref()
 	options := &pebble.Options{
 		FS:                 db.shield,
-		CacheSize:          x.config.CacheBytes,
+		Cache:              db.blocks,
 		FormatMajorVersion: pebble.FormatFlushableIngestExcises,
 		// Everything arrives by ingestion, so there is nothing for a WAL or a memtable to hold.
 		DisableWAL:    true,

@@ -17,7 +17,7 @@ import (
 
 // Old and new views share the row cache, at sizes where all, some and none of the rows fit (K3).
 func TestTheRowCacheNeverChangesAView(t *testing.T) {
-	for _, cacheBytes := range []int64{64 << 20, 300 << 10, 0} {
+	for _, cacheBytes := range []int64{64 << 20, 300 << 10, 100 << 10, 0} {
 		index, err := Open(Config{FS: vfs.NewMem(), Dir: "index", TempDir: "", RowCacheBytes: cacheBytes, Logger: slog.New(slog.DiscardHandler)})
 		if err != nil {
 			t.Fatal(err)
@@ -53,6 +53,7 @@ func TestTheRowCacheNeverChangesAView(t *testing.T) {
 			}
 			for range 1500 {
 				key := fmt.Sprint(random.IntN(6000))
+				newer.Prefetch(1, [][]byte{[]byte(key), nil})
 				for view, want := range map[*View]Row{older: olderRows[key], newer: rows[key]} {
 					if got, err := view.Get(nil, 1, []byte(key)); err != nil || got.ID != want.ID || !bytes.Equal(got.Stored, want.Stored) {
 						t.Fatalf("cache of %d, round %d, key %s: got %v, %v; want %v", cacheBytes, round, key, got, err, want)
@@ -64,11 +65,36 @@ func TestTheRowCacheNeverChangesAView(t *testing.T) {
 			}
 			older, olderRows = newer, maps.Clone(rows)
 		}
-		if held := index.db.Load().rows.shards[0].used; (held > 0) != (cacheBytes > 0) {
+		if held := index.db.Load().rows.shards[0].used; held == 0 && cacheBytes > 1<<20 || held > 0 && cacheBytes == 0 {
 			t.Errorf("a cache of %d bytes has %d rows in its first shard", cacheBytes, held)
 		}
 		if err := errors.Join(older.Close(), index.Close()); err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+// With small rows the slots run out first, and with large ones the ring.
+func TestAShardKeepsItsNewestRows(t *testing.T) {
+	for _, valueBytes := range []int{2, 300} {
+		shard, random := &cacheShard{bytes: 64 << 10}, rand.New(rand.NewPCG(2, 2))
+		keyOf := func(n int) []byte { return fmt.Append(nil, n) }
+		var values [][]byte
+		for n := range 20_000 {
+			values = append(values, bytes.Repeat([]byte{byte(n)}, 1+random.IntN(valueBytes)))
+			if added, _ := shard.add(keyOf(n), tagOf(keyOf(n)), values[n]); !added {
+				t.Fatalf("row %d is refused", n)
+			}
+			recent, old := n-random.IntN(min(n+1, 150)), random.IntN(n+1)
+			for _, asked := range []int{recent, old} {
+				if _, got := shard.find(keyOf(asked), tagOf(keyOf(asked))); (got != nil || asked == recent) && !bytes.Equal(got, values[asked]) {
+					t.Fatalf("after row %d, row %d is %v", n, asked, got)
+				}
+			}
+		}
+		if taken := len(slices.DeleteFunc(slices.Clone(shard.slots), func(slot uint64) bool { return slot == 0 })); taken != shard.used || taken > 2000 {
+			t.Errorf("%d slots are taken, and %d counted", taken, shard.used)
+		}
+		shard.free()
 	}
 }

@@ -60,12 +60,13 @@ var keyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Get returns a key's row, with Stored appended to buffer.
 func (v *View) Get(buffer []byte, table schema.TableID, key []byte) (Row, error) {
+	var short [64]byte
+	if found, ok := v.db.rows.get(v.generation, buffer, appendKey(short[:0], table, key)); ok {
+		return found, nil
+	}
 	full := keyBuffers.Get().(*[]byte)
 	defer keyBuffers.Put(full)
 	*full = appendKey((*full)[:0], table, key)
-	if found, ok := v.db.rows.get(v.generation, buffer, *full); ok {
-		return found, nil
-	}
 	value, closer, err := v.snapshot.Get(*full)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return Row{}, nil

@@ -37,6 +37,8 @@ func (v *View) Warm() (more bool) {
 
 // warmFrom gives up on the table at an error, which a lookup will meet and report.
 func (v *View) warmFrom(table schema.TableID, from []byte) (next []byte) {
+	// The blocks are read this once, so they must not make the cache of blocks grow.
+	defer v.db.blocks.Reserve(int(max(0, v.db.blocks.MaxSize()-max(v.db.blocks.Size(), 2*minCacheBytes))))()
 	rows, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: appendKey(nil, table+1, nil)})
 	if err != nil {
 		return nil

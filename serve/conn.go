@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tarn/internal/fault"
+	"tarn/internal/socket"
 )
 
 // lingeringListener gives connections that can be closed without losing a reply.
@@ -18,14 +19,14 @@ type lingeringListener struct {
 }
 
 func (l lingeringListener) Accept() (net.Conn, error) {
-	socket, err := l.Listener.Accept()
+	plain, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
 	if l.tls != nil {
-		return &conn{Conn: tls.Server(socket, l.tls), socket: socket}, nil
+		return &conn{Conn: tls.Server(socket.Wrap(plain), l.tls), socket: plain}, nil
 	}
-	return &conn{Conn: socket, socket: socket}, nil
+	return &conn{Conn: socket.Wrap(plain), socket: plain}, nil
 }
 
 type conn struct {
@@ -112,9 +113,9 @@ var errHungUp = fault.New(fault.Unavailable, fault.StateCanceled, "the client cl
 // waiting returns a context that ends when the client hangs up, which fasthttp does not notice.
 func (x *exchange) waiting() (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	socket := x.ctx.Conn().(*conn).socket
+	plain := x.ctx.Conn().(*conn).socket
 	timer := time.AfterFunc(hangUpCheck, func() {
-		for ctx.Err() == nil && !hungUp(socket) {
+		for ctx.Err() == nil && !hungUp(plain) {
 			time.Sleep(hangUpCheck)
 		}
 		cancel(errHungUp)

@@ -49,6 +49,15 @@ func (s *Server) newMetrics(engine *query.Engine) fasthttp.RequestHandler {
 		return float64(bytes)
 	})
 	counter("tarn_lookups_total", "Keys and prefixes asked for under /lookup.", nil, &engine.Stats.Lookups)
+	registry.MustRegister(
+		prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "tarn_row_cache_hits_total", Help: "Reads of the key index that its cache of rows answered."}, func() float64 {
+			hits, _ := store.RowCacheCounts()
+			return float64(hits)
+		}),
+		prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "tarn_row_cache_misses_total", Help: "Those that went to its files."}, func() float64 {
+			_, misses := store.RowCacheCounts()
+			return float64(misses)
+		}))
 	counter("tarn_rows_in_total", "Rows written by /append and INSERT.", nil, &engine.Stats.RowsIn)
 	counter("tarn_sql_executions_total", "Times that a user's query was run in full.", nil, &engine.Executor.Executions)
 	counter("tarn_sql_refusals_total", "Statements turned away because the executor's queue was full.", nil, &engine.Executor.Refusals)

@@ -57,7 +57,8 @@ func (e *Executor) follow(head *store.Snapshot, followed schema.Commit) error {
 	}
 	var failures error
 	for _, table := range head.Tables {
-		if table.Version.Commit > followed {
+		// A keyed table that only lookups read needs no copy.
+		if table.Version.Commit > followed && (!table.Keyed() || current.copies[table.ID].wanted.Load()) {
 			copies, _, err := in.lockAt(e.life, current, []schema.TableID{table.ID}, head.Commit)
 			unlock(copies)
 			failures = errors.Join(failures, in.explain(err))

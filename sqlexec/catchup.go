@@ -1,12 +1,14 @@
 package sqlexec
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"tarn/internal/relay"
 	"tarn/internal/row"
 	"tarn/internal/schema"
 	"tarn/internal/store"
@@ -17,6 +19,8 @@ import (
 type tableCopy struct {
 	table *schema.Table
 	rows  atomic.Uint64
+	// wanted is set once a statement has read the table.
+	wanted atomic.Bool
 	// lock guards the rest. A waiter can leave it.
 	lock chan struct{}
 	// held has the IDs of the rows. They were the table's at commit, which is 0 if that is unknown.
@@ -27,6 +31,12 @@ type tableCopy struct {
 	sortedThrough uint64
 	// scan takes the place of the rows for a table that is read in place.
 	scan *fileScan
+}
+
+func newTableCopy(table *schema.Table, wanted bool) *tableCopy {
+	copied := &tableCopy{table: table, lock: make(chan struct{}, 1)}
+	copied.wanted.Store(wanted)
+	return copied
 }
 
 // Reading says what state a statement saw.
@@ -56,7 +66,7 @@ func (e *Executor) inReplica(ctx context.Context, catalog *schema.Catalog, table
 	}
 	var scans []*fileScan
 	for _, copied := range copies {
-		if copied.scan != nil {
+		if copied.wanted.Store(true); copied.scan != nil {
 			scans = append(scans, copied.scan)
 		}
 	}
@@ -242,13 +252,13 @@ func (s *session) addRows(ctx context.Context, table *store.Table, diff *store.D
 		return err
 	}
 	defer appender.Close()
-	err = diff.Each(func(id schema.RowID, fields []byte) error {
+	rows := relay.New(func(id schema.RowID, fields []byte) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		return appender.Append(id, fields)
 	})
-	if err != nil {
+	if err := cmp.Or(diff.Each(rows.Add), rows.Flush()); err != nil {
 		return err
 	}
 	return appender.Finish()

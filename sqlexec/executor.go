@@ -54,6 +54,7 @@ type Executor struct {
 	reads, writes, parses slots
 	replica, mirror       holder
 	reservedWords         map[string]bool
+	humbleTasks           chan func()
 	zones                 knownZones
 	// life ends at Close. Catching up runs under it, since others gain from it too.
 	life    context.Context
@@ -73,7 +74,7 @@ func Version() string { return duck.Version() }
 
 // Open starts an executor. It must be called before the store takes a write.
 func Open(config Config) (*Executor, error) {
-	e := &Executor{config: config, store: config.Store}
+	e := &Executor{config: config, store: config.Store, humbleTasks: make(chan func())}
 	e.life, e.end = context.WithCancel(context.Background())
 	cores := runtime.GOMAXPROCS(0)
 	e.reads.init(max(4, 2*cores))

@@ -39,7 +39,10 @@ func (e *Executor) read(ctx context.Context, plan *Plan, zone string, use func(*
 		return Reading{}, err
 	}
 	defer release()
-	return e.readAdmitted(ctx, plan, zone, use)
+	return e.readAdmitted(ctx, plan, zone, func(s *session) (err error) {
+		e.humbly(func() { err = use(s) })
+		return err
+	})
 }
 
 func (e *Executor) readAdmitted(ctx context.Context, plan *Plan, zone string, use func(*session) error) (Reading, error) {

@@ -78,8 +78,8 @@ func (e *Executor) openReplica(damaged bool) (*instance, error) {
 	return in, nil
 }
 
-func (e *Executor) attachReplica(path string) (*instance, error) {
-	in, err := e.openInstance(path, e.config.MemoryBytes, runtime.GOMAXPROCS(0), describeCopy)
+func (e *Executor) attachReplica(path string) (in *instance, err error) {
+	e.humbly(func() { in, err = e.openInstance(path, e.config.MemoryBytes, runtime.GOMAXPROCS(0), describeCopy) })
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +126,7 @@ func (in *instance) adoptFile() error {
 			return fmt.Errorf("its table %q is ahead of the log", table.Name)
 		}
 		in.objects[rows.drop] = rows.create
+		in.copies[hiddenSchema(table.Table)] = newTableCopy(table.Table, row.Int(row.At(last, 0)) > 0)
 		found -= 2
 	}
 	if found <= 0 {
@@ -147,7 +148,7 @@ func (in *instance) carryCopies(catalog *schema.Catalog) map[schema.TableID]*tab
 	for _, table := range catalog.Tables {
 		kept := in.copies[hiddenSchema(table)]
 		if kept == nil {
-			kept = &tableCopy{table: table, lock: make(chan struct{}, 1)}
+			kept = newTableCopy(table, false)
 		}
 		byID[table.ID], bySchema[hiddenSchema(table)] = kept, kept
 	}

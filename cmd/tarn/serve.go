@@ -73,7 +73,8 @@ func (c *serveCommand) Run() error {
 	defer stop()
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
 	memory := divideMemory(c.MemoryGB)
-	debug.SetMemoryLimit(memory.goHeap + store.Config{IndexBytes: memory.index}.RowCacheBytes())
+	debug.SetMemoryLimit(memory.goHeap)
+	go releaseGarbage(stopping)
 	config := serve.Config{
 		MaxBodyBytes: int64(c.MaxBodyMB * (1 << 20)), MaxLoadBytes: int64(c.MaxLoadGB * (1 << 30)),
 		Version: version(), MemoryBytes: memory.total, Logger: logger,

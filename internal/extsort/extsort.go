@@ -47,6 +47,13 @@ func New(fs vfs.FS, dir string, memoryBytes int) *Sorter {
 func (s *Sorter) Add(key, value []byte) error {
 	var prefix [8]byte
 	copy(prefix[:], key)
+	// append grows a large slice by a quarter, which would copy each pair five times.
+	if size := len(key) + len(value) + 2*binary.MaxVarintLen32; cap(s.pairs)-len(s.pairs) < size {
+		s.pairs = slices.Grow(s.pairs, max(size, min(3*len(s.pairs), s.memoryBytes-len(s.pairs))))
+	}
+	if len(s.places) == cap(s.places) {
+		s.places = slices.Grow(s.places, len(s.places))
+	}
 	s.places = append(s.places, place{binary.BigEndian.Uint64(prefix[:]), len(s.pairs)})
 	s.pairs = appendPair(s.pairs, key, value)
 	if len(s.pairs)+placeBytes*len(s.places) < s.memoryBytes {

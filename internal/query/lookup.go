@@ -123,6 +123,9 @@ func (w *scratch) encodeKey(table *schema.Table, request *LookupRequest) (err er
 func (w *scratch) addRows(snapshot *store.Snapshot, table *store.Table, selected selection, form *format.Format, keys [][]byte, keepAbsent bool) error {
 	err := w.output.open(table.Table, selected, form)
 	for i := 0; i < len(keys) && err == nil; i++ {
+		if i%store.PrefetchKeys == 0 && len(keys) > 1 {
+			snapshot.Prefetch(table, keys[i:min(i+store.PrefetchKeys, len(keys))])
+		}
 		var fields []byte
 		if keys[i] != nil {
 			fields, err = snapshot.Get(w.row[:0], table, keys[i])

@@ -3,7 +3,9 @@ package shred
 import (
 	"io"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress/snappy"
 
 	"tarn/internal/row"
 )
@@ -33,11 +35,18 @@ type Writer struct {
 
 type amount struct{ rows, bytes int }
 
+// quickSnappy takes a third of the time of the library's encoder, for files that are a little larger.
+type quickSnappy struct{ snappy.Codec }
+
+func (*quickSnappy) Encode(dst, src []byte) ([]byte, error) {
+	return s2.EncodeSnappy(dst[:cap(dst)], src), nil
+}
+
 // NewWriter starts a file.
 func NewWriter(out io.Writer, layout *Layout, options ...parquet.WriterOption) *Writer {
 	// Each leaf has a page buffer, so a wide table gets smaller pages.
 	page := max(1<<10, min(pageBytes, rowGroupBytes/4/layout.leaves))
-	options = append(options, layout.schema, parquet.Compression(&parquet.Snappy), parquet.PageBufferSize(page),
+	options = append(options, layout.schema, parquet.Compression(&quickSnappy{}), parquet.PageBufferSize(page),
 		parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain),
 		// A page's header would hold its least and greatest value twice each, whatever their size.
 		parquet.DataPageStatistics(false))

@@ -17,6 +17,9 @@ type background struct {
 	cancel context.CancelFunc
 	done   sync.WaitGroup
 	wake   chan struct{}
+	// bulkWrites counts those since compaction last looked, and compacted is when it last ran.
+	bulkWrites atomic.Int64
+	compacted  time.Time
 	// failure is why the last round failed, or nil.
 	failure atomic.Pointer[error]
 }
@@ -85,9 +88,24 @@ func (s *Snapshot) hasUnindexed() bool {
 	return false
 }
 
+// maxCompactionDelay bounds the files that a stream of bulk writes leaves unmerged.
+const maxCompactionDelay = 2 * time.Minute
+
+// loading reports whether compaction is to leave the cores to bulk writes, which make large files anyway.
+func (s *Store) loading() bool {
+	b := &s.background
+	if b.bulkWrites.Swap(0) < 2 || time.Since(b.compacted) > maxCompactionDelay {
+		b.compacted = time.Now()
+		return false
+	}
+	return true
+}
+
 func (s *Store) compactUntil(ctx context.Context) {
 	for wait := retryPause; pause(ctx, min(wait, s.config.TierEvery)); {
-		wait = retryPause
+		if wait = retryPause; s.loading() {
+			continue
+		}
 		if err := errors.Join(s.Compact(ctx), s.ExpireTombstones(ctx, time.Now().Add(-TombstoneLife))); err != nil && ctx.Err() == nil {
 			s.config.Logger.Error("compaction failed and will be tried again", "cause", err)
 			wait = s.config.TierEvery

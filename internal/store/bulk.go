@@ -7,6 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"tarn/internal/relay"
 	"tarn/internal/row"
 	"tarn/internal/schema"
 	"tarn/keyindex"
@@ -18,16 +19,20 @@ type bulkFiles struct {
 	bulkWrite
 	table            *schema.Table
 	rows, tombstones *lake.Writer
-	update           *keyindex.Update
-	stored           []byte
+	// toRows lets the Parquet be written while the next rows are read and indexed.
+	toRows *relay.Relay
+	update *keyindex.Update
+	stored []byte
 }
 
 func (s *Store) newBulkFiles(table *schema.Table) *bulkFiles {
-	return &bulkFiles{
+	f := &bulkFiles{
 		bulkWrite: bulkWrite{ended: roaring64.New()},
 		table:     table, update: s.index.NewUpdate(table.ID),
 		rows: s.lake.NewWriter(table, 0), tombstones: s.lake.NewWriter(table, time.Now().Unix()),
 	}
+	f.toRows = relay.New(f.rows.Add)
+	return f
 }
 
 // add takes changes in the order of their keys and of their IDs.
@@ -51,10 +56,13 @@ func (f *bulkFiles) addToLake(tombstone bool, id schema.RowID, fields []byte) er
 	if tombstone {
 		return f.tombstones.Add(id, fields)
 	}
-	return f.rows.Add(id, fields)
+	return f.toRows.Add(id, fields)
 }
 
 func (f *bulkFiles) finish() error {
+	if err := f.toRows.Flush(); err != nil {
+		return err
+	}
 	for _, writer := range []*lake.Writer{f.rows, f.tombstones} {
 		files, err := writer.Finish()
 		if err != nil {
@@ -71,6 +79,7 @@ func (f *bulkFiles) release() {
 }
 
 func (f *bulkFiles) discard() {
+	_ = f.toRows.Wait()
 	f.rows.Discard()
 	f.tombstones.Discard()
 	f.update.Discard()

@@ -62,6 +62,15 @@ func (s *Snapshot) Get(buffer []byte, t *Table, key []byte) ([]byte, error) {
 	return row.Fields(t.Table, found.Stored), nil
 }
 
+// PrefetchKeys is the most keys that Prefetch takes.
+const PrefetchKeys = keyindex.PrefetchKeys
+
+// Prefetch makes it quicker to Get these keys next.
+func (s *Snapshot) Prefetch(t *Table, keys [][]byte) { s.base.index.Prefetch(t.ID, keys) }
+
+// RowCacheCounts returns how many reads of the index were answered from its row cache, and how many not.
+func (s *Store) RowCacheCounts() (hits, misses int64) { return s.index.CacheCounts() }
+
 // Range visits the rows with keys from lower up to but not including upper, until visit returns
 // false. The slices are valid during the visit.
 func (s *Snapshot) Range(t *Table, lower, upper []byte, descending bool, visit func(key, fields []byte) bool) (err error) {

@@ -26,7 +26,7 @@ func (s *Store) recover() error {
 	}
 	s.index, err = keyindex.Open(keyindex.Config{
 		FS: fs, Dir: fs.PathJoin(s.DerivedDir(), "index"), TempDir: s.TempDir(),
-		Database: s.database, CacheBytes: s.config.IndexBytes - s.config.RowCacheBytes(), RowCacheBytes: s.config.RowCacheBytes(), Logger: s.config.Logger, OnDamage: s.background.nudge,
+		Database: s.database, CacheBytes: s.config.IndexBytes / 4, RowCacheBytes: s.config.IndexBytes * 3 / 4, Logger: s.config.Logger, OnDamage: s.background.nudge,
 	})
 	if err != nil {
 		return err

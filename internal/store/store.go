@@ -58,9 +58,6 @@ type Config struct {
 	Logger    *slog.Logger
 }
 
-// RowCacheBytes is the part of IndexBytes that lies in Go's heap.
-func (c Config) RowCacheBytes() int64 { return c.IndexBytes * 3 / 5 }
-
 // Stats counts what the store has done since it was opened.
 type Stats struct {
 	Commits, Syncs, Rounds, Compactions, ObjectRequests atomic.Int64

@@ -160,6 +160,7 @@ func (tx *Tx) Commit(ctx context.Context) (Receipt, error) {
 			batch.files.release()
 		}
 		tx.store.tidy = false
+		tx.store.background.bulkWrites.Add(1)
 	}
 	return tx.store.propose(p)
 }

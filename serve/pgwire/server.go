@@ -23,6 +23,7 @@ import (
 
 	"tarn/internal/fault"
 	"tarn/internal/query"
+	"tarn/internal/socket"
 )
 
 // Config holds a server's limits and who may use it.
@@ -89,7 +90,7 @@ func (s *Server) Serve(listener net.Listener) error {
 		conn, err := listener.Accept()
 		switch {
 		case err == nil:
-			s.admit(conn)
+			s.admit(socket.Wrap(conn))
 		case s.stopping.Load():
 			return nil
 		case errors.Is(err, net.ErrClosed):

@@ -1,0 +1,24 @@
+package keyindex
+
+import "golang.org/x/sys/unix"
+
+const hugePageBytes = 2 << 20
+
+// mapMemory returns zeros that take no room until they are written, or nil if there are none to have.
+func mapMemory(size int) []byte {
+	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
+	if err != nil {
+		return nil
+	}
+	// A random read would otherwise miss the TLB too. A small table stays in small pages.
+	if size > hugePageBytes {
+		adviseHugePages(memory[hugePageBytes/2:])
+	}
+	return memory
+}
+
+func unmapMemory(memory []byte) {
+	if len(memory) > 0 {
+		_ = unix.Munmap(memory) // It fails only for what was not mapped.
+	}
+}
