@@ -92,7 +92,7 @@ func (l *Lake) loadPublication(table schema.TableID, names []string) (*publicati
 		snapshot, err = segment.Load(func(name string) ([]byte, error) { return l.get(logObject(table, name), 0, wholeObject) })
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%v; stop the server and remove that table's %s, which is then written anew", err, delta.LogDir)
+		return nil, fmt.Errorf("%s; stop the server and remove that table's %s, which is then written anew", err.Error(), delta.LogDir)
 	}
 	return &publication{Segment: segment, Snapshot: snapshot}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -167,6 +168,10 @@ func (tx *Tx) Commit(ctx context.Context) (Receipt, error) {
 
 // finishBatches does all that it can before it takes the turns, so that other writes go on.
 func (tx *Tx) finishBatches(ctx context.Context) error {
+	// A write that could never reach the lake must not be acknowledged.
+	if cause := tx.store.background.failure.Load(); cause != nil && errors.Is(*cause, lake.ErrFenced) {
+		return fault.New(fault.Unavailable, fault.StateUnavailable, "%w", *cause)
+	}
 	weights := map[schema.TableID]int64{}
 	for _, batch := range tx.batches {
 		if err := batch.stage(ctx); err != nil {
