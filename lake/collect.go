@@ -49,6 +49,8 @@ func (l *Lake) Collect(inUse iter.Seq[*Table]) (spared bool, err error) {
 	for name := range unused {
 		dir, _ := path.Split(name)
 		switch {
+		case !mayBePublished(name) && l.shared:
+			l.retire(name)
 		case !mayBePublished(name):
 			err = errors.Join(err, l.remove(name))
 		case !unpublished[strings.TrimSuffix(dir, delta.LogDir+"/")]:

@@ -34,6 +34,7 @@ type Lake struct {
 	// writer is the author of the manifests that this Lake writes. No other Lake has it.
 	writer string
 	fenced error
+	shared bool
 	// root names the current manifest, and installed all its objects.
 	root      string
 	installed map[string]bool

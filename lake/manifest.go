@@ -25,7 +25,9 @@ type Manifest struct {
 	CatalogVersion schema.Commit  `json:"catalog_version"`
 	LastTable      schema.TableID `json:"last_table"`
 	Views          []*schema.View `json:"views,omitempty"`
-	Parts          []Part         `json:"-"`
+	// LogPosition is set in a cluster: the commits after Commit come after this place in its log.
+	LogPosition *uint64 `json:"log_position,omitempty"`
+	Parts       []Part  `json:"-"`
 }
 
 // Part is one table in a manifest.
@@ -119,7 +121,12 @@ func (l *Lake) Install(manifest *Manifest) error {
 	if err != nil {
 		return err
 	}
-	if err := l.putNext(body); err != nil {
+	if manifest.LogPosition != nil {
+		err = l.putAt(*manifest.LogPosition, body)
+	} else {
+		err = l.putNext(body)
+	}
+	if err != nil {
 		return err
 	}
 	l.root = manifestName(l.sequence)
@@ -194,19 +201,19 @@ func (l *Lake) load() (*Manifest, error) {
 		return nil, err
 	}
 	l.author = root.Author
-	manifest, parts, err := l.readParts(root)
+	manifest, parts, err := l.readParts(root, knownObjects{})
 	if err == nil {
 		l.noteInstalled(manifest, parts)
 	}
 	return manifest, err
 }
 
-func (l *Lake) readManifest(name string) (*Manifest, map[schema.TableID]installedPart, error) {
+func (l *Lake) readManifest(name string, known knownObjects) (*Manifest, map[schema.TableID]installedPart, error) {
 	root, err := l.readRoot(name)
 	if err != nil {
 		return nil, nil, err
 	}
-	return l.readParts(root)
+	return l.readParts(root, known)
 }
 
 func (l *Lake) readRoot(name string) (*storedRoot, error) {
@@ -214,31 +221,42 @@ func (l *Lake) readRoot(name string) (*storedRoot, error) {
 	return root, l.getJSON(name, root)
 }
 
-func (l *Lake) readParts(root *storedRoot) (*Manifest, map[schema.TableID]installedPart, error) {
+func (l *Lake) readParts(root *storedRoot, known knownObjects) (*Manifest, map[schema.TableID]installedPart, error) {
 	parts := make(map[schema.TableID]installedPart, len(root.PartNames))
 	for _, name := range root.PartNames {
-		var stored storedPart
-		if err := l.getJSON(name, &stored); err != nil {
-			return nil, nil, err
-		}
-		stored.Rows = &Table{Through: stored.Through, Attached: stored.Attached}
-		for _, entry := range stored.Files {
-			file, err := l.loadFile(entry)
-			if err != nil {
+		part, isKnown := known.parts[name]
+		if !isKnown {
+			var err error
+			if part, err = l.readPart(name, known); err != nil {
 				return nil, nil, err
 			}
-			stored.Rows.Files = append(stored.Rows.Files, file)
 		}
-		root.Parts = append(root.Parts, stored.Part)
-		stored.Producers = maps.Clone(stored.Producers)
-		parts[stored.Definition.ID] = installedPart{name, stored.Part}
+		parts[part.Definition.ID] = part
+		part.Producers = maps.Clone(part.Producers)
+		root.Parts = append(root.Parts, part.Part)
 	}
 	return &root.Manifest, parts, nil
 }
 
-func (l *Lake) loadFile(stored storedFile) (*File, error) {
-	file, err := l.OpenFile(stored.FileInfo)
-	if err != nil || stored.Vector == nil {
+func (l *Lake) readPart(name string, known knownObjects) (installedPart, error) {
+	var stored storedPart
+	if err := l.getJSON(name, &stored); err != nil {
+		return installedPart{}, err
+	}
+	stored.Rows = &Table{Through: stored.Through, Attached: stored.Attached}
+	for _, entry := range stored.Files {
+		file, err := l.loadFile(entry, known)
+		if err != nil {
+			return installedPart{}, err
+		}
+		stored.Rows.Files = append(stored.Rows.Files, file)
+	}
+	return installedPart{name, stored.Part}, nil
+}
+
+func (l *Lake) loadFile(stored storedFile, known knownObjects) (*File, error) {
+	file, done, err := known.open(l, stored)
+	if done || err != nil || stored.Vector == nil {
 		return file, err
 	}
 	positions, err := l.readBitmap(stored.Vector.Name, stored.Vector.Offset, stored.Vector.Bytes)

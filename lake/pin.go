@@ -55,7 +55,7 @@ func (p *Pin) Open(name string) (Object, error) { return p.lake.open(name) }
 // The error joins one for each Parquet file that fails.
 func (p *Pin) Verify(ctx context.Context) (*Manifest, []ObjectInfo, error) {
 	stored := &Lake{storage: p.lake.storage.Uncached()}
-	manifest, _, err := stored.readManifest(p.root)
+	manifest, _, err := stored.readManifest(p.root, knownObjects{})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -2,6 +2,7 @@ package serve
 
 import (
 	"bytes"
+	"context"
 
 	"tarn/internal/fault"
 	"tarn/internal/format"
@@ -23,7 +24,7 @@ func (x *exchange) lookup() error {
 	if request.Table, err = x.unescape(rawTable, false); err != nil {
 		return err
 	}
-	if len(x.rawQuery) > 0 {
+	if len(x.rawQuery) > 0 || x.engine.Store.Shared() {
 		if err := x.readLookupParameters(request, batch); err != nil {
 			return err
 		}
@@ -75,8 +76,7 @@ func (x *exchange) lookupBatch(request *query.LookupRequest) (query.Reply, error
 	return x.engine.LookupBatch(x.reply[:0], request.Table, body, request.Columns)
 }
 
-// readLookupParameters also waits for after=. A lookup is always current and never waits
-// otherwise, so the other parameters of a read hold by themselves.
+// readLookupParameters also waits for after=, and in a cluster until this node is current enough.
 func (x *exchange) readLookupParameters(request *query.LookupRequest, batch bool) error {
 	var terms query.Request
 	pages := false
@@ -111,6 +111,9 @@ func (x *exchange) readLookupParameters(request *query.LookupRequest, batch bool
 }
 
 func (x *exchange) await(terms *query.Request) error {
+	if _, err := x.engine.Confirm(context.Background(), terms); err != nil {
+		return err
+	}
 	if x.engine.Store.Head().Commit >= terms.After {
 		return nil
 	}

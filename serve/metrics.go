@@ -67,6 +67,13 @@ func (s *Server) newMetrics(engine *query.Engine) fasthttp.RequestHandler {
 	counter("tarn_compactions_total", "Times that files of the lake were rewritten.", nil, &store.Stats.Compactions)
 	counter("tarn_object_requests_total", "Requests to the lake's storage.", nil, &store.Stats.ObjectRequests)
 	gauge("tarn_commit", "The newest commit.", nil, func() float64 { return float64(store.Head().Commit) })
+	gauge("tarn_leader", "1 if this node takes writes itself.", nil, func() float64 {
+		if store.Leads() {
+			return 1
+		}
+		return 0
+	})
+	gauge("tarn_lag_seconds", "For how long, at most, this node has lacked a write that its cluster has acknowledged.", nil, func() float64 { return store.Lag().Seconds() })
 	gauge("tarn_backlog_rows", "Rows that wait in the tail.", nil, func() float64 { return float64(store.Head().TailRows) })
 	gauge("tarn_backlog_bytes", "The memory that they take.", nil, func() float64 { return float64(store.Head().TailBytes) })
 	gauge("tarn_memory_budget_bytes", "What --memory-gb comes to.", nil, func() float64 { return float64(s.config.MemoryBytes) })

@@ -72,6 +72,9 @@ func (x *exchange) dispatch() error {
 		if x.engine == nil {
 			return errNotReady
 		}
+		if x.engine.Store.Shared() {
+			return x.serveInCluster(found)
+		}
 	}
 	return found.serve(x)
 }
@@ -93,6 +96,9 @@ func (x *exchange) alive() error {
 func (x *exchange) ready() error {
 	if x.engine == nil {
 		return errNotReady
+	}
+	if err := x.checkLag(); err != nil {
+		return err
 	}
 	return x.alive()
 }

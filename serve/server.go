@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -48,6 +49,7 @@ type Server struct {
 	engine    atomic.Pointer[query.Engine]
 	metrics   fasthttp.RequestHandler
 	latencies latencies
+	forwarder http.RoundTripper
 	// bodyBytes counts the memory that large request bodies hold.
 	bodyBytes atomic.Int64
 	// life ends the live queries, which a shutdown would otherwise wait for.
@@ -73,6 +75,9 @@ func New(config Config) *Server {
 // Ready starts answering with engine.
 func (s *Server) Ready(engine *query.Engine) {
 	s.metrics = s.newMetrics(engine)
+	if engine.Store.Shared() {
+		s.forwarder = newForwarder(s.config.TLS)
+	}
 	s.engine.Store(engine)
 }
 

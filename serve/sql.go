@@ -21,6 +21,14 @@ func (x *exchange) sql() error {
 	if err := x.readSQL(request, nil); err != nil {
 		return err
 	}
+	if x.engine.Store.Shared() {
+		return x.sqlInCluster(request)
+	}
+	return x.answerSQL(request, 0)
+}
+
+// answerSQL is told how far this node may be behind its cluster.
+func (x *exchange) answerSQL(request *query.Request, lag time.Duration) error {
 	reply, ready := x.engine.Ready(x.reply[:0], request)
 	if !ready {
 		ctx, done := x.waiting()
@@ -30,21 +38,26 @@ func (x *exchange) sql() error {
 			return err
 		}
 	}
+	x.sendReply(request, &reply, lag)
+	return nil
+}
+
+func (x *exchange) sendReply(request *query.Request, reply *query.Reply, lag time.Duration) {
+	reply.Lagged(lag)
 	x.outcome = outcome(reply.Outcome)
 	x.ctx.Response.Header.SetCanonical(cacheHeader, append(x.digits[:0], reply.Outcome.String()...))
-	x.setNumber(ageHeader, ageMs(&reply))
+	x.setNumber(ageHeader, ageMs(reply))
 	switch {
 	case reply.Written != nil:
 		x.setCommit(reply.Commit)
 		x.sendJSON(fmt.Appendf(nil, `{"rows":%d,"commit":%d}`, reply.Written.Rows, reply.Commit))
-	case x.unchanged(&reply):
+	case x.unchanged(reply):
 		x.setCommit(reply.Commit)
 		x.ctx.SetStatusCode(fasthttp.StatusNotModified)
 		reply.Release()
 	default:
-		x.send(&reply, request.Format)
+		x.send(reply, request.Format)
 	}
-	return nil
 }
 
 // ageMs rounds up, since an age is a bound.
@@ -102,6 +115,7 @@ func (x *exchange) readTerm(request *query.Request, name, raw []byte) (known boo
 	switch string(name) {
 	case "stale_ms":
 		request.Stale, err = milliseconds(raw, 0)
+		request.StaleGiven = true
 	case "timeout_ms":
 		request.Timeout, err = milliseconds(raw, 1)
 	case "after":

@@ -13,7 +13,7 @@ import (
 func (e *Executor) Expire(ctx context.Context) (failures error) {
 	catalog := e.store.Head().Catalog
 	for _, table := range catalog.Tables {
-		if table.Options.TTLColumn == 0 {
+		if table.Options.TTLColumn == 0 || e.store.Follows() {
 			continue
 		}
 		if err := e.expire(ctx, catalog, table); err != nil && !errors.Is(err, ErrRetry) {

@@ -37,6 +37,7 @@ type serveCommand struct {
 	LogLevel     slog.Level    `default:"info" env:"TARN_LOG_LEVEL" help:"debug, info, warn or error."`
 
 	Lake     lakeFlags     `embed:"" group:"Lake"`
+	Cluster  clusterFlags  `embed:"" group:"Cluster"`
 	Access   accessFlags   `embed:"" group:"Access"`
 	Postgres postgresFlags `embed:"" group:"Postgres"`
 }
@@ -64,7 +65,7 @@ func (c *serveCommand) Validate() error {
 	if c.AttachPoll < 0 || c.Retain < 0 {
 		return errors.New("--attach-poll and --retain cannot be negative")
 	}
-	return nil
+	return c.Cluster.check(c.Lake.Location, c.Retain)
 }
 
 // Run listens before it recovers, so that /healthz answers during a long recovery.
@@ -90,6 +91,9 @@ func (c *serveCommand) Run() error {
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --addr", err)
 	}
+	if err := c.Cluster.locate(listener, config.TLS != nil); err != nil {
+		return errors.Join(err, listener.Close())
+	}
 	server, served := serve.New(config), make(chan error, 2)
 	postgres, err := c.Postgres.listen(&c.Access, config, served)
 	if err != nil {
@@ -97,7 +101,7 @@ func (c *serveCommand) Run() error {
 	}
 	go func() { served <- server.Serve(listener) }()
 
-	engine, closeEngine, err := c.open(memory, logger)
+	engine, closeEngine, err := c.open(stopping, memory, logger)
 	if err != nil {
 		return err
 	}
@@ -115,7 +119,7 @@ func (c *serveCommand) Run() error {
 	return errors.Join(err, server.Shutdown(context.Background()), awaitPostgres(), closeEngine())
 }
 
-func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.Engine, func() error, error) {
+func (c *serveCommand) open(ctx context.Context, memory memoryShares, logger *slog.Logger) (*query.Engine, func() error, error) {
 	allowed, err := attach.Allow(c.AllowAttach)
 	if err != nil {
 		return nil, nil, fmt.Errorf("--allow-attach: %w", err)
@@ -129,7 +133,7 @@ func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.En
 	if err != nil {
 		return nil, nil, err
 	}
-	data, err := store.Open(store.Config{
+	data, closeStore, err := c.Cluster.openStore(ctx, store.Config{
 		FS: vfs.Default, Dir: dir, Lake: openLake, BacklogRows: c.Backlog, TierEvery: tierEvery, Retention: c.Retain, Logger: logger,
 		TailBytes: int(memory.tail), FeedBytes: int(memory.feed), IndexBytes: memory.index, SortBytes: int(memory.sort),
 	})
@@ -142,11 +146,11 @@ func (c *serveCommand) open(memory memoryShares, logger *slog.Logger) (*query.En
 	}
 	executor, err := sqlexec.Open(sqlexec.Config{Store: data, MemoryBytes: memory.executor, CatchUpEvery: catchUpEvery, AttachDirs: append(buckets.Dirs(), allowed...), Buckets: buckets, Logger: logger})
 	if err != nil {
-		return nil, nil, errors.Join(err, data.Close())
+		return nil, nil, errors.Join(err, closeStore())
 	}
 	closeParts := func() error {
 		executor.Close()
-		return data.Close()
+		return closeStore()
 	}
 	engine, err := query.New(query.Config{
 		Store: data, Executor: executor, CacheBytes: memory.results, PatchBytes: int(memory.patching), QueryTimeout: c.QueryTimeout, SlowQuery: c.SlowQuery,

@@ -137,6 +137,9 @@ func (m *Manager) Refresh(ctx context.Context, table *schema.Table) error {
 	if table.Source == nil {
 		return fault.Bad(fault.StateBadParameter, "table %q is not attached, so there is nothing to refresh", table.Name)
 	}
+	if m.store.Follows() {
+		return errLeaderRefreshes
+	}
 	return m.start(table).wait(ctx)
 }
 
@@ -158,6 +161,10 @@ func (m *Manager) start(table *schema.Table) *job {
 		defer close(j.done)
 		w.turn.Lock()
 		defer w.turn.Unlock()
+		if m.store.Follows() {
+			j.err = m.follow(w, table.ID, table.Name)
+			return
+		}
 		j.err = m.run(w, table.Name, func() *refresh {
 			current := m.store.Head().Table(table.ID)
 			if current == nil {
@@ -219,11 +226,11 @@ func (m *Manager) due() (tables []*schema.Table) {
 	head := m.store.Head()
 	maps.DeleteFunc(m.watches, func(id schema.TableID, _ *watch) bool { return head.Table(id) == nil })
 	for _, table := range head.Tables {
-		if table.Source == nil || m.config.PollEvery == 0 && table.Indexed() {
+		if table.Source == nil || (m.config.PollEvery == 0 || m.store.Follows()) && table.Indexed() {
 			continue
 		}
 		w := m.watches[table.ID]
-		if _, busy := m.running[w]; w == nil || !busy && w.waiting == nil && time.Since(w.ended) >= max(m.config.PollEvery, w.rest) {
+		if _, busy := m.running[w]; w == nil || !busy && w.waiting == nil && time.Since(w.ended) >= m.restAfter(w) {
 			tables = append(tables, table.Table)
 		}
 	}

@@ -40,6 +40,7 @@ const (
 	StateReadOnly        = "25006"
 	StateNoToken         = "28000"
 	StateConflict        = "40001"
+	StateInDoubt         = "40003"
 	StateBadStatement    = "42000"
 	StateForbidden       = "42501"
 	StateSyntax          = "42601"

@@ -26,6 +26,9 @@ const (
 // ErrTrimmed means that the log no longer has what its reader needs next.
 var ErrTrimmed = errors.New("the log has been trimmed past this node's place in it")
 
+// ErrUnreachable marks a read that NATS did not answer.
+var ErrUnreachable = errors.New("the log cannot be reached")
+
 type stored struct {
 	position tail.Position
 	data     []byte
@@ -160,14 +163,14 @@ func (r *Reader) nextMessage(ctx context.Context, through tail.Position) (data [
 func (l *Log) fetch(ctx context.Context, from tail.Position, count int) (found []stored, err error) {
 	replies, err := l.requestMany("$JS.API.DIRECT.GET."+l.streamName(), fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, from, count, batchBytes))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	defer unsubscribe(replies)
 	for len(found) < count {
 		attempt, cancel := context.WithTimeout(ctx, attemptLimit)
 		reply, err := replies.NextMsgWithContext(attempt)
 		if cancel(); err != nil {
-			return found, fmt.Errorf("read the log: %w", err)
+			return found, fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
 		if status := reply.Header.Get("Status"); status == "204" || status == "404" {
 			break

@@ -2,6 +2,7 @@ package query
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"time"
 
@@ -41,12 +42,17 @@ func (e *Engine) Subscribe(ctx context.Context, request *Request, minInterval ti
 	if len(steps) != 1 || steps[0].verb != sqltext.Query {
 		return nil, Reply{}, fault.Bad(fault.StateBadStatement, "a live query is one query")
 	}
-	if err := e.Await(ctx, request); err != nil {
+	lag, err := e.Confirm(ctx, request)
+	if err == nil {
+		err = e.Await(ctx, request)
+	}
+	if err != nil {
 		return nil, Reply{}, err
 	}
 	s.statement = steps[0].statements[0]
 	reply, err := s.ask(ctx)
 	s.hash, s.askedAt = reply.Hash(), time.Now()
+	reply.Lagged(lag)
 	return s, reply, err
 }
 
@@ -114,7 +120,9 @@ func (s *Subscription) Next(ctx context.Context, patience time.Duration) (Reply,
 			tick = time.After(time.Until(s.askedAt.Truncate(clockTick).Add(clockTick)))
 		}
 		if !wait(nil, time.After(time.Until(s.askedAt.Add(s.minInterval)))) || !wait(s.superseded, tick) {
-			return Reply{}, false, ctx.Err()
+			// A node that is cut off must not pass for one where nothing changes.
+			_, err := s.engine.Store.Confirm(ctx, patience)
+			return Reply{}, false, cmp.Or(ctx.Err(), err)
 		}
 		reply, err := s.ask(ctx)
 		if err != nil {

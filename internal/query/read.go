@@ -24,6 +24,8 @@ type Request struct {
 	Format *format.Format
 	Stale  time.Duration
 	After  schema.Commit
+	// StaleGiven tells a Stale of zero from none, where After is the only bound on a follower's lag.
+	StaleGiven bool
 	// Timeout, unless it is zero, bounds the whole request.
 	Timeout  time.Duration
 	NoCache  bool

@@ -176,9 +176,7 @@ func (c *keyChange) sortEnded(ctx context.Context) error {
 func (c *keyChange) sortCandidate(id schema.RowID, fields []byte) (err error) {
 	b := c.batch
 	if b.key, err = row.AppendKey(b.key[:0], b.table, fields); err == nil && len(fields) <= schema.MaxRowBytes {
-		b.files.stored = row.AppendStored(b.files.stored[:0], b.table.Layout, fields)
-		b.value = keyindex.Row{ID: id, Stored: b.files.stored}.AppendTo(b.value[:0])
-		return b.sorter.Add(b.key, b.value)
+		return b.sortRow(id, fields)
 	}
 	file, position := c.fileOf(id)
 	if _, state := fault.Classify(err); state == fault.StateNotNull {

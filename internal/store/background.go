@@ -24,9 +24,11 @@ type background struct {
 	failure atomic.Pointer[error]
 }
 
-func (b *background) nudge() {
+func (b *background) nudge() { signal(b.wake) }
+
+func signal(channel chan<- struct{}) {
 	select {
-	case b.wake <- struct{}{}:
+	case channel <- struct{}{}:
 	default:
 	}
 }
@@ -45,6 +47,9 @@ func (s *Store) startBackground() {
 	b := &s.background
 	var ctx context.Context
 	ctx, b.cancel = context.WithCancel(context.Background())
+	if s.member != nil {
+		b.done.Go(func() { s.adoptUntil(ctx) })
+	}
 	if s.config.TierEvery == 0 {
 		return
 	}

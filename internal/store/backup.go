@@ -3,6 +3,7 @@ package store
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -51,7 +52,7 @@ func (s *Store) Backup(ctx context.Context) (*Backup, error) {
 	s.lakeMu.Unlock()
 	if tiered < needed {
 		pin.Release()
-		return nil, err
+		return nil, cmp.Or(err, errLeaderChanged)
 	}
 	manifest, objects, err := pin.Verify(ctx)
 	if err != nil {

@@ -1,11 +1,13 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
 	"tarn/internal/fault"
 	"tarn/internal/schema"
+	"tarn/tail"
 )
 
 // Producer identifies a write, so that a retry of it changes nothing.
@@ -44,6 +46,7 @@ type Receipt struct {
 
 // proposal is a record on its way to the log.
 type proposal struct {
+	term     *term
 	record   []byte
 	sections []section
 	producer *Producer
@@ -99,6 +102,9 @@ func (s *Store) propose(p *proposal) (Receipt, error) {
 func (s *Store) commitGroup(group []*proposal) {
 	s.headMu.Lock()
 	defer s.headMu.Unlock()
+	for _, p := range group {
+		p.err = s.checkTerm(p.term)
+	}
 	accepted := checkConditions(s.Head(), group)
 	if len(accepted) > 0 {
 		records := make([][]byte, len(accepted))
@@ -108,7 +114,7 @@ func (s *Store) commitGroup(group []*proposal) {
 		if err := s.log.Append(records); err != nil {
 			// A duplicate fails too: what it repeats may be in this very group.
 			for _, p := range group {
-				p.err = ioFault(fmt.Errorf("the write was not stored: %w", err))
+				p.err = appendFault(err)
 			}
 			return
 		}
@@ -125,6 +131,9 @@ func (s *Store) commitGroup(group []*proposal) {
 
 func checkConditions(head *Snapshot, group []*proposal) (accepted []*proposal) {
 	for _, p := range group {
+		if p.err != nil {
+			continue
+		}
 		if p.producer != nil {
 			var mark uint64
 			if table := head.Table(p.marked); table != nil {
@@ -162,6 +171,13 @@ func (s *Store) applyGroup(accepted []*proposal) {
 	if s.tieringDue(draft) {
 		s.background.nudge()
 	}
+}
+
+func appendFault(err error) error {
+	if errors.Is(err, tail.ErrInDoubt) {
+		return fault.New(fault.Unavailable, fault.StateInDoubt, "the write may have been stored, and a retry is safe with producer and seq; %w", err)
+	}
+	return ioFault(fmt.Errorf("the write was not stored: %w", err))
 }
 
 // ioFault tells a writer that a retry may succeed. A full disk keeps its own kind.

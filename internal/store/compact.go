@@ -46,6 +46,10 @@ func (s *Store) rewrite(ctx context.Context, choose func(*Table) []*lake.File) (
 func (s *Store) compactOnce(ctx context.Context, id schema.TableID, choose func(*Table) []*lake.File) (compacted bool, err error) {
 	s.compactMu.Lock()
 	defer s.compactMu.Unlock()
+	began := s.currentTerm()
+	if s.checkTerm(began) != nil {
+		return false, nil
+	}
 	snapshot := s.Acquire()
 	defer snapshot.Release()
 	table := snapshot.Table(id)
@@ -62,6 +66,10 @@ func (s *Store) compactOnce(ctx context.Context, id schema.TableID, choose func(
 	}
 	s.lakeMu.Lock()
 	defer s.lakeMu.Unlock()
+	if s.checkTerm(began) != nil {
+		rewritten.Discard()
+		return false, nil
+	}
 	defer rewritten.Release()
 	s.headMu.Lock()
 	defer s.headMu.Unlock()
@@ -82,7 +90,7 @@ const TombstoneLife = 7 * 24 * time.Hour
 func (s *Store) ExpireTombstones(ctx context.Context, before time.Time) error {
 	expired := func(file *lake.File) bool { return file.Tombstones != 0 && file.Tombstones < before.Unix() }
 	for _, table := range s.Head().Tables {
-		if slices.ContainsFunc(table.lake.Files, expired) {
+		if !s.Follows() && slices.ContainsFunc(table.lake.Files, expired) {
 			if err := s.forget(ctx, table.ID, expired); err != nil {
 				return fmt.Errorf("expire the tombstones of table %q: %w", table.Name, err)
 			}

@@ -32,6 +32,12 @@ func (s *Store) recover() error {
 		return err
 	}
 	draft := snapshotOf(manifest)
+	if s.member != nil {
+		draft.Position = tail.Position(*manifest.LogPosition)
+		s.publishLoaded(draft, nil)
+		s.mendLoaded()
+		return nil
+	}
 	lag := indexLag{from: min(s.index.Marks().Tiered, s.tiered) + 1, tables: map[schema.TableID]*tableLag{}}
 	s.log, err = tail.OpenLog(tail.Recovery{
 		FS: fs, Dir: s.logDir(), Database: s.database, Tiered: s.tiered, From: lag.from,
@@ -52,20 +58,29 @@ func (s *Store) recover() error {
 	if err := s.claimLake(); err != nil {
 		return err
 	}
+	s.publishLoaded(draft, lag.tables)
+	s.mendLoaded()
+	return nil
+}
+
+// publishLoaded publishes a snapshot that the index was not kept in step with.
+func (s *Store) publishLoaded(draft *Snapshot, lags map[schema.TableID]*tableLag) {
 	// An index that is ahead of the log has rows under IDs that other tables will get.
 	absentErr := s.clearAbsent(draft)
 	for _, table := range draft.Tables {
-		table.unindexed = s.catchUpIndex(table, lag.tables[table.ID])
+		table.unindexed = s.catchUpIndex(table, lags[table.ID])
 	}
 	if s.publish(draft, true); absentErr != nil {
 		draft.base.index.Condemn(absentErr)
 	}
+}
+
+func (s *Store) mendLoaded() {
 	// One unreadable file or a full disk must not keep the other tables from being served.
 	if err := s.mendIndex(); err != nil {
 		s.config.Logger.Error("the key index could not be rebuilt and will be tried again", "cause", err)
 		s.background.nudge()
 	}
-	return nil
 }
 
 func (s *Store) logDir() string { return s.config.FS.PathJoin(s.config.Dir, "log") }
@@ -75,7 +90,12 @@ func (s *Store) openLake() (*lake.Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.matchLake(manifest); err != nil {
+	if s.member != nil {
+		manifest, err = s.openSharedLake(manifest)
+	} else {
+		err = s.matchLake(manifest)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if manifest == nil {

@@ -1,11 +1,11 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"tarn/internal/extsort"
-	"tarn/internal/row"
 	"tarn/internal/schema"
 	"tarn/keyindex"
 	"tarn/tail"
@@ -65,12 +65,9 @@ func (s *Store) applyToIndex(table *Table, update *keyindex.Update) error {
 // mendIndex replaces a damaged index and rebuilds the tables that it lacks. It needs lakeMu.
 func (s *Store) mendIndex() (err error) {
 	if s.index.Damaged() {
-		s.setUnindexed(func(table *Table) bool { return table.Keyed() })
-		if err := s.index.Reset(); err != nil {
+		if err := s.resetIndex(); err != nil {
 			return err
 		}
-		// A table that was created meanwhile must not go on reading the old index.
-		s.setUnindexed(func(table *Table) bool { return table.unindexed })
 	}
 	for _, table := range s.Head().Tables {
 		if !table.awaitsMending() {
@@ -87,6 +84,16 @@ func (s *Store) mendIndex() (err error) {
 		s.setUnindexed(func(other *Table) bool { return other.unindexed && other.ID != table.ID })
 	}
 	return err
+}
+
+func (s *Store) resetIndex() error {
+	s.setUnindexed(func(table *Table) bool { return table.Keyed() })
+	if err := s.index.Reset(); err != nil {
+		return err
+	}
+	// A table that was created meanwhile must not go on reading the old index.
+	s.setUnindexed(func(table *Table) bool { return table.unindexed })
+	return nil
 }
 
 // awaitsMending leaves out an attached table, whose files only a refresh can read.
@@ -117,26 +124,15 @@ func (s *Store) clearAbsent(snapshot *Snapshot) error {
 func (s *Store) rebuildIndex(table *Table) (err error) {
 	sorter := extsort.New(s.config.FS, s.TempDir(), s.config.SortBytes)
 	defer func() { err = errors.Join(err, sorter.Close()) }()
-	var key, stored, value []byte
-	for _, file := range table.lake.Files {
-		err := s.lake.Scan(table.Table, file, nil, func(id schema.RowID, fields []byte) (err error) {
-			if key, err = row.AppendKey(key[:0], table.Table, fields); err != nil {
-				return err
-			}
-			stored = row.AppendStored(stored[:0], table.Layout, fields)
-			value = keyindex.Row{ID: id, Tombstone: file.Tombstones != 0, Stored: stored}.AppendTo(value[:0])
-			return sorter.Add(key, value)
-		})
-		if err != nil {
-			return err
-		}
+	if err := s.sortFiles(context.Background(), sorter, table.Table, table.lake.Files, nil); err != nil {
+		return err
 	}
 	update := s.index.NewUpdate(table.ID)
 	defer update.Discard()
-	if err := sorter.Each(func(key, value []byte) error { return update.Put(key, keyindex.DecodeRow(value)) }); err != nil {
+	if err := putSorted(update, sorter); err != nil {
 		return err
 	}
-	if err := errors.Join(update.Finish(), s.index.Clear(table.ID)); err != nil {
+	if err := s.index.Clear(table.ID); err != nil {
 		return err
 	}
 	return s.applyToIndex(table, update)

@@ -24,6 +24,8 @@ type Snapshot struct {
 	Tables []*Table
 	// TailRows and TailBytes measure what waits to be tiered.
 	TailRows, TailBytes int
+	// Position is the end of a cluster's log, on its leader and in a store that has just been opened.
+	Position tail.Position
 
 	base       *base
 	superseded chan struct{}
@@ -122,7 +124,7 @@ func (s *Snapshot) Release() { s.base.unpin() }
 
 // draft returns a successor that its maker may change until it is published.
 func (s *Snapshot) draft() *Snapshot {
-	return &Snapshot{Commit: s.Commit, Catalog: s.Catalog, Tables: slices.Clone(s.Tables), base: s.base, superseded: make(chan struct{})}
+	return &Snapshot{Commit: s.Commit, Catalog: s.Catalog, Tables: slices.Clone(s.Tables), Position: s.Position, base: s.base, superseded: make(chan struct{})}
 }
 
 // edit returns a draft's own copy of a table, or nil if it has no such table.
@@ -148,6 +150,10 @@ func (s *Store) publish(draft *Snapshot, newBase bool) {
 	}
 	if newBase {
 		draft.base = s.newBase(draft.Tables)
+	}
+	if t := s.currentTerm(); t != nil {
+		draft.Position = t.log.Position()
+		defer t.log.Release()
 	}
 	if previous := s.head.Swap(draft); previous != nil {
 		close(previous.superseded)

@@ -115,6 +115,8 @@ func (s *Store) matchLake(manifest *lake.Manifest) error {
 		return s.claimLake()
 	case manifest == nil:
 		return fmt.Errorf("%s holds no lake, and %s has one elsewhere; %s, or copy the lake there first", location, dir, remedy)
+	case lead == lakeLead{} && len(segments) == 0 && manifest.LogPosition != nil:
+		return fmt.Errorf("%s is the lake of a cluster; start with --log", location)
 	case lead == lakeLead{} && len(segments) == 0:
 		return fmt.Errorf("%s is the lake of another data directory; start with that one, or if it is lost, run: tarn restore --take-over --lake %[1]s --data %s", location, dir)
 	case lead == lakeLead{}, s.lake.Honours(lead.Claim) && (!known || lead.Database == manifest.Database):

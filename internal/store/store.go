@@ -41,6 +41,8 @@ type Config struct {
 	Dir string
 	// Lake opens a lake that is not in Dir.
 	Lake lake.Opener
+	// Shared opens one node of a cluster, which has no log of its own and starts as a follower.
+	Shared bool
 	// Writers wait while the tail holds BacklogRows or TailBytes.
 	BacklogRows int
 	TailBytes   int
@@ -75,6 +77,9 @@ type Store struct {
 	lake     *lake.Lake
 	index    *keyindex.Index
 
+	// member is nil on a single node.
+	member *member
+
 	head        atomic.Pointer[Snapshot]
 	catalogTurn *semaphore.Weighted
 	lastTable   atomic.Uint32
@@ -104,6 +109,9 @@ func Open(config Config) (_ *Store, err error) {
 	s := &Store{config: config, catalogTurn: newTurn(), sortMemory: semaphore.NewWeighted(1)}
 	s.background.wake = make(chan struct{}, 1)
 	s.feeds.bytes = config.FeedBytes
+	if config.Shared {
+		s.member = newMember()
+	}
 	if err := durable.MakeDir(config.FS, config.Dir); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}

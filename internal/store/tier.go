@@ -28,7 +28,8 @@ func (s *Store) Checkpoint() error {
 
 // Publish is Checkpoint, after which every table's Delta version has every commit so far.
 func (s *Store) Publish(ctx context.Context) error {
-	return errors.Join(s.rewrite(ctx, outdated), s.Checkpoint())
+	began := s.currentTerm()
+	return errors.Join(s.rewrite(ctx, outdated), s.Checkpoint(), s.checkTerm(began))
 }
 
 // Location tells an outside reader where a table is.
@@ -36,6 +37,12 @@ func (s *Store) Location(table schema.TableID) string { return s.lake.Location(t
 
 // tier runs one round (S6). After a failure the sealed generations wait for the next.
 func (s *Store) tier() error {
+	if s.Follows() {
+		return nil
+	}
+	if err := s.takeOver(); err != nil {
+		return err
+	}
 	if s.Head().Commit == s.tiered && s.tidy {
 		return s.lake.Expire(s.config.Retention)
 	}
@@ -89,12 +96,14 @@ func (s *Store) moveTail() (installed *lake.Manifest, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.announce(manifest); err != nil {
+		return nil, err
+	}
 	if err := s.index.Apply(updates, marks); err != nil {
 		return manifest, err
 	}
 	clearErr := s.clearAbsent(s.Head())
 	s.publishTiered(manifest)
-	s.tiered = manifest.Commit
 	s.Stats.Rounds.Add(1)
 	return manifest, errors.Join(clearErr, s.log.Trim(manifest.Commit))
 }
@@ -106,16 +115,17 @@ func (s *Store) seal() (*Snapshot, *lake.Manifest, error) {
 	if err := s.log.Cut(); err != nil {
 		return nil, nil, err
 	}
+	position, err := s.writeNote(note{Sealed: true})
+	if err != nil {
+		return nil, nil, err
+	}
 	draft := s.Head().draft()
+	draft.seal()
 	manifest := &lake.Manifest{
 		Database: s.database, Commit: draft.Commit, CatalogVersion: draft.Catalog.Version,
-		LastTable: schema.TableID(s.lastTable.Load()), Views: draft.Catalog.Views,
+		LastTable: schema.TableID(s.lastTable.Load()), Views: draft.Catalog.Views, LogPosition: position,
 	}
 	for _, table := range draft.Tables {
-		if table.active.Len() > 0 {
-			edited := draft.edit(table.ID)
-			edited.sealed, edited.active = table.generations(), tail.View{}
-		}
 		manifest.Parts = append(manifest.Parts, lake.Part{
 			Definition: table.Table, Version: table.Version.Commit, LastRow: table.LastRow(),
 			Producers: table.Producers(), Rows: table.lake,
@@ -123,6 +133,15 @@ func (s *Store) seal() (*Snapshot, *lake.Manifest, error) {
 	}
 	s.publish(draft, false)
 	return s.Acquire(), manifest, nil
+}
+
+func (s *Snapshot) seal() {
+	for _, table := range s.Tables {
+		if table.active.Len() > 0 {
+			edited := s.edit(table.ID)
+			edited.sealed, edited.active = table.generations(), tail.View{}
+		}
+	}
 }
 
 func (s *Snapshot) writeSealed(table *Table, files *bulkFiles) error {
@@ -174,8 +193,9 @@ func (s *Store) publishTiered(manifest *lake.Manifest) {
 	draft := s.Head().draft()
 	for _, part := range manifest.Parts {
 		if table := draft.edit(part.Definition.ID); table != nil {
-			table.lake, table.sealed = part.Rows, nil
+			table.lake, table.sealed = part.Rows, slices.Concat(table.sealed[table.sealedThrough(manifest.Commit):])
 		}
 	}
+	s.tiered = manifest.Commit
 	s.publish(draft, true)
 }

@@ -45,6 +45,10 @@ type Tx struct {
 // turn when it commits.
 func (s *Store) Begin(ctx context.Context, tables ...schema.TableID) (*Tx, error) {
 	tx := &Tx{store: s, held: map[schema.TableID]heldTurn{}}
+	tx.proposal.term = s.currentTerm()
+	if err := s.checkTerm(tx.proposal.term); err != nil {
+		return nil, err
+	}
 	if err := tx.Take(ctx, tables...); err != nil {
 		tx.Close()
 		return nil, err

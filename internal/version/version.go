@@ -37,3 +37,11 @@ func (v *Version) Ended() (schema.Commit, Instant) {
 	by := v.endedBy.Load()
 	return schema.Commit(by), Instant(v.endedAt.Load())
 }
+
+// Backdate moves the end of a version back to an instant, if it has ended later. Call it before the
+// commit that ends it is published.
+func (v *Version) Backdate(to Instant) {
+	if by, at := v.Ended(); by != 0 && at > to {
+		v.endedAt.Store(int64(to))
+	}
+}

@@ -63,6 +63,9 @@ func (c *session) parse(body []byte) error {
 	} else if p.statements[message.Name] != nil {
 		return fault.Bad("42P05", "prepared statement %q already exists", fault.Excerpt(message.Name))
 	}
+	if err := c.confirm(); err != nil {
+		return err
+	}
 	s, err := c.prepare(message.Query, message.ParameterOIDs)
 	if err != nil {
 		return err
@@ -115,6 +118,8 @@ func (c *session) statementNamed(name string) (*preparedStatement, error) {
 	s := c.prepared.statements[name]
 	if s == nil {
 		return nil, errNoStatement(name)
+	} else if err := c.confirm(); err != nil {
+		return nil, err
 	} else if c.current(s.statement) {
 		return s, c.checkNotFailed(s.Statement)
 	}

@@ -54,6 +54,11 @@ func (c *session) runSimple(source sqltext.Statement) error {
 	if err := c.checkNotFailed(source); err != nil {
 		return err
 	}
+	if commandOf(source) == nil {
+		if err := c.confirm(); err != nil {
+			return err
+		}
+	}
 	s, err := c.translate(source)
 	if err != nil {
 		return err
@@ -108,6 +113,9 @@ func (c *session) requestFor(p *portal, text []byte) query.Request {
 }
 
 func (c *session) read(p *portal) (query.Reply, error) {
+	if err := c.confirm(); err != nil {
+		return query.Reply{}, err
+	}
 	c.request = c.requestFor(p, p.Text())
 	c.request.ReadOnly = true
 	pending := &c.transaction.writes

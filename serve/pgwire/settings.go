@@ -97,6 +97,10 @@ func (c *session) defaultSettings() *settings {
 		s.values[name] = known.initial
 	}
 	s.values["tarn.stale_ms"], s.values["session_authorization"] = strconv.FormatInt(s.stale.Milliseconds(), 10), c.user
+	// With this, a client that is given several hosts and target_session_attrs=read-write finds the leader.
+	if c.engine.Store.Follows() {
+		s.values["in_hot_standby"] = "on"
+	}
 	return s
 }
 

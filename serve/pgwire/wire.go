@@ -28,6 +28,8 @@ type wire struct {
 	out      []byte
 	// broken is the first failure to write. Later output is dropped.
 	broken error
+	// confirmed is set if this node has been found current since the last bytes arrived.
+	confirmed bool
 }
 
 const (
@@ -61,7 +63,7 @@ func (w *wire) Read(buffer []byte) (int, error) {
 	n, err := w.conn.Read(buffer)
 	switch {
 	case n > 0 || err == nil:
-		w.patience = stallLimit
+		w.patience, w.confirmed = stallLimit, false
 		return n, nil
 	case w.stopping.Load():
 		return 0, fatal{errShutdown}

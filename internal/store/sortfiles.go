@@ -1,0 +1,59 @@
+package store
+
+import (
+	"context"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"tarn/internal/extsort"
+	"tarn/internal/row"
+	"tarn/internal/schema"
+	"tarn/keyindex"
+	"tarn/lake"
+)
+
+// sortFiles gives a sorter the index's entries for the rows of files. With ended, it gives only the
+// removal of those rows.
+func (s *Store) sortFiles(ctx context.Context, sorter *extsort.Sorter, table *schema.Table, files []*lake.File, ended *roaring64.Bitmap) error {
+	var key, stored, value []byte
+	for _, file := range files {
+		err := s.lake.Scan(table, file, ended, func(id schema.RowID, fields []byte) (err error) {
+			if key, err = row.AppendKey(key[:0], table, fields); err != nil {
+				return err
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if ended == nil {
+				stored = row.AppendStored(stored[:0], table.Layout, fields)
+				value = keyindex.Row{ID: id, Tombstone: file.Tombstones != 0, Stored: stored}.AppendTo(value[:0])
+			}
+			return sorter.Add(key, value)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sortRow gives the batch's sorter the index's entry for a row, whose key is in b.key.
+func (b *Batch) sortRow(id schema.RowID, fields []byte) error {
+	b.files.stored = row.AppendStored(b.files.stored[:0], b.table.Layout, fields)
+	b.value = keyindex.Row{ID: id, Stored: b.files.stored}.AppendTo(b.value[:0])
+	return b.sorter.Add(b.key, b.value)
+}
+
+// putSorted writes the last entry of each key. An empty one removes the key.
+func putSorted(update *keyindex.Update, sorter *extsort.Sorter) error {
+	err := sorter.EachLast(func(key, value []byte) error {
+		if len(value) == 0 {
+			return update.Put(key, keyindex.Row{})
+		}
+		return update.Put(key, keyindex.DecodeRow(value))
+	})
+	if err != nil {
+		return err
+	}
+	return update.Finish()
+}
