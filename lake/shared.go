@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/google/uuid"
+
 	"tarn/internal/schema"
 )
 
@@ -23,6 +25,16 @@ func (l *Lake) putAt(position uint64, body []byte) error {
 		l.sequence = position + 1
 	}
 	return err
+}
+
+// StartOver replaces the only manifest by the first of a new cluster. That has a new ID, so no log
+// and no derived data of the old database can pass for its own.
+func (l *Lake) StartOver(manifest *Manifest) error {
+	if err := l.remove(l.root); err != nil {
+		return err
+	}
+	manifest.Database, manifest.LogPosition = uuid.New(), new(uint64)
+	return l.Install(manifest)
 }
 
 // NewestPosition returns the LogPosition of the newest manifest that any node has installed.

@@ -68,6 +68,7 @@ type restoreCommand struct {
 	Data     string `default:"./tarn-data" env:"TARN_DATA" placeholder:"DIR" help:"The data directory to make (${default}). It must be missing or empty."`
 	Lake     string `env:"TARN_LAKE" placeholder:"s3://BUCKET/PREFIX|DIR" help:"Put the lake here, and not in the data directory. The place must hold none."`
 	TakeOver bool   `help:"In place of an archive, take the lake that is at --lake, whose data directory is lost. So are the writes that were only in its log."`
+	Cluster  bool   `help:"Make only the lake at --lake, for the nodes of a new cluster to start from."`
 }
 
 func (restoreCommand) Help() string {
@@ -76,18 +77,25 @@ func (restoreCommand) Help() string {
   tarn restore tarn.tar --data /var/lib/tarn
   zstd -dc tarn.tar.zst | tarn restore - --data /var/lib/tarn
   tarn restore tarn.tar --data /var/lib/tarn --lake s3://bucket/tarn
-  tarn restore --take-over --data /var/lib/tarn --lake s3://bucket/tarn`
+  tarn restore --take-over --data /var/lib/tarn --lake s3://bucket/tarn
+  tarn restore tarn.tar --cluster --lake s3://bucket/tarn`
 }
 
 func (c *restoreCommand) Validate() error {
 	if c.TakeOver == (c.File != "") || c.TakeOver && c.Lake == "" {
 		return errors.New("give either the file of a backup, or --take-over with --lake")
 	}
+	if c.Cluster && (c.TakeOver || c.Lake == "") {
+		return errors.New("--cluster needs the file of a backup, and --lake")
+	}
 	return nil
 }
 
 func (c *restoreCommand) Run() error {
 	commit, err := c.restore()
+	if c.Cluster {
+		c.Data = c.Lake
+	}
 	if err == nil {
 		_, err = fmt.Printf("Restored commit %d into %s.\n", commit, c.Data)
 	}
@@ -109,6 +117,9 @@ func (c *restoreCommand) restore() (_ schema.Commit, err error) {
 		}
 	}
 	defer func() { err = errors.Join(err, archive.Close()) }()
+	if c.Cluster {
+		return restoreForCluster(openLake, archive)
+	}
 	if openLake != nil {
 		return store.RestoreInto(context.Background(), vfs.Default, c.Data, openLake, archive)
 	}

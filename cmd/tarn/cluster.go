@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
+	"os"
 	"strings"
 	"time"
 
 	"tarn/internal/cluster"
+	"tarn/internal/schema"
 	"tarn/internal/store"
+	"tarn/lake"
 )
 
 type clusterFlags struct {
@@ -25,7 +29,7 @@ const keepLog = time.Minute
 // minRetain leaves followers the time to read a manifest.
 const minRetain = time.Second
 
-func (f *clusterFlags) check(lake string, retain time.Duration) error {
+func (f *clusterFlags) check(location string, retain time.Duration) error {
 	if f.Log == "" {
 		if f.ReadOnly || f.Advertise != "" {
 			return errors.New("--read-only and --advertise are for a node of a cluster, and need --log")
@@ -43,7 +47,7 @@ func (f *clusterFlags) check(lake string, retain time.Duration) error {
 	switch {
 	case f.Advertise != "" && (err != nil || parsed.Host == "" || f.Advertise != "http://"+parsed.Host && f.Advertise != "https://"+parsed.Host):
 		return fmt.Errorf("--advertise takes a URL such as http://10.0.0.5:8080, without a path, not %q", f.Advertise)
-	case lake == "":
+	case location == "":
 		return errors.New("--log needs --lake, with a bucket or a directory that all nodes share")
 	case retain < minRetain:
 		return fmt.Errorf("with --log, --retain must be at least %s, since the other nodes read the files", minRetain)
@@ -80,4 +84,13 @@ func (f *clusterFlags) openStore(ctx context.Context, config store.Config) (_ *s
 		node.Close()
 		return data.Close()
 	}, nil
+}
+
+func restoreForCluster(open lake.Opener, archive io.Reader) (schema.Commit, error) {
+	scratch, err := os.MkdirTemp("", "tarn-restore")
+	if err != nil {
+		return 0, err
+	}
+	commit, err := store.RestoreForCluster(context.Background(), open, scratch, archive)
+	return commit, errors.Join(err, os.RemoveAll(scratch))
 }

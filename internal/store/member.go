@@ -65,6 +65,9 @@ func (s *Store) currentTerm() *term {
 	return s.member.term.Load()
 }
 
+// CheckLeads tells a writer on a follower where to go.
+func (s *Store) CheckLeads() error { return s.checkTerm(s.currentTerm()) }
+
 // checkTerm refuses work that did not begin under this node's present leadership (M1).
 func (s *Store) checkTerm(began *term) error {
 	if s.member == nil || began != nil && began == s.member.term.Load() {

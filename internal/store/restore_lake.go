@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -23,26 +24,47 @@ func RestoreInto(ctx context.Context, fs vfs.FS, dir string, open lake.Opener, r
 		return 0, err
 	}
 	return makeDirFor(fs, dir, open, func(storage lake.Storage) (*lake.Lake, *lake.Manifest, error) {
-		if names, err := storage.List(""); err != nil {
-			return nil, nil, err
-		} else if slices.ContainsFunc(names, lake.IsObject) {
-			return nil, nil, fmt.Errorf("%s holds a lake already; restore into another place", storage.Locate(""))
-		}
-		stored, err := backup.unpackLake(ctx, storage)
-		if err == nil {
-			var restored *lake.Lake
-			var manifest *lake.Manifest
-			if restored, manifest, err = backup.openRestored(ctx, storage); err == nil {
-				return restored, manifest, nil
-			}
-		}
-		for _, name := range slices.Backward(stored) {
-			if removeErr := storage.Remove(name); removeErr != nil {
-				return nil, nil, errors.Join(err, fmt.Errorf("empty %s before you try again: %w", storage.Locate(""), removeErr))
-			}
-		}
-		return nil, nil, err
+		return backup.restoreLake(ctx, storage)
 	})
+}
+
+// RestoreForCluster makes the lake of a new database, whose first node creates the log.
+func RestoreForCluster(ctx context.Context, open lake.Opener, scratchDir string, r io.Reader) (schema.Commit, error) {
+	backup, err := openBackup(r)
+	if err != nil {
+		return 0, err
+	}
+	storage, err := open(scratchDir, new(atomic.Int64))
+	if err != nil {
+		return 0, err
+	}
+	restored, manifest, err := backup.restoreLake(ctx, storage)
+	if err != nil {
+		return 0, err
+	}
+	return manifest.Commit, restored.StartOver(manifest)
+}
+
+func (b *backupReader) restoreLake(ctx context.Context, storage lake.Storage) (*lake.Lake, *lake.Manifest, error) {
+	if names, err := storage.List(""); err != nil {
+		return nil, nil, err
+	} else if slices.ContainsFunc(names, lake.IsObject) {
+		return nil, nil, fmt.Errorf("%s holds a lake already; restore into another place", storage.Locate(""))
+	}
+	stored, err := b.unpackLake(ctx, storage)
+	if err == nil {
+		var restored *lake.Lake
+		var manifest *lake.Manifest
+		if restored, manifest, err = b.openRestored(ctx, storage); err == nil {
+			return restored, manifest, nil
+		}
+	}
+	for _, name := range slices.Backward(stored) {
+		if removeErr := storage.Remove(name); removeErr != nil {
+			return nil, nil, errors.Join(err, fmt.Errorf("empty %s before you try again: %w", storage.Locate(""), removeErr))
+		}
+	}
+	return nil, nil, err
 }
 
 func (b *backupReader) unpackLake(ctx context.Context, storage lake.Storage) (stored []string, err error) {
@@ -81,6 +103,7 @@ func TakeOver(fs vfs.FS, dir string, open lake.Opener) (schema.Commit, error) {
 		} else if manifest == nil {
 			return nil, nil, fmt.Errorf("%s holds no lake", storage.Locate(""))
 		}
+		manifest.LogPosition = nil
 		return taken, manifest, taken.Install(manifest)
 	})
 }

@@ -140,6 +140,9 @@ func (c *session) reportSettings() {
 }
 
 func (c *session) readOnlySetting() string {
+	if c.engine.Store.Follows() {
+		return "on"
+	}
 	return cmp.Or(c.settings.values["transaction_read_only"], c.settings.values["default_transaction_read_only"])
 }
 

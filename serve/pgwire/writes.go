@@ -19,6 +19,9 @@ type gap struct {
 }
 
 func (c *session) checkWritable(action string, needed query.Role) error {
+	if err := c.engine.Store.CheckLeads(); err != nil {
+		return err
+	}
 	if c.readOnly() {
 		return fault.Bad(fault.StateReadOnly, "cannot execute %s in a read-only transaction", action)
 	}

@@ -32,52 +32,56 @@ system_account: SYS
 no_auth_user: tarn
 `
 
-// Cluster is three servers' addresses and configuration files.
+// Cluster is three servers.
 type Cluster struct {
-	Addrs, Files []string
+	Addrs []string
+
+	files   []string
+	running [3]*server.Server
 }
 
 // URLs is what --log takes.
 func (c *Cluster) URLs() string { return "nats://" + strings.Join(c.Addrs, ",nats://") }
 
-// Configure writes the files of servers that are not started.
-func Configure(t testing.TB, syncInterval string) *Cluster {
+// Start runs the servers in this process until the test ends.
+func Start(t testing.TB, syncInterval string) *Cluster {
 	t.Helper()
-	dir, addrs := t.TempDir(), FreeAddrs(t, 6)
+	dir, addrs := t.TempDir(), freeAddrs(t, 6)
 	c := &Cluster{Addrs: addrs[:3]}
 	routes := `"nats://` + strings.Join(addrs[3:], `","nats://`) + `"`
 	for i, addr := range c.Addrs {
 		store := filepath.Join(dir, fmt.Sprint(i))
-		c.Files = append(c.Files, store+".conf")
-		check(t, os.WriteFile(c.Files[i], fmt.Appendf(nil, configuration, i, addr, store, syncInterval, addrs[3+i], routes), 0o600))
+		c.files = append(c.files, store+".conf")
+		check(t, os.WriteFile(c.files[i], fmt.Appendf(nil, configuration, i, addr, store, syncInterval, addrs[3+i], routes), 0o600))
+		t.Cleanup(func() { c.Stop(i) })
+		c.Restart(t, i)
 	}
 	return c
 }
 
-// Start runs the servers in this process until the test ends.
-func Start(t testing.TB, syncInterval string) *Cluster {
+// Stop shuts a server down.
+func (c *Cluster) Stop(i int) {
+	if running := c.running[i]; running != nil {
+		running.Shutdown()
+		running.WaitForShutdown()
+	}
+}
+
+// Restart starts a server that is stopped.
+func (c *Cluster) Restart(t testing.TB, i int) {
 	t.Helper()
-	c := Configure(t, syncInterval)
-	for _, file := range c.Files {
-		options, err := server.ProcessConfigFile(file)
-		check(t, err)
-		options.NoSigs, options.NoLog = true, true
-		started, err := server.NewServer(options)
-		check(t, err)
-		started.Start()
-		t.Cleanup(func() {
-			started.Shutdown()
-			started.WaitForShutdown()
-		})
-		if !started.ReadyForConnections(time.Minute) {
-			t.Fatal("a NATS server did not start")
-		}
+	options, err := server.ProcessConfigFile(c.files[i])
+	check(t, err)
+	options.NoSigs, options.NoLog = true, true
+	c.running[i], err = server.NewServer(options)
+	check(t, err)
+	if c.running[i].Start(); !c.running[i].ReadyForConnections(time.Minute) {
+		t.Fatal("a NATS server did not start")
 	}
-	return c
 }
 
-// FreeAddrs returns different loopback addresses on which nothing listens.
-func FreeAddrs(t testing.TB, count int) (addrs []string) {
+// freeAddrs returns different loopback addresses on which nothing listens.
+func freeAddrs(t testing.TB, count int) (addrs []string) {
 	t.Helper()
 	var err error
 	defer func() { check(t, err) }()
