@@ -29,6 +29,7 @@ linters:
             - {pkg: tarn/internal/row/rowtest, desc: it is for tests}
             - {pkg: tarn/internal/tarntest, desc: it is for tests}
             - {pkg: tarn/lake/s3/s3test, desc: it is for tests}
+            - {pkg: tarn/internal/natslog/natstest, desc: it is for tests}
 
         # Imports point down this list. Tests may reach further, to run against the real thing.
         loadgen:

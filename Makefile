@@ -15,7 +15,7 @@ EXTERNAL_PACKAGES = $(sort $(dir $(shell grep -l '^func TestExternal' $(GO_FILES
 
 DIST_DIR ?= dist
 
-.PHONY: build dist test test-all test-external tools soak lint bench demo clean
+.PHONY: build dist test test-all test-external tools soak lint bench demo cluster clean
 
 build:
 	go build -o bin/ ./cmd/tarn ./cmd/serve_bench
@@ -53,6 +53,10 @@ bench: build
 
 demo: build
 	@docs/demo.sh
+
+cluster: build
+	go build -o .tools/bin/nats-server github.com/nats-io/nats-server/v2
+	@PATH="$(CURDIR)/bin:$(CURDIR)/.tools/bin:$(abspath $(TOOLS_ENV))/bin:$$PATH" docs/cluster.sh
 
 clean:
 	rm -rf bin dist .tools

@@ -27,6 +27,8 @@ type Config struct {
 	Dir string
 	// Peers names the peers to measure beside tarn.
 	Peers []string
+	// Log and Lake are NATS servers and a prefix in a bucket, for the workloads that start a cluster.
+	Log, Lake string
 	// ProfileDir, if set, gets the server's processor profiles.
 	ProfileDir string
 	// Keys is the number of rows to load into the table kv.
@@ -48,6 +50,7 @@ type Config struct {
 	Progress func(step string, done float64)
 
 	chosen []workload // set by Run
+	flags  []string   // more of them for a server that is started
 }
 
 // Validate reports a setting that cannot work, without touching the network.
@@ -87,6 +90,10 @@ func (c Config) lacks(w workload) string {
 		return "a server that the run starts itself, and not --url"
 	case w.needsPeer != "" && !c.hasPeer(w.needsPeer):
 		return "--peers " + w.needsPeer
+	case w.needsLog && c.Log == "":
+		return "--log, such as NODES=0 make cluster prints"
+	case w.needsBucket && !strings.HasPrefix(c.Lake, "s3://"):
+		return "--lake s3://bucket/prefix"
 	}
 	return ""
 }

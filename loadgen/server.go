@@ -56,7 +56,7 @@ func startTarn(ctx context.Context, c Config) (*server, error) {
 	if s.dataDir, err = os.MkdirTemp(c.Dir, "data-"); err != nil {
 		return nil, err
 	}
-	command := []string{c.Tarn, "serve", "--data", s.dataDir}
+	command := append([]string{c.Tarn, "serve", "--data", s.dataDir}, c.flags...)
 	if c.MemoryGB > 0 {
 		command = append(command, "--memory-gb", strconv.FormatFloat(c.MemoryGB, 'f', -1, 64))
 	}

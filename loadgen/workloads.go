@@ -18,9 +18,10 @@ type workload struct {
 	// scenario, if not nil, measures the workload in place of the usual trial on kv.
 	scenario func(*bench, context.Context, workload) (Result, error)
 
-	long      bool // it runs only when it, its group or all is asked for
-	ownServer bool // it starts or restarts a server, or needs its flags or files
-	needsPeer string
+	long                  bool // it runs only when it, its group or all is asked for
+	ownServer             bool // it starts or restarts a server, or needs its flags or files
+	needsPeer             string
+	needsLog, needsBucket bool
 }
 
 // A rival does a workload's work on a peer, or on tarn at rest.
@@ -67,6 +68,7 @@ const (
 	dashboardGroup = "dashboards"
 	loadGroup      = "loads"
 	scaleGroup     = "scale"
+	nodeGroup      = "nodes"
 	everything     = "all"
 )
 
@@ -120,6 +122,9 @@ var workloads = []workload{
 	{name: "many-tables", group: scaleGroup, long: true, ownServer: true, scenario: (*bench).manyTables},
 	{name: manyFilesWorkload, group: scaleGroup, long: true, ownServer: true, scenario: (*bench).manyFiles},
 	{name: "cluster", group: scaleGroup, clients: 1, long: true, scenario: (*bench).clustered},
+
+	{name: "replica-dir", group: nodeGroup, long: true, ownServer: true, writes: true, needsLog: true, scenario: (*bench).replicated},
+	{name: "replica-s3", group: nodeGroup, long: true, ownServer: true, writes: true, needsLog: true, needsBucket: true, scenario: (*bench).replicated},
 }
 
 func (w workload) isCalled(name string) bool {
@@ -128,7 +133,7 @@ func (w workload) isCalled(name string) bool {
 
 // Groups lists the groups of workloads in the order of a report.
 func Groups() []string {
-	return []string{lookupGroup, writeGroup, queryGroup, dashboardGroup, loadGroup, scaleGroup}
+	return []string{lookupGroup, writeGroup, queryGroup, dashboardGroup, loadGroup, scaleGroup, nodeGroup}
 }
 
 // DescribeGroups gives a line for each group, with its workloads. The long ones have a star.

@@ -31,6 +31,8 @@ type options struct {
 	Keys         int           `default:"2000000" help:"Rows to load into the table kv. The other tables, named bench_*, are sized from it."`
 	Only         []string      `xor:"soak" placeholder:"NAME" help:"Run only these workloads or groups, or all."`
 	Peers        []string      `placeholder:"NAME" help:"Start these peers and measure them too: valkey, postgres, duckdb."`
+	Log          string        `placeholder:"nats://HOST:PORT,…" help:"NATS servers, for the group nodes. Each run leaves a stream there."`
+	Lake         string        `placeholder:"s3://BUCKET/PREFIX" help:"Where replica-s3 puts a lake, and leaves it."`
 	Duration     time.Duration `default:"3s" help:"How long to measure each workload."`
 	Warmup       time.Duration `default:"1s" help:"How long to run each workload before measuring it."`
 	MaxExtension time.Duration `default:"30s" help:"How much longer a run beside the writer may wait for its three tiering rounds, or for its queries to be warmed up."`
@@ -74,6 +76,8 @@ func parseOptions(args []string) (*options, error) {
 		ReplaceTable: opts.ReplaceTable,
 		Only:         opts.Only,
 		Peers:        opts.Peers,
+		Log:          opts.Log,
+		Lake:         opts.Lake,
 		Duration:     opts.Duration,
 		Warmup:       opts.Warmup,
 		MaxExtension: opts.MaxExtension,
