@@ -98,6 +98,17 @@ linters:
           allow: [tarn/internal/fault, tarn/lake]
           deny:
             - {pkg: tarn/, desc: imports point down}
+        cluster:
+          list-mode: lax
+          files: ["${base-path}/internal/cluster/**", "${base-path}/internal/natslog/**", "!$test"]
+          allow: [tarn/internal/durable, tarn/internal/natslog, tarn/internal/row, tarn/internal/schema, tarn/internal/store, tarn/internal/version, tarn/tail]
+          deny:
+            - {pkg: tarn/, desc: a node drives the store and knows nothing above it}
+        nats:
+          list-mode: lax
+          files: [$all, "!${base-path}/internal/natslog/**"]
+          deny:
+            - {pkg: github.com/nats-io, desc: only natslog speaks to NATS}
         foundations:
           list-mode: lax
           files:

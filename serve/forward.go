@@ -118,9 +118,11 @@ func (x *exchange) forward(leader *store.Leader, held []byte) (untouched bool, e
 		request.Body = body
 	}
 	reply, connected, err := x.roundTrip(request, cancel, held != nil)
-	if readErr := body.takeBack(); err != nil {
+	// A refusal may come while the body is being sent, and ending that early would break the connection.
+	defer func() { _ = body.takeBack() }()
+	if err != nil {
 		cancel()
-		if readErr != nil {
+		if readErr := body.takeBack(); readErr != nil {
 			return false, readErr
 		} else if !connected {
 			return true, err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,6 +70,8 @@ func (f *clusterFlags) locate(listener net.Listener, encrypted bool) error {
 	return nil
 }
 
+var errStopped = errors.New("the node was stopped before it had joined its cluster")
+
 // openStore returns, in a cluster, once the store has caught up.
 func (f *clusterFlags) openStore(ctx context.Context, config store.Config) (_ *store.Store, closeStore func() error, err error) {
 	config.Shared = f.Log != ""
@@ -77,7 +80,9 @@ func (f *clusterFlags) openStore(ctx context.Context, config store.Config) (_ *s
 		return data, data.Close, err
 	}
 	node, err := cluster.Join(ctx, data, cluster.Config{Servers: f.Log, URL: f.Advertise, ReadOnly: f.ReadOnly, KeepLog: min(keepLog, config.Retention), Logger: config.Logger})
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		return nil, nil, cmp.Or(data.Close(), errStopped)
+	} else if err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("join the cluster: %w", err), data.Close())
 	}
 	return data, func() error {

@@ -102,7 +102,9 @@ func (c *serveCommand) Run() error {
 	go func() { served <- server.Serve(listener) }()
 
 	engine, closeEngine, err := c.open(stopping, memory, logger)
-	if err != nil {
+	if errors.Is(err, errStopped) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	server.Ready(engine)

@@ -66,3 +66,10 @@ func (n *Node) settle() {
 		n.store.Vouch(n.awaited[0].asked)
 	}
 }
+
+// behind reports whether the node lacks commits that it has been told of.
+func (n *Node) behind() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.awaited) > 0
+}

@@ -101,7 +101,7 @@ func (n *Node) run(ctx context.Context) {
 		// The lease is renewed from the start, since a long commit may be under way.
 		holder.Go(func() {
 			defer lose()
-			acquired := pause(held, rest) && lease.Acquire(held)
+			acquired := pause(held, rest) && lease.Acquire(held, n.behind)
 			if stopFollowing(); acquired {
 				lease.Keep(held, n.extendLease)
 			}

@@ -17,6 +17,7 @@ import (
 const (
 	holdFor    = 2500 * time.Millisecond
 	waitFor    = 3 * time.Second
+	headStart  = time.Second
 	renewEvery = 500 * time.Millisecond
 	watchEvery = 200 * time.Millisecond
 	leaseKey   = "leader"
@@ -38,16 +39,27 @@ func (l *Log) NewLease(url string) *Lease {
 	return &Lease{log: l, name: []byte(url + " " + rand.Text())}
 }
 
-// Acquire waits for the lease. It reports false if ctx ends first.
-func (l *Lease) Acquire(ctx context.Context) bool {
+// Acquire waits for the lease, and reports false if ctx ends first. A node that is behind leaves the
+// others a head start.
+func (l *Lease) Acquire(ctx context.Context, behind func() bool) bool {
 	for {
-		if l.look(ctx) == nil && (len(l.holder) == 0 || l.mine() || time.Since(l.seen) >= waitFor) && l.put(ctx, l.name) == nil {
+		if l.look(ctx) == nil && (l.mine() || time.Since(l.seen) >= l.wait(behind())) && l.put(ctx, l.name) == nil {
 			return true
 		}
 		if !pause(ctx, watchEvery) {
 			return false
 		}
 	}
+}
+
+func (l *Lease) wait(behind bool) (wait time.Duration) {
+	if len(l.holder) > 0 {
+		wait = waitFor
+	}
+	if behind {
+		wait += headStart
+	}
+	return wait
 }
 
 // Keep renews the lease, and says each time until when it holds. It returns when ctx ends or another

@@ -57,7 +57,7 @@ var errUnfit = errors.New("NATS cannot hold this log")
 // Open waits until the servers can be reached and have chosen their own leaders, or ctx ends.
 func Open(ctx context.Context, config Config) (*Log, error) {
 	l := &Log{config: config}
-	for warned := time.Now(); ; {
+	for warned := time.Now().Add(-4 * time.Second); ; {
 		err := l.open(ctx)
 		if err == nil {
 			return l, nil

@@ -152,17 +152,19 @@ func damageAndTrimmingAreTold(p pair) {
 	}
 }
 
+func upToDate() bool { return false }
+
 func leasesDoNotOverlap(p pair) {
 	first, second := p.a.NewLease("a"), p.b.NewLease("b")
 	var until atomic.Int64
-	first.Acquire(p.Context())
+	first.Acquire(p.Context(), upToDate)
 	lost := make(chan struct{})
 	go func() {
 		defer close(lost)
 		first.Keep(p.Context(), func(instant version.Instant) { until.Store(int64(instant)) })
 	}()
 	time.AfterFunc(2*renewEvery, func() { p.link.Cut.Store(true) })
-	second.Acquire(p.Context())
+	second.Acquire(p.Context(), upToDate)
 	if ended := version.Instant(until.Load()); !p.link.Cut.Load() || ended == 0 || ended >= version.Now() {
 		p.Fatal("two nodes hold the lease")
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -107,4 +108,60 @@ func TestExternalBenchmarkOfAReadOnlyNode(t *testing.T) {
 		}
 	}
 	t.Logf("%s", output)
+}
+
+func TestExternalClusterOutlastsOutages(t *testing.T) {
+	bucket := s3test.Start(t)
+	c := &cluster{t: t, nats: natstest.Start(t, "always"), env: bucket.Environ(), flags: []string{"--lake", "s3://bucket/l"}}
+	c.add(3)[0].sql("CREATE TABLE t (id INTEGER PRIMARY KEY, v BIGINT); INSERT INTO t VALUES (1, 1); CHECKPOINT")
+	write := func(through *node, value int) {
+		eventually(t, "a write is taken", func() bool {
+			_, err := through.send("/append/t", numbered(1, 2, value))
+			return err == nil
+		})
+	}
+
+	t.Log("while the bucket is down, another node takes over and writes go on")
+	former, followers := c.roles()
+	for _, n := range c.nodes {
+		eventually(t, "the manifest is swapped in", func() bool { return strings.Contains(n.must("/metrics", ""), "\ntarn_backlog_rows 0\n") })
+	}
+	bucket.Inject(s3test.Down)
+	former.kill()
+	write(followers[0], 2)
+	followers[1].expectRefusal(http.StatusServiceUnavailable, "/sql", "CHECKPOINT", "lake")
+	expectIn(t, followers[1].must("/lookup/t/1", ""), `"v":2`)
+	bucket.Inject(nil)
+	followers[0].sql("CHECKPOINT")
+	former.launch()
+	former.await()
+	c.expectEverywhere("/sql", "SELECT sum(v) AS v FROM t", `[{"v":2}]`)
+
+	t.Log("without a majority of NATS, only stale reads go on")
+	leader, _ := c.roles()
+	c.nats.Stop(0)
+	c.nats.Stop(1)
+	leader.expectRefusal(http.StatusServiceUnavailable, "/append/t", numbered(2, 3, 1), "")
+	for _, n := range c.nodes {
+		n.expectRefusal(http.StatusServiceUnavailable, "/lookup/t/1", "", "up to date")
+		expectIn(t, n.must("/lookup/t/1?stale_ms=600000", ""), `"v":2`)
+	}
+	leader.expectRefusal(http.StatusServiceUnavailable, "/ready", "", "cut off")
+	c.nats.Restart(t, 0)
+	write(leader, 3)
+	c.expectEverywhere("/lookup/t/1", "", `[{"id":1,"v":3}]`)
+
+	t.Log("a lake whose log is lost is refused, and can be taken over")
+	leader.sql("CHECKPOINT")
+	for _, n := range c.nodes {
+		n.stop()
+	}
+	outputOf := func(arguments ...string) string {
+		cmd := command(append(arguments, "--lake", "s3://bucket/l", "--data", t.TempDir())...)
+		cmd.Env = append(cmd.Env, c.env...)
+		output, _ := cmd.CombinedOutput() // The output says how it went.
+		return string(output)
+	}
+	expectIn(t, outputOf("serve", "--addr", "127.0.0.1:0", "--log", natstest.Start(t, "always").URLs()), "does not exist, so commits")
+	expectIn(t, outputOf("restore", "--take-over"), "Restored commit")
 }

@@ -42,6 +42,7 @@ func TestClusterInUse(t *testing.T) {
 	expectIn(t, reader.must("/lookup/u/1?stale_ms=60000", ""), "[]")
 	expectIn(t, reader.sql("INSERT INTO u VALUES (1, 5) RETURNING v"), `[{"v":5}]`)
 	reader.expectRefusal(http.StatusBadRequest, "/append/u", `{"id":"x"}`, "line 1")
+	reader.expectRefusal(http.StatusBadRequest, "/append/u", numbered(2, 9000, 1)+"{\"id\":\"x\"}\n"+numbered(2, 300_000, 1), "line 8999")
 	expectIn(t, reader.must("/backup", ""), "tarn-backup.json")
 	reader.token = "read"
 	reader.expectRefusal(http.StatusForbidden, "/append/u", `{"id":2}`, "write token")
@@ -105,6 +106,12 @@ func TestClusterInUse(t *testing.T) {
 	leader.launch()
 	leader.await()
 	expectIn(t, reader.sql("SELECT sum(x) AS s FROM w"), `{"s":3}`)
+
+	t.Log("a node that waits for NATS stops when it is told to")
+	spare.link.Cut.Store(true)
+	spare.launch()
+	eventually(t, "the node waits", func() bool { return strings.Contains(spare.logged(), "waiting for NATS") })
+	spare.stop()
 
 	t.Log("what does not fit together is refused")
 	start := []string{"serve", "--addr", "127.0.0.1:0", "--data", t.TempDir()}

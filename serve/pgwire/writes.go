@@ -19,7 +19,7 @@ type gap struct {
 }
 
 func (c *session) checkWritable(action string, needed query.Role) error {
-	if err := c.engine.Store.CheckLeads(); err != nil {
+	if err := c.checkLeads(); err != nil {
 		return err
 	}
 	if c.readOnly() {
