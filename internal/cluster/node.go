@@ -107,7 +107,8 @@ func (n *Node) run(ctx context.Context) {
 			}
 		})
 		n.follow(ctx, following)
-		for held.Err() == nil && n.lead(held) {
+		for led := true; led && held.Err() == nil; {
+			led = n.lead(held)
 		}
 		// A node that could not lead lets the others try first.
 		if rest = 0; held.Err() == nil {

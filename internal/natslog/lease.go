@@ -81,8 +81,11 @@ func (l *Lease) Keep(ctx context.Context, holds func(until version.Instant)) {
 func (l *Lease) Resign() {
 	ctx, cancel := context.WithTimeout(context.Background(), attemptLimit)
 	defer cancel()
-	// A renewal that was cut short may have been stored.
-	for l.mine() && l.put(ctx, nil) != nil && pause(ctx, retryPause) && l.look(ctx) == nil {
+	for l.mine() && l.put(ctx, nil) != nil {
+		// A renewal that was cut short may have been stored.
+		if !pause(ctx, retryPause) || l.look(ctx) != nil {
+			return
+		}
 	}
 }
 

@@ -83,10 +83,11 @@ func (s *Store) followFiles(ctx context.Context, sections []section) error {
 	var batches []*Batch
 	defined := map[schema.TableID]*schema.Table{}
 	for _, each := range sections {
-		before := s.Head().Table(each.table)
-		if each.tag == defineSection {
+		switch each.tag {
+		case defineSection:
 			defined[each.table] = each.definition
-		} else if each.tag == filesSection {
+		case filesSection:
+			before := s.Head().Table(each.table)
 			batch := &Batch{store: s, table: defined[each.table]}
 			if batch.table == nil {
 				batch.table = before.Table

@@ -141,9 +141,12 @@ func subscribe(t *testing.T, n *node, query string) func() string {
 	t.Cleanup(func() { _ = response.Body.Close() })
 	lines := bufio.NewScanner(response.Body)
 	return func() string {
-		for lines.Scan() && !strings.HasPrefix(lines.Text(), "data: ") {
+		for lines.Scan() {
+			if strings.HasPrefix(lines.Text(), "data: ") {
+				return lines.Text()
+			}
 		}
-		return lines.Text()
+		return ""
 	}
 }
 
