@@ -16,7 +16,7 @@ const (
 	// smallBytes is what a system call copies in a few microseconds, which need not involve the scheduler.
 	smallBytes = 32 << 10
 	// pollFor is a little more than a client on this machine takes to wake and ask again.
-	pollFor = 60 * time.Microsecond
+	pollFor = 100 * time.Microsecond
 	// soleReplies is how many replies in a row a connection must have had, with none to another, to be polled.
 	soleReplies = 8
 	// maxRest bounds the replies for which a connection is not polled after a poll in vain.
