@@ -173,6 +173,7 @@ func (r *keyReader) readKeysMember(name []byte) error {
 	if r.depth == 1 {
 		// With one table, the commas tell the number of keys.
 		r.keys = slices.Grow(r.keys, min(bytes.Count(r.data, []byte{','})/len(r.table.Key)+1, maxKeys))
+		r.encoded, r.parts = make([]byte, 0, len(r.data)), make([]byte, 0, 64)
 	}
 	return r.each(']', func(index int) error {
 		if r.total++; r.total > maxKeys {
