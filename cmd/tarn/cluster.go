@@ -24,9 +24,6 @@ type clusterFlags struct {
 	Advertise string `env:"TARN_ADVERTISE" placeholder:"URL" help:"Where the other nodes reach this one, if not at --addr."`
 }
 
-// keepLog is how far a follower may lag before it must reload from the lake, unless --retain is less.
-const keepLog = time.Minute
-
 // minRetain leaves followers the time to read a manifest.
 const minRetain = time.Second
 
@@ -79,7 +76,7 @@ func (f *clusterFlags) openStore(ctx context.Context, config store.Config) (_ *s
 	if err != nil || !config.Shared {
 		return data, data.Close, err
 	}
-	node, err := cluster.Join(ctx, data, cluster.Config{Servers: f.Log, URL: f.Advertise, ReadOnly: f.ReadOnly, KeepLog: min(keepLog, config.Retention), Logger: config.Logger})
+	node, err := cluster.Join(ctx, data, cluster.Config{Servers: f.Log, URL: f.Advertise, ReadOnly: f.ReadOnly, KeepLog: config.Retention, Logger: config.Logger})
 	if err != nil && ctx.Err() != nil {
 		return nil, nil, cmp.Or(data.Close(), errStopped)
 	} else if err != nil {

@@ -88,11 +88,14 @@ type Leader struct {
 // Heard says who has just answered as the leader, or with "" that nobody else is known to lead.
 func (s *Store) Heard(url string) {
 	m := s.member
-	defer m.tell()
 	if known := m.leader.Load(); known != nil && known.URL == url {
-		known.heardAt.Store(int64(version.Now()))
+		// The news would wake every read that waits, and none is for them.
+		if now := int64(version.Now()); time.Duration(now-known.heardAt.Swap(now)) > silenceLimit/2 {
+			m.tell()
+		}
 		return
 	}
+	defer m.tell()
 	var next *Leader
 	if url != "" {
 		next = &Leader{URL: url}

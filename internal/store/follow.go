@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"tarn/internal/durable"
 	"tarn/internal/row"
 	"tarn/internal/schema"
 	"tarn/internal/version"
@@ -23,7 +24,8 @@ func (s *Store) Follow(ctx context.Context, entry tail.SharedEntry) error {
 		return fmt.Errorf("the log goes on at commit %d, and this node is at %d", entry.First, head.Commit)
 	}
 	if !s.hasRoom(head) {
-		if err := s.CatchUp(); err != nil {
+		// A manifest that has been collected has a successor further on in the log.
+		if err := s.CatchUp(); err != nil && !errors.Is(err, durable.ErrDamaged) {
 			return err
 		}
 	}

@@ -81,8 +81,13 @@ func (s *Store) checkTerm(began *term) error {
 
 var errLeaderChanged = fault.New(fault.Unavailable, fault.StateUnavailable, "the cluster's leader has changed, and nothing was written; send it again")
 
+const howToMove = "move that server's data with tarn backup and tarn restore --cluster"
+
 // openSharedLake creates the database, unless another node is first.
 func (s *Store) openSharedLake(manifest *lake.Manifest) (_ *lake.Manifest, err error) {
+	if segments, _ := s.config.FS.List(s.logDir()); len(segments) > 0 {
+		return nil, fmt.Errorf("%s holds a single server's data; give the node an empty --data, and %s", s.config.Dir, howToMove)
+	}
 	if manifest == nil {
 		manifest = &lake.Manifest{Database: uuid.New(), LogPosition: new(uint64)}
 		if err = s.lake.Install(manifest); errors.Is(err, fs.ErrExist) {
@@ -90,7 +95,7 @@ func (s *Store) openSharedLake(manifest *lake.Manifest) (_ *lake.Manifest, err e
 		}
 	}
 	if err == nil && manifest.LogPosition == nil {
-		err = fmt.Errorf("%s is a single server's lake, whose log may hold more; move it with: tarn backup - | tarn restore - --cluster --lake NEW", s.storage.Locate(""))
+		err = fmt.Errorf("%s is a single server's lake, whose log may hold more; %s", s.storage.Locate(""), howToMove)
 	}
 	if err != nil {
 		return nil, err

@@ -311,3 +311,18 @@ func TestLagCountsTowardsStaleness(t *testing.T) {
 		t.Errorf("a confirmed read gets %v, %v", lag, err)
 	}
 }
+
+func TestAFullFollowerGetsPastACollectedManifest(t *testing.T) {
+	c, m := newTestCluster(t), model{}
+	m.do(t, c.leader.Store, story[:6]...)
+	n := c.nodes[1]
+	c.catchUp(n)
+	n.config.BacklogRows = 1
+	m.do(t, c.leader.Store, write(0, span("keyed", Upsert, 0, 3, 5)))
+	c.expire()
+	for _, entry := range c.entries[n.position:] {
+		check(t, n.Follow(ctx, entry))
+	}
+	check(t, n.CatchUp())
+	c.verify(n, m, "after the next manifest")
+}

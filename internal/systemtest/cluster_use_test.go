@@ -117,6 +117,7 @@ func TestClusterInUse(t *testing.T) {
 	start := []string{"serve", "--addr", "127.0.0.1:0", "--data", t.TempDir()}
 	for words, flags := range map[string][]string{
 		"start with --log":       {"--lake", shared},
+		"a single server's data": {"--lake", shared, "--log", c.nats.URLs(), "--data", single.dir},
 		"a single server's lake": {"--lake", filepath.Join(single.dir, "lake"), "--log", c.nats.URLs()},
 	} {
 		expectIn(t, run(t, 1, append(start, flags...)...), words)
