@@ -60,16 +60,29 @@ func (c *content) eachRow(visit func(position, id uint64)) {
 	}
 }
 
+// rowsPerRank is about how many rows can be walked past in the time of one Rank.
+const rowsPerRank = 256
+
 // deletedPositions returns the file's deletion vector.
 func (f *File) deletedPositions() *roaring64.Bitmap {
 	deleted := roaring64.AndNot(f.ids, f.live).ToArray()
-	found := 0
-	f.eachRow(func(position, id uint64) {
-		if found < len(deleted) && deleted[found] == id {
-			deleted[found] = position
-			found++
+	if first := f.ids.Minimum(); f.ids.Maximum()-first+1 == uint64(f.Rows) {
+		for i := range deleted {
+			deleted[i] -= first
 		}
-	})
+	} else if int64(len(deleted)) < f.Rows/rowsPerRank {
+		for i, id := range deleted {
+			deleted[i] = f.ids.Rank(id) - 1
+		}
+	} else {
+		found := 0
+		f.eachRow(func(position, id uint64) {
+			if found < len(deleted) && deleted[found] == id {
+				deleted[found] = position
+				found++
+			}
+		})
+	}
 	positions := roaring64.BitmapOf(deleted...)
 	positions.RunOptimize()
 	return positions

@@ -40,3 +40,21 @@ func TestChangedLeavesEarlierTablesToTheirReaders(t *testing.T) {
 		t.Error("a file without live rows stays in the table")
 	}
 }
+
+func TestPositionsOfFewOrManyDeletionsAmongDenseOrSparseIDs(t *testing.T) {
+	for _, stride := range []uint64{1, 3} {
+		for _, every := range []uint64{2, 999} {
+			file, want := &File{content: &content{FileInfo: FileInfo{Rows: 5000}, ids: roaring64.New()}, live: roaring64.New()}, roaring64.New()
+			for position := range uint64(file.Rows) {
+				if file.ids.Add(70 + stride*position); position%every == 1 {
+					want.Add(position)
+				} else {
+					file.live.Add(70 + stride*position)
+				}
+			}
+			if got := file.deletedPositions(); !slices.Equal(got.ToArray(), want.ToArray()) {
+				t.Errorf("IDs %d apart, one in %d deleted: got %v", stride, every, got)
+			}
+		}
+	}
+}

@@ -44,6 +44,10 @@ func (e *Executor) startBackground() {
 	})
 }
 
+// lazyBytes is the Parquet that a first miss can copy in a few seconds. A smaller keyed table may be
+// for lookups only, so it has no copy until SQL reads it.
+const lazyBytes = 64 << 20
+
 // follow keeps the work that a miss finds waiting small, and the replica's size level.
 func (e *Executor) follow(head *store.Snapshot, followed schema.Commit) error {
 	in, err := e.replica.use()
@@ -57,8 +61,7 @@ func (e *Executor) follow(head *store.Snapshot, followed schema.Commit) error {
 	}
 	var failures error
 	for _, table := range head.Tables {
-		// A keyed table that only lookups read needs no copy.
-		if table.Version.Commit > followed && (!table.Keyed() || current.copies[table.ID].wanted.Load()) {
+		if table.Version.Commit > followed && (!table.Keyed() || table.Bytes() > lazyBytes || current.copies[table.ID].wanted.Load()) {
 			copies, _, err := in.lockAt(e.life, current, []schema.TableID{table.ID}, head.Commit)
 			unlock(copies)
 			failures = errors.Join(failures, in.explain(err))
