@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -218,7 +219,10 @@ func (c *session) warn(state, message string) {
 
 var errTimeout = fault.New(fault.Timeout, fault.StateCanceled, "canceling statement due to statement timeout")
 
-// waiting returns the context of work that can be cancelled. Call done when that is over.
+// hangUpCheck is how often a statement that is running looks whether its client is still there.
+const hangUpCheck = 100 * time.Millisecond
+
+// waiting returns the context of work that ends on a cancel, a timeout or a hang-up. Call done when that is over.
 func (c *session) waiting() (ctx context.Context, done func()) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	stopTimer := func() {}
@@ -226,7 +230,9 @@ func (c *session) waiting() (ctx context.Context, done func()) {
 		ctx, stopTimer = context.WithTimeoutCause(ctx, c.settings.timeout, errTimeout)
 	}
 	outer := c.stop.Swap(&cancel)
+	watch := time.AfterFunc(hangUpCheck, func() { cancelOnHangUp(ctx, c.socket, cancel) })
 	return ctx, func() {
+		watch.Stop()
 		c.stop.Store(outer)
 		stopTimer()
 		cancel(nil)
