@@ -126,7 +126,10 @@ func (c *session) reset(s sqltext.Statement) (err error) {
 	case name == "" || next < s.Len():
 		return errSyntax(s, next)
 	case s.Is(1, "ALL"):
-		c.resetAll()
+		readOnly := c.readOnlySetting()
+		if c.resetAll(); c.transaction.status == inBlock {
+			err = c.change("transaction_read_only", readOnly, true)
+		}
 	default:
 		err = c.change(name, c.initial.values[name], false)
 	}

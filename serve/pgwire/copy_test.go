@@ -74,3 +74,22 @@ func TestCopyInBinaryAndInATransaction(t *testing.T) {
 	}
 	c.script("COMMIT; SELECT * FROM t ORDER BY id => 1|1970-01-01 01:00:00+01|{a}; 2|NULL|NULL; 3|2026-07-01 12:00:00+02|NULL")
 }
+
+func TestCopyReadsLocalTimesAsInsertDoes(t *testing.T) {
+	f := start(t)
+	f.SQL("CREATE TABLE t (written VARCHAR, ts TIMESTAMPTZ)")
+	var data string
+	for _, wall := range []string{
+		"2024-03-10 01:59:59", "2024-03-10 02:30", "2024-03-10 03:00", "2024-11-03 00:59", "2024-11-03 01:30", "2024-11-03 02:00",
+		"2024-03-31 02:30", "2024-10-27 02:30", "2024-6-2 1:00", "2024-06-02", "2024-06-02 01:00:00-03",
+	} {
+		data += wall + "\t" + wall + "\n"
+	}
+	for _, zone := range []string{"America/New_York", "Europe/Oslo"} {
+		c := f.connect("timezone=" + zone)
+		if got := c.copyIn("COPY t FROM STDIN", strings.NewReader(data)); got != "COPY 11" {
+			t.Fatal(got)
+		}
+		c.script("SELECT * FROM t WHERE ts <> written::timestamptz => SELECT 0\nTRUNCATE t => TRUNCATE TABLE")
+	}
+}

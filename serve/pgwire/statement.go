@@ -145,9 +145,13 @@ func (s *statement) respellParams(signature sqlexec.Signature) (err error) {
 	for i := range s.Len() {
 		if number := s.ParameterNumber(i); number > 0 {
 			edits[i] = withCast("$"+s.names[number-1], signature.Params[number-1], signature.Narrow)
-			// The value has all its digits, and DuckDB's bare NUMERIC would round it to three places.
-			if s.params[number-1].Kind == schema.Decimal && s.Is(i+1, "::", "NUMERIC") && !s.IsAny(i+3, "(", "[") {
+			// DuckDB's bare NUMERIC would round the value to three places.
+			switch kind := s.params[number-1].Kind; {
+			case !s.Is(i+1, "::", "NUMERIC") || s.IsAny(i+3, "(", "["):
+			case kind == schema.Decimal:
 				edits[i+1], edits[i+2] = "", ""
+			default:
+				edits[i+2] = dialect.AnyNumeric
 			}
 		}
 	}

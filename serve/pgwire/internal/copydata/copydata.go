@@ -176,8 +176,20 @@ func (r *Reader) appendString(dst []byte, kind schema.Kind, text string) ([]byte
 			return nil, err
 		}
 		wall := time.UnixMicro(row.Int(row.At(field, 0))).UTC()
-		moment := time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), wall.Minute(), wall.Second(), wall.Nanosecond(), r.Zone)
-		text = moment.UTC().Format(time.RFC3339Nano)
+		text = momentOf(wall, r.Zone).Format(time.RFC3339Nano)
 	}
 	return format.AppendString(dst, text), nil
+}
+
+// momentOf takes the later reading of a time that the clocks skip or repeat, as PostgreSQL and
+// INSERT do. time.Date promises neither.
+func momentOf(wall time.Time, zone *time.Location) time.Time {
+	offsetAt := func(moment time.Time) time.Duration {
+		_, seconds := moment.In(zone).Zone()
+		return time.Duration(seconds) * time.Second
+	}
+	if after := offsetAt(wall.Add(24 * time.Hour)); offsetAt(wall.Add(-after)) == after {
+		return wall.Add(-after)
+	}
+	return wall.Add(-offsetAt(wall.Add(-24 * time.Hour)))
 }

@@ -68,10 +68,18 @@ func (t *translator) constant(value any) string {
 	if err != nil {
 		return t.fail(err)
 	}
-	if t.embedded += len(text); t.embedded > maxEmbeddedBytes {
-		return t.fail(fault.Bad(fault.StateLimit, "the query reads more than %d MiB of the catalog", maxEmbeddedBytes>>20))
+	if !t.grow(len(text)) {
+		return "NULL"
 	}
 	return sqltext.Quote(string(text))
+}
+
+// grow reports whether the statement may gain so many bytes.
+func (t *translator) grow(bytes int) bool {
+	if t.embedded += bytes; t.embedded > maxEmbeddedBytes {
+		t.fail(fault.Bad(fault.StateLimit, "the query grows by more than %d MiB with the catalog and PostgreSQL's functions written into it", maxEmbeddedBytes>>20))
+	}
+	return t.err == nil
 }
 
 // lookUp is an expression for the entry under key, or NULL.
@@ -119,17 +127,37 @@ func (t *translator) registered(kind, text string, start, end, next int) string 
 	return t.oidOf(kind, text)
 }
 
-var plainDecimal = regexp.MustCompile(`^-?\d+(?:\.(\d+))?$`)
+// AnyNumeric stands for a NUMERIC without a precision, which DuckDB would round to three places.
+// More places than these would leave too few digits for the product of two.
+const AnyNumeric = "DECIMAL(38,10)"
+
+var plainDecimal = regexp.MustCompile(`^[+-]?\d*(?:\.(\d*))?$`)
+
+func (t *translator) isBareNumeric(at int) bool {
+	return t.IsAny(at, "NUMERIC", "DECIMAL") && !t.Is(at+1, "(")
+}
+
+// numericFor gives the type that keeps the digits of an operand which ends with this token.
+func (t *translator) numericFor(last int) string {
+	if kind := t.Kind(last); kind == sqltext.Parameter {
+		// The session knows the parameter's type.
+		return "NUMERIC"
+	} else if constant := plainDecimal.FindStringSubmatch(t.Unquoted(last)); constant != nil && (kind == sqltext.Number || kind == sqltext.String) {
+		return "DECIMAL(38," + strconv.Itoa(len(constant[1])) + ")"
+	}
+	return AnyNumeric
+}
 
 func (t *translator) postfixCast(out *output, i int) (text string, next int) {
 	name, next := t.typeAt(i + 1)
 	if name == "" {
 		return "::", i + 1
 	}
-	switch constant := plainDecimal.FindStringSubmatch(t.Unquoted(i - 1)); {
-	case name == "numeric" && constant != nil && t.Kind(i-1) != sqltext.QuotedName && !t.IsAny(next, "(", "["):
-		// A bare NUMERIC is DECIMAL(18,3) to DuckDB, which would round the constant.
-		return "::DECIMAL(38," + strconv.Itoa(len(constant[1])) + ")", next
+	switch {
+	case t.isBareNumeric(next-1) && t.Is(next, "["):
+		return "::" + AnyNumeric, next
+	case t.isBareNumeric(next - 1):
+		return "::" + t.numericFor(i-1), next
 	case registries[name] == nil:
 		return "::" + t.typeText(name, next-1), next
 	case t.Is(next, "["):
@@ -149,6 +177,10 @@ func (t *translator) cast(i int) (text string, next int) {
 		return "CAST", i + 1
 	case registries[name] != nil && after == closing:
 		return t.registered(name, t.render(i+2, as), i+2, as, closing+1), closing + 1
+	case t.isBareNumeric(after-1) && as == i+3 && after == closing:
+		return "(" + t.render(i+2, as) + "::" + t.numericFor(i+2) + ")", closing + 1
+	case t.isBareNumeric(after - 1):
+		return "CAST(" + t.render(i+2, as) + " AS " + AnyNumeric + t.render(after, closing) + ")", closing + 1
 	}
 	return "CAST(" + t.render(i+2, as) + " AS " + t.typeText(name, after-1) + " " + t.render(after, closing) + ")", closing + 1
 }
@@ -160,6 +192,11 @@ func (t *translator) namesTableWithBytes() bool {
 	return slices.ContainsFunc(t.namedTables(), func(table *schema.Table) bool {
 		return table == nil || slices.ContainsFunc(table.Columns, func(column schema.Column) bool { return column.Type.Kind == schema.Blob })
 	})
+}
+
+// isCastAt reports whether the token after next is the type that this one is cast to.
+func isCastAt(s sqltext.Statement, i int) bool {
+	return s.Is(i+1, "::") || s.Is(i+1, "AS") && s.Is(i-1, "(") && s.IsAny(i-2, "CAST", "TRY_CAST")
 }
 
 // literal respells a string that DuckDB would read otherwise: bytes in hexadecimal, or an array.
@@ -176,7 +213,10 @@ func (t *translator) literal(i int) string {
 	for t.IsAny(after, "PRECISION", "VARYING", "WITH", "WITHOUT", "TIME", "ZONE") {
 		after++
 	}
-	isCast := t.Is(i+1, "::")
+	isCast := isCastAt(t.Statement, i)
+	if t.Is(i-1, "BYTEA") {
+		isCast, target, after = true, "bytea", i
+	}
 	switch {
 	case isCast && target == "regproc":
 		return sqltext.Quote(strings.TrimPrefix(text, "pg_catalog."))

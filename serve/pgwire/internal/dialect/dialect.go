@@ -73,7 +73,7 @@ func verbOf(s sqltext.Statement) sqltext.Verb {
 
 // cues holds the words, besides those that start with pg_, that a rewrite can start from.
 var cues = func() map[string]bool {
-	words := map[string]bool{"public": true, "information_schema": true, "show": true, "fillfactor": true, "user": true, "numeric": true, "format": true}
+	words := map[string]bool{"public": true, "information_schema": true, "show": true, "fillfactor": true, "user": true, "numeric": true, "decimal": true, "bytea": true, "format": true}
 	for _, names := range [][]string{slices.Collect(maps.Keys(functions)), slices.Collect(maps.Keys(typeNames)), slices.Collect(maps.Keys(registries))} {
 		for _, name := range names {
 			words[name] = true
@@ -88,7 +88,7 @@ func mayChange(s sqltext.Statement) bool {
 		text := s.Source[token.Start:token.End]
 		switch token.Kind {
 		case sqltext.String, sqltext.OtherString:
-			if s.Is(i+1, "::") || s.IsAny(i-2, "ANY", "ALL") || bytes.HasPrefix(text, []byte(`'\x`)) {
+			if isCastAt(s, i) || s.IsAny(i-2, "ANY", "ALL") || bytes.HasPrefix(text, []byte(`'\x`)) {
 				return true
 			}
 		case sqltext.Word, sqltext.QuotedName:
@@ -98,7 +98,7 @@ func mayChange(s sqltext.Statement) bool {
 					word[j] += 'a' - 'A'
 				}
 			}
-			if cues[string(word)] || bytes.HasPrefix(word, []byte("pg_")) || isBareCall(s, i) {
+			if cues[string(word)] || bytes.HasPrefix(word, []byte("pg_")) || isBareCall(s, i) || endOfPattern(s, i) > 0 {
 				return true
 			}
 		}
@@ -106,7 +106,7 @@ func mayChange(s sqltext.Statement) bool {
 	return false
 }
 
-// translator rewrites one statement. After an error it goes on, and its text is not used.
+// translator rewrites one statement. After an error its text is not used.
 type translator struct {
 	sqltext.Statement
 	catalog *schema.Catalog
@@ -119,7 +119,7 @@ type translator struct {
 	objects []object
 	// named is nil until namedTables has been asked.
 	named []*schema.Table
-	// embedded counts the bytes of constants.
+	// embedded counts the bytes that the statement has gained.
 	embedded int
 	err      error
 }

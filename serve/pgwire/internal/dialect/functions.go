@@ -17,8 +17,8 @@ import (
 type call struct {
 	*translator
 	arguments []string
-	// first is the token of the first argument.
-	first int
+	// first and last are the tokens that the arguments start and end with.
+	first, last int
 }
 
 // argument gives NULL for one that is left out.
@@ -105,6 +105,7 @@ var functions = map[string]function{
 		`lambda _part: CASE WHEN _part[1] = '"' THEN replace(_part[2:-2], '""', '"') ELSE lower(_part) END)`),
 	"array_lower":       template("CAST(nullif(sign(len($1)), 0) AS INTEGER)"),
 	"array_upper":       template("CAST(nullif(len($1), 0) AS INTEGER)"),
+	"to_char":           toChar,
 	"_pg_expandarray":   template("unnest(list_transform($1, lambda _element, _place: {'x': _element, 'n': _place}))"),
 	"json_build_object": renamed("json_object"), "jsonb_build_object": renamed("json_object"),
 	"json_build_array": renamed("json_array"), "jsonb_build_array": renamed("json_array"),
@@ -163,9 +164,13 @@ func (t *translator) call(out *output, i, end int) (text string, next int) {
 			stop := t.Slice(0, closing).Find(start, ",")
 			c.arguments, start = append(c.arguments, t.render(start, stop)), stop+1
 		}
-		next = closing + 1
+		c.last, next = closing-1, closing+1
 	}
-	switch text = " " + rewrite(c) + " "; {
+	before := t.embedded
+	text = " " + rewrite(c) + " "
+	// The arguments and the constants have been counted.
+	switch gained := len(text) - len(strings.Join(c.arguments, "")) - (t.embedded - before); {
+	case !t.grow(max(gained, 0)):
 	case inFrom && name == "_pg_expandarray":
 		return "(SELECT unnest(_pair) FROM (SELECT" + text + "AS _pair))", next
 	case inFrom && t.hasAlias(next):
@@ -218,7 +223,9 @@ func formatted(c call) string {
 			if used++; used >= len(c.arguments) {
 				return c.fail(fault.Bad(fault.StateBadParameter, "too few arguments for format()"))
 			}
-			part = write(call{arguments: c.arguments[used:]})
+			if part = write(call{arguments: c.arguments[used:]}); !c.grow(max(len(part)-len(c.arguments[used]), 0)) {
+				return "NULL"
+			}
 		}
 		parts, pattern = append(parts, part, sqltext.Quote(text)), pattern[2+len(text):]
 	}

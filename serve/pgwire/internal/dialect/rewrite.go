@@ -28,7 +28,7 @@ type output struct {
 
 func (t *translator) render(start, end int) string {
 	var out output
-	for i := start; i < end; {
+	for i := start; i < end && t.err == nil; {
 		if i > start {
 			if gap := t.Source[t.Tokens[i-1].End:t.Tokens[i].Start]; bytes.IndexByte(gap, '\n') >= 0 {
 				out.text = append(out.text, '\n')
@@ -86,6 +86,11 @@ func (t *translator) rewrite(out *output, i, end int) (text string, next int) {
 		return "", i + 4
 	case t.Is(i, "WITH", "(", "FILLFACTOR", "=") && t.Is(i+5, ")"):
 		return "", i + 6
+	case t.isBareNumeric(i) && t.Kind(i+1) == sqltext.String:
+		return "(" + string(t.Token(i+1)) + "::" + t.numericFor(i+1) + ")", i + 2
+	case endOfPattern(t.Statement, i) > 0:
+		next = min(endOfPattern(t.Statement, i), end)
+		return string(t.Token(i)) + " " + t.render(i+1, next) + ` ESCAPE '\' `, next
 	case t.Is(i, "CAST", "(") && t.Closing(i+1) < end:
 		return t.cast(i)
 	case word == "information_schema" && t.Is(i+1, ".") && t.isQuery && relations["information_schema."+t.word(i+2)] != nil:

@@ -133,6 +133,9 @@ func floatValue(number float64, bits int) any {
 
 var numeric = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,3}))?$`)
 
+// maxSpeltDigits is past what any exact type holds. It keeps a few bytes such as 1e999 from taking a thousand.
+const maxSpeltDigits = 80
+
 // parseNumeric works an exponent into the digits, since a number that has one is bound as a DOUBLE.
 func parseNumeric(t *Type, text string) (any, error) {
 	parts := numeric.FindStringSubmatch(text)
@@ -146,6 +149,10 @@ func parseNumeric(t *Type, text string) (any, error) {
 	}
 	exponent, _ := strconv.Atoi(parts[4])
 	digits, point := parts[2]+parts[3], len(parts[2])+exponent
+	if max(point, len(digits), len(digits)-point) > maxSpeltDigits {
+		trimmed := strings.TrimRight(digits, "0")
+		return json.Number(parts[1] + cmp.Or(strings.TrimLeft(trimmed, "0"), "0") + "e" + strconv.Itoa(point-len(trimmed))), nil
+	}
 	digits = strings.Repeat("0", max(-point, 0)) + digits + strings.Repeat("0", max(point-len(digits), 0))
 	point = max(point, 0)
 	return json.Number(strings.TrimSuffix(parts[1]+cmp.Or(strings.TrimLeft(digits[:point], "0"), "0")+"."+digits[point:], ".")), nil
@@ -172,10 +179,9 @@ func parseMoment(kind schema.Kind, text string) string {
 }
 
 // LacksOffset reports whether a timestamp that Decode gave is to be read in the session's zone.
-func LacksOffset(timestamp string) bool {
-	parts := moment.FindStringSubmatch(timestamp)
-	return parts != nil && parts[4] == ""
-}
+func LacksOffset(timestamp string) bool { return wallClock.MatchString(timestamp) }
+
+var wallClock = regexp.MustCompile(`^[+-]?\d+[-/]\d+[-/]\d+[ Tt]*[\d:.]*$`)
 
 // parseBytes reads the hex form, or the older one with octal escapes.
 func parseBytes(t *Type, data []byte) (any, error) {
