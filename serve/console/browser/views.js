@@ -52,6 +52,8 @@ pageTest("a dropped file becomes a table", async (page) => {
   await page.click("#load-start");
   await sees(page, "#load-result", /Loaded 1 row.*1 row skipped.*many/);
   assert.deepEqual(await sql("FROM my_towns ORDER BY code"), [{ code: "BGO", people: 290000 }, { code: "OSL", people: 1 }]);
+  await sql("CHECKPOINT");
+  await sees(page, "#tables [data-name=My_towns] .actions .aside", /^[\d.]+ k?B$/);
   await page.click("text=Browse the table");
   await sees(page, "#sql-result td", "290000");
 });

@@ -3,11 +3,11 @@
 import { linkTo } from "./address.js";
 import { get } from "./api.js";
 import { byId, html } from "./dom.js";
-import { rowCount } from "./units.js";
+import { rowCount, size } from "./units.js";
 
 /**
  * @import {Column} from "./api.js"
- * @typedef {{name: string, columns: Column[], key: string[], rows: number}} Table
+ * @typedef {{name: string, columns: Column[], key: string[], rows: number, bytes: number}} Table
  */
 
 const list = byId("tables", HTMLElement);
@@ -38,6 +38,7 @@ function entry({ name, columns, key }) {
   });
   const actions = html("div", { class: "actions" }, html("a", { class: "button", href: browseLink(name) }, "Browse"));
   if (key.length > 0) actions.append(html("a", { class: "button", href: linkTo("lookup", { table: name }) }, "Look up"));
+  actions.append(html("span", { class: "aside", title: "The size of its Parquet files. The newest rows are not in them yet." }));
   return html("details", { "data-name": name }, html("summary", {}, label(name), html("span", { class: "aside" })), html("ul", {}, ...items), actions);
 }
 
@@ -60,6 +61,7 @@ export async function refreshTables() {
     redraw();
     for (const listener of listeners) listener();
   }
-  list.querySelectorAll("summary .aside").forEach((size, i) => (size.textContent = rowCount(tables[i].rows)));
+  list.querySelectorAll("summary .aside").forEach((label, i) => (label.textContent = rowCount(tables[i].rows)));
+  list.querySelectorAll(".actions .aside").forEach((label, i) => (label.textContent = tables[i].bytes > 0 ? size(tables[i].bytes) : ""));
   return true;
 }
