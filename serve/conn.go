@@ -115,7 +115,7 @@ func (x *exchange) waiting() (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	plain := x.ctx.Conn().(*conn).socket
 	timer := time.AfterFunc(hangUpCheck, func() {
-		for ctx.Err() == nil && !hungUp(plain) {
+		for ctx.Err() == nil && !socket.HungUp(plain) {
 			time.Sleep(hangUpCheck)
 		}
 		cancel(errHungUp)

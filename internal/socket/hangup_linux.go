@@ -1,4 +1,4 @@
-package serve
+package socket
 
 import (
 	"net"
@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hungUp reads nothing, so it works under TLS and with pipelined requests waiting.
-func hungUp(socket net.Conn) (gone bool) {
+// HungUp reads nothing, so it works under TLS and with pipelined requests waiting.
+func HungUp(socket net.Conn) (gone bool) {
 	withDescriptor, ok := socket.(syscall.Conn)
 	if !ok {
 		return false
