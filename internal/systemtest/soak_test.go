@@ -134,7 +134,8 @@ func mixedWorkloads(s *server) []*workload {
 func TestSoakMixedRunIsLevel(t *testing.T) {
 	length, err := time.ParseDuration(cmp.Or(os.Getenv("SOAK_TIME"), "20m"))
 	check(t, err)
-	s := serve(t, t.TempDir())
+	// Disk use levels off only once the first files have outlived their retention.
+	s := serve(t, t.TempDir(), "--retain", (length / 10).String())
 	s.sql("CREATE TABLE t (id INTEGER PRIMARY KEY, v BIGINT)")
 	s.must("/append/t", numbered(0, soakKeys, 0))
 	ctx, cancel := context.WithCancel(t.Context())
