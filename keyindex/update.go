@@ -37,6 +37,9 @@ const maxJournalBytes = 32 << 20
 // NewUpdate starts an update. Call Discard when done with it, applied or not.
 func (x *Index) NewUpdate(table schema.TableID) *Update { return &Update{index: x, table: table} }
 
+// Expect says about how many bytes will be put, so that no journal is begun in vain.
+func (u *Update) Expect(bytes int) { u.overlong = u.overlong || bytes > 2*maxJournalBytes }
+
 // Put sets a key's row. A zero Row deletes the key.
 func (u *Update) Put(key []byte, r Row) error {
 	if err := u.openFile(); err != nil {

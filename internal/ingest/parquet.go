@@ -115,20 +115,38 @@ func (r *groupReader) read(group int, sink batchSink) error {
 		return nil
 	}
 	err := guardParquet(func() error { return r.open(group) })
-	for err == nil && left != 0 {
-		var batch arrow.RecordBatch
-		err = guardParquet(func() (err error) {
-			batch, err = r.next(min(left, r.batchRows))
+	// The next batch is decoded while the sink takes this one.
+	type decoded struct {
+		batch arrow.RecordBatch
+		err   error
+	}
+	ahead := make(chan decoded, 1)
+	decode := func(rows int64) {
+		var next decoded
+		next.err = guardParquet(func() (err error) {
+			next.batch, err = r.next(min(rows, r.batchRows))
 			return err
 		})
-		if err != nil {
+		ahead <- next
+	}
+	if err == nil {
+		decode(left)
+	}
+	for err == nil && left != 0 {
+		current := <-ahead
+		if err = current.err; err != nil {
 			break
 		}
-		if err := sink.read(batch); err != nil {
+		if left -= current.batch.NumRows(); left != 0 {
+			go decode(left)
+		}
+		if err := sink.read(current.batch); err != nil {
+			if left != 0 {
+				<-ahead
+			}
 			return err
 		}
-		left -= batch.NumRows()
-		batch.Release()
+		current.batch.Release()
 	}
 	if err == nil {
 		err = guardParquet(r.close)

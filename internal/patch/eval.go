@@ -214,11 +214,20 @@ func matching(t *term, args []expression) expression {
 			members = append(members, decode(element.Kind, data))
 		}
 		return membership(element.Kind, args[1], members, boolean(true), boolean(false))
-	case (t.op == "~~" || t.op == "!~~") && t.args[1].value != nil && !t.args[1].value.null && !bytes.Contains(t.args[1].value.bytes, []byte("_")):
-		pieces, wanted := bytes.Split(t.args[1].value.bytes, []byte("%")), t.op == "~~"
+	case slices.Contains([]string{"~~", "!~~", "like_escape", "not_like_escape"}, t.op) && hasOnlyPercents(t.args[1], t.args[2:]):
+		pieces, wanted := bytes.Split(t.args[1].value.bytes, []byte("%")), t.op == "~~" || t.op == "like_escape"
 		return strict(args[0], func(_ *frame, v value) value { return boolean(isLike(v.bytes, pieces) == wanted) })
 	}
 	return nil
+}
+
+// hasOnlyPercents reports whether a constant pattern has no other special character. The Postgres
+// protocol gives every pattern a backslash for its escape.
+func hasOnlyPercents(pattern *term, escape []*term) bool {
+	if pattern.value == nil || pattern.value.null || bytes.Contains(pattern.value.bytes, []byte("_")) {
+		return false
+	}
+	return len(escape) == 0 || escape[0].value != nil && string(escape[0].value.bytes) == `\` && !bytes.Contains(pattern.value.bytes, []byte(`\`))
 }
 
 func membership(kind schema.Kind, arg expression, members []value, present, absent value) expression {

@@ -64,6 +64,7 @@ func TestCommonShapesArePatchedByTheFifthRound(t *testing.T) {
 		"SELECT plan, sum(amount) FROM orders JOIN customers USING (customer) GROUP BY 1 ORDER BY 1",
 		"SELECT plan, count(*) FROM customers c, orders o WHERE c.customer = o.customer GROUP BY 1 ORDER BY 1",
 		"SELECT max(amount) FROM orders WHERE ts > now() - INTERVAL 1 HOUR",
+		`SELECT count(*), count(*) FILTER (note NOT LIKE '%' ESCAPE '\') FROM orders WHERE note LIKE '%' ESCAPE '\'`,
 	}
 	s.warm(1, queries...)
 	s.order(1)

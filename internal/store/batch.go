@@ -230,6 +230,7 @@ func (b *Batch) stage(ctx context.Context) error {
 		return nil
 	}
 	if b.sorter != nil {
+		b.files.update.Expect(b.weight)
 		err := b.sorter.EachLast(func(key, value []byte) error {
 			if err := ctx.Err(); err != nil {
 				return err

@@ -182,7 +182,10 @@ func appendFault(err error) error {
 
 // ioFault tells a writer that a retry may succeed. A full disk keeps its own kind.
 func ioFault(err error) error {
-	if kind, _ := fault.Classify(err); err == nil || kind != fault.Internal {
+	if err == nil {
+		return nil
+	}
+	if kind, _ := fault.Classify(err); kind != fault.Internal {
 		return err
 	}
 	return fault.New(fault.Unavailable, fault.StateUnavailable, "%w", err)
