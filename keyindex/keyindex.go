@@ -157,16 +157,17 @@ func (x *Index) Apply(updates []*Update, marks Marks) error {
 	if err := markFile.putMarks(changed); err != nil {
 		return err
 	}
-	paths, complete := markFile.paths, true
+	paths := markFile.paths
 	var journals [][]byte
+	var dropped []schema.TableID
 	for _, update := range updates {
 		paths, journals = append(paths, update.paths...), append(journals, update.journal)
 		// A table without a mark has no rows, so the cache has none of them to correct.
 		if _, marked := x.marks.Tables[update.table]; marked && update.overlong {
-			complete = false
+			dropped = append(dropped, update.table)
 		}
 	}
-	if err := x.ingest(paths, journals, complete); err != nil {
+	if err := x.ingest(paths, journals, dropped); err != nil {
 		return fmt.Errorf("update the key index: %w", err)
 	}
 	for table, commit := range changed {
@@ -186,16 +187,16 @@ func (x *Index) Clear(table schema.TableID) error {
 		return err
 	}
 	delete(x.marks.Tables, table)
-	return x.ingest(removal.paths, nil, false)
+	return x.ingest(removal.paths, nil, []schema.TableID{table})
 }
 
-func (x *Index) ingest(paths []string, journals [][]byte, complete bool) error {
+func (x *Index) ingest(paths []string, journals [][]byte, dropped []schema.TableID) error {
 	if x.Damaged() {
 		return errDamaged
 	}
 	db := x.db.Load()
 	err := db.Ingest(context.Background(), paths)
-	db.rows.advance(journals, complete && err == nil)
+	db.rows.advance(journals, dropped, err == nil)
 	return err
 }
 

@@ -12,6 +12,9 @@ const PrefetchKeys = 32
 // Prefetch has the processor fetch the cached rows of up to PrefetchKeys keys side by side, where
 // each Get would wait for memory twice in turn.
 func (v *View) Prefetch(table schema.TableID, keys [][]byte) {
+	if v.db.rows.generation.Load() != v.generation {
+		return
+	}
 	var shards [PrefetchKeys]*cacheShard
 	var tags [PrefetchKeys]uint32
 	var full [64]byte

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"tarn/internal/row"
+	"tarn/internal/schema"
 )
 
 // rowCache holds rows of the index in flat memory outside Go's heap, where finding one costs a
@@ -48,6 +49,10 @@ func (c *rowCache) locate(key []byte) (*cacheShard, uint32) {
 
 // get returns a key's row, with Stored appended to buffer.
 func (c *rowCache) get(generation uint64, buffer, key []byte) (found Row, ok bool) {
+	// A shard can be locked for long while the cache moves on.
+	if c.generation.Load() != generation {
+		return Row{}, false
+	}
 	shard, tag := c.locate(key)
 	shard.mu.Lock()
 	if _, value := shard.find(key, tag); value != nil && c.generation.Load() == generation {
@@ -63,6 +68,9 @@ func (c *rowCache) get(generation uint64, buffer, key []byte) (found Row, ok boo
 
 // fill adds what a View has read, and reports whether it was new to the cache.
 func (c *rowCache) fill(generation uint64, key, value []byte) bool {
+	if c.generation.Load() != generation {
+		return false
+	}
 	shard, tag := c.locate(key)
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
@@ -81,13 +89,16 @@ func (c *rowCache) add(shard *cacheShard, key []byte, tag uint32, value []byte) 
 }
 
 // advance moves to the next state of the index. Each journal holds pairs of a key and its new value.
-// If the journals are not complete, every row is dropped.
-func (c *rowCache) advance(journals [][]byte, complete bool) {
+// The rows of the dropped tables go, and all rows if the state is not certain.
+func (c *rowCache) advance(journals [][]byte, dropped []schema.TableID, certain bool) {
 	next := c.generation.Swap(0) + 1
 	defer c.generation.Store(next)
-	if !complete {
+	if !certain {
 		c.empty()
 		return
+	}
+	for _, table := range dropped {
+		c.drop(table)
 	}
 	for _, journal := range journals {
 		for len(journal) > 0 {
@@ -95,6 +106,22 @@ func (c *rowCache) advance(journals [][]byte, complete bool) {
 			var value []byte
 			value, journal = row.Next(rest)
 			c.replace(key, value)
+		}
+	}
+}
+
+func (c *rowCache) drop(table schema.TableID) {
+	c.warming.Delete(table)
+	for i := range c.shards {
+		shard := &c.shards[i]
+		shard.mu.Lock()
+		freed := shard.drop(appendKey(nil, table, nil))
+		if shard.mu.Unlock(); !freed {
+			continue
+		}
+		c.overflowed.Store(false)
+		for other := range c.warming.Range {
+			c.warming.Store(other, coldTable(other.(schema.TableID)))
 		}
 	}
 }

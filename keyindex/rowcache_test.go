@@ -98,3 +98,22 @@ func TestAShardKeepsItsNewestRows(t *testing.T) {
 		shard.free()
 	}
 }
+
+func TestDroppingASmallTableKeepsTheOthersRows(t *testing.T) {
+	cache := newRowCache(8 << 20)
+	defer cache.empty()
+	sizes := map[schema.TableID]int{1: 5000, 2: 50}
+	for table, size := range sizes {
+		for n := range size {
+			cache.fill(1, appendKey(nil, table, fmt.Append(nil, n)), []byte{2})
+		}
+	}
+	cache.advance(nil, []schema.TableID{2}, true)
+	for table, size := range sizes {
+		for n := range size {
+			if _, held := cache.get(2, nil, appendKey(nil, table, fmt.Append(nil, n))); held != (table == 1) {
+				t.Fatalf("row %d of table %d is held: %v", n, table, held)
+			}
+		}
+	}
+}

@@ -101,6 +101,31 @@ func (s *cacheShard) evict() {
 	s.oldest = len(s.ring) - len(rest)
 }
 
+// drop removes the keys with a prefix. If they are much of the shard, it is quicker to free all of it.
+func (s *cacheShard) drop(prefix []byte) (freed bool) {
+	each := func(visit func(key []byte)) {
+		for _, pairs := range [][]byte{s.ring[:s.head], s.ring[s.oldest:s.lapEnd]} {
+			for len(pairs) > 0 {
+				key, rest := row.Next(pairs)
+				if _, pairs = row.Next(rest); bytes.HasPrefix(key, prefix) {
+					visit(key)
+				}
+			}
+		}
+	}
+	count := 0
+	if each(func([]byte) { count++ }); count > s.used/4 {
+		s.free()
+		return true
+	}
+	each(func(key []byte) {
+		if slot, value := s.find(key, tagOf(key)); value != nil {
+			s.vacate(slot)
+		}
+	})
+	return false
+}
+
 // vacate moves later slots up, so that no search stops short at the gap.
 func (s *cacheShard) vacate(gap int) {
 	distance := func(from, to int) int {

@@ -12,9 +12,11 @@ type warmth struct {
 	next []byte
 }
 
+func coldTable(table schema.TableID) *warmth { return &warmth{appendKey(nil, table, nil)} }
+
 func (c *rowCache) want(table schema.TableID) {
 	if _, known := c.warming.Load(table); !known {
-		c.warming.LoadOrStore(table, &warmth{appendKey(nil, table, nil)})
+		c.warming.LoadOrStore(table, coldTable(table))
 	}
 }
 

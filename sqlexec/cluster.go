@@ -32,7 +32,7 @@ func (in *instance) keepClustered(current *declared, copied *tableCopy) {
 	// The old rows' room comes back at a checkpoint.
 	in.removed.Add(rows)
 	if err = in.explain(err); err != nil && in.declared.Load() == current && in.executor.life.Err() == nil {
-		in.executor.config.Logger.Error("background work of the executor failed and will be tried again", "table", copied.table.Name, "cause", err)
+		in.executor.config.Logger.Error("a table could not be sorted for cluster_by", "table", copied.table.Name, "cause", err)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"tarn/internal/fault"
+	"tarn/internal/row"
 	"tarn/internal/schema"
 	"tarn/internal/sqltext"
 	"tarn/sqlexec/internal/duck"
@@ -289,15 +290,19 @@ func quoteAll(names []string) string {
 	return strings.Join(quoted, ", ")
 }
 
-// columnList spells a table's columns with their defaults.
-func columnList(table *schema.Table, notNull bool) string {
+// columnList spells a table's columns with their defaults, as they were declared or for the replica.
+func columnList(table *schema.Table, asDeclared bool) string {
 	columns := make([]string, len(table.Columns))
 	for i, column := range table.Columns {
 		columns[i] = schema.Quote(column.Name) + " " + column.Type.String()
+		// A constant was settled when it was declared, and a statement's time zone must not move it.
+		if !asDeclared && column.Type.Kind == schema.TimestampTZ && column.DefaultField != nil && row.At(column.DefaultField, 0) != nil {
+			column.Default = sqltext.Quote(string(row.AppendText(nil, &column.Type, row.At(column.DefaultField, 0))))
+		}
 		if column.Default != "" {
 			columns[i] += " DEFAULT (" + column.Default + ")"
 		}
-		if column.NotNull && notNull {
+		if column.NotNull && asDeclared {
 			columns[i] += " NOT NULL"
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"tarn/internal/fault"
 	"tarn/internal/row"
 	"tarn/internal/schema"
 	"tarn/internal/sqltext"
@@ -50,8 +51,16 @@ func (e *Executor) writePoint(ctx context.Context, transaction Transaction) (Wri
 		if attempt >= sharedAttempts {
 			alone = append(alone, w.table.ID)
 		}
-		if written, err := w.commit(ctx, e.store, alone); !errors.Is(err, store.ErrOvertaken) {
-			return written, err
+		written, err := w.commit(ctx, e.store, alone)
+		if err == nil {
+			return written, nil
+		}
+		// These mean that the table was dropped or altered, and that nothing was written.
+		if kind, _ := fault.Classify(err); kind == fault.NotFound || kind == fault.Conflict {
+			return Written{}, errNeedsDuckDB
+		}
+		if !errors.Is(err, store.ErrOvertaken) {
+			return Written{}, err
 		}
 	}
 }

@@ -138,6 +138,7 @@ func (r *pointWriteReader) readInsert() {
 		case slices.Contains(positions, position):
 		case column.DefaultField != nil:
 			values[position] = row.At(column.DefaultField, 0)
+			r.require(r.Zone == "" || !column.Type.Kind.IsNested())
 		default:
 			r.require(column.Default == "")
 		}

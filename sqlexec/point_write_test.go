@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"tarn/internal/row/rowtest"
@@ -122,5 +123,36 @@ func TestPointWritesLoseNoUpdate(t *testing.T) {
 	clients.Wait()
 	if got, want := server.SQL("SELECT n FROM t").Body, fmt.Sprintf(`[{"n":%d}]`, 5*rounds); got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestPointWritesOutlastChangesOfSchema(t *testing.T) {
+	t.Parallel()
+	server := tarntest.Start(t)
+	const create = "CREATE OR REPLACE TABLE t (id INTEGER PRIMARY KEY, n INTEGER); INSERT INTO t VALUES (1, 0)"
+	server.SQL(create)
+	var done atomic.Bool
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for !done.Load() {
+			if reply := server.Do("POST", "/sql", "UPDATE t SET n = n + 1 WHERE id = 1"); reply.Status != 200 {
+				t.Errorf("got %d %s", reply.Status, reply.Body)
+			}
+		}
+	})
+	for range 8 {
+		server.Do("POST", "/sql", create+"; ALTER TABLE t ADD x INTEGER DEFAULT 1; ALTER TABLE t ALTER x SET NOT NULL")
+	}
+	done.Store(true)
+	writer.Wait()
+}
+
+func TestAConstantDefaultIsTheSameOnEveryPath(t *testing.T) {
+	t.Parallel()
+	server := tarntest.Start(t)
+	server.SQL("CREATE TABLE t (id INTEGER PRIMARY KEY, v TIMESTAMPTZ DEFAULT '2026-01-01 00:00:00')")
+	server.SQL("INSERT INTO t (id) VALUES (1); INSERT INTO t (id) SELECT 2; INSERT INTO t VALUES (3, NULL); UPDATE t SET v = DEFAULT WHERE id = 3", "tz=Asia/Tokyo")
+	if got := server.SQL("SELECT DISTINCT v FROM t").Body; got != `[{"v":"2026-01-01T00:00:00Z"}]` {
+		t.Error(got)
 	}
 }
