@@ -44,6 +44,12 @@ func (n *Node) lead(held context.Context) bool {
 func (n *Node) takeOver(held context.Context) *natslog.Term {
 	for progressed := time.Now(); held.Err() == nil && time.Since(progressed) < takeOverLimit; {
 		entry, found, err := n.reader.NextStored(held)
+		// Once the lease has lapsed, what was read may be from a successor that still serves exact reads.
+		if !n.holdsLease() {
+			n.reader.Seek(n.applied)
+			pause(held, retryPause)
+			continue
+		}
 		if found {
 			if err = n.apply(held, entry); err == nil {
 				progressed = time.Now()
@@ -68,6 +74,12 @@ func (n *Node) setLeading(leading bool) {
 	if n.leading, n.awaited = leading, nil; leading {
 		n.store.Vouch(n.leaseUntil)
 	}
+}
+
+func (n *Node) holdsLease() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return version.Now() < n.leaseUntil
 }
 
 func (n *Node) extendLease(until version.Instant) {

@@ -81,9 +81,10 @@ func Join(ctx context.Context, data *store.Store, config Config) (*Node, error) 
 	}
 }
 
-// Close hands the lease back. The store stays open.
+// Close hands the lease back. The store must be closed next.
 func (n *Node) Close() {
 	n.stop()
+	n.store.Interrupt()
 	n.workers.Wait()
 	n.reader.Close()
 	n.log.Close()

@@ -128,6 +128,9 @@ func (s *Store) StepDown() {
 	defer s.headMu.Unlock()
 }
 
+// Interrupt fails every request to a bucket from now on, so that a node can stop while one hangs.
+func (s *Store) Interrupt() { s.storage.Interrupt() }
+
 // takeOver comes before the first round's seal, so that this round's announcement proves that no
 // other leader was writing what it lists (M2).
 func (s *Store) takeOver() (err error) {
