@@ -32,6 +32,7 @@ func TestTwoNodes(t *testing.T) {
 		"a fence voids half a commit":       fenceVoidsHalfACommit,
 		"a lost reply is settled":           lostReplyIsSettled,
 		"an unsettled write is in doubt":    unsettledWriteIsInDoubt,
+		"an unanswered write is in doubt":   unansweredWriteIsInDoubt,
 		"a follower reads what is released": followerReadsWhatIsReleased,
 		"damage and trimming are told":      damageAndTrimmingAreTold,
 		"leases do not overlap":             leasesDoNotOverlap,
@@ -101,12 +102,31 @@ func lostReplyIsSettled(p pair) {
 }
 
 func unsettledWriteIsInDoubt(p pair) {
-	term, _ := takeOver(p.T, p.a, mark{})
+	held, lose := context.WithCancel(p.Context())
+	defer lose()
+	term, err := p.a.Fence(held, 0, 0)
+	check(p.T, err)
 	outcome := appendUnheard(p, term)
-	check(p.T, term.Close())
-	expectError(p.T, <-outcome, tail.ErrInDoubt)
+	lose()
+	expectDoubt(p.T, <-outcome)
 	if err := term.Append(records("never sent")); err == nil || errors.Is(err, tail.ErrInDoubt) {
 		p.Fatalf("a write after the term's end gives %v", err)
+	}
+}
+
+func unansweredWriteIsInDoubt(p pair) {
+	term, _ := takeOver(p.T, p.a, mark{})
+	// A subscriber in the stream's place never answers, like a server without a quorum.
+	_, err := p.b.conn.SubscribeSync(p.b.subject("log"))
+	check(p.T, errors.Join(err, p.b.js.DeleteStream(p.Context(), p.b.streamName())))
+	expectDoubt(p.T, term.Append(records("a")))
+}
+
+// expectDoubt refuses an error that a statement's caller would take for its own time limit or cancellation.
+func expectDoubt(t *testing.T, err error) {
+	t.Helper()
+	if !errors.Is(err, tail.ErrInDoubt) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("the error %q is not a plain doubt", err)
 	}
 }
 

@@ -92,7 +92,11 @@ func (t *Term) write(of kind, body []byte) error {
 		}
 		data, at = m.encode(), at+1
 		if inDoubt, err := t.publish(at, data); err != nil {
-			if t.end(err); inDoubt && len(body) == 0 {
+			if t.end(err); !errors.Is(err, ErrFenced) {
+				// A context's error would pass for the statement's own, which says that nothing was written.
+				err = errors.New(err.Error())
+			}
+			if inDoubt && len(body) == 0 {
 				return fmt.Errorf("%w: %w", tail.ErrInDoubt, err)
 			}
 			return err
