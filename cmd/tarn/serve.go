@@ -144,7 +144,7 @@ func (c *serveCommand) open(ctx context.Context, memory memoryShares, logger *sl
 	}
 	buckets, err := c.Lake.buckets(c.AllowAttach, data)
 	if err != nil {
-		return nil, nil, errors.Join(fmt.Errorf("--allow-attach: %w", err), data.Close())
+		return nil, nil, errors.Join(fmt.Errorf("--allow-attach: %w", err), closeStore())
 	}
 	executor, err := sqlexec.Open(sqlexec.Config{Store: data, MemoryBytes: memory.executor, CatchUpEvery: catchUpEvery, AttachDirs: append(buckets.Dirs(), allowed...), Buckets: buckets, Logger: logger})
 	if err != nil {

@@ -159,8 +159,10 @@ func (r *refresh) commit(ctx context.Context, table *schema.Table, next *lake.At
 	}
 	if r.old.ID == 0 {
 		err = checkFree(r.store.Head().Catalog, table.Name)
-	} else if r.store.Head().Table(table.ID) == nil {
+	} else if current := r.store.Head().Table(table.ID); current == nil {
 		err = errDetached(table.Name)
+	} else if current.Attached() != r.before {
+		err = fault.New(fault.Unavailable, fault.StateUnavailable, "another node refreshed table %q meanwhile; try again", table.Name)
 	}
 	if err != nil {
 		return err
