@@ -61,7 +61,7 @@ func compareOneWorld(t *testing.T, w *world, outcomes map[string]int) {
 }
 
 // lastDigits matches the queries in which DuckDB's own last digits depend on its plan.
-var lastDigits = regexp.MustCompile(`(sum|avg)\([^,]*(score|DOUBLE)|avg\(`)
+var lastDigits = regexp.MustCompile(`(sum|avg)\([^,]*(score|DOUBLE|/)|avg\(`)
 
 func sameAnswer(got, want string, approximate bool) bool {
 	if got == want || !approximate {
