@@ -201,8 +201,7 @@ func (in *instance) catchUp(current *declared, copied *tableCopy, snapshot *stor
 	copied.held.Or(diff.Added)
 	copied.rows.Store(copied.held.GetCardinality())
 	copied.commit, copied.version = snapshot.Commit, table.Version
-	in.keepClustered(current, copied)
-	return nil
+	return in.keepClustered(current, copied)
 }
 
 func (s *session) rowIDs(ctx context.Context, table *schema.Table) (*roaring64.Bitmap, error) {

@@ -18,22 +18,30 @@ const (
 )
 
 // keepClustered needs the copy's lock. A sort that fails costs speed only, so queries go on.
-func (in *instance) keepClustered(current *declared, copied *tableCopy) {
+// The only error is ErrRetry, when the schema changed meanwhile.
+func (in *instance) keepClustered(current *declared, copied *tableCopy) error {
 	rows := copied.held.GetCardinality()
 	if len(copied.table.Options.ClusterBy) == 0 || rows <= rowGroupRows || rows-copied.held.Rank(copied.sortedThrough) < rows/unsortedShare {
-		return
+		return nil
 	}
-	copied.sortedThrough = copied.held.Maximum()
+	through := copied.held.Maximum()
 	s, err := in.begin(current, "", readWrite)
 	if err == nil {
 		defer s.release()
-		err = s.sortCopy(in.executor.life, copied.table, copied.sortedThrough)
+		err = s.sortCopy(in.executor.life, copied.table, through)
 	}
 	// The old rows' room comes back at a checkpoint.
 	in.removed.Add(rows)
-	if err = in.explain(err); err != nil && in.declared.Load() == current && in.executor.life.Err() == nil {
+	if err = in.explain(err); err != nil && in.declared.Load() != current {
+		// Without a version the copy catches up again, and is sorted then.
+		copied.version = nil
+		return ErrRetry
+	}
+	copied.sortedThrough = through
+	if err != nil && in.executor.life.Err() == nil {
 		in.executor.config.Logger.Error("a table could not be sorted for cluster_by", "table", copied.table.Name, "cause", err)
 	}
+	return nil
 }
 
 // sortedThrough returns the highest row ID of a copy's last sort, which is kept in its comment.

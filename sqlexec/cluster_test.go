@@ -1,8 +1,10 @@
 package sqlexec_test
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"tarn/internal/tarntest"
@@ -45,4 +47,20 @@ func TestClusteredTableSkipsRowGroups(t *testing.T) {
 		}
 	}
 	server.SQL("ALTER TABLE t RESET (cluster_by); ALTER TABLE t DROP n")
+}
+
+func TestClusteringOutlastsOtherSchemaChanges(t *testing.T) {
+	t.Parallel()
+	server := tarntest.Start(t)
+	server.SQL("CREATE TABLE t (who INTEGER) WITH (cluster_by='who'); INSERT INTO t SELECT range % 1000 FROM range(600000)")
+	const query = "SELECT count(*) AS n FROM t WHERE who = 7"
+	var first sync.WaitGroup
+	first.Go(func() { server.Do("POST", "/sql", query) })
+	for i := range 3 {
+		server.SQL(fmt.Sprintf("CREATE TABLE other%d (n INTEGER); SELECT sum(n) FROM other%[1]d", i))
+	}
+	first.Wait()
+	if plan := server.SQL("EXPLAIN ANALYZE " + query).Body; !strings.Contains(plan, "Row Groups Scanned: 1 / ") {
+		t.Errorf("the table is not sorted:\n%s", plan)
+	}
 }
