@@ -84,24 +84,9 @@ func (s *session) withScans(ctx context.Context, scans []*fileScan, use func(*se
 	return err
 }
 
-// withFiles lends use a session that can read attached files.
-func (e *Executor) withFiles(use func(*session) error) error {
-	in, err := e.replica.use()
-	if err != nil {
-		return err
-	}
-	defer in.users.Done()
-	s, err := in.begin(nil, "", readOnly)
-	if err != nil {
-		return in.explain(err)
-	}
-	defer s.release()
-	return in.explain(withoutExcerpt(use(s)))
-}
-
 // ReadAttached visits the rows with these IDs.
 func (e *Executor) ReadAttached(ctx context.Context, table *schema.Table, attached *lake.Attachment, ids *roaring64.Bitmap, visit lake.Visitor) error {
-	return e.withFiles(func(s *session) error {
+	return e.replica.withSession(func(s *session) error {
 		return s.scanInPieces(ctx, table, attached, ids, func(query string) error {
 			return s.Each(ctx, "SELECT "+rowID+", * EXCLUDE ("+rowID+") FROM ("+query+")", nil, func(fields []byte) error {
 				id, fields := row.Next(fields)
@@ -137,7 +122,7 @@ func (e *Executor) Inspect(ctx context.Context, files []*lake.AttachedFile) erro
 }
 
 func (e *Executor) withFooters(ctx context.Context, files []*lake.AttachedFile, use func(*session, localCopies) error) error {
-	return e.withFiles(func(s *session) error {
+	return e.replica.withSession(func(s *session) error {
 		return e.withCopies(ctx, files, func(copies localCopies) error { return use(s, copies) })
 	})
 }

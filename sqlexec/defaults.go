@@ -51,18 +51,10 @@ func (d *Defaults) Next(position int) ([]byte, error) {
 }
 
 func (d *Defaults) refill(column *schema.Column, supply *defaultSupply) error {
-	in, err := d.Executor.mirror.use()
-	if err != nil {
-		return err
-	}
-	defer in.users.Done()
-	s, err := in.begin(nil, "", readOnly)
-	if err != nil {
-		return in.explain(err)
-	}
-	defer s.release()
-	return in.explain(withoutExcerpt(s.Each(d.Context, fmt.Sprintf("%s FROM range(%d)", defaultQuery(column), supply.batch), nil, func(field []byte) error {
-		supply.fields = append(supply.fields, field...)
-		return nil
-	})))
+	return d.Executor.mirror.withSession(func(s *session) error {
+		return s.Each(d.Context, fmt.Sprintf("%s FROM range(%d)", defaultQuery(column), supply.batch), nil, func(field []byte) error {
+			supply.fields = append(supply.fields, field...)
+			return nil
+		})
+	})
 }

@@ -169,6 +169,21 @@ func (h *holder) use() (*instance, error) {
 	return h.current, nil
 }
 
+// withSession lends use a read-only transaction that needs no particular schema.
+func (h *holder) withSession(use func(*session) error) error {
+	in, err := h.use()
+	if err != nil {
+		return err
+	}
+	defer in.users.Done()
+	s, err := in.begin(nil, "", readOnly)
+	if err != nil {
+		return in.explain(err)
+	}
+	defer s.release()
+	return in.explain(withoutExcerpt(use(s)))
+}
+
 func (h *holder) close() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
