@@ -18,7 +18,7 @@ const dataDir = "/data"
 
 var ctx = context.Background()
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -3,7 +3,10 @@ package store
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"math"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -84,6 +87,18 @@ func appendEntry(dst []byte, kind entryKind, id schema.RowID, key []byte, layout
 	return row.End(row.AppendStored(dst, layout, fields), start)
 }
 
+// appendKeyedEntry encodes an entry of a keyed table's tail again.
+func appendKeyedEntry(dst []byte, entry *tail.Entry) []byte {
+	kind := putEntry
+	if entry.Row == nil {
+		kind = deleteEntry
+	} else if entry.Tombstone {
+		kind = tombstoneEntry
+	}
+	dst = binary.AppendUvarint(append(dst, byte(kind)), uint64(entry.ID))
+	return row.AppendValue(row.AppendValue(dst, entry.Key), entry.Row)
+}
+
 func nextEntry(body []byte) (kind entryKind, id schema.RowID, key, stored, rest []byte) {
 	number, width := binary.Uvarint(body[1:])
 	key, rest = row.Next(body[1+width:])
@@ -103,17 +118,33 @@ func (w *bulkWrite) encode() ([]byte, error) {
 	return delta.AppendBitmap(row.AppendBytes(nil, header), w.ended)
 }
 
-// decodeRecord trusts its input, which the log has checksummed. Entries keep pointing into it.
+var errMalformed = fmt.Errorf("%w: a record of the log is malformed", durable.ErrDamaged)
+
+// cutHead splits off the byte and the uvarint that start a section or an entry, and the field after them.
+func cutHead(data []byte) (number uint64, field, rest []byte, whole bool) {
+	number, width := binary.Uvarint(data[1:])
+	if width <= 0 {
+		return 0, nil, nil, false
+	}
+	field, rest, whole = row.Cut(data[1+width:])
+	return number, field, rest, whole
+}
+
+// decodeRecord checks a record's framing, and leaves the rows in it to the log's checksum. Entries
+// keep pointing into it.
 func decodeRecord(record []byte) (sections []section, err error) {
 	for len(record) > 0 {
-		table, width := binary.Uvarint(record[1:])
-		decoded := section{tag: sectionTag(record[0]), table: schema.TableID(table)}
-		var body []byte
-		body, record = row.Next(record[1+width:])
-		if err := decoded.decode(body); err != nil {
-			return nil, err
+		table, body, rest, whole := cutHead(record)
+		if !whole || table > math.MaxUint32 {
+			return nil, errMalformed
 		}
-		sections = append(sections, decoded)
+		decoded := section{tag: sectionTag(record[0]), table: schema.TableID(table)}
+		if err := decoded.decode(body); errors.Is(err, durable.ErrNewerFormat) {
+			return nil, err
+		} else if err != nil {
+			return nil, fmt.Errorf("%w: section %d: %w", errMalformed, decoded.tag, err)
+		}
+		sections, record = append(sections, decoded), rest
 	}
 	return sections, nil
 }
@@ -121,32 +152,44 @@ func decodeRecord(record []byte) (sections []section, err error) {
 func (s *section) decode(body []byte) (err error) {
 	switch s.tag {
 	case defineSection:
-		return json.Unmarshal(body, &s.definition)
+		s.definition = new(schema.Table)
+		return json.Unmarshal(body, s.definition)
 	case dropSection:
 	case viewsSection:
 		return json.Unmarshal(body, &s.views)
 	case rowsSection:
-		s.entries = decodeEntries(body)
+		s.entries, err = decodeEntries(body)
 	case filesSection:
-		header, ended := row.Next(body)
-		if err = json.Unmarshal(header, &s.bulk); err == nil {
+		header, ended, _ := row.Cut(body)
+		s.bulk = new(bulkWrite)
+		if err = json.Unmarshal(header, s.bulk); err == nil {
 			s.bulk.ended, err = delta.DecodeBitmap(ended)
 		}
 	case markSection:
 		mark, width := binary.Uvarint(body)
+		if width <= 0 {
+			return io.ErrUnexpectedEOF
+		}
 		s.mark, s.producer = mark, string(body[width:])
 	case attachSection:
-		return json.Unmarshal(body, &s.attached)
+		s.attached = new(lake.Attachment)
+		return json.Unmarshal(body, s.attached)
 	default:
 		return fmt.Errorf("section %d: %w", s.tag, durable.ErrNewerFormat)
 	}
 	return err
 }
 
-func decodeEntries(body []byte) []tail.Entry {
+func decodeEntries(body []byte) ([]tail.Entry, error) {
 	count := 0
 	for rest := body; len(rest) > 0; count++ {
-		_, _, _, _, rest = nextEntry(rest)
+		kind := entryKind(rest[0])
+		_, _, afterKey, _ := cutHead(rest)
+		stored, afterRow, whole := row.Cut(afterKey)
+		if !whole || kind < putEntry || kind > tombstoneEntry || (kind == deleteEntry) != (stored == nil) {
+			return nil, fmt.Errorf("entry %d is cut short or of no known kind", count+1)
+		}
+		rest = afterRow
 	}
 	entries := make([]tail.Entry, count)
 	for i := range entries {
@@ -162,5 +205,5 @@ func decodeEntries(body []byte) []tail.Entry {
 			entry.SetReplaced(0)
 		}
 	}
-	return entries
+	return entries, nil
 }
