@@ -12,8 +12,9 @@ type Answer struct {
 	Body *Body
 	// Commit is the commit at which the query ran, and Versions are its tables' then.
 	Commit   schema.Commit
-	Catalog  schema.Commit
 	Versions []*version.Version
+	// Catalog is the last commit that had changed a definition which the query uses.
+	Catalog schema.Commit
 	// Clock is no later than the query's reading of the clock. It is 0 if there was none.
 	Clock version.Instant
 	// Until is when a rounded clock that the query has read moves on. It is zero if there is none.
@@ -28,7 +29,7 @@ type Answer struct {
 
 // Bound says which answers a request may be given.
 type Bound struct {
-	// Head is the newest commit, and Catalog its catalog's version, once the request had Arrived.
+	// Head is the newest commit once the request had Arrived. Catalog is what an Answer from there would have.
 	Head, Catalog schema.Commit
 	Arrived       version.Instant
 	// Stale is for how long before Arrived the answer may have been out of date.

@@ -26,6 +26,17 @@ type Plan struct {
 
 	onCatalog bool
 	clockStep time.Duration
+	views     []*schema.View
+}
+
+// Narrowed returns the plan with a Catalog of only the tables and views that the query names. That
+// plan can be run under any catalog that includes them, so it outlasts other changes of schema.
+func (p *Plan) Narrowed() *Plan {
+	narrowed := *p
+	if !p.onCatalog {
+		narrowed.Catalog = p.Catalog.Part(p.Tables, p.views)
+	}
+	return &narrowed
 }
 
 type analysis struct {
@@ -127,7 +138,7 @@ func (a *analysis) walkView(view *schema.View) error {
 	} else if seen {
 		return nil
 	}
-	a.views[use] = true
+	a.views[use], a.plan.views = true, append(a.plan.views, view)
 	if err := a.walkText(view.Query); err != nil {
 		return fmt.Errorf("view %q: %w", view.Name, err)
 	}

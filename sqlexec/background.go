@@ -62,7 +62,7 @@ func (e *Executor) follow(head *store.Snapshot, followed schema.Commit) error {
 	var failures error
 	for _, table := range head.Tables {
 		if table.Version.Commit > followed && (!table.Keyed() || table.Bytes() > lazyBytes || current.copies[table.ID].wanted.Load()) {
-			copies, _, err := in.lockAt(e.life, current, []schema.TableID{table.ID}, head.Commit)
+			copies, _, err := in.lockAt(e.life, current, head.Catalog, []schema.TableID{table.ID}, head.Commit)
 			unlock(copies)
 			failures = errors.Join(failures, in.explain(err))
 		}

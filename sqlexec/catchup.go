@@ -60,7 +60,7 @@ func (e *Executor) inReplica(ctx context.Context, catalog *schema.Catalog, table
 	if err != nil {
 		return Reading{}, in.explain(err)
 	}
-	copies, reading, err := in.lockAt(ctx, current, tables, needed)
+	copies, reading, err := in.lockAt(ctx, current, catalog, tables, needed)
 	if err != nil {
 		return Reading{}, in.explain(err)
 	}
@@ -85,8 +85,8 @@ func unlock(copies []*tableCopy) {
 	}
 }
 
-// lockAt returns the tables' copies, locked and at one commit from needed on.
-func (in *instance) lockAt(ctx context.Context, current *declared, tables []schema.TableID, needed schema.Commit) ([]*tableCopy, Reading, error) {
+// lockAt returns the tables' copies, locked and at one commit from needed on that has wanted's definitions.
+func (in *instance) lockAt(ctx context.Context, current *declared, wanted *schema.Catalog, tables []schema.TableID, needed schema.Commit) ([]*tableCopy, Reading, error) {
 	var copies []*tableCopy
 	for _, id := range tables {
 		select {
@@ -99,14 +99,14 @@ func (in *instance) lockAt(ctx context.Context, current *declared, tables []sche
 	}
 	for {
 		head := in.executor.store.Head()
-		if head.Catalog != current.catalog {
+		if !head.Catalog.Includes(wanted) {
 			unlock(copies)
 			return nil, Reading{}, ErrRetry
 		}
-		if reading, ok := commonReading(copies, head, max(needed, current.catalog.Version)); ok {
+		if reading, ok := commonReading(copies, head, max(needed, wanted.Version)); ok {
 			return copies, reading, nil
 		}
-		if err := in.catchUpOrUnlock(ctx, current, copies); err != nil {
+		if err := in.catchUpOrUnlock(ctx, current, wanted, copies); err != nil {
 			return nil, Reading{}, err
 		}
 	}
@@ -128,13 +128,13 @@ func commonReading(copies []*tableCopy, head *store.Snapshot, needed schema.Comm
 }
 
 // catchUpOrUnlock goes on when its caller gives up, or else a large table might never be loaded.
-func (in *instance) catchUpOrUnlock(ctx context.Context, current *declared, copies []*tableCopy) error {
+func (in *instance) catchUpOrUnlock(ctx context.Context, current *declared, wanted *schema.Catalog, copies []*tableCopy) error {
 	outcome := make(chan error)
 	in.users.Go(func() {
 		snapshot := in.executor.store.Acquire()
 		var err error
 		for _, copied := range copies {
-			if err == nil && snapshot.Catalog == current.catalog {
+			if err == nil && snapshot.Catalog.Includes(wanted) {
 				err = in.catchUp(current, copied, snapshot)
 			}
 		}

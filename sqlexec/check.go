@@ -64,7 +64,7 @@ func (in *instance) check(ctx context.Context, id schema.TableID) error {
 
 // pinWithSnapshot returns a snapshot, and a transaction that sees the table as of it.
 func (in *instance) pinWithSnapshot(ctx context.Context, current *declared, copied *tableCopy) (*store.Snapshot, *session, error) {
-	copies, _, err := in.lockAt(ctx, current, []schema.TableID{copied.table.ID}, 0)
+	copies, _, err := in.lockAt(ctx, current, current.catalog, []schema.TableID{copied.table.ID}, 0)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -185,9 +185,9 @@ func (s *session) setZone(zone string) error {
 	return nil
 }
 
-// declare brings the instance to a catalog, or returns ErrRetry if that is not the newest.
-func (in *instance) declare(ctx context.Context, catalog *schema.Catalog) (*declared, error) {
-	if current := in.declared.Load(); current != nil && current.catalog == catalog {
+// declare brings the instance to a catalog that includes wanted, or returns ErrRetry if the newest does not.
+func (in *instance) declare(ctx context.Context, wanted *schema.Catalog) (*declared, error) {
+	if current := in.declared.Load(); current != nil && current.catalog.Includes(wanted) {
 		return current, nil
 	}
 	select {
@@ -196,10 +196,11 @@ func (in *instance) declare(ctx context.Context, catalog *schema.Catalog) (*decl
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	if current := in.declared.Load(); current != nil && current.catalog == catalog {
+	if current := in.declared.Load(); current != nil && current.catalog.Includes(wanted) {
 		return current, nil
 	}
-	if in.executor.store.Head().Catalog != catalog {
+	catalog := in.executor.store.Head().Catalog
+	if !catalog.Includes(wanted) {
 		return nil, ErrRetry
 	}
 	s, err := in.connect()

@@ -186,3 +186,32 @@ func TestAnExactClockNeverFreezes(t *testing.T) {
 		}
 	}
 }
+
+func TestAnswersAndStateOutlastChangesToOtherDefinitions(t *testing.T) {
+	s := openShop(t)
+	const total, sliding = "SELECT sum(amount) FROM paid", "SELECT max(amount) FROM orders WHERE ts > date_trunc('day', now()) - INTERVAL 1 DAY"
+	const zone, least = "tz=Europe/Oslo", "p.least=3"
+	s.warm(1, total, sliding)
+	for _, unrelated := range []string{
+		"CREATE TABLE scratch (a INTEGER)", "ALTER TABLE scratch ADD COLUMN b INTEGER", "ALTER TABLE scratch RENAME TO pad",
+		"CREATE VIEW other AS FROM orders", "CREATE OR REPLACE VIEW paid AS SELECT * FROM orders WHERE amount > 0",
+		"DROP VIEW other", "DROP TABLE pad", "ALTER TABLE customers ADD COLUMN since DATE",
+	} {
+		s.SQL(unrelated)
+		s.expect("hit", total, zone, least)
+		s.order(1)
+		s.expect("patched", total, zone, least)
+		s.expect("patched", sliding, zone, least)
+	}
+	for _, related := range []string{
+		"CREATE OR REPLACE VIEW paid AS FROM orders WHERE amount > 50",
+		"CREATE VIEW inner_view AS FROM orders; CREATE OR REPLACE VIEW paid AS FROM inner_view",
+		"CREATE OR REPLACE VIEW inner_view AS FROM orders WHERE amount > 90",
+		"ALTER TABLE orders ALTER COLUMN amount TYPE DECIMAL(18,2)",
+		"ALTER TABLE orders RENAME TO old; CREATE TABLE orders AS FROM old WHERE id < 100",
+		"DROP VIEW paid; CREATE TABLE paid AS SELECT 1 AS amount",
+	} {
+		s.SQL(related)
+		s.expect("miss", total, zone, least, "stale_ms=60000")
+	}
+}

@@ -114,7 +114,7 @@ const (
 
 // Advance brings the query to a snapshot (P1).
 func (q *Query) Advance(snapshot *store.Snapshot) Outcome {
-	if snapshot.Catalog != q.program.plan.Catalog {
+	if !snapshot.Catalog.Includes(q.program.plan.Catalog) {
 		return Rerun
 	}
 	if snapshot.Commit <= q.Commit {

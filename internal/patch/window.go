@@ -187,7 +187,7 @@ func (k *Keeper) Slide(ctx context.Context, p *Program) (q *Query, whole bool, e
 	if err != nil {
 		return nil, false, err
 	}
-	name := fmt.Sprint(p.plan.Catalog.Version, p.zoneName, cells.summary.query(cells.summary.fact.filters))
+	name := fmt.Sprint(p.plan.Catalog.Version, p.plan.Tables, p.zoneName, cells.summary.query(cells.summary.fact.filters))
 	shared := k.cellsNamed(name, within)
 	if shared == nil {
 		return nil, false, nil
@@ -238,7 +238,7 @@ func (k *Keeper) fromCells(ctx context.Context, p *Program, cells *Query, width 
 	}
 	snapshot := k.store.Acquire()
 	defer snapshot.Release()
-	if snapshot.Catalog != p.plan.Catalog || cells.advance(snapshot, q.Versions[0].Commit) == Rerun {
+	if !snapshot.Catalog.Includes(p.plan.Catalog) || cells.advance(snapshot, q.Commit) == Rerun {
 		return nil, nil
 	}
 	cells.Reading = q.Reading

@@ -26,7 +26,7 @@ func TestCostsSayWhyAQueryRan(t *testing.T) {
 		{"SELECT now()", "", "", map[string]int64{first: 1, "reads the clock": 4}},
 		{"SELECT min(n) FROM t", "cache=off", "", map[string]int64{"cache=off": 5}},
 		{"FROM t", "", "", map[string]int64{"too large": 5}},
-		{"SELECT 7", "", "CREATE OR REPLACE VIEW v AS FROM t", map[string]int64{first: 1, "the schema changed": 4}},
+		{"SHOW TABLES", "", "CREATE OR REPLACE VIEW v AS FROM t", map[string]int64{first: 1, "the schema changed": 4}},
 		{"SELECT ('x' || n)::INTEGER FROM t", "", "", map[string]int64{"SQLSTATE 22": 5}},
 	} {
 		for range 5 {

@@ -43,7 +43,7 @@ func (e *Engine) Describe(ctx context.Context, statement sqltext.Statement, para
 
 func (e *Engine) planOf(ctx context.Context, query sqltext.Statement) (*sqlexec.Plan, error) {
 	key, shapeLength := query.AppendKey(nil)
-	found, err := e.shapeOf(ctx, e.memoFor(e.Store.Head().Catalog), key[:shapeLength], query)
+	found, err := e.shapeOf(ctx, e.Store.Head().Catalog, key[:shapeLength], query)
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ package query
 import (
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -90,8 +89,11 @@ type Engine struct {
 	config Config
 	closed chan struct{}
 	cache  *resultcache.Cache
-	memo   atomic.Pointer[memo]
 	costs  costs
+
+	encoders  atomic.Pointer[encoders]
+	shapes    shapes
+	spellings spellings
 }
 
 // New returns an engine with an empty cache.
@@ -102,6 +104,7 @@ func New(config Config) (*Engine, error) {
 	}
 	e := &Engine{Store: config.Store, Executor: config.Executor, config: config, cache: cache, closed: make(chan struct{})}
 	e.costs.byShape = map[uint64]*rankedCost{}
+	e.shapes.byKey, e.shapes.maxBytes = map[string]*shape{}, config.CacheBytes/8
 	e.Keeper = patch.NewKeeper(config.Store, config.Executor, config.PatchBytes)
 	e.Attached = attach.Open(config.Attach, config.Store, config.Executor, config.Logger)
 	go e.dropColdState()
@@ -155,38 +158,32 @@ func retrying(attempt func() error) (err error) {
 	return err
 }
 
-// memo holds what has been worked out under one catalog.
-type memo struct {
+// encoders holds the JSON encoder of each table of one catalog, in its order.
+type encoders struct {
 	catalog *schema.Catalog
-	// objects holds each table's JSON encoder, in the catalog's order.
-	objects   []atomic.Pointer[format.Object]
-	spellings [spellingSlots]atomic.Pointer[spelling]
-
-	mu         sync.RWMutex
-	shapes     map[string]*shape
-	shapeBytes int64
+	objects []atomic.Pointer[format.Object]
 }
 
-// memoFor gives a request that is behind a schema change a memo of its own.
-func (e *Engine) memoFor(catalog *schema.Catalog) *memo {
+// encodersFor gives a request that is behind a schema change encoders of its own.
+func (e *Engine) encodersFor(catalog *schema.Catalog) *encoders {
 	for {
-		current := e.memo.Load()
+		current := e.encoders.Load()
 		if current != nil && current.catalog == catalog {
 			return current
 		}
-		fresh := &memo{catalog: catalog, objects: make([]atomic.Pointer[format.Object], len(catalog.Tables)), shapes: map[string]*shape{}}
-		if current != nil && current.catalog.Version > catalog.Version || e.memo.CompareAndSwap(current, fresh) {
+		fresh := &encoders{catalog: catalog, objects: make([]atomic.Pointer[format.Object], len(catalog.Tables))}
+		if current != nil && current.catalog.Version > catalog.Version || e.encoders.CompareAndSwap(current, fresh) {
 			return fresh
 		}
 	}
 }
 
-func (m *memo) object(table *schema.Table) *format.Object {
-	position, _ := m.catalog.Position(table.ID)
-	object := m.objects[position].Load()
+func (c *encoders) object(table *schema.Table) *format.Object {
+	position, _ := c.catalog.Position(table.ID)
+	object := c.objects[position].Load()
 	if object == nil {
 		object = format.NewObject(table.Fields())
-		m.objects[position].Store(object)
+		c.objects[position].Store(object)
 	}
 	return object
 }

@@ -73,7 +73,7 @@ func (s *Subscription) ask(ctx context.Context) (reply Reply, err error) {
 	var known *shape
 	err = retrying(func() (err error) {
 		head = e.Store.Head()
-		known, err = e.shapeOf(ctx, e.memoFor(head.Catalog), key[:shapeLength], s.statement)
+		known, err = e.shapeOf(ctx, head.Catalog, key[:shapeLength], s.statement)
 		return err
 	})
 	if err != nil {

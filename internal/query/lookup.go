@@ -50,7 +50,7 @@ func findKeyed(snapshot *store.Snapshot, name []byte) (*store.Table, error) {
 
 func (e *Engine) selectColumns(catalog *schema.Catalog, table *schema.Table, names []string) (selection, error) {
 	if names == nil {
-		return selection{object: e.memoFor(catalog).object(table)}, nil
+		return selection{object: e.encodersFor(catalog).object(table)}, nil
 	}
 	if len(names) == 0 || len(names) > schema.MaxColumns {
 		return selection{}, fault.Bad(fault.StateBadParameter, "columns: name from 1 to %d columns", schema.MaxColumns)

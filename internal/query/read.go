@@ -49,8 +49,11 @@ type reading struct {
 func (r *reading) arrive(s *store.Store) {
 	arrived := version.Now()
 	r.head = s.Head()
-	r.bound = resultcache.Bound{Head: r.head.Commit, Catalog: r.head.Catalog.Version, Arrived: arrived, Stale: r.Stale, After: r.After}
+	r.bound = resultcache.Bound{Head: r.head.Commit, Arrived: arrived, Stale: r.Stale, After: r.After}
 }
+
+// setShape takes a shape that holds under the head's catalog.
+func (r *reading) setShape(s *shape) { r.shape, r.bound.Catalog = s, s.plan.Catalog.Version }
 
 func (r *reading) makeKey() {
 	var shapeLength int
@@ -63,14 +66,15 @@ func (r *reading) makeKey() {
 func (e *Engine) Ready(buffer []byte, request *Request) (Reply, bool) {
 	r := reading{Request: request, work: newScratch()}
 	defer r.work.release()
-	if r.arrive(e.Store); request.NoCache || r.head.Commit < request.After {
+	r.arrive(e.Store)
+	if request.NoCache || r.head.Commit < request.After {
 		return Reply{}, false
 	}
-	m := e.memoFor(r.head.Catalog)
-	slot, known := m.spellingOf(request.SQL)
+	slot, known := e.spellings.find(request.SQL, r.head.Catalog)
 	if known != nil {
-		r.statement, r.shape, r.work.key = known.statement, known.shape, append(r.work.key[:0], known.key...)
-	} else if !r.recognise(m) {
+		r.statement, r.work.key = known.statement, append(r.work.key[:0], known.key...)
+		r.setShape(known.shape)
+	} else if !r.recognise(&e.shapes) {
 		return Reply{}, false
 	}
 	keyLength := len(r.work.key)
@@ -87,7 +91,7 @@ func (e *Engine) Ready(buffer []byte, request *Request) (Reply, bool) {
 }
 
 // recognise reports whether the SQL has a known shape. Only single queries have one.
-func (r *reading) recognise(m *memo) bool {
+func (r *reading) recognise(known *shapes) bool {
 	var err error
 	if r.statement, err = sqltext.Lex(r.work.tokens, r.SQL); err != nil {
 		return false
@@ -96,8 +100,11 @@ func (r *reading) recognise(m *memo) bool {
 		r.statement = r.statement.Slice(0, r.statement.Len()-1)
 	}
 	r.makeKey()
-	r.shape = m.knownShape(r.shapeKey)
-	return r.shape != nil && r.shape.plan != nil
+	found := known.find(r.shapeKey, r.head.Catalog)
+	if found != nil {
+		r.setShape(found)
+	}
+	return found != nil
 }
 
 // answerAtOnce completes the cache key in r.work.key, unless it answers by key.
@@ -127,7 +134,7 @@ func (e *Engine) answerAtOnce(buffer []byte, r *reading) (Reply, bool, error) {
 func (e *Engine) answerByKey(buffer []byte, r *reading) (Reply, error) {
 	snapshot := e.Store.Acquire()
 	defer snapshot.Release()
-	if snapshot.Catalog != r.shape.plan.Catalog {
+	if !snapshot.Catalog.Includes(r.shape.plan.Catalog) {
 		return Reply{}, sqlexec.ErrRetry
 	}
 	r.work.output.start(e.cache, buffer)
@@ -204,12 +211,14 @@ func (e *Engine) read(ctx context.Context, buffer []byte, request *Request, stat
 			return Reply{}, err
 		}
 	}
-	err = e.refreshing(ctx, func() (err error) {
+	err = e.refreshing(ctx, func() error {
 		r.arrive(e.Store)
 		r.makeKey()
-		if r.shape, err = e.shapeOf(ctx, e.memoFor(r.head.Catalog), r.shapeKey, r.statement); err != nil {
+		found, err := e.shapeOf(ctx, r.head.Catalog, r.shapeKey, r.statement)
+		if err != nil {
 			return err
 		}
+		r.setShape(found)
 		if verb == sqltext.Explain {
 			reply, err = e.explain(ctx, &r, statement)
 		} else {

@@ -2,10 +2,12 @@ package query
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
 
+	"tarn/internal/schema"
 	"tarn/internal/sqltext"
 	"tarn/sqlexec"
 )
@@ -25,80 +27,105 @@ type shape struct {
 	fixed     atomic.Bool
 }
 
-// shapeOverhead is about what a shape takes besides its key.
-const shapeOverhead = 512
+// holds reports whether the analysis is done, and is true under a catalog.
+func (s *shape) holds(catalog *schema.Catalog) bool {
+	return s.isKnown() && s.plan != nil && catalog.Includes(s.plan.Catalog)
+}
 
-func (m *memo) knownShape(key []byte) *shape {
-	m.mu.RLock()
-	found := m.shapes[string(key)]
-	m.mu.RUnlock()
-	if found == nil {
-		return nil
-	}
+func (s *shape) isKnown() bool {
 	select {
-	case <-found.known:
-		return found
+	case <-s.known:
+		return true
 	default:
-		return nil
+		return false
 	}
 }
 
+// shapeOverhead is about what a shape takes besides its key.
+const shapeOverhead = 1024
+
+// shapes remembers analyses. Each lasts until a table or a view that it names is changed.
+type shapes struct {
+	mu              sync.RWMutex
+	byKey           map[string]*shape
+	bytes, maxBytes int64
+}
+
+// find returns nil unless the key's shape holds under the catalog.
+func (s *shapes) find(key []byte, catalog *schema.Catalog) *shape {
+	s.mu.RLock()
+	found := s.byKey[string(key)]
+	s.mu.RUnlock()
+	if found == nil || !found.holds(catalog) {
+		return nil
+	}
+	return found
+}
+
 // shapeOf remembers no failure: its message may quote the literals.
-func (e *Engine) shapeOf(ctx context.Context, m *memo, key []byte, statement sqltext.Statement) (*shape, error) {
-	found, isNew := m.claim(key, e.config.CacheBytes/8)
+func (e *Engine) shapeOf(ctx context.Context, catalog *schema.Catalog, key []byte, statement sqltext.Statement) (*shape, error) {
+	found, isNew := e.shapes.claim(key, catalog)
 	if !isNew {
 		select {
 		case <-found.known:
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
-		if found.plan != nil {
+		if found.holds(catalog) {
 			return found, nil
 		}
 		found = &shape{known: make(chan struct{})}
 	}
 	defer func() {
 		if found.plan == nil && isNew {
-			m.forget(key, found)
+			e.shapes.forget(key, found)
 		}
 		close(found.known)
 	}()
-	plan, err := e.Executor.Analyze(ctx, m.catalog, statement)
+	plan, err := e.Executor.Analyze(ctx, catalog, statement)
 	if err != nil {
 		return nil, err
 	}
 	if point := plan.Point; point != nil {
 		found.selection = newSelection(point.Table, point.Columns, point.Positions)
 	}
-	found.plan, found.id = plan, xxhash.Sum64(key)
+	found.plan, found.id = plan.Narrowed(), xxhash.Sum64(key)
 	return found, nil
 }
 
-// claim makes room by dropping shapes at random, which costs a busy one a single analysis.
-func (m *memo) claim(key []byte, maxBytes int64) (found *shape, isNew bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if found = m.shapes[string(key)]; found != nil {
+// claim returns the key's shape if that holds or is being analysed, or else a new one in its place.
+// It makes room by dropping shapes at random, which costs a busy one a single analysis.
+func (s *shapes) claim(key []byte, catalog *schema.Catalog) (found *shape, isNew bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if found = s.byKey[string(key)]; found != nil && (!found.isKnown() || found.holds(catalog)) {
 		return found, false
 	}
-	m.shapeBytes += int64(len(key) + shapeOverhead)
-	for victim := range m.shapes {
-		if m.shapeBytes <= maxBytes {
+	s.remove(string(key))
+	s.bytes += int64(len(key) + shapeOverhead)
+	for victim := range s.byKey {
+		if s.bytes <= s.maxBytes {
 			break
 		}
-		m.shapeBytes -= int64(len(victim) + shapeOverhead)
-		delete(m.shapes, victim)
+		s.remove(victim)
 	}
 	found = &shape{known: make(chan struct{})}
-	m.shapes[string(key)] = found
+	s.byKey[string(key)] = found
 	return found, true
 }
 
-func (m *memo) forget(key []byte, failed *shape) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.shapes[string(key)] == failed {
-		m.shapeBytes -= int64(len(key) + shapeOverhead)
-		delete(m.shapes, string(key))
+func (s *shapes) forget(key []byte, failed *shape) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byKey[string(key)] == failed {
+		s.remove(string(key))
+	}
+}
+
+// remove needs s.mu.
+func (s *shapes) remove(key string) {
+	if s.byKey[key] != nil {
+		s.bytes -= int64(len(key) + shapeOverhead)
+		delete(s.byKey, key)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"tarn/internal/schema"
 	"tarn/internal/sqltext"
 )
 
@@ -24,10 +25,16 @@ const (
 	maxSpellingBytes = 4096
 )
 
-// spellingOf returns a text's slot, and its spelling if that is what the slot holds.
-func (m *memo) spellingOf(text []byte) (*atomic.Pointer[spelling], *spelling) {
-	slot := &m.spellings[xxhash.Sum64(text)%spellingSlots]
-	if held := slot.Load(); held != nil && bytes.Equal(held.statement.Source, text) {
+type spellings [spellingSlots]atomic.Pointer[spelling]
+
+// find returns a text's slot, and its spelling if the slot has one that is true under the catalog.
+func (s *spellings) find(text []byte, catalog *schema.Catalog) (*atomic.Pointer[spelling], *spelling) {
+	slot := &s[xxhash.Sum64(text)%spellingSlots]
+	switch held := slot.Load(); {
+	case held == nil:
+	case !catalog.Includes(held.shape.plan.Catalog):
+		slot.CompareAndSwap(held, nil)
+	case bytes.Equal(held.statement.Source, text):
 		return slot, held
 	}
 	return slot, nil

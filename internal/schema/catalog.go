@@ -3,6 +3,7 @@ package schema
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 )
 
 // View is a named query.
@@ -13,25 +14,92 @@ type View struct {
 	Query   string   `json:"query"`
 }
 
-// Catalog is the set of tables and views as of one commit.
+// Catalog is the set of tables and views as of one commit, or a part of that set.
 type Catalog struct {
-	// Version is the last commit that changed a definition.
+	// Version is the last commit that changed a definition in it.
 	Version Commit
 	// Tables is ordered by ID.
 	Tables []*Table
 	Views  []*View
 
 	byName map[string]*Table
+	// definedAt holds the commit of each table's and view's definition, by folded name.
+	definedAt map[string]Commit
+	partial   bool
+	// includedIn is the Version of a catalog that includes this part, which spares a cache hit the comparison.
+	includedIn atomic.Uint64
 }
 
 // NewCatalog indexes tables, and takes ownership of the slice.
 func NewCatalog(version Commit, tables []*Table, views ...*View) *Catalog {
 	slices.SortFunc(tables, func(a, b *Table) int { return cmp.Compare(a.ID, b.ID) })
-	catalog := &Catalog{Version: version, Tables: tables, Views: views, byName: make(map[string]*Table, len(tables))}
+	catalog := &Catalog{
+		Version: version, Tables: tables, Views: views,
+		byName: make(map[string]*Table, len(tables)), definedAt: make(map[string]Commit, len(tables)+len(views)),
+	}
 	for _, table := range tables {
-		catalog.byName[Fold(table.Name)] = table
+		name := Fold(table.Name)
+		catalog.byName[name], catalog.definedAt[name] = table, version
+	}
+	for _, view := range views {
+		catalog.definedAt[Fold(view.Name)] = version
 	}
 	return catalog
+}
+
+// Next returns the catalog that follows c. It remembers which definitions have stayed the same.
+func (c *Catalog) Next(version Commit, tables []*Table, views []*View) *Catalog {
+	next := NewCatalog(version, tables, views...)
+	for name, table := range next.byName {
+		if c.byName[name] == table {
+			next.definedAt[name] = c.definedAt[name]
+		}
+	}
+	before := make(map[string]*View, len(c.Views))
+	for _, view := range c.Views {
+		before[view.Name] = view
+	}
+	for _, view := range views {
+		if old := before[view.Name]; old != nil && old.Query == view.Query && slices.Equal(old.Columns, view.Columns) {
+			next.definedAt[Fold(view.Name)] = c.definedAt[Fold(view.Name)]
+		}
+	}
+	return next
+}
+
+// Part returns a catalog of only these of c's tables and views. For the part that a query names,
+// Version grows exactly when the query may come to mean something else.
+func (c *Catalog) Part(ids []TableID, views []*View) *Catalog {
+	tables := make([]*Table, len(ids))
+	for i, id := range ids {
+		position, _ := c.Position(id)
+		tables[i] = c.Tables[position]
+	}
+	part := NewCatalog(0, tables, views...)
+	part.partial = true
+	part.includedIn.Store(uint64(c.Version))
+	for name := range part.definedAt {
+		part.definedAt[name] = c.definedAt[name]
+		part.Version = max(part.Version, c.definedAt[name])
+	}
+	return part
+}
+
+// Includes reports whether other is c, or is a Part of any catalog whose definitions c has too.
+func (c *Catalog) Includes(other *Catalog) bool {
+	if !other.partial {
+		return c == other
+	}
+	if other.includedIn.Load() == uint64(c.Version) {
+		return true
+	}
+	for name, commit := range other.definedAt {
+		if c.definedAt[name] != commit {
+			return false
+		}
+	}
+	other.includedIn.Store(uint64(c.Version))
+	return true
 }
 
 // Find returns the table with this name in any case, or nil.

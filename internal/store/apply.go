@@ -95,11 +95,15 @@ func (s *Snapshot) define(definition *schema.Table) {
 }
 
 func (s *Snapshot) recatalog(views []*schema.View) {
+	s.Catalog = s.Catalog.Next(s.Commit, s.definitions(), views)
+}
+
+func (s *Snapshot) definitions() []*schema.Table {
 	definitions := make([]*schema.Table, len(s.Tables))
 	for i, table := range s.Tables {
 		definitions[i] = table.Table
 	}
-	s.Catalog = schema.NewCatalog(s.Commit, definitions, views...)
+	return definitions
 }
 
 // addFiles relies on the table's tail being empty, unless the write resets the table.

@@ -122,7 +122,6 @@ func snapshotOf(manifest *lake.Manifest) *Snapshot {
 		}
 		snapshot.Tables = append(snapshot.Tables, table)
 	}
-	snapshot.recatalog(manifest.Views)
-	snapshot.Catalog.Version = manifest.CatalogVersion
+	snapshot.Catalog = schema.NewCatalog(manifest.CatalogVersion, snapshot.definitions(), manifest.Views...)
 	return snapshot
 }
