@@ -53,6 +53,8 @@ type Batch struct {
 	attached   *lake.Attachment
 	skipped    int64
 	key, value []byte
+	// emitted counts the batch's changes whose outcome is settled.
+	emitted int64
 }
 
 // Write starts the Tx's batch for a table, whose rows are in this definition's layout.
@@ -101,6 +103,20 @@ func (b *Batch) RefuseLate() { b.refuseLate = true }
 // Skipped counts, after the commit, the changes that came late or whose key was absent.
 func (b *Batch) Skipped() int64 { return b.skipped }
 
+// Keys counts, after the commit, the distinct keys that the changes to a keyed table were applied to.
+func (b *Batch) Keys() int64 {
+	if b.sorter != nil || b.emitted < 2 {
+		return b.emitted
+	}
+	keys := make(map[string]struct{}, b.emitted)
+	for entries := b.entries; len(entries) > 0; {
+		var key []byte
+		_, _, key, _, entries = nextEntry(entries)
+		keys[string(key)] = struct{}{}
+	}
+	return int64(len(keys))
+}
+
 // Put adds a row. In Merge and Update mode, given marks the columns that it sets.
 func (b *Batch) Put(fields []byte, given []bool) error {
 	if len(fields) > schema.MaxRowBytes {
@@ -121,6 +137,10 @@ func (b *Batch) Delete(fields []byte) error {
 	key, err := b.keyOf(fields)
 	if err != nil {
 		return err
+	}
+	if b.mode == Replace && b.dependent() {
+		// Here emit cannot tell this tombstone from one that is kept for a former row.
+		b.emitted++
 	}
 	return b.add(deleteEntry, 0, key, fields, nil)
 }
@@ -188,6 +208,9 @@ func (b *Batch) emit(kind entryKind, id schema.RowID, key, fields []byte) error 
 	if kind != deleteEntry {
 		id = b.shared.nextRow()
 	}
+	if kind != tombstoneEntry || b.mode != Replace {
+		b.emitted++
+	}
 	if b.files != nil {
 		return b.files.add(kind, id, key, fields)
 	}
@@ -205,7 +228,7 @@ func (b *Batch) startSorter() {
 }
 
 func (b *Batch) becomeBulk() error {
-	b.bulk, b.files = true, b.store.newBulkFiles(b.table)
+	b.bulk, b.files, b.emitted = true, b.store.newBulkFiles(b.table), 0
 	if b.table.Keyed() && b.sorter == nil {
 		b.startSorter()
 	}
