@@ -243,6 +243,9 @@ func (l *Lake) readPart(name string, known knownObjects) (installedPart, error) 
 	if err := l.getJSON(name, &stored); err != nil {
 		return installedPart{}, err
 	}
+	if stored.Definition == nil {
+		return installedPart{}, l.damaged(name, "it defines no table")
+	}
 	stored.Rows = &Table{Through: stored.Through, Attached: stored.Attached}
 	for _, entry := range stored.Files {
 		file, err := l.loadFile(entry, known)
@@ -262,6 +265,9 @@ func (l *Lake) loadFile(stored storedFile, known knownObjects) (*File, error) {
 	positions, err := l.readBitmap(stored.Vector.Name, stored.Vector.Offset, stored.Vector.Bytes)
 	if err != nil {
 		return nil, err
+	}
+	if !positions.IsEmpty() && positions.Maximum() >= uint64(file.Rows) {
+		return nil, l.damaged(stored.Vector.Name, "it has the deletions of another file")
 	}
 	file.applyVector(positions)
 	file.vector.Store(stored.Vector)

@@ -19,7 +19,7 @@ import (
 )
 
 // installSample installs a table of two files, each with deletions.
-func installSample(t *testing.T, lake *Lake) (*Table, rowSet) {
+func installSample(t testing.TB, lake *Lake) (*Table, rowSet) {
 	t.Helper()
 	rows, more := randomRows(pairs, 1, 1, 50), randomRows(pairs, 1<<33, 5, 50)
 	files := slices.Concat(writeRows(t, lake, pairs, rows), writeRows(t, lake, pairs, more))
