@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -63,6 +64,8 @@ func (e *ReplacedError) Unwrap() error {
 type AttachedFile struct {
 	Path string `json:"path"`
 	Stamp
+	// Written is Modified as finely as a listing gives it. It is not stored.
+	Written time.Time `json:"-"`
 	// Partition holds values by folded name. A missing one is NULL.
 	Partition map[string]string `json:"partition,omitempty"`
 	Shape     string            `json:"shape"`

@@ -3,7 +3,9 @@ package lake
 import (
 	"errors"
 	"iter"
+	"maps"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,7 +48,8 @@ func (l *Lake) Collect(inUse iter.Seq[*Table]) (spared bool, err error) {
 			unpublished[tableObject(table, "")] = true
 		}
 	}
-	for name := range unused {
+	// In this order a Delta log loses its oldest versions first.
+	for _, name := range slices.Sorted(maps.Keys(unused)) {
 		dir, _ := path.Split(name)
 		switch {
 		case !mayBePublished(name) && l.shared:
@@ -62,7 +65,7 @@ func (l *Lake) Collect(inUse iter.Seq[*Table]) (spared bool, err error) {
 
 func mayBePublished(name string) bool {
 	kind := path.Ext(name)
-	return kind == ".parquet" || kind == ".bin" || kind == ".json" && isInDeltaLog(name)
+	return kind == ".parquet" || kind == ".bin" || kind != temporarySuffix && isInDeltaLog(name)
 }
 
 func isInDeltaLog(name string) bool { return strings.Contains(name, delta.LogDir) }
@@ -76,6 +79,12 @@ type retiredObject struct {
 func (l *Lake) retire(name string) {
 	l.retired = append(l.retired, retiredObject{name, time.Now()})
 	l.forget(name)
+}
+
+// revive releases a name that is used again, and keeps Expire from taking it for the earlier object.
+func (l *Lake) revive(name string) {
+	l.retired = slices.DeleteFunc(l.retired, func(object retiredObject) bool { return object.name == name })
+	l.release(name)
 }
 
 // Expire removes the objects that Collect gave up at least this long ago.

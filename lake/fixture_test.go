@@ -132,7 +132,7 @@ func collect(lake *Lake, inUse ...*Table) (spared bool, err error) {
 	for _, part := range lake.parts {
 		manifest.Parts = append(manifest.Parts, part.Part)
 	}
-	published := lake.Publish(&manifest)
+	published := lake.Publish(&manifest, 0)
 	spared, err = lake.Collect(slices.Values(inUse))
 	return spared, errors.Join(published, err, lake.Expire(0))
 }

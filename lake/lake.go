@@ -1,7 +1,8 @@
 // Package lake keeps tables as Parquet files with deletion vectors, under a manifest.
 //
 // Invariants:
-//   - L1: Objects never change. A manifest is installed after everything that it names.
+//   - L1: Objects never change, but for a Delta log's _last_checkpoint. A manifest is installed after
+//     everything that it names.
 //   - L2: The rows of a file are in ascending ID order, so a row's position is its ID's rank.
 //   - L3: A row ID is live in at most one file of a Table.
 //   - L4: An object is removed only when no manifest, Pin, caller of Collect or running write names it,
@@ -50,7 +51,8 @@ type Lake struct {
 }
 
 // ownObject matches the names that tarn gives. Anything else in the lake is left alone.
-var ownObject = regexp.MustCompile(`^(manifests/\d{20}\.json|tables/\d+/([\w-]+\.(parquet|ids|bin|json)|_delta_log/\d{20}\.(json|checkpoint\.parquet)))((\.\w+)?\.tmp)?$`)
+var ownObject = regexp.MustCompile(`^(manifests/\d{20}\.json|tables/\d+/([\w-]+\.(parquet|ids|bin|json)|` +
+	`_delta_log/(\d{20}\.(json|checkpoint\.parquet)|_last_checkpoint)))((\.\w+)?\.tmp)?$`)
 
 // Open returns the lake with its newest manifest, which is nil if it has none.
 func Open(storage Storage) (*Lake, *Manifest, error) {
@@ -129,29 +131,29 @@ func (l *Lake) put(name string, data []byte) error {
 
 func (l *Lake) open(name string) (Object, error) {
 	object, err := l.storage.Open(name)
+	return object, l.damagedIfMissing(name, err)
+}
+
+func (l *Lake) damagedIfMissing(name string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, l.damaged(name, "the file is missing")
+		return l.damaged(name, "the file is missing")
 	}
-	return object, err
+	return err
 }
 
 const wholeObject = math.MaxInt64
 
 // get reads at most size bytes from offset.
 func (l *Lake) get(name string, offset, size int64) ([]byte, error) {
-	object, err := l.open(name)
+	data, err := readObject(l.storage, name, offset, size)
+	return data, l.damagedIfMissing(name, err)
+}
+
+func readObject(storage Storage, name string, offset, size int64) ([]byte, error) {
+	object, err := storage.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	data, err := io.ReadAll(io.NewSectionReader(object, offset, size))
 	return data, errors.Join(err, object.Close())
-}
-
-// forgetIfAbsent settles whether a failed write has left its object.
-func (l *Lake) forgetIfAbsent(name string) {
-	if object, err := l.storage.Open(name); err == nil {
-		_ = object.Close()
-	} else if errors.Is(err, fs.ErrNotExist) {
-		l.forget(name)
-	}
 }

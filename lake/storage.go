@@ -20,6 +20,9 @@ type Opener func(scratchDir string, requests *atomic.Int64) (Storage, error)
 // Storage holds immutable objects under slash-separated names. Several processes may share one.
 type Storage interface {
 	Create(name string) (ObjectWriter, error)
+	// Replace stores a small object atomically, over any that has its name. Earlier removals from its
+	// directory are durable before it is. Only an Uncached Open is sure to see another process's.
+	Replace(name string, content []byte) error
 	Open(name string) (Object, error)
 	// List names every object under dir, which is "" for all, and whatever an interrupted Create has
 	// left. What it names is durable.
@@ -124,7 +127,22 @@ func (d directory) list(dir string) ([]string, error) {
 	return names, nil
 }
 
-func (d directory) Create(name string) (ObjectWriter, error) {
+func (d directory) Create(name string) (ObjectWriter, error) { return d.create(name, false) }
+
+func (d directory) Replace(name string, content []byte) error {
+	object, err := d.create(name, true)
+	if err != nil {
+		return err
+	}
+	defer object.Abort()
+	_, err = object.Write(content)
+	if err = errors.Join(err, durable.SyncDir(d.fs, d.fs.PathDir(d.Locate(name)))); err != nil {
+		return err
+	}
+	return object.Commit()
+}
+
+func (d directory) create(name string, replaces bool) (ObjectWriter, error) {
 	d.requests.Add(1)
 	final := d.Locate(name)
 	if err := durable.MakeDir(d.fs, d.fs.PathDir(final)); err != nil {
@@ -136,25 +154,31 @@ func (d directory) Create(name string) (ObjectWriter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &fileWriter{fs: d.fs, file: file, temporary: temporary, final: final}, nil
+	return &fileWriter{fs: d.fs, file: file, temporary: temporary, final: final, replaces: replaces}, nil
 }
 
 type fileWriter struct {
 	fs               vfs.FS
 	file             vfs.File
 	temporary, final string
+	replaces         bool
 }
 
 func (w *fileWriter) Write(data []byte) (int, error) { return w.file.Write(data) }
 
-// Commit links where it could rename, because a link never replaces a file.
+// Commit links a new object where it could rename it, because a link never replaces a file.
 func (w *fileWriter) Commit() error {
 	err := errors.Join(w.file.Sync(), w.file.Close())
 	w.file = nil
-	if err == nil {
-		err = w.fs.Link(w.temporary, w.final)
+	switch {
+	case err != nil:
+		err = errors.Join(err, w.fs.Remove(w.temporary))
+	case w.replaces:
+		err = w.fs.Rename(w.temporary, w.final)
+	default:
+		err = errors.Join(w.fs.Link(w.temporary, w.final), w.fs.Remove(w.temporary))
 	}
-	if err = errors.Join(err, w.fs.Remove(w.temporary)); err != nil {
+	if err != nil {
 		return err
 	}
 	return durable.SyncDir(w.fs, w.fs.PathDir(w.final))

@@ -104,5 +104,5 @@ func fileOf(resolved string, info fs.FileInfo) (*lake.AttachedFile, error) {
 	if !utf8.ValidString(resolved) {
 		return nil, fault.Bad(fault.StateBadData, "the name %q is not UTF-8; rename it", resolved)
 	}
-	return &lake.AttachedFile{Path: resolved, Stamp: lake.StampOf(info)}, nil
+	return &lake.AttachedFile{Path: resolved, Stamp: lake.StampOf(info), Written: info.ModTime()}, nil
 }

@@ -32,13 +32,14 @@ type prefixTree struct {
 
 // node is an object, or a folder if it has no stamp.
 type node struct {
-	name  string
-	stamp *lake.Stamp
+	name    string
+	stamp   *lake.Stamp
+	written time.Time
 }
 
 func (n *node) Name() string       { return n.name }
 func (n *node) Size() int64        { return cmp.Or(n.stamp, &lake.Stamp{}).Bytes }
-func (n *node) ModTime() time.Time { return time.Time{} }
+func (n *node) ModTime() time.Time { return n.written }
 func (n *node) IsDir() bool        { return n.stamp == nil }
 func (n *node) Sys() any           { return n.stamp }
 
@@ -71,7 +72,7 @@ func (r *refresh) listPrefix(ctx context.Context, root string) (*prefixTree, err
 		if _, err := s3.Parse(file.Path); err != nil || t.nodes[file.Path] != nil && file.Bytes > 0 {
 			return nil, fault.Bad(fault.StateBadData, "%q cannot be taken as the path of a file; rename or remove it", file.Path)
 		}
-		if t.add(file.Path, &file.Stamp); r.others[file.Path] == file.Stamp {
+		if t.add(file.Path, &file.Stamp, file.Written); r.others[file.Path] == file.Stamp {
 			t.others[file.Path] = file.Stamp
 		}
 	}
@@ -84,14 +85,14 @@ func (r *refresh) listPrefix(ctx context.Context, root string) (*prefixTree, err
 
 func parentOf(url string) string { return url[:strings.LastIndexByte(url, '/')] }
 
-func (t *prefixTree) add(url string, stamp *lake.Stamp) {
+func (t *prefixTree) add(url string, stamp *lake.Stamp, written time.Time) {
 	if t.nodes[url] != nil {
 		return
 	}
-	t.nodes[url] = &node{path.Base(url), stamp}
+	t.nodes[url] = &node{path.Base(url), stamp, written}
 	parent := parentOf(url)
 	t.children[parent] = append(t.children[parent], fs.FileInfoToDirEntry(t.nodes[url]))
-	t.add(parent, nil)
+	t.add(parent, nil, time.Time{})
 }
 
 func (t *prefixTree) resolve(url string) (string, error) {

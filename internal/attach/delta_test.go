@@ -113,7 +113,7 @@ func TestPublishedTablesFollowEveryChange(t *testing.T) {
 		l.expect("FROM seen ORDER BY id", want)
 		l.expect("/lookup/seen?prefix=true", want)
 	}
-	if log, err := os.ReadDir(filepath.Join(l.table("t").Location, delta.LogDir)); err != nil || len(log) > 22 {
+	if log, err := os.ReadDir(filepath.Join(l.table("t").Location, delta.LogDir)); err != nil || len(log) > 23 {
 		t.Errorf("the log has kept %d files: %v", len(log), err)
 	}
 }

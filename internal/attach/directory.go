@@ -43,7 +43,7 @@ func listParquet(allowed tree, resolved string, known map[string]*lake.AttachedF
 }
 
 func byAge(a, b *lake.AttachedFile) int {
-	return cmp.Or(cmp.Compare(a.Modified, b.Modified), compareNames(a.Path, b.Path))
+	return cmp.Or(a.Written.Compare(b.Written), compareNames(a.Path, b.Path))
 }
 
 // compareNames orders runs of digits as numbers, so that month=10 follows month=9.

@@ -53,6 +53,7 @@ func (r *refresh) run(ctx context.Context) error {
 	}
 	r.noteListing(found.unfinished)
 	added, changed := found.carry(known)
+	r.anew = r.anew || reranked(r.before.Files, found.files)
 	if r.old.ID == 0 && found.deltaVersion == nil && len(added) == 0 {
 		return errNoFiles(r.old.Source.Path, found.unfinished)
 	}
@@ -94,7 +95,8 @@ func (r *refresh) list(ctx context.Context, known map[string]*lake.AttachedFile)
 	}
 	// Without its log, a Delta table's directory would show the rows that it has deleted.
 	if _, err := files.lstat(join(root, delta.LogDir)); err == nil || r.before.DeltaVersion != nil {
-		return r.log.list(files, root, known)
+		keyed := r.old.Keyed() || len(r.key) > 0
+		return r.log.list(&deltaSource{files: files, root: root, before: r.before.Files, keyed: keyed}, known)
 	}
 	return listParquet(files, root, known)
 }

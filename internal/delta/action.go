@@ -2,23 +2,40 @@
 package delta
 
 import (
+	"encoding/json"
 	"slices"
 
 	"tarn/internal/fault"
+	"tarn/internal/schema"
 )
 
 // LogDir is the directory of a table that holds its log.
 const LogDir = "_delta_log"
 
 // Action is one line of a commit, or one row of a checkpoint. One member is set.
-// Info may be any JSON.
 type Action struct {
-	Info     any       `json:"commitInfo,omitempty" parquet:"-"`
+	Info     *Info     `json:"commitInfo,omitempty" parquet:"-"`
 	Protocol *Protocol `json:"protocol,omitempty" parquet:"protocol"`
 	Metadata *Metadata `json:"metaData,omitempty" parquet:"metaData"`
 	Remove   *Remove   `json:"remove,omitempty" parquet:"remove"`
 	Add      *Add      `json:"add,omitempty" parquet:"add"`
 	Sidecar  *Sidecar  `json:"sidecar,omitempty" parquet:"-"`
+}
+
+// Info is what tarn uses of a commit's provenance.
+type Info struct {
+	Timestamp int64  `json:"timestamp"`
+	Operation string `json:"operation"`
+	Engine    string `json:"engineInfo"`
+	// TarnCommit is the commit of the manifest that tarn has published.
+	TarnCommit schema.Commit `json:"tarnCommit"`
+}
+
+// UnmarshalJSON skips what does not fit, since a writer may put any JSON here.
+func (i *Info) UnmarshalJSON(data []byte) error {
+	type plain Info
+	_ = json.Unmarshal(data, (*plain)(i))
+	return nil
 }
 
 // Protocol says what readers and writers must know.
@@ -56,6 +73,8 @@ type Add struct {
 	DataChange bool              `json:"dataChange" parquet:"dataChange"`
 	Stats      string            `json:"stats" parquet:"stats"`
 	Vector     *Vector           `json:"deletionVector,omitempty" parquet:"deletionVector"`
+	// FirstVersion is the version that first added the path. Only a table with row tracking has it.
+	FirstVersion int64 `json:"defaultRowCommitVersion,omitempty" parquet:"defaultRowCommitVersion,optional"`
 }
 
 // Remove removes the file that has this path and this deletion vector.
@@ -64,6 +83,16 @@ type Remove struct {
 	Deleted    int64   `json:"deletionTimestamp" parquet:"deletionTimestamp"`
 	DataChange bool    `json:"dataChange" parquet:"dataChange"`
 	Vector     *Vector `json:"deletionVector,omitempty" parquet:"deletionVector"`
+}
+
+// InfoOf returns the zero Info if a commit has none.
+func InfoOf(commit []Action) Info {
+	for _, action := range commit {
+		if action.Info != nil {
+			return *action.Info
+		}
+	}
+	return Info{}
 }
 
 // Sidecar names a file in _sidecars that holds more of a checkpoint.

@@ -2,6 +2,7 @@ package delta
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,15 +13,39 @@ import (
 	"github.com/parquet-go/parquet-go"
 )
 
-// EncodeCheckpoint returns the content of a checkpoint in one part.
-func (s *Snapshot) EncodeCheckpoint() ([]byte, error) {
+// actions lists the rows of the snapshot's checkpoint.
+func (s *Snapshot) actions() []Action {
 	actions := []Action{{Protocol: s.Protocol}, {Metadata: s.Metadata}}
 	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
 		actions = append(actions, Action{Add: s.Files[name]})
 	}
+	for _, key := range slices.Sorted(maps.Keys(s.Removed)) {
+		actions = append(actions, Action{Remove: s.Removed[key]})
+	}
+	return actions
+}
+
+// EncodeCheckpoint returns the content of a checkpoint in one part.
+func (s *Snapshot) EncodeCheckpoint() ([]byte, error) {
 	var content bytes.Buffer
-	err := parquet.Write(&content, actions, parquet.Compression(&parquet.Snappy), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain))
+	plainText := parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain)
+	err := parquet.Write(&content, s.actions(), parquet.Compression(&parquet.Snappy), plainText)
 	return content.Bytes(), err
+}
+
+// LastCheckpoint returns the content of LastCheckpointName for a snapshot that is a whole checkpoint.
+func (s *Snapshot) LastCheckpoint(version int64) []byte {
+	const form = `{"version":%d,"size":%d,"numOfAddFiles":%d}` + "\n"
+	return fmt.Appendf(nil, form, version, 2+len(s.Files)+len(s.Removed), len(s.Files))
+}
+
+// LastCheckpointVersion reads the version in what LastCheckpoint returned.
+func LastCheckpointVersion(content []byte) (version int64, sound bool) {
+	var last struct{ Version *int64 }
+	if json.Unmarshal(content, &last) != nil || last.Version == nil {
+		return 0, false
+	}
+	return *last.Version, true
 }
 
 // checkpoint reads leaves by the start of their paths, since writers differ in what they call the
@@ -30,7 +55,7 @@ type checkpoint struct {
 	err  error
 }
 
-// decodeCheckpoint leaves out the removed files, which only tell a vacuum what to keep.
+// decodeCheckpoint must read every field of an Action, since the next checkpoint is written from them.
 func decodeCheckpoint(data []byte) (actions []Action, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -42,44 +67,96 @@ func decodeCheckpoint(data []byte) (actions []Action, err error) {
 		return nil, err
 	}
 	c := &checkpoint{file: file}
-	features := c.leaf("protocol.readerFeatures", 0)
-	for row, version := range c.leaf("protocol.minReaderVersion", 0) {
-		actions = append(actions, Action{Protocol: &Protocol{Reader: version[0].Int32(), ReaderFeatures: features.texts(row)}})
-	}
-	name, provider, partitions, configuration := c.leaf("metaData.name", 0), c.leaf("metaData.format.provider", 0), c.leaf("metaData.partitionColumns", 0), c.maps("metaData.configuration")
-	schemas := c.leaf("metaData.schemaString", 0)
-	for row := range schemas {
-		actions = append(actions, Action{Metadata: &Metadata{
-			Name: name.text(row), Format: Format{Provider: provider.text(row)}, Schema: schemas.text(row),
-			PartitionColumns: partitions.texts(row), Configuration: configuration[row],
-		}})
-	}
-	sidecars := c.leaf("sidecar.path", 0)
-	for row := range sidecars {
-		actions = append(actions, Action{Sidecar: &Sidecar{sidecars.text(row)}})
-	}
-	return append(actions, c.adds()...), c.err
+	actions = slices.Concat(c.protocols(), c.metadata(), c.sidecars(), c.adds(), c.removes())
+	return actions, c.err
 }
 
-func (c *checkpoint) adds() (actions []Action) {
-	paths, partitions, sizes, modified := c.leaf("add.path", 0), c.maps("add.partitionValues"), c.leaf("add.size", 0), c.leaf("add.modificationTime", 0)
-	vector := func(name string) leaf { return c.leaf("add.deletionVector."+name, 0) }
-	storage, place, offset, size, cardinality := vector("storageType"), vector("pathOrInlineDv"), vector("offset"), vector("sizeInBytes"), vector("cardinality")
-	for row := range paths {
-		add := &Add{Path: paths.text(row), Partition: partitions[row], Size: sizes.number(row), Modified: modified.number(row)}
-		if storage[row] != nil {
-			add.Vector = &Vector{Storage: storage.text(row), Place: place.text(row), Size: int32(size.number(row)), Cardinality: cardinality.number(row)}
-			if offset[row] != nil {
-				add.Vector.Offset = new(int32(offset.number(row)))
-			}
-		}
-		actions = append(actions, Action{Add: add})
+func (c *checkpoint) protocols() (actions []Action) {
+	field := c.fields("protocol")
+	reader, writer := field("minReaderVersion"), field("minWriterVersion")
+	readerFeatures, writerFeatures := field("readerFeatures"), field("writerFeatures")
+	for _, row := range reader.rows() {
+		actions = append(actions, Action{Protocol: &Protocol{
+			Reader: int32(reader.number(row)), Writer: int32(writer.number(row)),
+			ReaderFeatures: readerFeatures.texts(row), WriterFeatures: writerFeatures.texts(row),
+		}})
 	}
 	return actions
 }
 
+func (c *checkpoint) metadata() (actions []Action) {
+	field := c.fields("metaData")
+	id, name, provider := field("id"), field("name"), field("format.provider")
+	schemas, partitions := field("schemaString"), field("partitionColumns")
+	options, configuration := c.maps("metaData.format.options"), c.maps("metaData.configuration")
+	for _, row := range schemas.rows() {
+		actions = append(actions, Action{Metadata: &Metadata{
+			ID: id.text(row), Name: name.text(row), Format: Format{provider.text(row), options[row]},
+			Schema: schemas.text(row), PartitionColumns: partitions.texts(row), Configuration: configuration[row],
+		}})
+	}
+	return actions
+}
+
+func (c *checkpoint) sidecars() (actions []Action) {
+	paths := c.fields("sidecar")("path")
+	for _, row := range paths.rows() {
+		actions = append(actions, Action{Sidecar: &Sidecar{paths.text(row)}})
+	}
+	return actions
+}
+
+func (c *checkpoint) adds() (actions []Action) {
+	field := c.fields("add")
+	paths, sizes, modified := field("path"), field("size"), field("modificationTime")
+	dataChange, stats, firstVersion := field("dataChange"), field("stats"), field("defaultRowCommitVersion")
+	partitions, vectors := c.maps("add.partitionValues"), c.vectors("add")
+	for _, row := range paths.rows() {
+		actions = append(actions, Action{Add: &Add{
+			Path: paths.text(row), Partition: partitions[row], Size: sizes.number(row), Modified: modified.number(row),
+			DataChange: dataChange.number(row) != 0, Stats: stats.text(row), Vector: vectors[row],
+			FirstVersion: firstVersion.number(row),
+		}})
+	}
+	return actions
+}
+
+func (c *checkpoint) removes() (actions []Action) {
+	field := c.fields("remove")
+	paths, deleted, dataChange := field("path"), field("deletionTimestamp"), field("dataChange")
+	vectors := c.vectors("remove")
+	for _, row := range paths.rows() {
+		actions = append(actions, Action{Remove: &Remove{
+			Path: paths.text(row), Deleted: deleted.number(row), DataChange: dataChange.number(row) != 0, Vector: vectors[row],
+		}})
+	}
+	return actions
+}
+
+func (c *checkpoint) vectors(action string) map[int]*Vector {
+	field, byRow := c.fields(action+".deletionVector"), map[int]*Vector{}
+	storage, place, offset := field("storageType"), field("pathOrInlineDv"), field("offset")
+	size, cardinality := field("sizeInBytes"), field("cardinality")
+	for row := range storage {
+		byRow[row] = &Vector{
+			Storage: storage.text(row), Place: place.text(row), Size: int32(size.number(row)), Cardinality: cardinality.number(row),
+		}
+		if offset[row] != nil {
+			byRow[row].Offset = new(int32(offset.number(row)))
+		}
+	}
+	return byRow
+}
+
+// fields returns a reader of the leaves in one struct.
+func (c *checkpoint) fields(parent string) func(name string) leaf {
+	return func(name string) leaf { return c.leaf(parent+"."+name, 0) }
+}
+
 // leaf holds a column's values by row, for the rows that have any that is not NULL.
 type leaf map[int][]parquet.Value
+
+func (l leaf) rows() []int { return slices.Sorted(maps.Keys(l)) }
 
 func (l leaf) texts(row int) (texts []string) {
 	for _, value := range l[row] {

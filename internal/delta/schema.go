@@ -3,8 +3,10 @@ package delta
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"tarn/internal/fault"
 	"tarn/internal/schema"
@@ -91,8 +93,8 @@ func (s *Snapshot) Columns() ([]schema.Field, []schema.Origin, error) {
 	if mode != "none" && mode != "name" && mode != "id" {
 		return nil, nil, fault.Unsupported("the Delta table has the column mapping mode %q, which tarn does not support", fault.Excerpt(mode))
 	}
-	var root Type
-	if err := json.Unmarshal([]byte(s.Metadata.Schema), &root); err != nil {
+	root, err := parseSchema(s.Metadata.Schema)
+	if err != nil {
 		return nil, nil, fault.Bad(fault.StateBadData, "read the Delta table's schema: %w", err)
 	}
 	columns, origins, err := root.convert(mode)
@@ -100,6 +102,29 @@ func (s *Snapshot) Columns() ([]schema.Field, []schema.Origin, error) {
 		origins[i].Partition = slices.ContainsFunc(s.Metadata.PartitionColumns, func(name string) bool { return schema.Fold(name) == schema.Fold(column.Name) })
 	}
 	return columns.Fields, origins, err
+}
+
+// maxSchemaDepth bounds the levels of JSON, each of which UnmarshalJSON scans again. The deepest type
+// that a table may have needs fewer.
+const maxSchemaDepth = 512
+
+func parseSchema(text string) (root Type, err error) {
+	tokens, depth := json.NewDecoder(strings.NewReader(text)), 0
+	tokens.UseNumber()
+	for token, err := tokens.Token(); err == nil; token, err = tokens.Token() {
+		switch token {
+		case json.Delim('{'), json.Delim('['):
+			if depth++; depth > maxSchemaDepth {
+				return root, fmt.Errorf("it is nested more than %d deep", maxSchemaDepth)
+			}
+		case json.Delim('}'), json.Delim(']'):
+			depth--
+		}
+	}
+	if err = json.Unmarshal([]byte(text), &root); err == nil && root.Kind != "struct" {
+		err = errors.New("it is not a struct")
+	}
+	return root, err
 }
 
 // convert returns the type in SQL, with an origin for each of its Fields.
@@ -135,12 +160,16 @@ func (t *Type) convert(mode string) (converted schema.Type, origins []schema.Ori
 	return converted, origins, nil
 }
 
+const maxPrecision = 38
+
 func (t *Type) convertPrimitive() (schema.Type, error) {
 	converted := schema.Type{Kind: primitives[t.Primitive]}
 	if t.Primitive == "void" {
 		converted.Kind = schema.Integer // No file has such a column, and this is DuckDB's type for NULL.
 	} else if _, err := fmt.Sscanf(t.Primitive, "decimal(%d,%d)", &converted.Precision, &converted.Scale); err == nil {
-		converted.Kind = schema.Decimal
+		if converted.Precision >= max(1, converted.Scale) && converted.Precision <= maxPrecision {
+			converted.Kind = schema.Decimal
+		}
 	}
 	if converted.Kind == 0 {
 		return converted, fault.Unsupported("the Delta type %q is not supported", fault.Excerpt(t.Primitive+t.Kind))

@@ -56,7 +56,7 @@ func (v *Vector) Path() (string, error) {
 	case v.Storage == "i":
 		return "", nil
 	case v.Storage == "p":
-		return decodePath(v.Place), nil
+		return DecodePath(v.Place), nil
 	case v.Storage == "u" && prefix >= 0:
 		id, err := decodeZ85(v.Place[prefix:])
 		if err != nil {

@@ -61,6 +61,9 @@ func (s *Store) startBackground() {
 func (s *Store) tierUntil(ctx context.Context) {
 	timer := time.NewTimer(s.config.TierEvery)
 	defer timer.Stop()
+	if s.lake.NeedsRepair() {
+		timer.Reset(0)
+	}
 	for {
 		select {
 		case <-ctx.Done():

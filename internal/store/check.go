@@ -45,8 +45,8 @@ func (d *Digest) Add(id schema.RowID, fields []byte) {
 	d.sum += maphash.Comparable(digestSeed, [2]uint64{uint64(id), maphash.Bytes(digestSeed, fields)})
 }
 
-// Check verifies the checksums of the log and the lake, and that the index equals the lake (S5).
-// An index that does not is rebuilt. Writes go on meanwhile.
+// Check verifies the checksums of the log and the lake, the Delta logs, and that the index equals the
+// lake (S5). An index or a Delta log that fails is repaired. Writes go on meanwhile.
 func (s *Store) Check(ctx context.Context) (*Report, error) {
 	s.lakeMu.Lock()
 	pin, snapshot, logErr := s.lake.Pin(), s.Acquire(), s.log.Verify()
@@ -57,9 +57,23 @@ func (s *Store) Check(ctx context.Context) (*Report, error) {
 	report := &Report{Commit: snapshot.Commit, Tables: len(snapshot.Tables), Files: len(objects), Findings: []string{}}
 	report.Note(errors.Join(logErr, lakeErr))
 	for _, table := range snapshot.Tables {
-		report.Note(snapshot.checkTable(ctx, table))
+		report.Note(errors.Join(snapshot.checkTable(ctx, table), s.checkDeltaLog(ctx, table.ID)))
 	}
 	return report, ctx.Err()
+}
+
+// checkDeltaLog holds up tiering for one table's log at a time. A follower leaves it to the leader.
+func (s *Store) checkDeltaLog(ctx context.Context, table schema.TableID) error {
+	s.lakeMu.Lock()
+	defer s.lakeMu.Unlock()
+	if s.Follows() || ctx.Err() != nil {
+		return nil
+	}
+	findings := s.lake.CheckLog(s.database, table)
+	if findings != nil {
+		s.tidy = false
+	}
+	return findings
 }
 
 // keyedDigest covers all that the index holds under a key.

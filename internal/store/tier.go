@@ -56,7 +56,7 @@ func (s *Store) tier() error {
 	if installed == nil {
 		return errors.Join(err, expireErr)
 	}
-	err = errors.Join(err, s.lake.Publish(installed))
+	err = errors.Join(err, s.lake.Publish(installed, s.config.Retention))
 	// Files may go only now that the manifest covers every bulk write, since the log names theirs.
 	spared, collectErr := s.lake.Collect(s.pins.tables())
 	err = errors.Join(err, collectErr, s.lake.Expire(s.config.Retention))

@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"tarn/lake"
 	"tarn/lake/s3"
@@ -23,7 +24,7 @@ import (
 const identities = `{"identities":[{"name":"test","credentials":[{"accessKey":"test","secretKey":"test"}],"actions":["Admin","Read","Write","List"]}]}`
 
 // startSeaweed runs SeaweedFS on loopback, with a bucket named "bucket".
-func startSeaweed(t *testing.T) s3.Settings {
+func startSeaweed(t *testing.T) (s3.Settings, *awss3.Client) {
 	program, err := exec.LookPath("weed")
 	if err != nil {
 		t.Fatalf("install seaweedfs from conda-forge, as make tools does: %v", err)
@@ -62,11 +63,11 @@ func startSeaweed(t *testing.T) s3.Settings {
 		_, err := admin.CreateBucket(t.Context(), &awss3.CreateBucketInput{Bucket: aws.String("bucket")})
 		return err == nil
 	})
-	return settings
+	return settings, admin
 }
 
 func TestExternalSuitesOnSeaweedFS(t *testing.T) {
-	settings := startSeaweed(t)
+	settings, admin := startSeaweed(t)
 	place := func() lake.Opener {
 		return s3.Lake{Settings: settings, URL: "s3://bucket/a lake/+%é/" + rand.Text(), CacheBytes: 64 << 20}.Open
 	}
@@ -79,6 +80,25 @@ func TestExternalSuitesOnSeaweedFS(t *testing.T) {
 			check(t, put(storage, want[i], nil))
 		}
 		expectNames(t, storage, "", want...)
+	})
+	t.Run("a bucket with Object Lock holds a lake", func(t *testing.T) {
+		bucket := aws.String("locked")
+		_, err := admin.CreateBucket(t.Context(), &awss3.CreateBucketInput{Bucket: bucket, ObjectLockEnabledForBucket: aws.Bool(true)})
+		check(t, err)
+		retention := &types.DefaultRetention{Mode: types.ObjectLockRetentionModeCompliance, Days: aws.Int32(1)}
+		_, err = admin.PutObjectLockConfiguration(t.Context(), &awss3.PutObjectLockConfigurationInput{
+			Bucket: bucket,
+			ObjectLockConfiguration: &types.ObjectLockConfiguration{
+				ObjectLockEnabled: types.ObjectLockEnabledEnabled, Rule: &types.ObjectLockRule{DefaultRetention: retention},
+			},
+		})
+		check(t, err)
+		locked := func() lake.Opener {
+			return s3.Lake{Settings: settings, URL: "s3://locked/" + rand.Text(), CacheBytes: 64 << 20}.Open
+		}
+		suite["an object is replaced"](t, locked())
+		suite["a removed object is gone"](t, locked())
+		serverSuite["all is rebuilt from the lake and the log"](t, locked)
 	})
 	t.Run("a wrong key is named", func(t *testing.T) {
 		wrong := s3.Lake{Settings: settings, URL: "s3://bucket/l"}

@@ -192,6 +192,21 @@ func TestUnfitStoresAreRefusedAtTheStart(t *testing.T) {
 	}
 }
 
+// With Object Lock, S3 refuses a PUT that has no checksum, and a DELETE that names a version.
+func TestEveryRequestSuitsABucketWithObjectLock(t *testing.T) {
+	server := s3test.Start(t)
+	server.Inject(func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+		if r.Method == http.MethodPut && r.Header.Get("Content-MD5") == "" || r.URL.Query().Has("versionId") {
+			s3test.Refuse(400, "InvalidRequest")(w, r, store)
+		} else {
+			store.ServeHTTP(w, r)
+		}
+	})
+	storage := open(t, server.Lake("l").Open)
+	check(t, errors.Join(put(storage, "a", nil), storage.Replace("b", []byte("b")), storage.Remove("a")))
+	expectNames(t, storage, "", "b")
+}
+
 func TestInterruptEndsARequestThatHangs(t *testing.T) {
 	server := s3test.Start(t)
 	place := server.Lake("l")

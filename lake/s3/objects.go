@@ -1,8 +1,10 @@
 package s3
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/md5"
 	"crypto/rand"
 	"encoding/base64"
 	"errors"
@@ -86,14 +88,37 @@ func (c *client) download(ctx context.Context, from Address, etag string, file *
 // uploadMark is the metadata by which an upload knows its own object.
 const uploadMark = "tarn-upload"
 
+// putRequest makes every PUT. A bucket with Object Lock refuses one that has no checksum, and the SDK
+// adds none here. Content-MD5 is the one that other makers' stores know too.
+func putRequest(at Address, content *io.SectionReader, digest []byte) *awss3.PutObjectInput {
+	return &awss3.PutObjectInput{
+		Bucket: &at.Bucket, Key: &at.Key, Body: content, ContentLength: aws.Int64(content.Size()),
+		ContentMD5: aws.String(base64.StdEncoding.EncodeToString(digest)),
+	}
+}
+
+func smallPutRequest(at Address, content []byte) *awss3.PutObjectInput {
+	digest := md5.Sum(content)
+	return putRequest(at, io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))), digest[:])
+}
+
+// putIfAbsent gets 412 if the name is taken.
+func (c *client) putIfAbsent(ctx context.Context, request *awss3.PutObjectInput, mark string) error {
+	request.IfNoneMatch, request.Metadata = aws.String("*"), map[string]string{uploadMark: mark}
+	_, err := c.api.PutObject(ctx, request)
+	return err
+}
+
+func (c *client) replace(ctx context.Context, at Address, content []byte) error {
+	_, err := c.api.PutObject(ctx, smallPutRequest(at, content))
+	return explain(err)
+}
+
 // create stores an object with one PUT, or fails with fs.ErrExist if another has the name.
 // One PUT takes 5 GB, far more than a file of the lake, and leaves no parts behind when it fails.
-func (c *client) create(ctx context.Context, at Address, content *io.SectionReader, md5 []byte) error {
+func (c *client) create(ctx context.Context, at Address, content *io.SectionReader, digest []byte) error {
 	mark := rand.Text()
-	_, err := c.api.PutObject(ctx, &awss3.PutObjectInput{
-		Bucket: &at.Bucket, Key: &at.Key, Body: content, ContentLength: aws.Int64(content.Size()), IfNoneMatch: aws.String("*"),
-		ContentMD5: aws.String(base64.StdEncoding.EncodeToString(md5)), Metadata: map[string]string{uploadMark: mark},
-	})
+	err := c.putIfAbsent(ctx, putRequest(at, content, digest), mark)
 	if err == nil {
 		return nil
 	}
@@ -120,12 +145,7 @@ func (c *client) remove(ctx context.Context, at Address) error {
 // of an upload.
 func (c *client) probe(ctx context.Context, under Address) (err error) {
 	at, mark := under.Join("probe-"+rand.Text()), rand.Text()
-	put := func() error {
-		_, err := c.api.PutObject(ctx, &awss3.PutObjectInput{
-			Bucket: &at.Bucket, Key: &at.Key, Body: strings.NewReader("tarn"), IfNoneMatch: aws.String("*"), Metadata: map[string]string{uploadMark: mark},
-		})
-		return err
-	}
+	put := func() error { return c.putIfAbsent(ctx, smallPutRequest(at, []byte("tarn")), mark) }
 	unfit := func(lack string) error {
 		return fmt.Errorf("the store of %s %s, so it cannot hold a lake safely; upgrade it or use another", under, lack)
 	}

@@ -101,6 +101,30 @@ var serverSuite = map[string]func(*testing.T, func() lake.Opener){
 		check(t, other.Remove(file))
 		expectReply(t, s.Must("GET", "/check", ""), 200, file+": stored data is damaged: the file is missing")
 	},
+	"a Delta log that release 1 damaged is repaired at the start": func(t *testing.T, place func() lake.Opener) {
+		opener, dir := place(), t.TempDir()
+		check(t, os.CopyFS(dir, os.DirFS("../testdata/damaged_delta_log")))
+		copyLake(t, lake.InDirectory(vfs.Default, dir+"/lake"), opener)
+		s := serveOn(t, opener, inDir(dir))
+		expectReply(t, s.Must("GET", "/check", ""), 200, "62.checkpoint.parquet lacks")
+		s.Config.Store.TierEvery, s.Config.Store.Retention = time.Hour, time.Hour
+		s.Restart()
+		const log = "tables/1/_delta_log"
+		other := open(t, opener)
+		eventually(t, "the repair has ended", func() bool {
+			_, err := get(other, log+"/_last_checkpoint")
+			return err == nil
+		})
+		version := log + "/000000000000000000"
+		expectNames(t, other, log, version+"41.json", version+"63.json", version+"64.checkpoint.parquet", version+"64.json", log+"/_last_checkpoint")
+		expectReply(t, s.Must("GET", "/check", ""), 200, `"findings":[]`)
+		expectTotals(t, s, 938, 939)
+
+		check(t, other.Remove(version+"64.checkpoint.parquet"))
+		expectReply(t, s.Must("GET", "/check", ""), 200, "the next tiering round repairs it")
+		s.SQL("CHECKPOINT")
+		expectReply(t, s.Must("GET", "/check", ""), 200, `"findings":[]`)
+	},
 	"the wrong lake or none is refused, and a copy is not": func(t *testing.T, place func() lake.Opener) {
 		right, foreign, stale, empty := place(), place(), place(), place()
 		serveFilled(t, foreign).Stop()

@@ -98,9 +98,10 @@ func blame(err error) error {
 	return passing(err)
 }
 
-// fileOf drops the fraction of a second, which a listing has and a HEAD has not.
+// fileOf keeps the fraction of a second out of the stamp, since a listing may have it and a HEAD has not.
 func fileOf(at Address, entry entry) *lake.AttachedFile {
-	return &lake.AttachedFile{Path: at.String(), Stamp: lake.Stamp{Bytes: entry.Bytes, Modified: entry.Modified.Unix() * 1e9, ETag: entry.ETag}}
+	stamp := lake.Stamp{Bytes: entry.Bytes, Modified: entry.Modified.Unix() * 1e9, ETag: entry.ETag}
+	return &lake.AttachedFile{Path: at.String(), Stamp: stamp, Written: entry.Modified}
 }
 
 // List returns every object under a prefix.

@@ -76,6 +76,11 @@ func (s *storage) Remove(name string) error {
 	return s.client.remove(s.ctx, s.root.Join(name))
 }
 
+func (s *storage) Replace(name string, content []byte) error {
+	defer s.cache.Forget(name)
+	return s.client.replace(s.ctx, s.root.Join(name), content)
+}
+
 func (s *storage) Uncached() lake.Storage { return uncached{s} }
 
 type uncached struct{ *storage }

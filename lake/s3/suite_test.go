@@ -139,6 +139,15 @@ var suite = map[string]func(*testing.T, lake.Opener){
 		check(t, put(storage, "a", []byte("new")))
 		expectContent(t, storage, "a", []byte("new"))
 	},
+	"an object is replaced": func(t *testing.T, opener lake.Opener) {
+		writer, reader := open(t, opener), open(t, opener)
+		for _, content := range []string{"first", "2"} {
+			check(t, writer.Replace("d/a", []byte(content)))
+			expectContent(t, writer, "d/a", []byte(content))
+			expectContent(t, reader.Uncached(), "d/a", []byte(content))
+		}
+		expectNames(t, reader, "", "d/a")
+	},
 	"a listing has one directory's objects": func(t *testing.T, opener lake.Opener) {
 		storage, names := open(t, opener), []string{"tables/1/_delta_log/0.json", "tables/1/a", "tables/10/a"}
 		for _, name := range names {
