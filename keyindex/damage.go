@@ -21,7 +21,9 @@ type database struct {
 	// users counts the views, and the Index while this is its database.
 	users   atomic.Int64
 	damaged atomic.Bool
-	report  func(cause error)
+	// broken is set by a fatal error. Other damage fails only the reads that meet it.
+	broken atomic.Bool
+	report func(cause error)
 }
 
 func (x *Index) newDatabase() *database {
@@ -62,8 +64,11 @@ func (db *database) noteCorruption(info pebble.DataCorruptionInfo) {
 	db.condemn(fmt.Errorf("%s: %w", info.Path, info.Details))
 }
 
-// failed tells a reader that a retry can help.
+// failed is given the outcome of every read, and tells the reader that a retry can help.
 func (db *database) failed(err error) error {
+	if err == nil && db.broken.Load() {
+		err = errDamaged
+	}
 	if err == nil {
 		return nil
 	}

@@ -7,6 +7,7 @@
 //   - K3: A View never changes.
 //   - K4: An index that cannot be opened, or is another database's, is replaced by an empty one.
 //   - K5: A write that fails never ends the process, and never changes what a View reads.
+//   - K6: Once Pebble has reported a fatal error, every read of it fails, and the index is damaged.
 package keyindex
 
 import (
@@ -16,7 +17,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -87,7 +87,7 @@ func (x *Index) open() (err error) {
 		// Everything arrives by ingestion, so there is nothing for a WAL or a memtable to hold.
 		DisableWAL:    true,
 		MemTableSize:  256 << 10,
-		Logger:        pebbleLogger{x.config.Logger},
+		Logger:        pebbleLogger{x.config.Logger, db},
 		EventListener: &pebble.EventListener{DataCorruption: db.noteCorruption},
 	}
 	options.Levels[0] = pebble.LevelOptions{
@@ -196,6 +196,9 @@ func (x *Index) ingest(paths []string, journals [][]byte, dropped []schema.Table
 	}
 	db := x.db.Load()
 	err := db.Ingest(context.Background(), paths)
+	if err == nil && db.broken.Load() {
+		err = errDamaged
+	}
 	db.rows.advance(journals, dropped, err == nil)
 	return err
 }
@@ -209,7 +212,10 @@ func (x *Index) Close() error {
 	return err
 }
 
-type pebbleLogger struct{ log *slog.Logger }
+type pebbleLogger struct {
+	log *slog.Logger
+	db  *database
+}
 
 func (l pebbleLogger) Infof(format string, args ...any) {
 	l.log.Debug("key index", "message", fmt.Sprintf(format, args...))
@@ -219,8 +225,9 @@ func (l pebbleLogger) Errorf(format string, args ...any) {
 	l.log.Error("key index", "message", fmt.Sprintf(format, args...))
 }
 
-// Fatalf must not return: Pebble calls it when one of its own invariants is broken.
+// Fatalf is called when one of Pebble's own invariants is broken, often under its lock, so it can
+// neither wait nor panic. Pebble goes on, and nothing that it returns is believed any more (K6).
 func (l pebbleLogger) Fatalf(format string, args ...any) {
-	l.log.Error("the key index failed; acknowledged writes are safe, restart tarn", "message", fmt.Sprintf(format, args...))
-	os.Exit(1)
+	l.db.broken.Store(true)
+	l.db.condemn(fmt.Errorf(format, args...))
 }

@@ -69,9 +69,11 @@ func (v *View) Get(buffer []byte, table schema.TableID, key []byte) (Row, error)
 	*full = appendKey((*full)[:0], table, key)
 	value, closer, err := v.snapshot.Get(*full)
 	if errors.Is(err, pebble.ErrNotFound) {
-		return Row{}, nil
+		return Row{}, v.db.failed(nil)
 	} else if err != nil {
 		return Row{}, v.db.failed(err)
+	} else if err := v.db.failed(nil); err != nil {
+		return Row{}, errors.Join(err, closer.Close())
 	}
 	found := DecodeRow(value)
 	found.Stored = append(buffer, found.Stored...)
@@ -98,7 +100,10 @@ func (v *View) Cursor(table schema.TableID, lower, upper []byte) (*Cursor, error
 		bounds.UpperBound = appendKey(nil, table+1, nil)
 	}
 	iterator, err := v.snapshot.NewIter(bounds)
-	return &Cursor{db: v.db, iterator: iterator, table: table, generation: v.generation}, v.db.failed(err)
+	if err != nil {
+		return nil, v.db.failed(err)
+	}
+	return &Cursor{db: v.db, iterator: iterator, table: table, generation: v.generation}, nil
 }
 
 // Find returns a key's row, on a cursor without bounds. For many keys in ascending order it is

@@ -51,7 +51,8 @@ func (v *View) warmFrom(table schema.TableID, from []byte) (next []byte) {
 			break
 		}
 		var value []byte
-		if value, err = rows.ValueAndErr(); err == nil {
+		value, err = rows.ValueAndErr()
+		if err = v.db.failed(err); err == nil {
 			v.db.rows.fill(v.generation, rows.Key(), value)
 		}
 	}

@@ -52,7 +52,11 @@ func (x *exchange) sqlInCluster(request *query.Request) error {
 // readyLag outlasts a change of leader, so that a balancer does not drop all nodes at once.
 const readyLag = 10 * time.Second
 
+// checkLag also fails for a store that has halted, which falls behind for good.
 func (x *exchange) checkLag() error {
+	if err := x.engine.Store.Halted(); err != nil {
+		return err
+	}
 	if lag := x.engine.Store.Lag(); lag > readyLag {
 		return fault.New(fault.Unavailable, fault.StateUnavailable, "this node has been behind its cluster, or cut off from it, for %s", lag.Round(time.Second))
 	}

@@ -9,7 +9,8 @@ import (
 // Position is a place in a shared log. Positions ascend, and 0 is before everything.
 type Position uint64
 
-// SharedLog is the Log of one leader of a cluster, from its fence until it fails or is closed.
+// SharedLog is the Log of one leader of a cluster, from its fence until it is closed or fails
+// with an error other than ErrFull.
 // Append and Note must not be called concurrently.
 type SharedLog interface {
 	Log
@@ -29,6 +30,10 @@ type SharedEntry struct {
 	Records [][]byte
 	Note    []byte
 }
+
+// ErrFull marks a write that a shared log has refused for want of room. Its writer goes on, and a Trim
+// makes room.
+var ErrFull = errors.New("the log is full")
 
 // ErrInDoubt marks a failed write to a shared log that may have been stored all the same.
 var ErrInDoubt = errors.New("its outcome is unknown")

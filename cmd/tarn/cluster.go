@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"tarn/internal/cluster"
@@ -69,9 +70,13 @@ func (f *clusterFlags) locate(listener net.Listener, encrypted bool) error {
 
 var errStopped = errors.New("the node was stopped before it had joined its cluster")
 
+// stopServer finishes the requests in flight. The store's Close then makes the exit a failure, so that
+// a supervisor starts the server again.
+func stopServer() { _ = syscall.Kill(os.Getpid(), syscall.SIGTERM) }
+
 // openStore returns, in a cluster, once the store has caught up.
 func (f *clusterFlags) openStore(ctx context.Context, config store.Config) (_ *store.Store, closeStore func() error, err error) {
-	config.Shared = f.Log != ""
+	config.Shared, config.OnHalt = f.Log != "", stopServer
 	data, err := store.Open(config)
 	if err != nil || !config.Shared {
 		return data, data.Close, err

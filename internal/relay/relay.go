@@ -3,6 +3,8 @@ package relay
 
 import (
 	"encoding/binary"
+	"fmt"
+	"runtime/debug"
 
 	"tarn/internal/row"
 	"tarn/internal/schema"
@@ -33,7 +35,15 @@ func (r *Relay) Add(id schema.RowID, fields []byte) error {
 	}
 	batch, outcome := r.filling, make(chan error, 1)
 	r.filling, r.spare, r.outcome = r.spare[:0], batch, outcome
-	go func() { outcome <- r.pass(batch) }()
+	go func() {
+		// The caller could recover from a panic on its own goroutine, and this one would end the process.
+		defer func() {
+			if cause := recover(); cause != nil {
+				outcome <- fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+			}
+		}()
+		outcome <- r.pass(batch)
+	}()
 	return nil
 }
 

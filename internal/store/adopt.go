@@ -45,8 +45,39 @@ func (s *Store) announce(manifest *lake.Manifest) error {
 	}
 	s.headMu.Lock()
 	defer s.headMu.Unlock()
-	_, err := s.writeNote(note{Installed: *manifest.LogPosition})
+	position, err := s.writeNote(note{Installed: *manifest.LogPosition})
+	if t := s.currentTerm(); t != nil && err == nil {
+		t.announced = tail.Position(*position)
+	}
 	return err
+}
+
+// writeSeal uses the seal of a round that failed again, if nothing has come since. Otherwise the
+// retries would use up what room a full log has left for notes.
+func (s *Store) writeSeal() (position *uint64, err error) {
+	t := s.currentTerm()
+	if t != nil && t.unusedSeal != 0 && t.unusedSeal == t.log.Position() {
+		return new(uint64(t.unusedSeal)), nil
+	}
+	if position, err = s.writeNote(note{Sealed: true}); t != nil && err == nil {
+		t.unusedSeal = tail.Position(*position)
+	}
+	return position, err
+}
+
+// install gives up the seal once a manifest may have its number.
+func (s *Store) install(manifest *lake.Manifest) error {
+	err := s.lake.Install(manifest)
+	if t := s.currentTerm(); t != nil && (err == nil || errors.Is(err, lake.ErrInDoubt)) {
+		t.unusedSeal = 0
+	}
+	return err
+}
+
+// logHasGrown is true even without a commit if a full log has taken only some pieces of one.
+func (s *Store) logHasGrown() bool {
+	t := s.currentTerm()
+	return t != nil && t.log.Position() != t.announced
 }
 
 func (s *Store) followNote(body []byte) error {
@@ -68,7 +99,8 @@ func (s *Store) followNote(body []byte) error {
 	return nil
 }
 
-// adoptUntil swaps manifests in while commits go on being applied. It also runs a term's first round.
+// adoptUntil swaps manifests in while commits go on being applied. It also runs a term's first
+// round, and one when the log is full.
 func (s *Store) adoptUntil(ctx context.Context) {
 	for {
 		select {
@@ -76,7 +108,12 @@ func (s *Store) adoptUntil(ctx context.Context) {
 			return
 		case <-s.member.wake:
 		}
-		if err := errors.Join(s.CatchUp(), s.Checkpoint()); err != nil && ctx.Err() == nil {
+		// What else can fail in a round, tierUntil reports.
+		err := s.CatchUp()
+		if failure := s.round(); errors.Is(failure, errTailStays) {
+			err = errors.Join(err, failure)
+		}
+		if err != nil && ctx.Err() == nil {
 			s.config.Logger.Error("the lake could not be brought up to the log, which will be tried again", "cause", err)
 			pause(ctx, retryPause)
 			signal(s.member.wake)
@@ -128,7 +165,7 @@ func (s *Store) adoptAnnounced() error {
 			continue
 		}
 		head.settleFeed(table)
-		if tiered := table.sealed[:table.sealedThrough(manifest.Commit)]; len(tiered) > 0 && table.Keyed() && !table.unindexed {
+		if tiered := table.sealed[:table.sealedThrough(part.Rows.Through)]; len(tiered) > 0 && table.Keyed() && !table.unindexed {
 			update := s.index.NewUpdate(table.ID)
 			defer update.Discard()
 			if err := putNewest(update, tiered); err != nil {
@@ -167,7 +204,10 @@ func (s *Store) Reload(position tail.Position) (tail.Position, error) {
 	if err != nil {
 		return position, fmt.Errorf("reload from the lake: %w", err)
 	}
-	draft := snapshotOf(manifest)
+	draft, err := s.snapshotOf(manifest)
+	if err != nil {
+		return position, fmt.Errorf("reload from the lake: %w", err)
+	}
 	s.noteTable(manifest.LastTable)
 	s.headMu.Lock()
 	draft.succeed(s.Head())

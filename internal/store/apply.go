@@ -109,7 +109,7 @@ func (s *Snapshot) definitions() []*schema.Table {
 // addFiles relies on the table's tail being empty, unless the write resets the table.
 func (t *Table) addFiles(commit schema.Commit, bulk *bulkWrite) {
 	if bulk.Reset {
-		t.lake, t.sealed, t.active = &lake.Table{}, nil, tail.View{}
+		t.lake, t.sealed, t.parked, t.active = &lake.Table{}, nil, parking{}, tail.View{}
 	}
 	t.lake = t.lake.Changed(commit, bulk.files, bulk.ended)
 	t.shared.noteRow(bulk.LastRow)

@@ -20,7 +20,7 @@ type background struct {
 	// bulkWrites counts those since compaction last looked, and compacted is when it last ran.
 	bulkWrites atomic.Int64
 	compacted  time.Time
-	// failure is why the last round failed, or nil.
+	// failure is why the last round left the backlog as it was, or nil.
 	failure atomic.Pointer[error]
 }
 
@@ -75,15 +75,23 @@ func (s *Store) tierUntil(ctx context.Context) {
 				continue
 			}
 		}
-		if err := s.Checkpoint(); err != nil {
+		wait := s.config.TierEvery
+		switch err := s.round(); {
+		case errors.Is(err, errTailStays):
 			s.background.failure.Store(&err)
 			s.config.Logger.Error("tiering failed and will be tried again; acknowledged writes are safe in the log", "cause", err)
 			pause(ctx, retryPause)
 			timer.Reset(0)
 			continue
+		case err != nil:
+			// The backlog has moved, so writers need not know (S7).
+			s.config.Logger.Error("a part of tiering failed and will be tried again; writes go on", "cause", err)
+			if s.Head().hasUnindexed() {
+				wait = min(wait, retryPause)
+			}
 		}
 		s.background.failure.Store(nil)
-		timer.Reset(s.config.TierEvery)
+		timer.Reset(wait)
 	}
 }
 
@@ -128,8 +136,14 @@ func (s *Store) warmUntil(ctx context.Context) {
 	for pause(ctx, warmEvery) {
 		for more := true; more && ctx.Err() == nil; {
 			snapshot := s.Acquire()
-			more = snapshot.base.index.Warm()
-			snapshot.Release()
+			err := s.contain(func() error {
+				more = snapshot.base.index.Warm()
+				return nil
+			})
+			// Lookups do without.
+			if snapshot.Release(); err != nil {
+				return
+			}
 		}
 	}
 }

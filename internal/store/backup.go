@@ -46,7 +46,7 @@ type Backup struct {
 // Backup pins and verifies a manifest that has every commit so far. Writes go on meanwhile.
 func (s *Store) Backup(ctx context.Context) (*Backup, error) {
 	needed := s.Head().Commit
-	err := s.Checkpoint()
+	err := s.round()
 	s.lakeMu.Lock()
 	pin, tiered := s.lake.Pin(), s.tiered
 	s.lakeMu.Unlock()

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -42,6 +44,8 @@ type Batch struct {
 	// current is set if the table cannot have been altered since the batch began.
 	current    bool
 	refuseLate bool
+	// keepsTombstones is set for a Replace that ends rows one by one.
+	keepsTombstones bool
 
 	entries    []byte
 	weight     int
@@ -61,6 +65,9 @@ type Batch struct {
 func (tx *Tx) Write(table *schema.Table, mode Mode) (*Batch, error) {
 	if err := table.CheckWritable(); err != nil {
 		return nil, err
+	}
+	if current := tx.store.Head().Table(table.ID); current != nil && mode != Replace && current.stuck() {
+		return nil, fmt.Errorf("nothing was written: %w", current.checkIndexed())
 	}
 	b, err := tx.newBatch(table, mode)
 	if err != nil {
@@ -273,16 +280,21 @@ func (b *Batch) finish(ctx context.Context) error {
 	if !b.bulk && !b.dependent() {
 		return nil
 	}
-	if b.bulk && b.mode != Replace && !b.tableIsTiered() {
-		// Another table's failure does not matter here.
-		if err := b.store.Checkpoint(); err != nil && !b.tableIsTiered() {
+	if b.bulk && (b.mode != Replace || b.dependent()) {
+		// A Replace can do without.
+		if err := b.tierTable(); err != nil && b.mode != Replace {
 			return err
 		}
 	}
 	snapshot := b.store.Acquire()
 	defer snapshot.Release()
 	current := snapshot.Table(b.table.ID)
-	if b.mode == Replace {
+	if b.mode == Replace && current != nil {
+		if b.dependent() {
+			if err := b.sortFormer(ctx, snapshot, current); err != nil {
+				return err
+			}
+		}
 		current = nil
 	}
 	if b.dependent() {
@@ -307,6 +319,20 @@ func (b *Batch) finish(ctx context.Context) error {
 	return b.findReplaced(ctx, snapshot)
 }
 
+// tierTable empties the table's tail. Another table's failure does not matter to it.
+func (b *Batch) tierTable() error {
+	for !b.tableIsTiered() {
+		err := b.store.round()
+		if b.tableIsTiered() {
+			break
+		}
+		if err = cmp.Or(err, b.store.Head().Table(b.table.ID).checkIndexed(), b.store.CheckLeads()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (b *Batch) tableIsTiered() bool {
 	current := b.store.Head().Table(b.table.ID)
 	return current == nil || current.active.Len() == 0 && len(current.sealed) == 0 && !current.unindexed
@@ -323,7 +349,7 @@ func (b *Batch) appendSection(record []byte) ([]byte, error) {
 		}
 		return appendSection(record, rowsSection, b.table.ID, b.entries), nil
 	}
-	b.files.Reset, b.files.LastRow = b.mode == Replace, schema.RowID(b.shared.lastRow.Load())
+	b.files.Reset, b.files.LastRow = b.resets(), schema.RowID(b.shared.lastRow.Load())
 	body, err := b.files.encode()
 	return appendSection(record, filesSection, b.table.ID, body), err
 }

@@ -109,11 +109,12 @@ func (s *Store) indexBulk(draft *Snapshot, batch *Batch) {
 		return
 	}
 	var err error
-	if _, marked := s.index.Marks().Tables[id]; marked && batch.mode == Replace {
+	if _, marked := s.index.Marks().Tables[id]; marked && batch.resets() {
 		err = s.index.Clear(id)
 	}
-	if batch.attached != nil && batch.mode == Replace {
+	if batch.resets() {
 		draft.edit(id).unindexed = false
+		draft.Table(id).shared.rebuildFailure.Store(nil)
 	}
 	if draft.Table(id).unindexed {
 		return

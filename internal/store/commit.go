@@ -102,6 +102,11 @@ func (s *Store) propose(p *proposal) (Receipt, error) {
 func (s *Store) commitGroup(group []*proposal) {
 	s.headMu.Lock()
 	defer s.headMu.Unlock()
+	defer func() {
+		if cause := recover(); cause != nil {
+			failAll(group, fmt.Errorf("%w: %w", tail.ErrInDoubt, s.halt(cause)))
+		}
+	}()
 	for _, p := range group {
 		p.err = s.checkTerm(p.term)
 	}
@@ -113,8 +118,9 @@ func (s *Store) commitGroup(group []*proposal) {
 		}
 		if err := s.log.Append(records); err != nil {
 			// A duplicate fails too: what it repeats may be in this very group.
-			for _, p := range group {
-				p.err = appendFault(err)
+			failAll(group, err)
+			if errors.Is(err, tail.ErrFull) {
+				signal(s.member.wake)
 			}
 			return
 		}
@@ -173,6 +179,12 @@ func (s *Store) applyGroup(accepted []*proposal) {
 	}
 }
 
+func failAll(group []*proposal, cause error) {
+	for _, p := range group {
+		p.err = appendFault(cause)
+	}
+}
+
 func appendFault(err error) error {
 	if errors.Is(err, tail.ErrInDoubt) {
 		return fault.New(fault.Unavailable, fault.StateInDoubt, "the write may have been stored, and a retry is safe with producer and seq; %w", err)
@@ -184,6 +196,9 @@ func appendFault(err error) error {
 func ioFault(err error) error {
 	if err == nil {
 		return nil
+	}
+	if errors.Is(err, tail.ErrFull) {
+		return fault.New(fault.DiskFull, fault.StateDiskFull, "%w", err)
 	}
 	if kind, _ := fault.Classify(err); kind != fault.Internal {
 		return err

@@ -13,13 +13,14 @@ import (
 )
 
 // Compact rewrites files until no table has any worth rewriting. The next round puts the result
-// in the manifest.
+// in the manifest. A damaged file fails it once, and is left out from then on.
 func (s *Store) Compact(ctx context.Context) error {
 	return s.rewrite(ctx, func(table *Table) []*lake.File {
-		if files := outdated(table); files != nil {
-			return files
+		sound := table.soundFiles()
+		if file := sound.Outdated(table.Table); file != nil {
+			return []*lake.File{file}
 		}
-		return table.lake.Compactable()
+		return sound.Compactable()
 	})
 }
 
@@ -60,8 +61,13 @@ func (s *Store) compactOnce(ctx context.Context, id schema.TableID, choose func(
 	if inputs == nil {
 		return false, nil
 	}
-	rewritten, err := s.lake.Rewrite(ctx, table.Table, inputs)
+	var rewritten *lake.Writer
+	err = s.contain(func() (err error) {
+		rewritten, err = s.lake.Rewrite(ctx, table.Table, inputs)
+		return err
+	})
 	if err != nil {
+		s.noteDamage(table, inputs, err)
 		return false, err
 	}
 	s.lakeMu.Lock()
@@ -87,16 +93,17 @@ func (s *Store) compactOnce(ctx context.Context, id schema.TableID, choose func(
 const TombstoneLife = 7 * 24 * time.Hour
 
 // ExpireTombstones forgets the tombstones that reached the lake before a moment.
-func (s *Store) ExpireTombstones(ctx context.Context, before time.Time) error {
+func (s *Store) ExpireTombstones(ctx context.Context, before time.Time) (failures error) {
 	expired := func(file *lake.File) bool { return file.Tombstones != 0 && file.Tombstones < before.Unix() }
 	for _, table := range s.Head().Tables {
-		if !s.Follows() && slices.ContainsFunc(table.lake.Files, expired) {
-			if err := s.forget(ctx, table.ID, expired); err != nil {
-				return fmt.Errorf("expire the tombstones of table %q: %w", table.Name, err)
-			}
+		if s.Follows() || table.stuck() || !slices.ContainsFunc(table.soundFiles().Files, expired) {
+			continue
+		}
+		if err := s.contain(func() error { return s.forget(ctx, table.ID, expired) }); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("expire the tombstones of table %q: %w", table.Name, err))
 		}
 	}
-	return nil
+	return failures
 }
 
 func (s *Store) forget(ctx context.Context, id schema.TableID, expired func(*lake.File) bool) error {
@@ -119,7 +126,7 @@ func (s *Store) forget(ctx context.Context, id schema.TableID, expired func(*lak
 		return err
 	}
 	batch.current = true
-	for _, file := range table.lake.Files {
+	for _, file := range table.soundFiles().Files {
 		if !expired(file) {
 			continue
 		}
@@ -131,6 +138,7 @@ func (s *Store) forget(ctx context.Context, id schema.TableID, expired func(*lak
 			return batch.Delete(fields)
 		})
 		if err != nil {
+			s.noteDamage(table, []*lake.File{file}, err)
 			return err
 		}
 	}

@@ -16,6 +16,9 @@ import (
 // Follow applies an entry of the cluster's log (M3). After an error it can be called again with the
 // same entry. Follow, Reload, CatchUp and Lead must not overlap.
 func (s *Store) Follow(ctx context.Context, entry tail.SharedEntry) error {
+	if err := s.Halted(); err != nil {
+		return err
+	}
 	if entry.Note != nil {
 		return s.followNote(entry.Note)
 	}
@@ -83,6 +86,7 @@ func (s *Store) followFiles(ctx context.Context, sections []section) error {
 		return err
 	}
 	var batches []*Batch
+	var unindexed []schema.TableID
 	defined := map[schema.TableID]*schema.Table{}
 	for _, each := range sections {
 		switch each.tag {
@@ -98,23 +102,29 @@ func (s *Store) followFiles(ctx context.Context, sections []section) error {
 				batch.mode, before = Replace, nil
 			}
 			defer batch.discard()
-			if err := batch.indexFiles(ctx, before, each.bulk); err != nil {
+			switch err := batch.indexFiles(ctx, before, each.bulk); {
+			case errors.Is(err, durable.ErrDamaged):
+				// The leader did not have to read that file, and the other tables do not (S7).
+				unindexed = append(unindexed, each.table)
+			case err != nil:
 				return fmt.Errorf("follow a bulk write to table %q: %w", batch.table.Name, err)
+			default:
+				batches = append(batches, batch)
 			}
-			batches = append(batches, batch)
+		case attachSection:
+			unindexed = append(unindexed, each.table)
 		}
 	}
 	s.applyFollowed([][]section{sections}, func(draft *Snapshot) {
 		for _, batch := range batches {
 			s.indexBulk(draft, batch)
 		}
-		for _, each := range sections {
-			if each.tag == attachSection {
-				table := draft.edit(each.table)
-				table.unindexed = table.Keyed()
-			}
+		for _, id := range unindexed {
+			table := draft.edit(id)
+			table.unindexed = table.Keyed()
 		}
 	})
+	s.background.nudge()
 	return nil
 }
 

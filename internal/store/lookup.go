@@ -36,8 +36,8 @@ func (t *Table) checkIndexed() error {
 	if !t.unindexed {
 		return nil
 	}
-	if cause := t.shared.rebuildFailure.Load(); cause != nil {
-		return fault.New(fault.Unavailable, fault.StateUnavailable, "%v", *cause)
+	if failure := t.shared.rebuildFailure.Load(); failure != nil {
+		return fault.New(fault.Unavailable, fault.StateUnavailable, "%v", failure.cause)
 	}
 	return fault.New(fault.Unavailable, fault.StateUnavailable, "the key index of table %q is being rebuilt; try again shortly", t.Name)
 }

@@ -40,8 +40,11 @@ type member struct {
 // term is one spell of leading.
 type term struct {
 	log tail.SharedLog
-	// listed is set once the lake has been taken over. lakeMu guards it.
+	// listed is set once the lake has been taken over. lakeMu guards it and the rest.
 	listed bool
+	// unusedSeal is the position of a seal that has no manifest, or 0. announced is that of the last
+	// announcement.
+	unusedSeal, announced tail.Position
 }
 
 func newMember() *member {
@@ -68,8 +71,12 @@ func (s *Store) currentTerm() *term {
 // CheckLeads tells a writer on a follower where to go.
 func (s *Store) CheckLeads() error { return s.checkTerm(s.currentTerm()) }
 
-// checkTerm refuses work that did not begin under this node's present leadership (M1).
+// checkTerm refuses work that did not begin under this node's present leadership (M1), and all
+// work after a halt (S8).
 func (s *Store) checkTerm(began *term) error {
+	if err := s.Halted(); err != nil {
+		return err
+	}
 	if s.member == nil || began != nil && began == s.member.term.Load() {
 		return nil
 	}

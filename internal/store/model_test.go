@@ -68,8 +68,8 @@ type edit struct {
 
 func (t *modelTable) write(mode Mode, edits []edit) {
 	if mode == Replace {
-		clear(t.rows)
-		clear(t.tombstones)
+		defer t.keepVersions(t.rows, t.tombstones)
+		t.rows, t.tombstones = map[int64]cells{}, map[int64]int64{}
 	}
 	for _, e := range edits {
 		id, version := e.cells[0], e.cells[1]
@@ -90,6 +90,18 @@ func (t *modelTable) write(mode Mode, edits []edit) {
 			t.rows[id] = slices.Concat(e.cells[:2], old[2:])
 		case !e.deleted:
 			t.rows[id] = e.cells
+		}
+	}
+}
+
+// keepVersions gives each key that a Replace has left without a row the latest version that it has had.
+func (t *modelTable) keepVersions(rows map[int64]cells, versions map[int64]int64) {
+	for id, old := range rows {
+		versions[id] = old[1]
+	}
+	for id, version := range versions {
+		if t.versioned && t.rows[id] == nil {
+			t.tombstones[id] = max(version, t.tombstones[id])
 		}
 	}
 }

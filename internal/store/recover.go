@@ -31,7 +31,10 @@ func (s *Store) recover() error {
 	if err != nil {
 		return err
 	}
-	draft := snapshotOf(manifest)
+	draft, err := s.snapshotOf(manifest)
+	if err != nil {
+		return err
+	}
 	if s.member != nil {
 		draft.Position = tail.Position(*manifest.LogPosition)
 		s.publishLoaded(draft, nil)
@@ -112,10 +115,14 @@ func (s *Store) openLake() (*lake.Manifest, error) {
 	return manifest, nil
 }
 
-func snapshotOf(manifest *lake.Manifest) *Snapshot {
+func (s *Store) snapshotOf(manifest *lake.Manifest) (*Snapshot, error) {
 	snapshot := &Snapshot{Commit: manifest.Commit, superseded: make(chan struct{})}
 	for _, part := range manifest.Parts {
-		table := &Table{Table: part.Definition, Version: &version.Version{Commit: part.Version}, lake: part.Rows, shared: newTableState()}
+		rows, parked := splitParked(part.Rows)
+		table := &Table{Table: part.Definition, Version: &version.Version{Commit: part.Version}, lake: rows, shared: newTableState()}
+		if err := s.loadParked(table, parked); err != nil {
+			return nil, err
+		}
 		table.shared.noteRow(part.LastRow)
 		if part.Producers != nil {
 			table.shared.producers = part.Producers
@@ -123,5 +130,5 @@ func snapshotOf(manifest *lake.Manifest) *Snapshot {
 		snapshot.Tables = append(snapshot.Tables, table)
 	}
 	snapshot.Catalog = schema.NewCatalog(manifest.CatalogVersion, snapshot.definitions(), manifest.Views...)
-	return snapshot
+	return snapshot, nil
 }

@@ -3,8 +3,9 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
+	"time"
 
+	"tarn/internal/durable"
 	"tarn/internal/extsort"
 	"tarn/internal/schema"
 	"tarn/keyindex"
@@ -62,28 +63,44 @@ func (s *Store) applyToIndex(table *Table, update *keyindex.Update) error {
 	return s.index.Apply([]*keyindex.Update{update}, keyindex.Marks{Tables: map[schema.TableID]schema.Commit{table.ID: table.lake.Through}})
 }
 
-// mendIndex replaces a damaged index and rebuilds the tables that it lacks. It needs lakeMu.
-func (s *Store) mendIndex() (err error) {
+// mendIndex replaces a damaged index and rebuilds the tables that it lacks. A table with a damaged
+// file is no failure of the store's (S7). It needs lakeMu.
+func (s *Store) mendIndex() (failures error) {
 	if s.index.Damaged() {
 		if err := s.resetIndex(); err != nil {
 			return err
 		}
 	}
 	for _, table := range s.Head().Tables {
-		if !table.awaitsMending() {
-			continue
+		if table.awaitsMending() {
+			failures = errors.Join(failures, s.mendTable(table))
 		}
-		s.config.Logger.Info("rebuilding the key index from the lake", "table", table.Name)
-		if failure := s.rebuildIndex(table); failure != nil {
-			failure = fmt.Errorf("rebuild the key index of table %q: %w", table.Name, failure)
-			table.shared.rebuildFailure.Store(&failure)
-			err = errors.Join(err, failure)
-			continue
-		}
-		table.shared.rebuildFailure.Store(nil)
-		s.setUnindexed(func(other *Table) bool { return other.unindexed && other.ID != table.ID })
 	}
-	return err
+	return failures
+}
+
+func (s *Store) mendTable(table *Table) error {
+	last, began := table.shared.rebuildFailure.Load(), time.Now()
+	if last == nil {
+		s.config.Logger.Info("rebuilding the key index from the lake", "table", table.Name)
+	} else if began.Before(last.retryAt) {
+		return nil
+	}
+	err := s.contain(func() error { return s.rebuildIndex(table) })
+	if err == nil {
+		s.setUnindexed(func(other *Table) bool { return other.unindexed && other.ID != table.ID })
+		table.shared.rebuildFailure.Store(nil)
+		s.tidy = s.tidy && table.parked.files == nil
+		return nil
+	}
+	failure := newRebuildFailure(table, err, time.Since(began))
+	if table.shared.rebuildFailure.Store(failure); !errors.Is(err, durable.ErrDamaged) {
+		return failure.cause
+	}
+	if last == nil || last.cause.Error() != failure.cause.Error() {
+		s.config.Logger.Error("a table is damaged and takes no writes; the others go on", "cause", failure.cause)
+	}
+	return nil
 }
 
 func (s *Store) resetIndex() error {

@@ -10,6 +10,7 @@ import (
 	"tarn/internal/format"
 	"tarn/internal/row"
 	"tarn/internal/schema"
+	"tarn/keyindex"
 )
 
 // change is a row or a delete as a batch's sorter holds it.
@@ -47,6 +48,8 @@ type keyState struct {
 	stored  schema.RowID
 	changed bool
 	spare   []byte
+	// former is what it held before a Replace. Its Stored is the fields of a tombstone for that.
+	former keyindex.Row
 }
 
 // errOutgrown turns a small merge into wide rows into a bulk write, whose memory is bounded.
@@ -56,7 +59,7 @@ var errOutgrown = errors.New("the merged rows are too large for the log")
 func (b *Batch) resolve(ctx context.Context, snapshot *Snapshot, current *Table) error {
 	var state keyState
 	settle := func() error {
-		if !state.changed {
+		if b.keepVersion(&state); !state.changed {
 			return ctx.Err()
 		}
 		if len(b.entries) > 2*b.store.config.BulkBytes {
@@ -76,6 +79,10 @@ func (b *Batch) resolve(ctx context.Context, snapshot *Snapshot, current *Table)
 				return err
 			}
 		}
+		if entryKind(value[0]) == formerEntry {
+			state.noteFormer(value)
+			return nil
+		}
 		return b.applyChange(&state, decodeChange(value))
 	})
 	if err != nil {
@@ -86,7 +93,7 @@ func (b *Batch) resolve(ctx context.Context, snapshot *Snapshot, current *Table)
 
 func (s *keyState) load(snapshot *Snapshot, table *Table, key []byte) error {
 	s.key, s.kind, s.stored, s.changed = append(s.key[:0], key...), deleteEntry, 0, false
-	if table == nil {
+	if s.former.ID = 0; table == nil {
 		return nil
 	}
 	found, err := snapshot.find(s.spare[:0], table, key)

@@ -22,7 +22,7 @@ type Snapshot struct {
 	Catalog *schema.Catalog
 	// Tables is in the order of Catalog.Tables.
 	Tables []*Table
-	// TailRows and TailBytes measure what waits to be tiered.
+	// TailRows and TailBytes measure what waits to be tiered, and is not parked.
 	TailRows, TailBytes int
 	// Position is the end of a cluster's log, on its leader and in a store that has just been opened.
 	Position tail.Position
@@ -38,6 +38,7 @@ type Table struct {
 
 	// sealed holds the generations that a tiering round has taken, oldest first.
 	sealed []tail.View
+	parked parking
 	active tail.View
 	lake   *lake.Table
 	// unindexed is set while the index lacks rows of the lake.
@@ -50,8 +51,10 @@ type tableState struct {
 	turn    *semaphore.Weighted
 	lastRow atomic.Uint64
 	feed    feed
-	// rebuildFailure is why the last rebuild of its index failed, or nil.
-	rebuildFailure atomic.Pointer[error]
+	// rebuildFailure is nil unless the last rebuild of its index failed.
+	rebuildFailure atomic.Pointer[rebuildFailure]
+	// damaged has the names of files as its keys.
+	damaged sync.Map
 
 	mu        sync.Mutex
 	producers map[string]uint64
@@ -143,7 +146,7 @@ func (s *Store) publish(draft *Snapshot, newBase bool) {
 	for _, table := range draft.Tables {
 		draft.TailRows += table.active.Len()
 		draft.TailBytes += table.active.Bytes()
-		for _, sealed := range table.sealed {
+		for _, sealed := range table.sealed[table.parked.generations:] {
 			draft.TailRows += sealed.Len()
 			draft.TailBytes += sealed.Bytes()
 		}
@@ -178,7 +181,9 @@ type pins struct{ bases sync.Map }
 func (s *Store) newBase(tables []*Table) *base {
 	b := &base{store: s, index: s.index.View()}
 	for _, table := range tables {
-		b.lakes = append(b.lakes, table.lake)
+		if b.lakes = append(b.lakes, table.lake); table.parked.files != nil {
+			b.lakes = append(b.lakes, &lake.Table{Files: table.parked.files})
+		}
 	}
 	b.count.Store(1)
 	s.pins.bases.Store(b, nil)

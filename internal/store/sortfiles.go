@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -15,26 +16,31 @@ import (
 // sortFiles gives a sorter the index's entries for the rows of files. With ended, it gives only the
 // removal of those rows.
 func (s *Store) sortFiles(ctx context.Context, sorter *extsort.Sorter, table *schema.Table, files []*lake.File, ended *roaring64.Bitmap) error {
-	var key, stored, value []byte
+	var value []byte
 	for _, file := range files {
-		err := s.lake.Scan(table, file, ended, func(id schema.RowID, fields []byte) (err error) {
-			if key, err = row.AppendKey(key[:0], table, fields); err != nil {
-				return err
-			}
-			if err := ctx.Err(); err != nil {
-				return err
-			}
+		err := s.scanKeys(table, file, ended, func(key []byte, held keyindex.Row) error {
 			if ended == nil {
-				stored = row.AppendStored(stored[:0], table.Layout, fields)
-				value = keyindex.Row{ID: id, Tombstone: file.Tombstones != 0, Stored: stored}.AppendTo(value[:0])
+				value = held.AppendTo(value[:0])
 			}
-			return sorter.Add(key, value)
+			return cmp.Or(ctx.Err(), sorter.Add(key, value))
 		})
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// scanKeys is lake.Scan with each row as the index holds it.
+func (s *Store) scanKeys(table *schema.Table, file *lake.File, wanted *roaring64.Bitmap, visit keyVisitor) error {
+	var key, stored []byte
+	return s.lake.Scan(table, file, wanted, func(id schema.RowID, fields []byte) (err error) {
+		if key, err = row.AppendKey(key[:0], table, fields); err != nil {
+			return err
+		}
+		stored = row.AppendStored(stored[:0], table.Layout, fields)
+		return visit(key, keyindex.Row{ID: id, Tombstone: file.Tombstones != 0, Stored: stored})
+	})
 }
 
 // sortRow gives the batch's sorter the index's entry for a row, whose key is in b.key.

@@ -9,6 +9,8 @@
 //   - S4: A Snapshot never changes, and taking one never waits.
 //   - S5: A snapshot's index holds exactly the rows of its lake; its tail holds the rest.
 //   - S6: The order on disk is files, manifest, index, and only then the log is trimmed.
+//   - S7: One table's damage holds up no other: its tail is parked in the lake, and its writes are refused.
+//   - S8: After a panic in a commit or in a change of the manifest, nothing more is written.
 //
 // Locks are taken in this order: turns by table ID, compactMu, lakeMu, headMu.
 package store
@@ -58,6 +60,8 @@ type Config struct {
 	// Retention is how long a file stays after the last Delta version that named it.
 	Retention time.Duration
 	Logger    *slog.Logger
+	// OnHalt, if set, is called when Halted first gives an error. It must not block.
+	OnHalt func()
 }
 
 // Stats counts what the store has done since it was opened.
@@ -84,6 +88,7 @@ type Store struct {
 	catalogTurn *semaphore.Weighted
 	lastTable   atomic.Uint32
 	queue       commitQueue
+	halted      atomic.Pointer[error]
 	// headMu is held from a commit's numbering to its publication, and by whoever else publishes.
 	headMu sync.Mutex
 	// compactMu lets one rewrite of files run at a time.
@@ -139,7 +144,7 @@ func lockDir(fs vfs.FS, dir string) (io.Closer, error) {
 func (s *Store) Close() error {
 	s.storage.Interrupt()
 	s.background.stop()
-	return s.closeFiles()
+	return errors.Join(s.Halted(), s.closeFiles())
 }
 
 func (s *Store) closeFiles() (err error) {

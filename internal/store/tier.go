@@ -14,12 +14,37 @@ import (
 	"tarn/tail"
 )
 
-// Checkpoint moves every commit so far into the lake.
+// Checkpoint moves every commit so far into the lake, and tries damaged tables again. It fails for one
+// whose commits can only be parked, after it has moved the others'.
 func (s *Store) Checkpoint() error {
+	for _, table := range s.Head().Tables {
+		if last := table.shared.rebuildFailure.Load(); last != nil {
+			table.shared.rebuildFailure.CompareAndSwap(last, &rebuildFailure{cause: last.cause})
+		}
+	}
+	err := s.round()
+	for _, table := range s.Head().Tables {
+		if table.parked.files != nil {
+			err = errors.Join(err, table.checkIndexed())
+		}
+	}
+	return err
+}
+
+// round mends the index and tiers the tail.
+func (s *Store) round() (err error) {
 	s.lakeMu.Lock()
 	defer s.lakeMu.Unlock()
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = s.halt(cause)
+		}
+	}()
+	if err := s.Halted(); err != nil {
+		return err
+	}
 	sound := !s.index.Damaged()
-	err := errors.Join(s.mendIndex(), s.tier())
+	err = errors.Join(s.mendIndex(), s.tier())
 	if sound && s.index.Damaged() {
 		err = errors.Join(s.mendIndex(), s.tier())
 	}
@@ -35,15 +60,18 @@ func (s *Store) Publish(ctx context.Context) error {
 // Location tells an outside reader where a table is.
 func (s *Store) Location(table schema.TableID) string { return s.lake.Location(table) }
 
+// errTailStays marks the failures of a round that leave the backlog as it is.
+var errTailStays = errors.New("move the tail into the lake")
+
 // tier runs one round (S6). After a failure the sealed generations wait for the next.
 func (s *Store) tier() error {
 	if s.Follows() {
 		return nil
 	}
 	if err := s.takeOver(); err != nil {
-		return err
+		return fmt.Errorf("%w: %w", errTailStays, err)
 	}
-	if s.Head().Commit == s.tiered && s.tidy {
+	if s.Head().Commit == s.tiered && s.tidy && !s.logHasGrown() {
 		return s.lake.Expire(s.config.Retention)
 	}
 	s.tidy = false
@@ -51,12 +79,12 @@ func (s *Store) tier() error {
 	expireErr := s.lake.Expire(s.config.Retention)
 	installed, err := s.moveTail()
 	if err != nil {
-		err = fmt.Errorf("move the tail into the lake: %w", err)
+		err = fmt.Errorf("%w: %w", errTailStays, err)
 	}
 	if installed == nil {
 		return errors.Join(err, expireErr)
 	}
-	err = errors.Join(err, s.lake.Publish(installed, s.config.Retention))
+	err = errors.Join(err, s.contain(func() error { return s.lake.Publish(installed, s.config.Retention) }))
 	// Files may go only now that the manifest covers every bulk write, since the log names theirs.
 	spared, collectErr := s.lake.Collect(s.pins.tables())
 	err = errors.Join(err, collectErr, s.lake.Expire(s.config.Retention))
@@ -70,27 +98,37 @@ func (s *Store) moveTail() (installed *lake.Manifest, err error) {
 		return nil, err
 	}
 	defer sealed.Release()
-	var written []*bulkFiles
+	var releases []func()
 	var updates []*keyindex.Update
 	marks := keyindex.Marks{Tiered: sealed.Commit, Tables: map[schema.TableID]schema.Commit{}}
 	for i, table := range sealed.Tables {
 		if sealed.settleFeed(table); len(table.sealed) == 0 {
 			continue
 		}
+		if table.stuck() {
+			writer := s.newParkingWriter(table)
+			defer writer.Discard()
+			if manifest.Parts[i].Rows, err = table.park(writer); err != nil {
+				return nil, err
+			}
+			// Recovery takes that mark to mean that the log has all that the index lacks.
+			releases, marks.Tiered = append(releases, writer.Release), 0
+			continue
+		}
 		files := s.newBulkFiles(table.Table)
 		defer files.discard()
-		if err := sealed.writeSealed(table, files); err != nil {
-			return nil, err
+		if err := s.contain(func() error { return sealed.writeSealed(table, files) }); err != nil {
+			return nil, fmt.Errorf("table %q: %w", table.Name, err)
 		}
 		manifest.Parts[i].Rows = table.lake.Changed(table.sealed[len(table.sealed)-1].Commit(), files.files, files.ended)
-		if written = append(written, files); table.Keyed() {
+		if releases = append(releases, files.release); table.Keyed() {
 			updates, marks.Tables[table.ID] = append(updates, files.update), manifest.Parts[i].Rows.Through
 		}
 	}
 	// Files that no manifest can name are discarded, or failing rounds would fill the disk.
-	if err = s.lake.Install(manifest); err == nil || errors.Is(err, lake.ErrInDoubt) {
-		for _, files := range written {
-			files.release()
+	if err = s.install(manifest); err == nil || errors.Is(err, lake.ErrInDoubt) {
+		for _, release := range releases {
+			release()
 		}
 	}
 	if err != nil {
@@ -112,10 +150,13 @@ func (s *Store) moveTail() (installed *lake.Manifest, err error) {
 func (s *Store) seal() (*Snapshot, *lake.Manifest, error) {
 	s.headMu.Lock()
 	defer s.headMu.Unlock()
+	if err := s.Halted(); err != nil {
+		return nil, nil, err
+	}
 	if err := s.log.Cut(); err != nil {
 		return nil, nil, err
 	}
-	position, err := s.writeNote(note{Sealed: true})
+	position, err := s.writeSeal()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -193,7 +234,9 @@ func (s *Store) publishTiered(manifest *lake.Manifest) {
 	draft := s.Head().draft()
 	for _, part := range manifest.Parts {
 		if table := draft.edit(part.Definition.ID); table != nil {
-			table.lake, table.sealed = part.Rows, slices.Concat(table.sealed[table.sealedThrough(manifest.Commit):])
+			table.lake, table.parked.files = splitParked(part.Rows)
+			table.sealed = slices.Concat(table.sealed[table.sealedThrough(part.Rows.Through):])
+			table.parked.generations = table.sealedThrough(manifest.Commit)
 		}
 	}
 	s.tiered = manifest.Commit

@@ -1,0 +1,94 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"slices"
+
+	"tarn/internal/row"
+	"tarn/internal/schema"
+	"tarn/lake"
+	"tarn/tail"
+)
+
+// A keyed table's tail cannot be tiered without its index, which says what rows the entries replace.
+// While the index cannot be rebuilt, the entries are parked: they stay in memory, and are stored as
+// they are in files that the manifest names. So the log can be trimmed for the other tables (S7).
+
+// parking says which part of a table's tail is parked.
+type parking struct {
+	// generations counts the sealed ones, from the oldest, that files hold.
+	generations int
+	files       []*lake.File
+}
+
+const (
+	// parkedLayout, which no table reaches, tells a file of parked entries from one of rows.
+	parkedLayout = math.MaxUint32
+	// parkedStamp makes it a file of tombstones to the lake, which never publishes those.
+	parkedStamp = 1
+)
+
+// parkedColumns describes the rows of such a file.
+func parkedColumns(table *Table) *schema.Table {
+	columns := &schema.Table{ID: table.ID, Name: table.Name, Layout: parkedLayout}
+	columns.AddColumn(schema.Column{Name: "commit", Type: schema.Type{Kind: schema.BigInt}})
+	columns.AddColumn(schema.Column{Name: "entry", Type: schema.Type{Kind: schema.Blob}})
+	return columns
+}
+
+func (s *Store) newParkingWriter(table *Table) *lake.Writer {
+	return s.lake.NewWriter(parkedColumns(table), parkedStamp)
+}
+
+// park returns what a manifest is to have of a table whose sealed generations cannot be tiered.
+func (t *Table) park(writer *lake.Writer) (*lake.Table, error) {
+	files := t.parked.files
+	if t.parked.generations < len(t.sealed) {
+		var id schema.RowID
+		var encoded, fields []byte
+		for _, generation := range t.sealed {
+			for _, entry := range generation.After(0) {
+				id, encoded = id+1, appendKeyedEntry(encoded[:0], entry)
+				fields = row.AppendBytes(row.AppendInt(fields[:0], int64(entry.Commit)), encoded)
+				if err := writer.Add(id, fields); err != nil {
+					return nil, err
+				}
+			}
+		}
+		var err error
+		if files, err = writer.Finish(); err != nil {
+			return nil, err
+		}
+	}
+	return &lake.Table{Through: t.lake.Through, Files: slices.Concat(t.lake.Files, files)}, nil
+}
+
+// splitParked takes the files of parked entries, which come last, off what a manifest has of a table.
+func splitParked(stored *lake.Table) (rows *lake.Table, parked []*lake.File) {
+	first := slices.IndexFunc(stored.Files, func(file *lake.File) bool { return file.Layout == parkedLayout })
+	if first < 0 {
+		return stored, nil
+	}
+	return &lake.Table{Through: stored.Through, Files: stored.Files[:first:first]}, stored.Files[first:]
+}
+
+// loadParked reads parked entries into the tail of a table that is being loaded.
+func (s *Store) loadParked(table *Table, files []*lake.File) error {
+	var generation tail.View
+	for _, file := range files {
+		err := s.lake.Scan(parkedColumns(table), file, nil, func(_ schema.RowID, fields []byte) error {
+			entries, err := decodeEntries(bytes.Clone(row.At(fields, 1)))
+			generation = generation.Append(schema.Commit(row.Int(row.At(fields, 0))), entries)
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("read the parked writes of table %q: %w", table.Name, err)
+		}
+	}
+	if len(files) > 0 {
+		table.sealed, table.parked = []tail.View{generation}, parking{1, files}
+	}
+	return nil
+}
