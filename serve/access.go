@@ -29,18 +29,25 @@ type Access struct {
 type guard struct {
 	Access
 	tokens []token
+	// vary lists the headers of a request that an answer depends on.
+	vary []byte
 	// lastHost is a Host header that has passed.
 	lastHost atomic.Pointer[string]
 }
 
-// token holds a digest, so that a comparison's time does not depend on a length either.
+// digest stands for a token, so that a comparison's time does not depend on a length either.
+type digest [sha256.Size]byte
+
 type token struct {
-	digest [sha256.Size]byte
+	digest digest
 	role   query.Role
 }
 
 func newGuard(access Access) *guard {
-	g := &guard{Access: access}
+	g := &guard{Access: access, vary: []byte("Accept, Accept-Encoding")}
+	if len(access.Origins) > 0 {
+		g.vary = append(g.vary, ", Origin"...)
+	}
 	for i, secret := range []string{access.ReadToken, access.WriteToken, access.AdminToken} {
 		if secret != "" {
 			g.tokens = append(g.tokens, token{sha256.Sum256([]byte(secret)), query.Reader + query.Role(i)})
@@ -68,15 +75,23 @@ func (g *guard) admit(x *exchange) (answered bool, err error) {
 		return false, nil
 	}
 	scheme, secret, _ := bytes.Cut(x.header("Authorization"), []byte{' '})
-	digest := sha256.Sum256(bytes.TrimSpace(secret))
-	x.role = 0
-	for _, known := range g.tokens {
-		x.role = query.Role(subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(digest[:], known.digest[:]), int(known.role), int(x.role)))
-	}
+	x.token = sha256.Sum256(bytes.TrimSpace(secret))
+	x.role = g.roleOf(x.token)
 	if x.role == 0 || !bytes.EqualFold(scheme, []byte("Bearer")) {
 		return false, fault.New(fault.Unauthenticated, fault.StateNoToken, "the token is missing or wrong; send the header Authorization: Bearer <token>")
 	}
 	return false, nil
+}
+
+// roleOf returns 0 for a token that gives no rights.
+func (g *guard) roleOf(given digest) (role query.Role) {
+	if len(g.tokens) == 0 {
+		return query.Admin
+	}
+	for _, known := range g.tokens {
+		role = query.Role(subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(given[:], known.digest[:]), int(known.role), int(role)))
+	}
+	return role
 }
 
 // checkHost stops a page whose own name has been pointed at this machine. An address is no such name.
@@ -100,6 +115,9 @@ func (g *guard) checkHost(header []byte) error {
 }
 
 func (g *guard) checkOrigin(x *exchange) (answered bool, err error) {
+	if len(g.Origins) > 0 {
+		x.ctx.Response.Header.Set("Vary", "Origin")
+	}
 	origin := x.header("Origin")
 	if origin == nil {
 		// An image or a script tag sends no Origin.
@@ -117,7 +135,6 @@ func (g *guard) checkOrigin(x *exchange) (answered bool, err error) {
 	header := &x.ctx.Response.Header
 	header.SetBytesV("Access-Control-Allow-Origin", origin)
 	header.Set("Access-Control-Expose-Headers", "Tarn-Commit, Tarn-Cache, Tarn-Age-Ms, Tarn-Next, ETag, Retry-After")
-	header.Add("Vary", "Origin")
 	if !x.ctx.IsOptions() {
 		return false, nil
 	}

@@ -15,7 +15,7 @@ import (
 // lingeringListener gives connections that can be closed without losing a reply.
 type lingeringListener struct {
 	net.Listener
-	tls *tls.Config
+	tls *atomic.Pointer[tls.Config]
 }
 
 func (l lingeringListener) Accept() (net.Conn, error) {
@@ -23,8 +23,8 @@ func (l lingeringListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.tls != nil {
-		return &conn{Conn: tls.Server(socket.Wrap(plain), l.tls), socket: plain}, nil
+	if secure := l.tls.Load(); secure != nil {
+		return &conn{Conn: tls.Server(socket.Wrap(plain), secure), socket: plain}, nil
 	}
 	return &conn{Conn: socket.Wrap(plain), socket: plain}, nil
 }

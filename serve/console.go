@@ -29,8 +29,6 @@ func (x *exchange) sendConsoleFile(name string) error {
 	header.Set("X-Content-Type-Options", "nosniff")
 	// A page that opens the console keeps no handle with which to steer it.
 	header.Set("Cross-Origin-Opener-Policy", "same-origin")
-	// A browser asks every time, so that an upgrade never mixes old files with new.
-	header.Set("Cache-Control", "no-cache")
 	header.Set("ETag", tag)
 	if strings.Contains(string(x.header("If-None-Match")), tag) {
 		x.ctx.SetStatusCode(fasthttp.StatusNotModified)

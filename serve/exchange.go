@@ -3,11 +3,8 @@ package serve
 import (
 	"bytes"
 	"errors"
-	"io"
-	"slices"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/valyala/fasthttp"
 
@@ -24,6 +21,7 @@ type exchange struct {
 	engine *query.Engine
 	ctx    *fasthttp.RequestCtx
 	role   query.Role
+	token  digest
 	// path and rawQuery are as they were sent, since fasthttp's own would merge a%2Fb with a/b.
 	path, rawQuery []byte
 	// route indexes routes, or is just past them. rest is the path after the route's name.
@@ -50,6 +48,8 @@ func (s *Server) newExchange(ctx *fasthttp.RequestCtx) *exchange {
 	if x.path, x.rawQuery, _ = bytes.Cut(ctx.Request.Header.RequestURI(), []byte{'?'}); !bytes.HasPrefix(x.path, []byte{'/'}) {
 		x.path = ctx.URI().PathOriginal()
 	}
+	// Any reply, an error too, can be outdated by the next commit, so a proxy must ask again.
+	ctx.Response.Header.SetCanonical(cacheControlHeader, noCache)
 	length := ctx.Request.Header.ContentLength()
 	x.input = bodyReader{ctx: ctx, left: int64(length), ended: length == 0 || length < -1}
 	return x
@@ -68,96 +68,6 @@ func (x *exchange) finish() {
 	if x.sqlRequest.Params = nil; max(cap(x.body), cap(x.reply)) <= maxPooledBytes {
 		exchanges.Put(x)
 	}
-}
-
-// bodyReader streams a request's body up to a limit, for as long as the client keeps sending.
-type bodyReader struct {
-	ctx *fasthttp.RequestCtx
-	// left is negative if the length is not known.
-	left, read int64
-	limit      int64
-	flag       string
-	ended      bool
-}
-
-// prefetchedBytes is how much of a body of known length fasthttp has read before the handler runs.
-const prefetchedBytes = 8 << 10
-
-func (b *bodyReader) bound(limit int64, flag string) error {
-	b.limit, b.flag = limit, flag
-	return b.checkSize(b.left)
-}
-
-func (b *bodyReader) checkSize(size int64) error {
-	if size > b.limit {
-		return fault.New(fault.TooLarge, fault.StateLimit, "the body is larger than the limit of %d bytes, which %s sets", b.limit, b.flag)
-	}
-	return nil
-}
-
-func (b *bodyReader) Read(buffer []byte) (int, error) {
-	if b.ended {
-		return 0, io.EOF
-	}
-	if b.left < 0 || b.read+b.left > prefetchedBytes {
-		if err := b.ctx.Conn().SetReadDeadline(time.Now().Add(stallLimit)); err != nil {
-			return 0, err
-		}
-	}
-	n, err := b.ctx.RequestBodyStream().Read(buffer)
-	if b.read += int64(n); b.left > 0 {
-		b.left -= int64(n)
-	}
-	switch {
-	case b.left == 0, errors.Is(err, io.EOF) && b.left < 0:
-		b.ended, err = true, io.EOF
-	case err != nil:
-		return n, fault.Bad(fault.StateBadData, "the body was cut short after %d bytes: %v", b.read, err)
-	}
-	if tooLarge := b.checkSize(b.read); tooLarge != nil {
-		return 0, tooLarge
-	}
-	return n, err
-}
-
-// dropSmallRest keeps the connection open if the body has all but arrived.
-func (b *bodyReader) dropSmallRest() bool {
-	if b.left < 0 || b.read+b.left > prefetchedBytes {
-		return false
-	}
-	b.limit = prefetchedBytes
-	_, err := io.Copy(io.Discard, b)
-	return err == nil
-}
-
-// concurrentBodies is how many bodies of the largest size may be in memory at once.
-const concurrentBodies = 8
-
-// readBody returns the whole body, which is valid until the request ends.
-func (x *exchange) readBody() ([]byte, error) {
-	limit := x.server.config.MaxBodyBytes
-	if err := x.input.bound(limit, "--max-body-mb"); err != nil {
-		return nil, err
-	}
-	for x.body = x.body[:0]; !x.input.ended; {
-		if len(x.body) == cap(x.body) {
-			step := max(len(x.body), 4<<10)
-			if x.input.left > 0 {
-				step = min(step, int(x.input.left))
-			}
-			if x.body = slices.Grow(x.body, step); len(x.body) >= maxPooledBytes {
-				x.reserved += int64(step)
-				if x.server.bodyBytes.Add(int64(step)) > concurrentBodies*limit {
-					return nil, fault.New(fault.Overloaded, fault.StateOverloaded, "too many large requests are in memory; retry shortly")
-				}
-			}
-		}
-		n, err := x.input.Read(x.body[len(x.body):cap(x.body)])
-		if x.body = x.body[:len(x.body)+n]; err != nil && !errors.Is(err, io.EOF) {
-			return nil, err
-		}
-	}
-	return x.body, nil
 }
 
 var statuses = map[fault.Kind]int{

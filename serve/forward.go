@@ -147,7 +147,8 @@ func (x *exchange) roundTrip(request *http.Request, cancel func(), whole bool) (
 		defer context.AfterFunc(client, cancel)()
 	}
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected = true }}
-	reply, err = x.server.forwarder.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
+	transport := *x.server.forwarder.Load()
+	reply, err = transport().RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
 	return reply, connected, err
 }
 

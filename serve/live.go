@@ -2,7 +2,6 @@ package serve
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -42,7 +41,7 @@ func (x *exchange) live() error {
 	if err != nil {
 		return err
 	}
-	events := &eventStream{ctx: x.server.life, subscription: subscription, typed: request.Format != format.JSON}
+	events := &eventStream{server: x.server, token: x.token, subscription: subscription, typed: request.Format != format.JSON}
 	events.queue(first)
 	x.setCommit(first.Commit)
 	x.ctx.SetContentType("text/event-stream")
@@ -52,9 +51,12 @@ func (x *exchange) live() error {
 	return nil
 }
 
+var errTokenReplaced = fault.New(fault.Unauthenticated, fault.StateNoToken, "the token of this stream has been replaced; connect again with the new one")
+
 // eventStream asks for the next answer only once the last has been sent.
 type eventStream struct {
-	ctx          context.Context
+	server       *Server
+	token        digest
 	subscription *query.Subscription
 	reply        query.Reply
 	unsent       io.Reader
@@ -84,11 +86,14 @@ func (s *eventStream) Read(buffer []byte) (int, error) {
 			return 0, err
 		}
 		s.reply.Release()
-		reply, changed, err := s.subscription.Next(s.ctx, heartbeatEvery)
+		reply, changed, err := s.subscription.Next(s.server.life, heartbeatEvery)
+		if s.server.guard.Load().roleOf(s.token) == 0 {
+			changed, err = false, errTokenReplaced
+		}
 		switch s.reply = reply; {
 		case changed:
 			s.queue(reply)
-		case s.ctx.Err() != nil:
+		case s.server.life.Err() != nil:
 			return 0, io.EOF
 		case err != nil:
 			s.failed, s.unsent = true, strings.NewReader("event: error\ndata: "+string(errorBody(err))+"\n\n")
@@ -101,5 +106,6 @@ func (s *eventStream) Read(buffer []byte) (int, error) {
 func (s *eventStream) Close() error {
 	s.reply.Release()
 	s.reply = query.Reply{}
+	s.subscription.Close()
 	return nil
 }

@@ -82,3 +82,52 @@ func TestLiveRefusesWhatHasNoAnswerToFollow(t *testing.T) {
 		}
 	}
 }
+
+func TestOneWriteWakesACrowdOfLiveQueriesWithoutFillingTheQueue(t *testing.T) {
+	const streams = 300
+	server := tarntest.Start(t)
+	server.SQL("CREATE TABLE e (c INTEGER)")
+	var subscribers []func() string
+	for c := range streams {
+		subscribers = append(subscribers, subscribe(t, server, fmt.Sprint("SELECT count(*) AS n FROM e WHERE c = ", c)))
+		subscribers[c]()
+	}
+	server.SQL(fmt.Sprintf("INSERT INTO e FROM range(%d)", streams))
+	for c, next := range subscribers {
+		if got := next(); !strings.HasSuffix(got, `data: [{"n":1}]`) {
+			t.Fatalf("stream %d got %q", c, got)
+		}
+	}
+	if refusals := server.Executor.Refusals.Load(); refusals > 0 {
+		t.Errorf("%d statements were refused", refusals)
+	}
+}
+
+func TestOverloadDelaysALiveQuery(t *testing.T) {
+	server := tarntest.Start(t)
+	server.SQL("CREATE TABLE e (c INTEGER)")
+	next := subscribe(t, server, "SELECT count(*) AS n FROM e", "timeout_ms=5000")
+	next()
+	clients := fillTheQueue(t, server)
+	refusals := server.Executor.Refusals.Load()
+	server.SQL("INSERT INTO e VALUES (1)")
+	eventually(t, "the live query is refused twice", func() bool { return server.Executor.Refusals.Load() >= refusals+2 })
+	for _, client := range clients {
+		check(t, client.Close())
+	}
+	if got := next(); !strings.HasSuffix(got, `data: [{"n":1}]`) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestALiveQueryThatIsSlowByItselfEnds(t *testing.T) {
+	server := tarntest.Start(t)
+	server.SQL("CREATE VIEW v AS SELECT 1 AS n")
+	server.SQL("FROM v")
+	next := subscribe(t, server, "FROM v", "timeout_ms=500")
+	next()
+	server.SQL("CREATE OR REPLACE VIEW v AS " + endless(0))
+	if got := next(); !strings.HasPrefix(got, "event: error") || !strings.Contains(got, "timeout_ms") {
+		t.Errorf("got %q", got)
+	}
+}

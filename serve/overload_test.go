@@ -28,6 +28,15 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
+func fillTheQueue(t *testing.T, server *tarntest.Server) []*net.TCPConn {
+	var clients []*net.TCPConn
+	for i := range 257 + max(4, 2*runtime.GOMAXPROCS(0)) {
+		clients = append(clients, askWithoutWaiting(t, server, endless(i)))
+	}
+	eventually(t, "a query is refused", func() bool { return server.Executor.Refusals.Load() > 0 })
+	return clients
+}
+
 func TestAStatementStopsAtItsTimeLimit(t *testing.T) {
 	server := tarntest.Start(t)
 	server.SQL("CREATE TABLE t (n BIGINT)")
@@ -43,11 +52,7 @@ func TestAStatementStopsAtItsTimeLimit(t *testing.T) {
 func TestAFullQueueTurnsQueriesAwayUntilTheirClientsLeave(t *testing.T) {
 	server := tarntest.Start(t)
 	server.SQL("CREATE TABLE t (id INTEGER PRIMARY KEY); CREATE TABLE other (n INTEGER); INSERT INTO t VALUES (1); SELECT count(*) FROM t")
-	var clients []*net.TCPConn
-	for i := range 257 + max(4, 2*runtime.GOMAXPROCS(0)) {
-		clients = append(clients, askWithoutWaiting(t, server, endless(i)))
-	}
-	eventually(t, "a query is refused", func() bool { return server.Executor.Refusals.Load() > 0 })
+	clients := fillTheQueue(t, server)
 	refused := server.Do("POST", "/sql", endless(len(clients)))
 	if expect(t, refused, 429, "waiting"); refused.Header.Get("Retry-After") == "" {
 		t.Error("the refusal has no Retry-After")

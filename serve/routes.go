@@ -66,7 +66,7 @@ func (x *exchange) dispatch() error {
 		}
 	}
 	if x.engine = x.server.engine.Load(); !found.open {
-		if answered, err := x.server.guard.admit(x); answered || err != nil {
+		if answered, err := x.server.guard.Load().admit(x); answered || err != nil {
 			return err
 		}
 		if x.engine == nil {

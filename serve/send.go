@@ -28,6 +28,9 @@ var (
 	cacheHeader  = []byte("Tarn-Cache")
 	ageHeader    = []byte("Tarn-Age-Ms")
 	tagHeader    = []byte("ETag")
+
+	cacheControlHeader, noCache = []byte("Cache-Control"), []byte("no-cache")
+	varyHeader                  = []byte("Vary")
 )
 
 func (x *exchange) sendJSON(body []byte) {
@@ -41,13 +44,18 @@ func (x *exchange) setNumber(name []byte, value uint64) {
 
 func (x *exchange) setCommit(commit schema.Commit) { x.setNumber(commitHeader, uint64(commit)) }
 
+// describe sets the headers that an answer has in common with its 304.
+func (x *exchange) describe(reply *query.Reply) {
+	x.setCommit(reply.Commit)
+	x.ctx.Response.Header.SetCanonical(varyHeader, x.server.guard.Load().vary)
+}
+
 // send takes over the release of the reply.
 func (x *exchange) send(reply *query.Reply, form *format.Format) {
 	response, body := &x.ctx.Response, reply.Body
-	x.setCommit(reply.Commit)
+	x.describe(reply)
 	if response.Header.SetContentType(form.ContentType); form != format.JSON {
 		response.Header.Set("X-Content-Type-Options", "nosniff")
-		response.Header.Add("Vary", "Accept")
 	}
 	size := int64(len(reply.Bytes))
 	if body != nil {
@@ -58,7 +66,6 @@ func (x *exchange) send(reply *query.Reply, form *format.Format) {
 	compress := size >= minGzipBytes && form.Name != "parquet" && x.ctx.Request.Header.HasAcceptEncoding("gzip")
 	if compress {
 		response.Header.SetContentEncoding("gzip")
-		response.Header.Add("Vary", "Accept-Encoding")
 	}
 	switch {
 	case body == nil && compress:

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -44,12 +45,14 @@ const (
 // Server answers HTTP. Until it has an engine it is alive but not ready.
 type Server struct {
 	config    Config
-	guard     *guard
+	guard     atomic.Pointer[guard]
+	tls       atomic.Pointer[tls.Config]
 	http      *fasthttp.Server
 	engine    atomic.Pointer[query.Engine]
 	metrics   fasthttp.RequestHandler
 	latencies latencies
-	forwarder http.RoundTripper
+	// forwarder is made when a request is first passed on to a leader.
+	forwarder atomic.Pointer[func() *http.Transport]
 	// bodyBytes counts the memory that large request bodies hold.
 	bodyBytes atomic.Int64
 	// life ends the live queries, which a shutdown would otherwise wait for.
@@ -59,7 +62,8 @@ type Server struct {
 
 // New returns a server that is not listening yet.
 func New(config Config) *Server {
-	s := &Server{config: config, guard: newGuard(config.Access), latencies: make(latencies, len(routes)+1)}
+	s := &Server{config: config, latencies: make(latencies, len(routes)+1)}
+	s.SetAccess(config.Access, config.TLS)
 	s.life, s.end = context.WithCancel(context.Background())
 	s.http = &fasthttp.Server{
 		Handler: s.handle, ErrorHandler: s.refuseMalformed, Logger: httpLogger{config.Logger},
@@ -67,23 +71,28 @@ func New(config Config) *Server {
 		ReadBufferSize: maxHeadBytes, Concurrency: maxConnections,
 		// Every body streams, so the handlers count its bytes against their own limits.
 		StreamRequestBody: true, DisablePreParseMultipartForm: true,
-		NoDefaultServerHeader: true, NoDefaultDate: true, CloseOnShutdown: true, SecureErrorLogMessage: true,
+		NoDefaultServerHeader: true, CloseOnShutdown: true, SecureErrorLogMessage: true,
 	}
 	return s
+}
+
+// SetAccess takes the place of Config's Access and TLS, for later requests and connections. It ends
+// the live queries whose token no longer counts.
+func (s *Server) SetAccess(access Access, secure *tls.Config) {
+	s.guard.Store(newGuard(access))
+	s.tls.Store(secure)
+	s.forwarder.Store(new(sync.OnceValue(func() *http.Transport { return newForwarder(secure) })))
 }
 
 // Ready starts answering with engine.
 func (s *Server) Ready(engine *query.Engine) {
 	s.metrics = s.newMetrics(engine)
-	if engine.Store.Shared() {
-		s.forwarder = newForwarder(s.config.TLS)
-	}
 	s.engine.Store(engine)
 }
 
 // Serve accepts connections until Shutdown.
 func (s *Server) Serve(listener net.Listener) error {
-	return s.http.Serve(lingeringListener{listener, s.config.TLS})
+	return s.http.Serve(lingeringListener{listener, &s.tls})
 }
 
 // Shutdown stops accepting, and waits for the requests in flight.

@@ -52,7 +52,7 @@ func (x *exchange) sendReply(request *query.Request, reply *query.Reply, lag tim
 		x.setCommit(reply.Commit)
 		x.sendJSON(fmt.Appendf(nil, `{"rows":%d,"commit":%d}`, reply.Written.Rows, reply.Commit))
 	case x.unchanged(reply):
-		x.setCommit(reply.Commit)
+		x.describe(reply)
 		x.ctx.SetStatusCode(fasthttp.StatusNotModified)
 		reply.Release()
 	default:

@@ -21,8 +21,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"tarn/internal/fault"
 	"tarn/internal/store"
 	"tarn/lake/s3"
@@ -47,15 +45,19 @@ type Config struct {
 type Executor struct {
 	// Executions counts the users' queries that were run in full, and Refusals those turned away.
 	Executions, Refusals atomic.Int64
+	// Waits counts the statements that found no free slot or turn.
+	Waits atomic.Int64
 
 	config Config
 	store  *store.Store
 	// Writes have their own slots, so that heavy queries cannot stop them.
 	reads, writes, parses slots
-	replica, mirror       holder
-	reservedWords         map[string]bool
-	humbleTasks           chan func()
-	zones                 knownZones
+	// turns come before the slots, for work that can wait. See AwaitTurn.
+	turns           slots
+	replica, mirror holder
+	reservedWords   map[string]bool
+	humbleTasks     chan func()
+	zones           knownZones
 	// life ends at Close. Catching up runs under it, since others gain from it too.
 	life    context.Context
 	end     context.CancelFunc
@@ -78,6 +80,7 @@ func Open(config Config) (*Executor, error) {
 	e.life, e.end = context.WithCancel(context.Background())
 	cores := runtime.GOMAXPROCS(0)
 	e.reads.init(max(4, 2*cores))
+	e.turns.init(max(4, 2*cores))
 	e.writes.init(max(4, 2*cores))
 	e.parses.init(max(4, 2*cores))
 	e.mirror.open, e.replica.open = e.openMirror, e.openReplica
@@ -109,34 +112,6 @@ func (e *Executor) Close() {
 
 // Idle reports whether a query could have a core to itself.
 func (e *Executor) Idle() bool { return e.reads.wanted.Load() < int64(runtime.GOMAXPROCS(0)) }
-
-// maxWaiting bounds the statements that wait for a slot. Past it, callers are told to come back.
-const maxWaiting = 256
-
-// slots limits how many statements run at once.
-type slots struct {
-	free   *semaphore.Weighted
-	size   int64
-	wanted atomic.Int64
-}
-
-func (s *slots) init(size int) { s.size, s.free = int64(size), semaphore.NewWeighted(int64(size)) }
-
-func (e *Executor) admit(ctx context.Context, s *slots) (release func(), err error) {
-	if s.wanted.Add(1) > s.size+maxWaiting {
-		s.wanted.Add(-1)
-		e.Refusals.Add(1)
-		return nil, fault.New(fault.Overloaded, fault.StateOverloaded, "%d statements are already waiting for the executor; retry shortly", maxWaiting)
-	}
-	if s.free.Acquire(ctx, 1) != nil {
-		s.wanted.Add(-1)
-		return nil, context.Cause(ctx)
-	}
-	return sync.OnceFunc(func() {
-		s.free.Release(1)
-		s.wanted.Add(-1)
-	}), nil
-}
 
 // holder keeps an instance open, and replaces one that has failed.
 type holder struct {

@@ -26,35 +26,31 @@ type accessFlags struct {
 	AllowHost      []string `env:"TARN_ALLOW_HOST" placeholder:"NAME" help:"Host names that a server without tokens answers to, besides localhost and addresses."`
 }
 
-func (f *accessFlags) configure(config *serve.Config, address *net.TCPAddr) error {
-	access := &config.Access
+// read opens the files that the flags name. secure is nil without a certificate.
+func (f *accessFlags) read() (access serve.Access, secure *tls.Config, err error) {
 	var readErr, writeErr, adminErr error
 	access.ReadToken, readErr = readToken("--read-token", f.ReadToken, f.ReadTokenFile)
 	access.WriteToken, writeErr = readToken("--write-token", f.WriteToken, f.WriteTokenFile)
 	access.AdminToken, adminErr = readToken("--admin-token", f.AdminToken, f.AdminTokenFile)
 	if err := errors.Join(readErr, writeErr, adminErr); err != nil {
-		return err
-	}
-	if err := f.checkExposure(*access, address); err != nil {
-		return err
+		return access, nil, err
 	}
 	access.Hosts = f.AllowHost
 	for _, origin := range f.CORSOrigin {
 		origin = strings.TrimSuffix(origin, "/")
 		if parsed, err := url.Parse(origin); origin != "*" && (err != nil || parsed.Host == "" || parsed.Scheme+"://"+parsed.Host != origin) {
-			return fmt.Errorf("--cors-origin: %q is not an origin; write one such as https://app.example, without a path", origin)
+			return access, nil, fmt.Errorf("--cors-origin: %q is not an origin; write one such as https://app.example, without a path", origin)
 		}
 		access.Origins = append(access.Origins, origin)
 	}
 	if f.TLSCert == "" {
-		return nil
+		return access, nil, nil
 	}
 	certificate, err := tls.LoadX509KeyPair(f.TLSCert, f.TLSKey)
 	if err != nil {
-		return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		return access, nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
-	config.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
-	return nil
+	return access, &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}, nil
 }
 
 func (f *accessFlags) checkExposure(access serve.Access, address *net.TCPAddr) error {

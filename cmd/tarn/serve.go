@@ -72,6 +72,8 @@ func (c *serveCommand) Validate() error {
 func (c *serveCommand) Run() error {
 	stopping, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
 	memory := divideMemory(c.MemoryGB)
 	debug.SetMemoryLimit(memory.goHeap)
@@ -84,7 +86,10 @@ func (c *serveCommand) Run() error {
 	if err != nil {
 		return fmt.Errorf("--addr must be HOST:PORT: %w", err)
 	}
-	if err := c.Access.configure(&config, address); err != nil {
+	if config.Access, config.TLS, err = c.Access.read(); err != nil {
+		return err
+	}
+	if err := c.Access.checkExposure(config.Access, address); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", address.String())
@@ -100,6 +105,7 @@ func (c *serveCommand) Run() error {
 		return errors.Join(err, listener.Close())
 	}
 	go func() { served <- server.Serve(listener) }()
+	go c.Access.reloadOn(stopping, hangUps, server, postgres, logger)
 
 	engine, closeEngine, err := c.open(stopping, memory, logger)
 	if errors.Is(err, errStopped) {

@@ -20,10 +20,11 @@ type job struct {
 	statement sqltext.Statement
 	settings  sqlexec.Settings
 	form      *format.Format
+	live      bool
 }
 
 func (e *Engine) newJob(r *reading) *job {
-	return &job{e, r.shape, r.statement.Clone(), r.Settings, r.Format}
+	return &job{e, r.shape, r.statement.Clone(), r.Settings, r.Format, r.live}
 }
 
 // make is a resultcache.Maker. It patches if it can.
@@ -31,17 +32,48 @@ func (j *job) make(ctx context.Context, previous *resultcache.Answer) (*resultca
 	if answer := j.patch(previous); answer != nil {
 		return answer, nil
 	}
+	ctx, done, err := j.begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	started := time.Now()
 	answer, err := j.run(ctx, previous)
 	j.charge(started, j.whyMissed(previous, answer), err)
 	return answer, err
 }
 
+// bypass runs the query for one request alone.
+func (j *job) bypass(ctx context.Context) (*resultcache.Answer, error) {
+	ctx, done, err := j.begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	started := time.Now()
+	answer, _, err := j.execute(ctx)
+	j.charge(started, j.whyBypassed(), err)
+	return answer, err
+}
+
+// begin starts a run's time limit. One write wakes all live queries, so those take turns first.
+func (j *job) begin(ctx context.Context) (_ context.Context, done func(), err error) {
+	release := func() {}
+	if j.live {
+		if release, err = j.engine.Executor.AwaitTurn(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	ctx, cancel := withLimit(ctx, j.engine.config.QueryTimeout, "--query-timeout")
+	return ctx, func() {
+		cancel()
+		release()
+	}, nil
+}
+
 // run goes to the executor, and decides whether this run is to leave state behind.
 func (j *job) run(ctx context.Context, previous *resultcache.Answer) (*resultcache.Answer, error) {
 	e, plan := j.engine, j.shape.plan
-	ctx, cancel := withLimit(ctx, e.config.QueryTimeout, "--query-timeout")
-	defer cancel()
 	var answer *resultcache.Answer
 	var err error
 	switch {

@@ -4,6 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime/debug"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -11,6 +15,7 @@ import (
 	"tarn/internal/fault"
 	"tarn/internal/sqltext"
 	"tarn/internal/store"
+	"tarn/sqlexec"
 )
 
 // clockTick is how often a live query that reads the clock is asked again without a write.
@@ -29,12 +34,22 @@ type Subscription struct {
 	askedAt    time.Time
 	readsClock bool
 	hash       uint64
+
+	// asking is not nil while an answer is being made, on a goroutine that stopAsking ends. Until
+	// that has sent its result, it alone uses the fields above.
+	asking     chan asked
+	stopAsking context.CancelFunc
 }
 
-// Subscribe returns a query's first answer, and the subscription for the rest.
+type asked struct {
+	reply Reply
+	err   error
+}
+
+// Subscribe returns a query's first answer, and the subscription for the rest, which must be closed.
 func (e *Engine) Subscribe(ctx context.Context, request *Request, minInterval time.Duration) (*Subscription, Reply, error) {
 	s := &Subscription{engine: e, request: *request, minInterval: minInterval}
-	s.request.SQL, s.request.ReadOnly = bytes.Clone(request.SQL), true
+	s.request.SQL, s.request.ReadOnly, s.request.live = bytes.Clone(request.SQL), true, true
 	steps, err := readScript(&s.request)
 	if err != nil {
 		return nil, Reply{}, err
@@ -50,7 +65,12 @@ func (e *Engine) Subscribe(ctx context.Context, request *Request, minInterval ti
 		return nil, Reply{}, err
 	}
 	s.statement = steps[0].statements[0]
-	reply, err := s.ask(ctx)
+	// Until there is a first answer this is a request like any other, and has its limits.
+	ctx, cancel := withLimit(ctx, e.config.QueryTimeout, "--query-timeout")
+	defer cancel()
+	ctx, cancel = request.limit(ctx)
+	defer cancel()
+	reply, err := s.askPatiently(ctx)
 	s.hash, s.askedAt = reply.Hash(), time.Now()
 	reply.Lagged(lag)
 	return s, reply, err
@@ -62,6 +82,32 @@ func (r *Reply) Hash() uint64 {
 		return r.Body.Hash
 	}
 	return xxhash.Sum64(r.Bytes)
+}
+
+// The pause before an ask is repeated doubles between these.
+const (
+	firstPause = 20 * time.Millisecond
+	lastPause  = 2 * time.Second
+)
+
+// askPatiently asks until it meets no overload. A time limit counts as overload if statements had
+// to wait for the executor meanwhile.
+func (s *Subscription) askPatiently(ctx context.Context) (Reply, error) {
+	waits := &s.engine.Executor.Waits
+	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+		before := waits.Load()
+		reply, err := s.ask(ctx)
+		kind, _ := fault.Classify(err)
+		overloaded := kind == fault.Overloaded || kind == fault.Timeout && waits.Load() != before
+		if !overloaded && !errors.Is(err, sqlexec.ErrRetry) {
+			return reply, err
+		}
+		select {
+		case <-time.After(pause/2 + rand.N(pause)):
+		case <-ctx.Done():
+			return Reply{}, context.Cause(ctx)
+		}
+	}
 }
 
 func (s *Subscription) ask(ctx context.Context) (reply Reply, err error) {
@@ -99,39 +145,78 @@ var closed = func() chan struct{} {
 	return channel
 }()
 
-// Next waits for an answer that differs from the last. It reports false if there was none within patience.
+// Next waits for an answer that differs from the last. It reports false if there was none within
+// patience. An answer that is being made then goes on under ctx, for the next call.
 func (s *Subscription) Next(ctx context.Context, patience time.Duration) (Reply, bool, error) {
-	expired := time.After(patience)
-	wait := func(commit <-chan struct{}, timer <-chan time.Time) bool {
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for waiting.Err() == nil {
+		if s.asking == nil && s.awaitChange(waiting) {
+			s.startAsking(ctx)
+		}
 		select {
-		case <-commit:
-		case <-timer:
-		case <-expired:
-			return false
-		case <-ctx.Done():
-			return false
+		case <-waiting.Done():
+		case result := <-s.asking:
+			s.stopAsking()
+			if s.asking = nil; result.err != nil {
+				return Reply{}, false, result.err
+			}
+			if hash := result.reply.Hash(); hash != s.hash {
+				s.hash, s.askedAt = hash, time.Now()
+				return result.reply, true, nil
+			}
+			result.reply.Release()
 		}
-		return true
 	}
-	for {
-		var tick <-chan time.Time
-		if s.readsClock {
-			// All subscribers tick together, and so share a run.
-			tick = time.After(time.Until(s.askedAt.Truncate(clockTick).Add(clockTick)))
-		}
-		if !wait(nil, time.After(time.Until(s.askedAt.Add(s.minInterval)))) || !wait(s.superseded, tick) {
-			// A node that is cut off must not pass for one where nothing changes.
-			_, err := s.engine.Store.Confirm(ctx, patience)
-			return Reply{}, false, cmp.Or(ctx.Err(), err)
-		}
-		reply, err := s.ask(ctx)
-		if err != nil {
-			return Reply{}, false, err
-		}
-		if hash := reply.Hash(); hash != s.hash {
-			s.hash, s.askedAt = hash, time.Now()
-			return reply, true, nil
-		}
-		reply.Release()
+	// A node that is cut off must not pass for one where nothing changes.
+	_, err := s.engine.Store.Confirm(ctx, patience)
+	return Reply{}, false, cmp.Or(ctx.Err(), err)
+}
+
+// awaitChange reports whether the answer may have changed, and false once ctx has ended.
+func (s *Subscription) awaitChange(ctx context.Context) bool {
+	select {
+	case <-time.After(time.Until(s.askedAt.Add(s.minInterval))):
+	case <-ctx.Done():
+		return false
+	}
+	var tick <-chan time.Time
+	if s.readsClock {
+		// All subscribers tick together, and so share a run.
+		tick = time.After(time.Until(s.askedAt.Truncate(clockTick).Add(clockTick)))
+	}
+	select {
+	case <-s.superseded:
+	case <-tick:
+	case <-ctx.Done():
+		return false
+	}
+	return true
+}
+
+// startAsking leaves Next free to return, so that heartbeats go on while an answer is delayed.
+func (s *Subscription) startAsking(ctx context.Context) {
+	ctx, s.stopAsking = context.WithCancel(ctx)
+	results := make(chan asked, 1)
+	s.asking = results
+	go func() {
+		var result asked
+		defer func() {
+			if cause := recover(); cause != nil {
+				result.err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+			}
+			results <- result
+		}()
+		result.reply, result.err = s.askPatiently(ctx)
+	}()
+}
+
+// Close stops the making of an answer.
+func (s *Subscription) Close() {
+	if s.asking != nil {
+		s.stopAsking()
+		result := <-s.asking
+		result.reply.Release()
+		s.asking = nil
 	}
 }

@@ -31,6 +31,9 @@ type Request struct {
 	NoCache  bool
 	Role     Role
 	ReadOnly bool
+
+	// live marks a subscription's request, which waits for its turn without a time limit.
+	live bool
 }
 
 // reading is one query on its way to an answer.
@@ -197,8 +200,11 @@ func withLimit(ctx context.Context, limit time.Duration, name string) (context.C
 
 // read answers a query or an EXPLAIN.
 func (e *Engine) read(ctx context.Context, buffer []byte, request *Request, statement sqltext.Statement) (reply Reply, err error) {
-	ctx, cancel := withLimit(ctx, e.config.QueryTimeout, "--query-timeout")
-	defer cancel()
+	if !request.live {
+		var cancel context.CancelFunc
+		ctx, cancel = withLimit(ctx, e.config.QueryTimeout, "--query-timeout")
+		defer cancel()
+	}
 	defer func(started time.Time) {
 		reply.Took = time.Since(started)
 		e.logIfSlow(started, reply.Outcome, withCause(ctx, err), statement)
@@ -231,9 +237,8 @@ func (e *Engine) read(ctx context.Context, buffer []byte, request *Request, stat
 
 func (e *Engine) answer(ctx context.Context, buffer []byte, r *reading) (Reply, error) {
 	if r.NoCache || r.shape.plan.Volatile != "" {
-		j, started := e.newJob(r), time.Now()
-		answer, _, err := j.execute(ctx)
-		if j.charge(started, j.whyBypassed(), err); err != nil {
+		answer, err := e.newJob(r).bypass(ctx)
+		if err != nil {
 			return Reply{}, err
 		}
 		return Reply{Body: answer.Body, Commit: answer.Commit}, nil

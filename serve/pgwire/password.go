@@ -2,6 +2,7 @@ package pgwire
 
 import (
 	"crypto/rand"
+	"crypto/tls"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/xdg-go/scram"
@@ -16,16 +17,37 @@ const (
 	iterations = 4096
 )
 
-// password is a token as SCRAM keeps it.
+// access is what lets a client in.
+type access struct {
+	// tokens is in the order of the roles.
+	tokens    [3]string
+	passwords func() ([]password, error)
+	tls       *tls.Config
+}
+
+// password is a token, and the same as SCRAM keeps it.
 type password struct {
+	token  string
 	stored scram.StoredCredentials
-	role   query.Role
+}
+
+// roleOf is for a token that the client has proved to know. It returns 0 if that gives no rights.
+func (a *access) roleOf(token string) (role query.Role) {
+	if a.tokens == [3]string{} {
+		return query.Admin
+	}
+	for i, known := range a.tokens {
+		if known != "" && known == token {
+			role = query.Reader + query.Role(i)
+		}
+	}
+	return role
 }
 
 // derivePasswords gives all tokens one salt, so that one challenge does for any of them.
-func (config Config) derivePasswords() (passwords []password, err error) {
+func (a *access) derivePasswords() (passwords []password, err error) {
 	factors := scram.KeyFactors{Salt: rand.Text(), Iters: iterations}
-	for i, token := range []string{config.ReadToken, config.WriteToken, config.AdminToken} {
+	for _, token := range a.tokens {
 		if token == "" {
 			continue
 		}
@@ -37,14 +59,14 @@ func (config Config) derivePasswords() (passwords []password, err error) {
 		if err != nil {
 			return nil, err
 		}
-		passwords = append(passwords, password{stored, query.Reader + query.Role(i)})
+		passwords = append(passwords, password{token, stored})
 	}
 	return passwords, nil
 }
 
 // authenticate holds one conversation for each token, and gives the role of the one that succeeds.
 func (c *session) authenticate() error {
-	passwords, err := c.server.passwords()
+	passwords, err := c.access.passwords()
 	if err != nil {
 		return err
 	} else if len(passwords) == 0 {
@@ -75,13 +97,24 @@ func (c *session) authenticate() error {
 	}
 	for i, conversation := range conversations {
 		if proof, err := conversation.Step(string(final.Data)); err == nil && conversation.Valid() {
-			answer, c.role = proof, passwords[i].role
+			answer, c.token = proof, passwords[i].token
 		}
 	}
-	if c.role == 0 {
+	if c.role = c.access.roleOf(c.token); c.role == 0 {
 		return fault.New(fault.Unauthenticated, "28P01", "password authentication failed for user %q: the password is one of the server's tokens", fault.Excerpt(c.user))
 	}
 	c.send(&pgproto3.AuthenticationSASLFinal{Data: []byte(answer)})
+	return nil
+}
+
+// followAccess gives the session the rights that its token has now.
+func (c *session) followAccess() error {
+	if current := c.server.access.Load(); current != c.access {
+		c.access, c.role = current, current.roleOf(c.token)
+	}
+	if c.role == 0 {
+		return fault.New(fault.Unauthenticated, "28P01", "the token of this connection has been replaced; connect again with the new one")
+	}
 	return nil
 }
 

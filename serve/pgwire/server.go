@@ -53,7 +53,7 @@ const (
 // Server answers the PostgreSQL protocol. Until it has an engine it refuses to start sessions.
 type Server struct {
 	config     Config
-	passwords  func() ([]password, error)
+	access     atomic.Pointer[access]
 	engine     atomic.Pointer[query.Engine]
 	statements statementCache
 	stopping   atomic.Bool
@@ -67,11 +67,21 @@ type Server struct {
 
 // New returns a server that is not listening yet.
 func New(config Config) *Server {
-	if config.TLS != nil {
-		config.TLS = config.TLS.Clone()
-		config.TLS.NextProtos = []string{"postgresql"}
+	s := &Server{config: config, sessions: map[uint32]*session{}}
+	s.SetAccess(config.ReadToken, config.WriteToken, config.AdminToken, config.TLS)
+	return s
+}
+
+// SetAccess takes the place of Config's tokens and TLS. A session whose token no longer counts is
+// ended at its next message.
+func (s *Server) SetAccess(readToken, writeToken, adminToken string, secure *tls.Config) {
+	if secure != nil {
+		secure = secure.Clone()
+		secure.NextProtos = []string{"postgresql"}
 	}
-	return &Server{config: config, passwords: sync.OnceValues(config.derivePasswords), sessions: map[uint32]*session{}}
+	a := &access{tokens: [...]string{readToken, writeToken, adminToken}, tls: secure}
+	a.passwords = sync.OnceValues(a.derivePasswords)
+	s.access.Store(a)
 }
 
 // Ready starts answering with engine.

@@ -33,7 +33,10 @@ type session struct {
 	stop atomic.Pointer[context.CancelCauseFunc]
 
 	user, database string
-	role           query.Role
+	// role is what token gives under access.
+	access *access
+	token  string
+	role   query.Role
 	// initial is what RESET goes back to, and reported is what the client has been told.
 	settings, initial, reported *settings
 	// written is the session's last commit. Its reads include that, whatever tarn.stale_ms allows.
@@ -52,7 +55,7 @@ type session struct {
 }
 
 func newSession(server *Server, conn net.Conn, id uint32) *session {
-	c := &session{server: server, socket: conn, id: id, wire: wire{conn: conn, stopping: &server.stopping}}
+	c := &session{server: server, socket: conn, id: id, access: server.access.Load(), wire: wire{conn: conn, stopping: &server.stopping}}
 	c.in = bufio.NewReaderSize(&c.wire, bufferBytes)
 	c.prepared = prepared{statements: map[string]*preparedStatement{}, portals: map[string]*portal{}}
 	_, _ = rand.Read(c.secret[:])
@@ -84,6 +87,9 @@ func (c *session) converse() (err error) {
 	}
 	for c.broken == nil {
 		kind, body, err := c.receive(idleLimit, c.server.config.MaxMessageBytes)
+		if err == nil {
+			err = c.followAccess()
+		}
 		if err == nil {
 			err = c.handle(kind, body)
 		}

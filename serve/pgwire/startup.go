@@ -35,7 +35,7 @@ func (c *session) start() error {
 	switch c.engine = c.server.engine.Load(); {
 	case err != nil:
 		return err
-	case c.server.config.TLS != nil && !encrypted:
+	case c.access.tls != nil && !encrypted:
 		return fault.New(fault.Unauthenticated, fault.StateNoToken, "this server takes only TLS connections; set sslmode=require or stricter")
 	case c.surplus:
 		return fault.New(fault.Overloaded, "53300", "too many connections: the limit is %d", maxConnections)
@@ -80,7 +80,7 @@ func (c *session) negotiate() ([]byte, error) {
 			return body, nil
 		case asked[code]:
 			return nil, violation("encryption was asked for twice")
-		case code == gssCode || c.server.config.TLS == nil:
+		case code == gssCode || c.access.tls == nil:
 			c.out = append(c.out, 'N')
 			c.flush()
 		case c.in.Buffered() > 0:
@@ -89,7 +89,7 @@ func (c *session) negotiate() ([]byte, error) {
 		default:
 			c.out = append(c.out, 'S')
 			c.flush()
-			c.conn = tls.Server(c.conn, c.server.config.TLS)
+			c.conn = tls.Server(c.conn, c.access.tls)
 		}
 		asked[code] = true
 	}
