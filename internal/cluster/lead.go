@@ -57,13 +57,19 @@ func (n *Node) takeOver(held context.Context) *natslog.Term {
 		} else if err == nil {
 			err = n.store.CatchUp()
 		}
-		if err != nil {
-			n.recoverFrom(held, err)
-		} else if !found {
-			if term, err := n.log.Fence(held, n.reader.Position(), n.store.Head().Commit); err == nil {
+		if err == nil && !found {
+			var term *natslog.Term
+			if term, err = n.log.Fence(held, n.reader.Position(), n.store.Head().Commit); err == nil {
 				return term
 			}
 		}
+		// A fence that comes too early only means that there is more to read.
+		if err != nil && !errors.Is(err, natslog.ErrFenced) {
+			n.recoverFrom(held, err)
+		}
+	}
+	if held.Err() == nil {
+		n.config.Logger.Warn("this node has the lease but cannot lead, and lets the others try", "cause", n.complained)
 	}
 	return nil
 }

@@ -163,7 +163,7 @@ func (n *Node) recoverFrom(ctx context.Context, cause error) {
 		// Each look at the lake is billed.
 		pause(ctx, 9*retryPause)
 	}
-	if cause.Error() != n.complained {
+	if cause = n.log.Explain(ctx, n.applied, cause); cause.Error() != n.complained {
 		n.config.Logger.Warn("the log cannot be followed, which will be tried again", "cause", cause)
 		n.complained = cause.Error()
 	}

@@ -24,7 +24,7 @@ func (t *Term) Answer(head func() (Head, bool)) error {
 	subscription, err := t.log.conn.Subscribe(t.log.subject("head"), func(question *nats.Msg) {
 		if h, valid := head(); valid {
 			// A follower that gets no answer asks again.
-			_ = question.Respond(append(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(h.Commit)), uint64(h.Position)), h.Leader...))
+			_ = question.Respond(h.encode())
 		}
 	})
 	if err == nil {
@@ -41,8 +41,18 @@ func (l *Log) AskHead(ctx context.Context) (Head, error) {
 	if err != nil {
 		return Head{}, err
 	}
-	if len(reply.Data) < 16 {
+	return decodeHead(reply.Data)
+}
+
+func (h Head) encode() []byte {
+	data := binary.BigEndian.AppendUint64(nil, uint64(h.Commit))
+	return append(binary.BigEndian.AppendUint64(data, uint64(h.Position)), h.Leader...)
+}
+
+func decodeHead(data []byte) (Head, error) {
+	if len(data) < 16 {
 		return Head{}, errors.New("the leader's answer is cut short")
 	}
-	return Head{schema.Commit(binary.BigEndian.Uint64(reply.Data)), tail.Position(binary.BigEndian.Uint64(reply.Data[8:])), string(reply.Data[16:])}, nil
+	commit, position := binary.BigEndian.Uint64(data), binary.BigEndian.Uint64(data[8:])
+	return Head{schema.Commit(commit), tail.Position(position), string(data[16:])}, nil
 }

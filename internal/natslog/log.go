@@ -7,6 +7,7 @@
 //   - N3: A stored message never changes, so any replica may be read. Where the log ends is never
 //     taken from a read, since a server that has been cut off would still answer.
 //   - N4: One node at a time holds the lease, as long as no clock runs a fifth faster than another.
+//   - N5: Commits leave room in NATS for the lease, a fence and a tiering round's notes.
 package natslog
 
 import (
@@ -14,6 +15,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -37,7 +40,7 @@ type Config struct {
 	Database uuid.UUID
 	// Reached is a position that the log is known to have had. Only with 0 is a missing log created.
 	Reached tail.Position
-	// Keep is how long trimmed records stay, for followers that lag.
+	// Keep is how long trimmed records stay, for followers that lag, unless NATS is full.
 	Keep   time.Duration
 	Logger *slog.Logger
 }
@@ -49,6 +52,14 @@ type Log struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
 	bucket jetstream.KeyValue
+	// keys is the stream behind the bucket, which shows a deleted key's revision too.
+	keys jetstream.Stream
+	room room
+
+	stop    context.CancelFunc
+	tending sync.WaitGroup
+	// complained holds when each message was last logged.
+	complained sync.Map
 }
 
 // errUnfit marks what no waiting will mend.
@@ -57,9 +68,13 @@ var errUnfit = errors.New("NATS cannot hold this log")
 // Open waits until the servers can be reached and have chosen their own leaders, or ctx ends.
 func Open(ctx context.Context, config Config) (*Log, error) {
 	l := &Log{config: config}
+	l.room.limit.Store(math.MaxInt64)
 	for warned := time.Now().Add(-4 * time.Second); ; {
 		err := l.open(ctx)
 		if err == nil {
+			var life context.Context
+			life, l.stop = context.WithCancel(context.Background())
+			l.tending.Go(func() { l.tendUntil(life) })
 			return l, nil
 		}
 		if errors.Is(err, errUnfit) || !pause(ctx, 5*retryPause) {
@@ -112,6 +127,10 @@ func (l *Log) connect() (err error) {
 
 func (l *Log) streamName() string { return "tarn-" + l.config.Database.String() }
 
+func (l *Log) keysName() string { return "KV_" + l.streamName() }
+
+func (l *Log) keySubject(key string) string { return "$KV." + l.streamName() + "." + key }
+
 func (l *Log) subject(name string) string { return "tarn." + l.config.Database.String() + "." + name }
 
 func (l *Log) openStream(ctx context.Context) (err error) {
@@ -142,15 +161,54 @@ func (l *Log) lost(problem string) error {
 	return fmt.Errorf("%w: the stream %s %s, so commits after the lake's may be lost; name the servers that have it, or restore a backup into a new lake", errUnfit, l.streamName(), problem)
 }
 
+// Explain returns what is wrong with the stream itself, if that is why the log cannot be read or
+// written after position, and otherwise cause.
+func (l *Log) Explain(ctx context.Context, position tail.Position, cause error) error {
+	ctx, cancel := context.WithTimeout(ctx, attemptLimit)
+	defer cancel()
+	switch stream, err := l.js.Stream(ctx, l.streamName()); {
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		return l.lost("has been deleted")
+	case err != nil || stream.CachedInfo().Cluster == nil || stream.CachedInfo().Cluster.Leader == "":
+	case tail.Position(stream.CachedInfo().State.LastSeq) < position:
+		return l.lost(fmt.Sprintf("ends before this node's place, %d", position))
+	case tail.Position(stream.CachedInfo().State.FirstSeq) > position+1:
+		return l.lost(fmt.Sprintf("has been purged past this node's place, %d", position))
+	}
+	return cause
+}
+
 func (l *Log) openBucket(ctx context.Context) (err error) {
-	if l.bucket, err = l.js.KeyValue(ctx, l.streamName()); errors.Is(err, jetstream.ErrBucketNotFound) {
-		l.bucket, err = l.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: l.streamName(), Replicas: replicas})
+	if l.bucket, err = l.findOrCreateBucket(ctx); err == nil {
+		l.keys, err = l.js.Stream(ctx, l.keysName())
 	}
 	return err
 }
 
+func (l *Log) findOrCreateBucket(ctx context.Context) (jetstream.KeyValue, error) {
+	bucket, err := l.js.KeyValue(ctx, l.streamName())
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		return l.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: l.streamName(), Replicas: replicas})
+	}
+	return bucket, err
+}
+
+// complainEvery keeps what is retried many times a second from flooding the server's log.
+const complainEvery = 10 * time.Second
+
+func (l *Log) complain(message string, cause error) {
+	if last, known := l.complained.Load(message); !known || time.Since(last.(time.Time)) > complainEvery {
+		l.complained.Store(message, time.Now())
+		l.config.Logger.Warn(message, "cause", cause)
+	}
+}
+
 // Close ends the connection.
 func (l *Log) Close() {
+	if l.stop != nil {
+		l.stop()
+		l.tending.Wait()
+	}
 	if l.conn != nil {
 		l.conn.Close()
 	}

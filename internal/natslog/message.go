@@ -69,17 +69,23 @@ func encodeCommits(first schema.Commit, records [][]byte) []byte {
 	return body
 }
 
-func decodeEntry(at tail.Position, of kind, body []byte) tail.SharedEntry {
+func decodeEntry(at tail.Position, of kind, body []byte) (tail.SharedEntry, error) {
 	entry := tail.SharedEntry{Position: at}
 	if of == noteKind {
 		entry.Note = body
-		return entry
+		return entry, nil
 	}
-	entry.First, body = schema.Commit(binary.BigEndian.Uint64(body)), body[8:]
-	for len(body) > 0 {
+	whole := of == commitsKind && len(body) >= 8
+	if whole {
+		entry.First, body = schema.Commit(binary.BigEndian.Uint64(body)), body[8:]
+	}
+	for whole && len(body) > 0 {
 		var record []byte
-		record, body = row.Next(body)
+		record, body, whole = row.Cut(body)
 		entry.Records = append(entry.Records, record)
 	}
-	return entry
+	if !whole {
+		return tail.SharedEntry{}, fmt.Errorf("read the log: %w: the entry that ends at %d is malformed", durable.ErrDamaged, at)
+	}
+	return entry, nil
 }

@@ -131,8 +131,9 @@ func (r *Reader) read(ctx context.Context, through tail.Position) (entry tail.Sh
 			r.pieces = append(r.pieces, m.piece...)
 		}
 		if m.flags&lastPiece != 0 && m.kind != fenceKind {
-			entry, r.pieces = decodeEntry(r.position, m.kind, r.pieces), nil
-			return entry, true, nil
+			entry, err = decodeEntry(r.position, m.kind, r.pieces)
+			r.pieces = nil
+			return entry, err == nil, err
 		}
 	}
 	return entry, false, nil

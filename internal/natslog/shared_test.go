@@ -36,6 +36,7 @@ func TestTwoNodes(t *testing.T) {
 		"a follower reads what is released": followerReadsWhatIsReleased,
 		"damage and trimming are told":      damageAndTrimmingAreTold,
 		"leases do not overlap":             leasesDoNotOverlap,
+		"a lost stream is explained":        lostStreamIsExplained,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -68,11 +69,11 @@ func fenceStopsTheFormerLeader(p pair) {
 func fenceVoidsHalfACommit(p pair) {
 	former, _ := takeOver(p.T, p.a, mark{})
 	body := encodeCommits(1, records("half of this"))
-	_, err := former.publish(2, message{commitsKind, firstPiece, former.writer, body[:12]}.encode())
+	_, err := former.publish(2, commitsKind, message{commitsKind, firstPiece, former.writer, body[:12]}.encode())
 	check(p.T, err)
 	next, replayed := takeOver(p.T, p.b, mark{})
 	expectRecords(p.T, replayed, nil)
-	_, err = former.publish(3, message{commitsKind, lastPiece, former.writer, body[12:]}.encode())
+	_, err = former.publish(3, commitsKind, message{commitsKind, lastPiece, former.writer, body[12:]}.encode())
 	expectError(p.T, err, ErrFenced)
 	check(p.T, next.Append(records("whole")))
 	_, replayed = takeOver(p.T, p.a, mark{})
@@ -153,7 +154,7 @@ func damageAndTrimmingAreTold(p pair) {
 	end := cutAt(p.T, term, 1)
 	damaged := message{noteKind, firstPiece | lastPiece, term.writer, []byte("note")}.encode()
 	damaged[headerBytes] ^= 1
-	_, err := term.publish(end.position+1, damaged)
+	_, err := term.publish(end.position+1, noteKind, damaged)
 	check(p.T, errors.Join(err, term.Trim(1)))
 	reader := newReader(p.T, p.b, end.position)
 	reader.Release(end.position + 1)
@@ -170,6 +171,22 @@ func damageAndTrimmingAreTold(p pair) {
 		_, err = Open(p.Context(), config)
 		expectError(p.T, err, errUnfit)
 	}
+}
+
+func lostStreamIsExplained(p pair) {
+	term, _ := takeOver(p.T, p.a, mark{})
+	check(p.T, term.Append(records("a")))
+	expect := func(position tail.Position, want string) {
+		if err := p.b.Explain(p.Context(), position, ErrUnreachable); !strings.Contains(err.Error(), want) {
+			p.Errorf("the explanation %q lacks %q", err, want)
+		}
+	}
+	expect(1, ErrUnreachable.Error())
+	expect(9, "ends before")
+	check(p.T, p.b.stream.Purge(p.Context()))
+	expect(1, "has been purged")
+	check(p.T, p.b.js.DeleteStream(p.Context(), p.b.streamName()))
+	expect(1, "has been deleted")
 }
 
 func upToDate() bool { return false }

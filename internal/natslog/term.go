@@ -25,6 +25,8 @@ const (
 	envelopeBytes = 512
 	// settleLimit outlasts an election among the NATS servers, which takes up to 9 s.
 	settleLimit = 12 * time.Second
+	// noteRefusals is how often a note or a fence is tried on a full store.
+	noteRefusals = 3
 	// maxPushedBytes is the size up to which a release carries its message, which saves followers a read.
 	maxPushedBytes = 64 << 10
 )
@@ -32,7 +34,7 @@ const (
 // ErrFenced means that the log has gone on without its writer, and that the write was not stored.
 var ErrFenced = errors.New("another node has taken over the log")
 
-// Term is a tail.SharedLog. Its first failure ends it.
+// Term is a tail.SharedLog. Its first failure ends it, unless that is tail.ErrFull.
 type Term struct {
 	log      *Log
 	writer   uint64
@@ -54,24 +56,35 @@ type cut struct {
 
 // Fence starts a term, which ends with ctx, if the log ends at position with this commit (N1).
 func (l *Log) Fence(ctx context.Context, position tail.Position, commit schema.Commit) (*Term, error) {
+	l.measure()
+	if err := l.restoreReserve(ctx); err != nil {
+		return nil, fmt.Errorf("store the reserve of room: %w", err)
+	}
 	t := &Term{log: l, writer: rand.Uint64(), next: commit + 1}
 	t.life, t.end = context.WithCancelCause(ctx)
 	t.position.Store(uint64(position))
 	if err := t.write(fenceKind, nil); err != nil {
+		t.end(err)
 		return nil, err
 	}
+	l.room.term.Store(t)
 	return t, nil
 }
 
 // Context ends with the term. Its cause says why.
 func (t *Term) Context() context.Context { return t.life }
 
-// Position is the end of the last whole entry.
+// Position is the end of the last whole entry, or of the pieces that a full log has taken of one.
 func (t *Term) Position() tail.Position { return tail.Position(t.position.Load()) }
 
 // Append stores all the records or none. If it cannot find out which, the error is tail.ErrInDoubt.
 func (t *Term) Append(records [][]byte) error {
-	if err := t.write(commitsKind, encodeCommits(t.next, records)); err != nil {
+	body := encodeCommits(t.next, records)
+	if t.life.Err() == nil && !t.log.room.fits(len(body)) {
+		t.log.noteFull(errFull)
+		return errFull
+	}
+	if err := t.write(commitsKind, body); err != nil {
 		return err
 	}
 	t.next += schema.Commit(len(records))
@@ -81,8 +94,10 @@ func (t *Term) Append(records [][]byte) error {
 // Note stores a message to the followers.
 func (t *Term) Note(note []byte) error { return t.write(noteKind, note) }
 
+func (l *Log) pieceLimit() int { return min(maxPieceBytes, int(l.conn.MaxPayload())-envelopeBytes) }
+
 func (t *Term) write(of kind, body []byte) error {
-	at, limit := t.Position(), min(maxPieceBytes, int(t.log.conn.MaxPayload())-envelopeBytes)
+	at, limit := t.Position(), t.log.pieceLimit()
 	var data []byte
 	m := message{kind: of, flags: firstPiece, writer: t.writer}
 	for ; ; m.flags = 0 {
@@ -91,7 +106,11 @@ func (t *Term) write(of kind, body []byte) error {
 			m.flags |= lastPiece
 		}
 		data, at = m.encode(), at+1
-		if inDoubt, err := t.publish(at, data); err != nil {
+		if inDoubt, err := t.publish(at, of, data); errors.Is(err, tail.ErrFull) {
+			// The next entry voids the pieces so far (N2).
+			t.position.Store(uint64(at - 1))
+			return err
+		} else if err != nil {
 			if t.end(err); !errors.Is(err, ErrFenced) {
 				// A context's error would pass for the statement's own, which says that nothing was written.
 				err = errors.New(err.Error())
@@ -101,7 +120,7 @@ func (t *Term) write(of kind, body []byte) error {
 			}
 			return err
 		}
-		if len(body) == 0 {
+		if t.log.room.written.Add(int64(len(data) + envelopeBytes)); len(body) == 0 {
 			break
 		}
 	}
@@ -115,8 +134,12 @@ func (t *Term) write(of kind, body []byte) error {
 
 // publish repeats a message until the log says what it holds in that place. By N1 it cannot be
 // stored twice.
-func (t *Term) publish(at tail.Position, data []byte) (inDoubt bool, err error) {
-	for began := time.Now(); t.life.Err() == nil; pause(t.life, retryPause) {
+func (t *Term) publish(at tail.Position, of kind, data []byte) (inDoubt bool, err error) {
+	for began, refusals := time.Now(), 0; t.life.Err() == nil; pause(t.life, retryPause) {
+		// An attempt that is in doubt must be settled, even with the reserve's room.
+		if !inDoubt && (of == commitsKind && t.log.room.lacksReserve() || refusals == noteRefusals) {
+			return false, errFull
+		}
 		ctx, cancel := context.WithTimeout(t.life, attemptLimit)
 		_, err = t.log.js.Publish(ctx, t.log.subject("log"), data, jetstream.WithExpectLastSequence(uint64(at-1)), jetstream.WithRetryAttempts(0))
 		cancel()
@@ -130,6 +153,11 @@ func (t *Term) publish(at tail.Position, data []byte) (inDoubt bool, err error) 
 				return false, nil
 			} else if len(found) > 0 && (found[0].position == at || !inDoubt) {
 				return false, ErrFenced
+			}
+		case refusedAsFull(err):
+			t.log.dropReserve(t.life, err)
+			if refusals++; of == commitsKind && !inDoubt {
+				return false, errFull
 			}
 		case !errors.Is(err, jetstream.ErrNoStreamResponse):
 			inDoubt = true
@@ -157,7 +185,7 @@ func (t *Term) Cut() error {
 	return nil
 }
 
-// Trim drops the records after Config.Keep. What it fails to drop goes with the next.
+// Trim drops the records after Config.Keep, or sooner if the log is full.
 func (t *Term) Trim(through schema.Commit) error {
 	t.mu.Lock()
 	var last tail.Position
@@ -168,24 +196,10 @@ func (t *Term) Trim(through schema.Commit) error {
 		return c.commit <= through
 	})
 	t.mu.Unlock()
-	switch l := t.log; {
-	case last == 0:
-	case l.config.Keep == 0:
-		return l.purge(last)
-	default:
-		time.AfterFunc(l.config.Keep, func() {
-			if err := l.purge(last); err != nil && !l.conn.IsClosed() {
-				l.config.Logger.Warn("the log could not be trimmed", "cause", err)
-			}
-		})
+	if last != 0 {
+		t.log.room.trimLater(last)
 	}
 	return nil
-}
-
-func (l *Log) purge(through tail.Position) error {
-	ctx, cancel := context.WithTimeout(context.Background(), settleLimit)
-	defer cancel()
-	return l.stream.Purge(ctx, jetstream.WithPurgeSequence(uint64(through+1)))
 }
 
 // Verify checks every message that is kept, on one of its replicas.
