@@ -49,11 +49,39 @@ func (x *exchange) append() error {
 		body = strconv.AppendInt(append(body, `,"rejected_rows":`...), appended.RejectedRows, 10)
 		body = append(append(body, `,"rejected":`...), rejected...)
 	}
+	if body, err = appendRemarks(body, &appended); err != nil {
+		return err
+	}
 	body = append(body, '}')
 	x.reply = body
 	x.setCommit(appended.Commit)
 	x.sendJSON(x.reply)
 	return nil
+}
+
+// appendRemarks adds the members that a reply has only if there is something to say.
+func appendRemarks(body []byte, appended *query.Appended) ([]byte, error) {
+	if appended.Replaced == 0 && appended.Created == nil && appended.Warnings == nil {
+		return body, nil
+	}
+	type column struct {
+		Name string `json:"name"`
+		Type string `json:"type"`
+	}
+	remarks := struct {
+		Replaced     int64            `json:"replaced_rows,omitempty"`
+		Columns      []column         `json:"columns,omitempty"`
+		Warnings     []ingest.Warning `json:"warnings,omitempty"`
+		MoreWarnings int64            `json:"more_warnings,omitempty"`
+	}{Replaced: appended.Replaced, Warnings: appended.Warnings, MoreWarnings: appended.MoreWarnings}
+	for _, field := range appended.Created {
+		remarks.Columns = append(remarks.Columns, column{field.Name, field.Type.String()})
+	}
+	object, err := json.Marshal(remarks)
+	if err != nil {
+		return nil, err
+	}
+	return append(append(body, ','), object[1:len(object)-1]...), nil
 }
 
 func (x *exchange) readAppendParameters(request *query.AppendRequest) error {
@@ -87,7 +115,7 @@ func (x *exchange) readAppendParameters(request *query.AppendRequest) error {
 			if err != nil {
 				return true, err
 			}
-			return request.Options.Text.Set(string(name), string(value))
+			return request.Options.Set(string(name), string(value))
 		}
 		return true, err
 	})

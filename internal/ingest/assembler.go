@@ -36,8 +36,15 @@ type assembler struct {
 	options *Options
 	emit    func(Row) error
 	result  Result
-	// fileName goes into rejections.
+	// fileName goes into rejections and warnings.
 	fileName string
+	folders  []folderValue
+	totals   totals
+	// columns are the table's as readers see them, and units is nil without the option epoch:
+	// see bindEpochs. count is space for the text of one time.
+	columns []schema.Column
+	units   []*epochUnit
+	count   []byte
 
 	// values holds the current row's fields in the order of their arrival.
 	values []byte
@@ -49,15 +56,16 @@ type assembler struct {
 
 func (a *assembler) reset(table *schema.Table, options *Options, emit func(Row) error) {
 	a.table, a.options, a.emit, a.result = table, options, emit, Result{}
+	a.columns, a.units = table.Columns, nil
 	count := len(table.Columns) + 1
 	a.spans = slices.Grow(a.spans[:0], count)[:count]
 }
 
 func (a *assembler) column(position int) *schema.Column {
-	if position == len(a.table.Columns) {
+	if position == len(a.columns) {
 		return &deletedColumn
 	}
-	return &a.table.Columns[position]
+	return &a.columns[position]
 }
 
 // find returns the position of a column, or dropped. Most bodies follow the table's order, so it
@@ -95,6 +103,9 @@ func (a *assembler) begin() {
 
 // set takes the outcome of appending the field of one column to a.values.
 func (a *assembler) set(position int, extended []byte, err error) error {
+	if err == nil && a.takesCounts(position) {
+		extended, err = a.textToTime(position, extended)
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("column %q: %w", a.column(position).Name, err)
@@ -110,6 +121,9 @@ func (a *assembler) set(position int, extended []byte, err error) error {
 
 // finish fills in the columns that were left out, and emits the row.
 func (a *assembler) finish() error {
+	if err := a.fillFromFolders(); err != nil {
+		return err
+	}
 	deleted, err := a.deleted()
 	if err != nil {
 		return err

@@ -48,7 +48,7 @@ type layout struct {
 }
 
 // sample reads the first records in the window of s as if this were their delimiter.
-func sample(s *csvScanner, size int, delimiter byte) layout {
+func sample(s *csvScanner, size int, delimiter byte, omit *omitter) layout {
 	scanner := csvScanner{window: s.window, delimiter: delimiter, charset: s.charset, line: s.line}
 	if len(s.data)-s.pos >= size {
 		scanner.data, scanner.inputErr = s.data[:s.pos+size], errSampleEnd
@@ -70,7 +70,11 @@ func sample(s *csvScanner, size int, delimiter byte) layout {
 			apart = true
 			continue
 		}
-		result.records, apart = append(result.records, record), record.isComment()
+		// The header is no row, so it cannot be the last.
+		last := omit.active && len(result.records) > 0 && scanner.atLastRecord() && omit.takes(lastRow, 0)
+		if !omit.takes(byLine, record.line) && !last {
+			result.records, apart = append(result.records, record), record.isComment()
+		}
 	}
 	return result
 }

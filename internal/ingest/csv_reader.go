@@ -20,6 +20,7 @@ type csvReader struct {
 	columns  []csvColumn
 	spelling speller
 	nested   decoder
+	suspects csvSuspects
 	// typed is set if some column is not text.
 	typed bool
 	// surveyed is set once all of the file has been seen.
@@ -32,6 +33,8 @@ type csvColumn struct {
 	// typ is nil if the column is dropped.
 	typ   *schema.Type
 	habit habit
+	// counts is set if numbers are times since 1970.
+	counts bool
 }
 
 func (c *csvColumn) hasConvention() bool {
@@ -52,6 +55,8 @@ func readCSV(f *file, buffer *[]byte, rows *assembler) (err error) {
 	if err := r.bind(); err != nil {
 		return err
 	}
+	r.watch()
+	defer r.warnOfHeaders()
 	return r.each(r.readRow, rows.reject)
 }
 
@@ -64,7 +69,9 @@ func (r *csvReader) bind() error {
 	for i, position := range positions {
 		column := &r.columns[i]
 		if column.position = position; position != dropped {
-			column.typ = &r.rows.column(position).Type
+			if column.typ = &r.rows.column(position).Type; r.rows.takesCounts(position) {
+				column.typ, column.counts = &r.rows.table.Columns[position].Type, true
+			}
 			column.habit.dates = isMoment(column.typ.Kind)
 			column.habit.way = r.spelling.given(column.habit.dates)
 			r.typed = r.typed || column.typ.Kind != schema.Varchar && column.typ.Kind != schema.Blob
@@ -85,15 +92,18 @@ func (r *csvReader) positions() ([]int, error) {
 		return positions, nil
 	}
 	count := len(r.rows.table.Columns)
-	if r.width < count {
+	positions := make([]int, 0, r.width)
+	for position := range count {
+		// A file in partition folders need not have their columns.
+		if r.width >= count || !r.rows.hasFolder(position) {
+			positions = append(positions, position)
+		}
+	}
+	if r.width < len(positions) {
 		return nil, fault.Bad(fault.StateBadData, "line %d has %d fields, but with header=none it needs all %d columns of table %q, in order",
-			r.line, r.width, count, r.rows.table.Name)
+			r.line, r.width, len(positions), r.rows.table.Name)
 	}
-	positions := slices.Repeat([]int{dropped}, r.width)
-	for i := range count {
-		positions[i] = i
-	}
-	return positions, nil
+	return append(positions, slices.Repeat([]int{dropped}, r.width-len(positions))...), nil
 }
 
 func (r *csvReader) readRow() error {
@@ -101,6 +111,14 @@ func (r *csvReader) readRow() error {
 	if r.typed && !slices.ContainsFunc(r.cells, func(c cell) bool { return !c.quoted || len(c.text) > 0 }) {
 		return nil
 	}
+	if err := r.loadRow(); err != nil {
+		return r.advise(err)
+	}
+	r.noteLoaded()
+	return nil
+}
+
+func (r *csvReader) loadRow() error {
 	r.rows.begin()
 	for i, c := range r.cells {
 		column := &r.columns[i]
@@ -113,7 +131,7 @@ func (r *csvReader) readRow() error {
 			return fault.Bad(fault.StateUndefinedColumn, "field %d has the value %q but no column; name it in the header, or give unknown=ignore", i+1, fault.Excerpt(text))
 		}
 	}
-	return r.rows.finish()
+	return r.rows.finishAt(place{line: r.recordLine})
 }
 
 func (r *csvReader) convert(dst []byte, column *csvColumn, c cell) ([]byte, error) {
@@ -127,11 +145,17 @@ func (r *csvReader) convert(dst []byte, column *csvColumn, c cell) ([]byte, erro
 	text, null := r.word(c)
 	switch {
 	case t.Kind == schema.Blob && c.quoted:
-		return row.ParseText(dst, t, text)
+		return parseBlob(dst, t, text)
 	case null, t.Kind != schema.Blob && isNullWord(text) && (t.Kind != schema.JSON || string(text) != "null"):
 		return row.AppendNull(dst), nil
+	case column.counts:
+		return r.convertToCount(dst, column, text)
 	case column.hasConvention():
-		return r.convertByConvention(dst, column, text)
+		extended, err := r.convertByConvention(dst, column, text)
+		if err != nil && column.habit.dates && isPlainNumber(text) {
+			err = fmt.Errorf("%w; %s", err, epochAdvice)
+		}
+		return extended, err
 	case t.Kind == schema.Boolean && isAny(text, "on", "off"):
 		return row.AppendBool(dst, isAny(text, "on")), nil
 	case t.Kind == schema.Time:
@@ -141,6 +165,29 @@ func (r *csvReader) convert(dst []byte, column *csvColumn, c cell) ([]byte, erro
 		}
 	}
 	return r.nested.parseText(dst, t, text)
+}
+
+// convertToCount appends the standard text of a number or a date, which the assembler makes a time.
+func (r *csvReader) convertToCount(dst []byte, column *csvColumn, text []byte) ([]byte, error) {
+	if isStandard(text, false) {
+		return row.AppendBytes(dst, text), nil
+	}
+	ways, ambiguous := r.spelling.follows(text, false)
+	if given := r.spelling.given(false); given != 0 {
+		ways &= given
+	} else if ambiguous {
+		return row.AppendBytes(dst, text), nil
+	}
+	if ways&decimalPoint != 0 {
+		return row.AppendBytes(dst, r.spelling.texts[decimalPoint]), nil
+	} else if ways != 0 {
+		return row.AppendBytes(dst, r.spelling.texts[decimalComma]), nil
+	}
+	field, err := r.convertByConvention(nil, column, text)
+	if err != nil {
+		return nil, err
+	}
+	return row.AppendBytes(dst, row.AppendText(nil, column.typ, row.At(field, 0))), nil
 }
 
 func (r *csvReader) convertByConvention(dst []byte, column *csvColumn, text []byte) ([]byte, error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
@@ -228,6 +229,23 @@ func (s *csvScanner) skipLine() bool {
 		}
 		s.fill()
 	}
+}
+
+// atLastRecord reports whether only blank records follow the current one, which stays valid.
+func (s *csvScanner) atLastRecord() bool {
+	isFilled := func(c byte) bool { return c != s.delimiter && !isSpace(c) }
+	for !slices.ContainsFunc(s.data[s.pos:], isFilled) {
+		if s.inputErr != nil || len(s.data)-s.pos >= maxRowText {
+			return s.ended()
+		}
+		// The cells keep the old window.
+		start := min(s.start, s.pos)
+		kept, length := s.data[start:], s.pos-start
+		s.data, s.pos = append(make([]byte, 0, max(2*len(kept), windowBytes)), kept...), 0
+		s.fill()
+		s.start, s.pos = 0, length
+	}
+	return false
 }
 
 // decodeCells makes the record UTF-8. The first record that is not ASCII tells the encoding, and

@@ -15,6 +15,7 @@ import (
 type csvTable struct {
 	csvScanner
 	options *Options
+	omit    *omitter
 	layout  layout
 	// header has an empty name for each cell if the file has none.
 	header []string
@@ -28,7 +29,7 @@ type csvTable struct {
 // open finds the layout and reads the header. It returns io.EOF for a file of blank lines. The
 // table's columns help if rows is not nil.
 func (t *csvTable) open(f *file, input io.Reader, rows *assembler) error {
-	t.input, t.line, t.delimiter = input, 1, t.options.Text.delimiter
+	t.input, t.omit, t.line, t.delimiter = input, f.omit, 1, t.options.Text.delimiter
 	if f.unicode {
 		t.charset = utf8Text
 	}
@@ -82,7 +83,7 @@ func (t *csvTable) sampleAll() ([]layout, error) {
 		last := len(t.data)-t.pos < size || size >= maxRowText
 		enough := false
 		for _, delimiter := range t.candidates(t.data[t.pos:min(t.pos+size, len(t.data))]) {
-			if reading := sample(&t.csvScanner, size, delimiter); len(reading.records) > 0 {
+			if reading := sample(&t.csvScanner, size, delimiter, t.omit); len(reading.records) > 0 {
 				readings = append(readings, reading)
 				enough = enough || len(reading.records) >= enoughRecords
 			}
@@ -153,16 +154,26 @@ func (t *csvTable) readHeader() error {
 func (t *csvTable) next() error {
 	for {
 		switch err := t.csvScanner.next(); {
+		case err == nil && isBlank(t.cells), t.omit.active && t.isOmitted(err):
+			continue
 		case err != nil:
 			return err
-		case isBlank(t.cells):
-			continue
 		case len(t.cells) != t.width:
 			return t.errRagged()
 		}
 		t.started = true
 		return nil
 	}
+}
+
+// isOmitted takes the outcome of scanning a record: a malformed line can be left out too.
+func (t *csvTable) isOmitted(err error) bool {
+	if err != nil && (errors.Is(err, io.EOF) || errors.As(err, new(fatal))) {
+		return false
+	}
+	return t.omit.takes(byLine, t.recordLine) ||
+		err == nil && t.repeatsHeader() && t.omit.takes(repeatedHeaders, 0) ||
+		t.atLastRecord() && t.omit.takes(lastRow, 0)
 }
 
 func (t *csvTable) errRagged() error {

@@ -15,6 +15,8 @@ import (
 var namedTypes = map[string]schema.Type{
 	"MONEY": rowtest.Decimal(10, 2),
 	"LIST":  schema.ListOf(rowtest.Of(schema.Integer)),
+	"WORDS": schema.ListOf(rowtest.Of(schema.Varchar)),
+	"GRID":  schema.ListOf(schema.ListOf(rowtest.Of(schema.Integer))),
 	"PAIR":  rowtest.Struct(rowtest.Of(schema.Integer), rowtest.Of(schema.Varchar)),
 }
 
@@ -59,7 +61,7 @@ func newOptions(t testing.TB, settings string) (options Options) {
 		case "type":
 			options.ContentType = value
 		default:
-			if known, err := options.Text.Set(name, value); !known || err != nil {
+			if known, err := options.Set(name, value); !known || err != nil {
 				t.Fatalf("option %s: known %v, %v", setting, known, err)
 			}
 		}

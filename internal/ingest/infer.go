@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,8 @@ import (
 type Inferred struct {
 	Columns []schema.Field
 	body    spool
+	// warnings names the values that made a column text.
+	warnings []Warning
 }
 
 // Infer reads a whole body and chooses columns that fit every row of it. It does not look for a
@@ -29,6 +32,9 @@ func Infer(body io.Reader, options Options) (*Inferred, error) {
 }
 
 func (i *Inferred) read(body io.Reader, options *Options) (err error) {
+	if len(options.epochs) == 1 && options.epochs[0].column == "" {
+		return fault.Bad(fault.StateBadParameter, "epoch: for a new table, name the columns that are times, as in epoch=created:ms")
+	}
 	received := source{input: body, bytes: &allowance{limit: options.MaxBytes}}
 	_, err = io.Copy(&i.body, &received)
 	if err := received.explain(err, errReadingBody); err != nil {
@@ -38,8 +44,15 @@ func (i *Inferred) read(body io.Reader, options *Options) (err error) {
 	if err := new(unpacker).unpack(i.Body(), options, &guess); err != nil {
 		return err
 	}
-	i.Columns, err = guess.fields()
-	return err
+	if i.Columns, err = guess.fields(); err != nil {
+		return err
+	}
+	for position, column := range guess.columns {
+		if i.Columns[position].Type.Kind == schema.Varchar {
+			i.warnings = append(i.warnings, column.tally.warnings(column.name)...)
+		}
+	}
+	return nil
 }
 
 // Body returns the body from its start, for Read with the options that Infer had.
@@ -57,6 +70,7 @@ type inference struct {
 	columns []*guessedColumn
 	byName  map[string]*guessedColumn
 	doubts  []settledDoubt
+	folders folderGuess
 	json    jsonReader
 }
 
@@ -68,12 +82,16 @@ type guessedColumn struct {
 	declared schema.Type
 	// plainText is set if a CSV file has values in the column, which then cannot be JSON.
 	plainText bool
+	tally     tally
 }
 
 func (g *inference) readFile(f *file) error {
+	if err := g.folders.note(f, g.options); err != nil {
+		return err
+	}
 	switch f.kind {
 	case jsonFile:
-		return g.json.read(f.content, &jsonGuess{inference: g})
+		return g.json.read(f, &jsonGuess{inference: g, fileName: f.name})
 	case csvFile:
 		return g.readCSV(f)
 	}
@@ -142,6 +160,12 @@ func (g *inference) fields() ([]schema.Field, error) {
 		}
 		fields[i] = schema.Field{Name: column.name, Type: withText(t)}
 	}
+	fields = g.folders.appendFields(fields, g.byName)
+	for i, field := range fields {
+		if !isMoment(field.Type.Kind) && namesEpoch(g.options.epochs, field.Name) {
+			fields[i].Type = schema.Type{Kind: schema.TimestampTZ}
+		}
+	}
 	return fields, g.checkDoubts(fields)
 }
 
@@ -161,6 +185,7 @@ func (g *inference) checkDoubts(fields []schema.Field) error {
 // jsonGuess is the sink that describes JSON rows.
 type jsonGuess struct {
 	*inference
+	fileName string
 	// members holds the current row. It counts only once the row is known to be whole and sound.
 	members []rawMember
 	names   []byte
@@ -187,7 +212,7 @@ func (j *jsonGuess) member(d *decoder, name []byte) error {
 	return err
 }
 
-func (j *jsonGuess) finish() error {
+func (j *jsonGuess) finishAt(at place) error {
 	if j.rows++; j.lastRow == nil {
 		j.lastRow = map[*guessedColumn]int64{}
 	}
@@ -200,12 +225,27 @@ func (j *jsonGuess) finish() error {
 			return errRepeatedColumn(column.name)
 		}
 		j.lastRow[column] = j.rows
-		j.values.reset(member.value)
-		if err := column.shape.noteJSON(&j.values.scanner); err != nil {
+		if err := j.note(column, member.value, at); err != nil {
 			return fmt.Errorf("column %q: %w", column.name, err)
 		}
 	}
 	return nil
+}
+
+func (j *jsonGuess) note(column *guessedColumn, value []byte, at place) error {
+	j.values.reset(value)
+	if next := j.values.peek(); next == '[' || next == '{' || column.tally.closed {
+		return column.shape.noteJSON(&j.values.scanner)
+	}
+	var one shape
+	err := one.noteJSON(&j.values.scanner)
+	if column.shape.merge(&one); column.tally.count(one.seen) {
+		if value = bytes.TrimSpace(value); value[0] == '"' {
+			value = value[1 : len(value)-1]
+		}
+		column.tally.keep(one.seen, j.fileName, at, value)
+	}
+	return err
 }
 
 func (g *inference) skips(err error) bool { return g.options.skips(err) }

@@ -16,13 +16,19 @@ type csvGuess struct {
 	spelling speller
 	columns  []csvColumnGuess
 	doubts   []settledDoubt
+	fileName string
+	// watchHeader and headers are as in csvSuspects. uncounted is set at the repeats of the header
+	// after the first, which share its warning.
+	watchHeader, uncounted bool
+	headers                int64
 }
 
 type csvColumnGuess struct {
 	// shapes describes the values as each convention reads them. A column with both numbers and
 	// dates is text, so one index serves for the two.
-	shapes [either]shape
-	habit  habit
+	shapes  [either]shape
+	tallies [either]tally
+	habit   habit
 	// words is set by a value such as NA, which is NULL only among values that are not text.
 	words bool
 	// usual is set by a number that cannot be taken for a code.
@@ -68,7 +74,7 @@ func (g *inference) readCSV(f *file) error {
 	if g.options.Text.headerLine == 0 && c.layout.headerIsData() {
 		return c.locate(fault.Bad(fault.StateBadData, "this looks like a row and not like a header; give header=none, or header=%d if it is one", c.recordLine))
 	}
-	c.columns = make([]csvColumnGuess, c.width)
+	c.columns, c.fileName, c.watchHeader = make([]csvColumnGuess, c.width), f.name, c.hasDistinctHeader()
 	if err := c.each(c.noteRow, g.reject); err != nil {
 		return err
 	}
@@ -92,6 +98,7 @@ func (g *inference) addCSVColumns(c *csvGuess, shapes []shape) error {
 			return err
 		}
 		column.shape.merge(&shapes[i])
+		column.tally.merge(c.tallyOf(&c.columns[i]))
 		column.plainText = column.plainText || shapes[i].seen != 0
 	}
 	if headless && known > 0 && known != c.width {
@@ -101,10 +108,14 @@ func (g *inference) addCSVColumns(c *csvGuess, shapes []shape) error {
 }
 
 func (c *csvGuess) noteRow() error {
+	if c.uncounted = false; c.watchHeader && c.repeatsHeader() {
+		c.headers++
+		c.uncounted = c.headers > 1
+	}
 	for i, value := range c.cells {
 		column := &c.columns[i]
 		switch text, null := c.word(value); {
-		case null, column.shapes[1].seen&column.shapes[2].seen&texts != 0:
+		case null, column.tallies[1].closed && column.tallies[2].closed:
 		case isNullWord(text):
 			column.words = true
 		default:
@@ -116,7 +127,7 @@ func (c *csvGuess) noteRow() error {
 
 func (c *csvGuess) noteValue(column *csvColumnGuess, text []byte) {
 	if isStandard(text, true) {
-		column.noteClass(momentClass(text))
+		c.noteClass(column, text, momentClass(text))
 		return
 	}
 	dates := false
@@ -126,7 +137,7 @@ func (c *csvGuess) noteValue(column *csvColumnGuess, text []byte) {
 		ways, ambiguous = c.spelling.follows(text, dates)
 	}
 	if ways == 0 {
-		column.noteClass(c.wordClass(text))
+		c.noteClass(column, text, c.wordClass(text))
 		return
 	}
 	column.usual = column.usual || dates || !mayBeCode(text)
@@ -140,20 +151,41 @@ func (c *csvGuess) noteValue(column *csvColumnGuess, text []byte) {
 			reading, column.habit.way = given, given
 		}
 		switch standard := c.spelling.texts[reading]; {
-		case ways&reading == 0, !dates && isCode(text, standard):
-			column.shapes[way].seen |= texts
+		case ways&reading == 0:
+			c.noteWay(column, way, text, texts)
 		case dates:
-			column.shapes[way].seen |= momentClass(standard)
+			c.noteWay(column, way, text, momentClass(standard))
+		case isCode(text, standard):
+			// Among postal codes, those with a zero first are not odd.
+			column.shapes[way].seen |= texts
+			column.tallies[way].closed = true
 		default:
-			column.shapes[way].noteNumber(standard)
+			c.noteWay(column, way, text, column.shapes[way].noteNumber(standard))
 		}
 	}
 }
 
 // noteClass takes a value that no convention bears on.
-func (c *csvColumnGuess) noteClass(sort class) {
-	c.shapes[1].seen |= sort
-	c.shapes[2].seen |= sort
+func (c *csvGuess) noteClass(column *csvColumnGuess, text []byte, sort class) {
+	c.noteWay(column, 1, text, sort)
+	c.noteWay(column, 2, text, sort)
+}
+
+func (c *csvGuess) noteWay(column *csvColumnGuess, way convention, text []byte, sort class) {
+	if column.shapes[way].seen |= sort; !c.uncounted && column.tallies[way].count(sort) {
+		column.tallies[way].keep(sort, c.fileName, place{line: c.recordLine}, text)
+	}
+}
+
+// tallyOf chooses the convention under which the fewest values are odd.
+func (c *csvGuess) tallyOf(column *csvColumnGuess) *tally {
+	chosen, other := &column.tallies[1], &column.tallies[2]
+	_, _, odd := chosen.split()
+	if _, _, otherOdd := other.split(); otherOdd < odd && (column.habit.dates || !c.commasMakeLists()) {
+		chosen = other
+	}
+	chosen.closed = chosen.closed || column.hasOnlyCodes(&column.shapes[1])
+	return chosen
 }
 
 func (c *csvGuess) wordClass(text []byte) class {
@@ -216,10 +248,17 @@ func (c *csvGuess) decide() ([]shape, error) {
 func (c *csvGuess) shapeOf(column *csvColumnGuess) shape {
 	h := &column.habit
 	found := column.shapes[max(h.way, 1)]
-	// Where commas separate fields, "1,2" is as likely a list as a number.
-	listLike := !h.dates && h.way == decimalComma && c.delimiter == ',' && c.options.Text.decimal == 0
-	if listLike || found.seen == 0 && column.words || found.seen&^floats&numbers != 0 && !column.usual {
+	listLike := !h.dates && h.way == decimalComma && c.commasMakeLists()
+	if listLike || found.seen == 0 && column.words || column.hasOnlyCodes(&found) {
 		found.seen |= texts
 	}
 	return found
+}
+
+// commasMakeLists is true where commas separate fields: "1,2" is then as likely a list as a number.
+func (c *csvGuess) commasMakeLists() bool { return c.delimiter == ',' && c.options.Text.decimal == 0 }
+
+// hasOnlyCodes reports whether the column has numbers, each of which may be a code.
+func (c *csvColumnGuess) hasOnlyCodes(found *shape) bool {
+	return found.seen&^floats&numbers != 0 && !c.usual
 }

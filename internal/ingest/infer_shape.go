@@ -129,8 +129,8 @@ var plainTypes = func() (types [schema.List]schema.Type) {
 	return types
 }()
 
-// noteNumber takes a number in its standard form.
-func (s *shape) noteNumber(text []byte) {
+// noteNumber takes a number in its standard form, and returns its class.
+func (s *shape) noteNumber(text []byte) (sort class) {
 	whole, rest := cutRun(bytes.TrimPrefix(text, []byte{'-'}), isDigit)
 	rest, point := cutAny(rest, ".")
 	fraction, exponent := cutRun(rest, isDigit)
@@ -142,16 +142,18 @@ func (s *shape) noteNumber(text []byte) {
 	s.lossy = s.lossy || significant > doubleDigits || len(whole) > exactDigits
 	switch {
 	case (len(exponent) > 0 || len(whole) > maxPrecision) && !fits(schema.Double, text):
-		s.seen |= texts
+		sort = texts
 	case len(exponent) > 0:
-		s.seen |= floats
+		sort = floats
 	case point != "":
-		s.seen |= fractions
+		sort = fractions
 	case len(whole) <= exactDigits || fits(schema.BigInt, text):
-		s.seen |= integers
+		sort = integers
 	default:
-		s.seen |= wideIntegers
+		sort = wideIntegers
 	}
+	s.seen |= sort
+	return sort
 }
 
 // momentClass tells a date, a timestamp or a time of day in its standard form from other text.

@@ -43,6 +43,13 @@ type Options struct {
 	MaxBytes int64
 	// Text settles what a CSV or TSV body leaves open.
 	Text TextOptions
+	// Key names the key of a new table, for which Infer takes columns from partition folders.
+	Key []string
+
+	// These come from Set.
+	omit       omissions
+	epochs     []epoch
+	partitions partitionMode
 }
 
 // Result describes a body that was read.
@@ -52,6 +59,9 @@ type Result struct {
 	// RejectedRows counts the rows that Options.SkipBad skipped, and Rejected holds the first 100.
 	RejectedRows int64
 	Rejected     []Rejection
+	// Warnings holds the first 20, and MoreWarnings counts the rest.
+	Warnings     []Warning
+	MoreWarnings int64
 }
 
 // Rejection says why a row was skipped.
@@ -70,7 +80,10 @@ func Read(body io.Reader, table *schema.Table, options Options, emit func(Row) e
 	defer l.release()
 	l.options = options
 	l.rows.reset(table, &l.options, emit)
-	err := l.files.unpack(body, &l.options, l)
+	err := l.rows.bindEpochs()
+	if err == nil {
+		err = l.files.unpack(body, &l.options, l)
+	}
 	return l.rows.result, err
 }
 
@@ -91,22 +104,28 @@ var loads = sync.Pool{New: func() any { return new(load) }}
 const maxPooledBytes = 1 << 20
 
 func (l *load) readFile(f *file) error {
-	l.rows.fileName = f.name
-	switch f.kind {
-	case jsonFile:
+	l.rows.fileName, l.rows.totals.rows = f.name, 0
+	err := l.rows.bindFolders(f)
+	switch {
+	case err != nil:
+	case f.kind == jsonFile:
 		l.jsonRows.assembler = &l.rows
-		return l.json.read(f.content, &l.jsonRows)
-	case csvFile:
-		return readCSV(f, &l.csvWindow, &l.rows)
+		err = l.json.read(f, &l.jsonRows)
+	case f.kind == csvFile:
+		err = readCSV(f, &l.csvWindow, &l.rows)
+	default:
+		err = readBatches(f, l.options.TempDir, &batchReader{rows: &l.rows, bytes: &l.files.decoded})
 	}
-	return readBatches(f, l.options.TempDir, &batchReader{rows: &l.rows, bytes: &l.files.decoded})
+	l.rows.warnOfTotals()
+	return err
 }
 
 func (l *load) release() {
-	if max(cap(l.json.data), cap(l.csvWindow), cap(l.rows.values), cap(l.rows.ordered)) > maxPooledBytes {
+	rows := max(cap(l.rows.values), cap(l.rows.ordered), cap(l.rows.totals.last), cap(l.rows.totals.previous))
+	if max(cap(l.json.data), cap(l.csvWindow), rows) > maxPooledBytes {
 		return
 	}
 	l.options, l.json.input = Options{}, nil
-	l.rows.table, l.rows.emit, l.rows.result = nil, nil, Result{}
+	l.rows.table, l.rows.columns, l.rows.emit, l.rows.result = nil, nil, nil, Result{}
 	loads.Put(l)
 }

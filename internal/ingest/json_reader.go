@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 )
 
 // jsonSink takes the rows of JSON text.
@@ -12,7 +11,7 @@ type jsonSink interface {
 	// member reads the value of one of the current row's members. A row may be begun again.
 	member(d *decoder, name []byte) error
 	begin()
-	finish() error
+	finishAt(at place) error
 	skips(err error) bool
 	reject(line int64, err error) error
 }
@@ -21,6 +20,7 @@ type jsonSink interface {
 type jsonReader struct {
 	decoder
 	sink    jsonSink
+	omit    *omitter
 	inArray bool
 	// count numbers the current row.
 	count int64
@@ -28,9 +28,9 @@ type jsonReader struct {
 	rowLine, previousLine int64
 }
 
-func (r *jsonReader) read(input io.Reader, sink jsonSink) error {
+func (r *jsonReader) read(f *file, sink jsonSink) error {
 	r.reset(r.data[:0])
-	r.input, r.sink, r.count, r.rowLine = input, sink, 0, 0
+	r.input, r.omit, r.sink, r.count, r.rowLine = f.content, f.omit, sink, 0, 0
 	if r.inArray = r.next() == '['; r.inArray {
 		return r.readArray()
 	}
@@ -87,15 +87,40 @@ func (r *jsonReader) next() byte {
 func (r *jsonReader) readRow() error {
 	r.previousLine, r.rowLine = r.rowLine, r.line
 	r.count++
+	if r.omit.active && r.skipOmitted() {
+		return nil
+	}
 	line, err := r.whole(r.decodeRow)
 	if err == nil {
-		if err = r.sink.finish(); err == nil {
+		if err = r.sink.finishAt(place{r.rowLine, r.count}); err == nil {
 			return nil
 		}
 	} else if !r.sink.skips(err) || !r.skipRow() {
 		return r.locate(line, err)
 	}
 	return r.sink.reject(r.rowLine, r.locate(line, err))
+}
+
+// errKept takes whole back to the start of a row that is not left out.
+var errKept = errors.New("the row is kept")
+
+// skipOmitted steps over the current row if it is sound JSON that the option omit names.
+func (r *jsonReader) skipOmitted() bool {
+	_, err := r.whole(func() error {
+		if err := r.skipValue(); err != nil {
+			return err
+		}
+		last := r.atEnd() || r.inArray && r.peek() == ']'
+		if r.starved && r.inputErr == nil {
+			return errCutShort
+		}
+		named := [...]bool{r.omit.takes(byLine, r.rowLine), r.omit.takes(byRow, r.count), last && r.omit.takes(lastRow, 0)}
+		if named == [3]bool{} {
+			return errKept
+		}
+		return nil
+	})
+	return err == nil
 }
 
 // whole runs scan with all of the current row in the window. After an error it returns the
@@ -196,7 +221,11 @@ func (j *jsonRows) member(d *decoder, name []byte) error {
 		return d.skipValue()
 	}
 	j.following = position + 1
-	values, err := d.value(j.values, &j.column(position).Type)
+	t, next := &j.column(position).Type, d.peek()
+	values, err := d.value(j.values, t)
+	if err != nil && isMoment(t.Kind) && (isDigit(next) || next == '-') {
+		err = fmt.Errorf("%w; %s", err, epochAdvice)
+	}
 	return j.set(position, values, err)
 }
 

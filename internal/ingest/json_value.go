@@ -17,7 +17,8 @@ type decoder struct {
 	spans []span
 	maps  mapChecker
 	// inner reads the JSON inside a string while this decoder is in use.
-	inner *decoder
+	inner  *decoder
+	arrays arrayReader
 }
 
 // value reads the next value as type t.
@@ -248,8 +249,12 @@ func (d *decoder) compactNested(dst []byte, closing byte) ([]byte, error) {
 	return append(dst, closing), err
 }
 
-// parseText extends row.ParseText to every type: the text of a nested value is JSON.
+// parseText extends row.ParseText to every type. The text of a nested value is JSON, and that of
+// a list may be a Postgres array.
 func (d *decoder) parseText(dst []byte, t *schema.Type, text []byte) ([]byte, error) {
+	if t.Kind == schema.Blob {
+		return parseBlob(dst, t, text)
+	}
 	if t.Kind != schema.JSON && !t.Kind.IsNested() {
 		return row.ParseText(dst, t, text)
 	}
@@ -262,6 +267,9 @@ func (d *decoder) parseText(dst []byte, t *schema.Type, text []byte) ([]byte, er
 	var err error
 	if t.Kind == schema.JSON {
 		dst, err = inner.document(dst)
+	} else if array, isArray := cutArrayBounds(t, text); isArray {
+		dst, err = d.arrays.read(dst, t, array, inner)
+		inner.reset(nil)
 	} else {
 		dst, err = inner.value(dst, t)
 	}

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"encoding/csv"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,63 @@ import (
 
 	"tarn/internal/fault"
 )
+
+// Set takes one query parameter, and reports whether its name is that of an option for reading files.
+func (o *Options) Set(name, value string) (known bool, err error) {
+	var valid bool
+	var wanted string
+	switch name {
+	case "omit":
+		if items := splitList(value); items != nil {
+			o.omit, valid = parseOmissions(items)
+		}
+		wanted = "a list such as 2,row7,last,headers,FILE:5"
+	case "epoch":
+		if items := splitList(value); items != nil {
+			o.epochs, valid = parseEpochs(items)
+		}
+		wanted = "s, ms, us or ns, or a list such as created:s,seen:ms that has each column once"
+	case "partitions":
+		o.partitions, valid = partitionModes[strings.ToLower(value)]
+		wanted = "ignore, known or all"
+	default:
+		return o.Text.Set(name, value)
+	}
+	if !valid {
+		return true, errOption(name, value, wanted)
+	}
+	return true, nil
+}
+
+func errOption(name, value, wanted string) error {
+	return fault.Bad(fault.StateBadParameter, "%s=%s is not valid: give %s", name, fault.Excerpt(value), wanted)
+}
+
+// splitList reads one line of CSV, so that quotes let a name have a comma. It returns nil for anything else.
+func splitList(value string) []string {
+	records, err := csv.NewReader(strings.NewReader(value)).ReadAll()
+	if err != nil || len(records) != 1 {
+		return nil
+	}
+	return records[0]
+}
+
+// cutLabel splits an item such as sales.csv:last. The label is optional.
+func cutLabel(item string) (label, word string) {
+	colon := strings.LastIndexByte(item, ':')
+	return item[:max(colon, 0)], strings.ToLower(strings.TrimSpace(item[colon+1:]))
+}
+
+// labelled writes an item for splitList and cutLabel.
+func labelled(label, word string) string {
+	switch {
+	case label == "":
+		return word
+	case strings.ContainsAny(label, ",\"\r\n"):
+		return `"` + strings.ReplaceAll(label, `"`, `""`) + ":" + word + `"`
+	}
+	return label + ":" + word
+}
 
 // TextOptions settles what the text of a CSV or TSV body leaves open. The zero value detects all.
 type TextOptions struct {
@@ -59,7 +117,7 @@ func (o *TextOptions) Set(name, value string) (known bool, err error) {
 		return false, nil
 	}
 	if !valid {
-		return true, fault.Bad(fault.StateBadParameter, "%s=%s is not valid: give %s", name, fault.Excerpt(value), wanted)
+		return true, errOption(name, value, wanted)
 	}
 	return true, nil
 }

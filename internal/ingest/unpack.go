@@ -25,6 +25,8 @@ type file struct {
 	unicode bool
 	// tabs is set if the content is declared to be TSV.
 	tabs bool
+	// omit knows the rows to leave out.
+	omit *omitter
 }
 
 type fileSink interface {
@@ -40,17 +42,22 @@ type unpacker struct {
 	received, inflated, decoded allowance
 	body                        source
 	file                        file
+	omit                        omitter
 }
 
 func (u *unpacker) unpack(body io.Reader, options *Options, sink fileSink) error {
 	limit := allowance{limit: options.MaxBytes}
 	*u = unpacker{options: options, sink: sink, received: limit, inflated: limit, decoded: limit, body: u.body}
+	u.omit.omissions, u.file.omit = options.omit, &u.omit
 	defer func() { u.body.input, u.file = nil, file{} }()
 	if spooled, ok := body.(spooledBody); ok {
 		u.file.stored = spooled.SectionReader
 	}
 	u.body.reset(body, &u.received)
 	err := u.open(u.body.buffer, parseMedia(options.ContentType), 0)
+	if err == nil {
+		err = u.omit.checkUsed()
+	}
 	return u.body.explain(err, errReadingBody)
 }
 
@@ -91,6 +98,9 @@ func (u *unpacker) open(input *bufio.Reader, declared media, layers int) error {
 		f.tabs = declared.name == tsvMediaType
 	case f.kind != arrowStreamFile && f.kind != arrowFile && f.kind != parquetFile:
 		return fault.Unsupported("the file is %s; send JSON, CSV, TSV, Parquet or Arrow, plain or compressed with gzip or zstd", f.kind)
+	}
+	if err := u.omit.open(f); err != nil {
+		return err
 	}
 	return u.sink.readFile(f)
 }

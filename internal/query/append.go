@@ -30,6 +30,10 @@ type AppendRequest struct {
 type Appended struct {
 	ingest.Result
 	store.Receipt
+	// Replaced counts the rows whose key an earlier row of the body had.
+	Replaced int64
+	// Created holds the columns of the table, if the append made it.
+	Created []schema.Field
 }
 
 // Append writes a body's rows in one commit.
@@ -79,6 +83,7 @@ func (e *Engine) appendToExisting(ctx context.Context, request *AppendRequest) (
 
 // appendToNew has the whole body on disk before it takes the catalog's turn.
 func (e *Engine) appendToNew(ctx context.Context, request *AppendRequest) (Appended, error) {
+	request.Options.Key = request.Key
 	inferred, err := ingest.Infer(request.Body, request.Options)
 	if err != nil {
 		return Appended{}, err
@@ -102,7 +107,13 @@ func (e *Engine) appendToNew(ctx context.Context, request *AppendRequest) (Appen
 	if err := tx.Define(table); err != nil {
 		return Appended{}, err
 	}
-	return e.load(ctx, tx, table, request)
+	appended, err := e.load(ctx, tx, table, request)
+	if err != nil {
+		return Appended{}, err
+	}
+	inferred.AddWarnings(&appended.Result)
+	appended.Created = inferred.Columns
+	return appended, nil
 }
 
 func (e *Engine) load(ctx context.Context, tx *store.Tx, table *schema.Table, request *AppendRequest) (appended Appended, err error) {
@@ -133,6 +144,8 @@ func (e *Engine) load(ctx context.Context, tx *store.Tx, table *schema.Table, re
 	}
 	if appended.Rows -= batch.Skipped(); appended.Duplicate {
 		appended.Result = ingest.Result{}
+	} else if table.Keyed() {
+		appended.Replaced = max(appended.Rows-batch.Keys(), 0)
 	}
 	e.Stats.RowsIn.Add(appended.Rows)
 	return appended, nil

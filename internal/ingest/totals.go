@@ -1,0 +1,188 @@
+package ingest
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+
+	"tarn/internal/row"
+	"tarn/internal/schema"
+)
+
+// maxSums bounds the work for each row of a wide table. Totals show in the first columns too.
+const maxSums = 8
+
+// totals tells whether the last row of a file sums up the others.
+type totals struct {
+	rows int64
+	// last is the fields of the row at a place, and previous those of the row before it.
+	last, previous []byte
+	at             place
+	// sums covers the rows before the last.
+	sums []columnSum
+}
+
+type columnSum struct {
+	position int
+	float    bool
+	sum      float64
+	// terms counts the values that are not zero.
+	terms int64
+}
+
+// number leaves a decimal unscaled, as it is only compared with its own column's sum.
+func (s *columnSum) number(value []byte) float64 {
+	switch {
+	case s.float:
+		return row.Float(value)
+	case row.FitsInt64(value):
+		return float64(row.Int(value))
+	}
+	high, low := row.Int128(value)
+	return float64(high)*0x1p64 + float64(low)
+}
+
+// add keeps a row's buffer and returns a free one. A file of one row costs no more than that.
+func (t *totals) add(table *schema.Table, fields []byte, at place) (free []byte) {
+	if t.rows++; t.rows == 2 {
+		t.sums = t.sums[:0]
+		for position := range table.Columns {
+			if kind := table.Columns[position].Type.Kind; isNumber(kind) && len(t.sums) < maxSums {
+				t.sums = append(t.sums, columnSum{position: position, float: isFloat(kind)})
+			}
+		}
+	}
+	if t.rows > 1 {
+		t.sumLast()
+	}
+	free, t.previous, t.last, t.at = t.previous, t.last, fields, at
+	return free
+}
+
+func (t *totals) sumLast() {
+	var value []byte
+	rest, position := t.last, 0
+	for i := range t.sums {
+		s := &t.sums[i]
+		for ; position <= s.position; position++ {
+			value, rest = row.Next(rest)
+		}
+		if value == nil {
+			continue
+		}
+		if number := s.number(value); number != 0 {
+			s.sum += number
+			s.terms++
+		}
+	}
+}
+
+// find returns the column that shows the last row to be totals. A label alone does not, as a
+// firm can be called Total, and neither does one sum, as 1, 2 and 3 have it.
+func (t *totals) find(table *schema.Table) (position int, found bool) {
+	if t.rows < 2 {
+		return 0, false
+	}
+	// A label allows for totals of values that were rounded afterwards.
+	const rounded, exact = 2e-3, 1e-6
+	last := t.describeLast(table)
+	if last.label >= 0 {
+		sums, _ := t.matches(rounded, 1)
+		return last.label, len(sums) > 0 || last.onlyLabel && last.hasNumber && (last.gap >= 0 || len(t.sums) == 0)
+	}
+	terms := int64(3)
+	if last.gap == 0 {
+		terms = 2
+	}
+	if sums, all := t.matches(exact, terms); all && (len(sums) > 1 || len(sums) == 1 && last.gap >= 0) {
+		return sums[0], true
+	}
+	return 0, false
+}
+
+// matches returns the columns in which the last row has the sum of so many terms or more, and
+// whether it has no other numbers.
+func (t *totals) matches(tolerance float64, terms int64) (positions []int, all bool) {
+	all = true
+	for i := range t.sums {
+		switch s, value := &t.sums[i], row.At(t.last, t.sums[i].position); {
+		case value == nil:
+		case s.terms >= terms && s.sum != 0 && math.Abs(s.number(value)/s.sum-1) <= tolerance:
+			positions = append(positions, s.position)
+		default:
+			all = false
+		}
+	}
+	return positions, all
+}
+
+// lastRowSigns holds what a row shows of being totals. A column that it does not have is -1.
+type lastRowSigns struct {
+	// label is the first column with a word such as "total", and onlyLabel is set if it has no other.
+	label     int
+	onlyLabel bool
+	// gap is the first column that is empty where the row before is not.
+	gap       int
+	hasNumber bool
+}
+
+func (t *totals) describeLast(table *schema.Table) lastRowSigns {
+	signs := lastRowSigns{label: -1, gap: -1}
+	last, previous := t.last, t.previous
+	for position := range table.Columns {
+		var value, above []byte
+		value, last = row.Next(last)
+		above, previous = row.Next(previous)
+		switch kind := table.Columns[position].Type.Kind; {
+		case len(value) == 0:
+			if len(above) > 0 && signs.gap < 0 {
+				signs.gap = position
+			}
+		case isNumber(kind), kind == schema.Varchar && isDigit(value[0]) && isPlainNumber(value):
+			signs.hasNumber = true
+		case kind == schema.Varchar && signs.label < 0:
+			if has, only := totalsLabel(value); has {
+				signs.label, signs.onlyLabel = position, only
+			}
+		}
+	}
+	return signs
+}
+
+var totalsWords = strings.Fields(`total totals subtotal sum overall totale totales totaal totalt totaux
+	summe gesamt gesamtsumme gesamtergebnis insgesamt summa suma somme soma razem celkem yhteensä toplam
+	итого всего 合計 合计 总计 總計 総計 합계`)
+
+// totalsLabel reports whether text has a word that spreadsheets put before totals, and no other.
+func totalsLabel(text []byte) (has, only bool) {
+	const longestLabel = 40
+	if len(text) > longestLabel {
+		return false, false
+	}
+	only = true
+	for word := range bytes.FieldsFuncSeq(text, func(char rune) bool { return !unicode.IsLetter(char) }) {
+		known := slices.ContainsFunc(totalsWords, func(known string) bool { return isAny(word, known) })
+		has, only = has || known, only && (known || isAny(word, "grand"))
+	}
+	return has, has && only
+}
+
+// finishAt is finish for a row of text, which may be one of totals.
+func (a *assembler) finishAt(at place) error {
+	err := a.finish()
+	// A delete has gaps by its nature.
+	if deleted, _ := a.deleted(); err == nil && !deleted {
+		a.ordered = a.totals.add(a.table, a.ordered, at)
+	}
+	return err
+}
+
+func (a *assembler) warnOfTotals() {
+	if position, found := a.totals.find(a.table); found {
+		column := &a.table.Columns[position]
+		value := row.AppendText(nil, &column.Type, row.At(a.totals.last, position))
+		a.result.warn(suspect{a.fileName, a.totals.at, column.Name, string(value)}.warning("is in what looks like a row of totals"))
+	}
+}
