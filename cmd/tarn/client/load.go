@@ -21,6 +21,9 @@ type Load struct {
 	SkipErrors    bool       `help:"Load the good rows and report the others. Without it, one bad row refuses the load."`
 	IgnoreUnknown bool       `help:"Drop the columns that the table does not have."`
 	Option        []verbatim `short:"o" sep:"none" placeholder:"NAME=VALUE" help:"Settle how CSV is read: dates, decimal, delimiter, encoding, header or null. Repeatable."`
+	Omit          []verbatim `sep:"none" placeholder:"ROWS" help:"Leave rows of CSV or JSON out: a line's number, row7 in JSON, last, or headers for repeats of the header. FILE: before one limits it to that file. Repeatable."`
+	Epoch         []verbatim `sep:"none" placeholder:"[COLUMN:]UNIT" help:"Read numbers as times since 1970, in s, ms, us or ns. A new table needs the column's name. Repeatable."`
+	Partitions    string     `placeholder:"known|all|ignore" help:"Which folders such as shop=north fill a column: those that the table or --key names (the default), all, or none."`
 	Again         bool       `help:"Add the rows to a table without a key even if the same files were loaded before."`
 	connection
 }
@@ -34,6 +37,8 @@ Examples:
   tarn load users.csv --key id
   tarn load exports/orders/ --replace
   tarn load sales.csv --option dates=dmy --skip-errors
+  tarn load report.csv --omit last --epoch created:ms
+  tarn load tills/ --partitions all
   producer | tarn load - --table events`
 }
 
@@ -54,7 +59,7 @@ func (l *Load) run(ctx context.Context, console *console) error {
 		return err
 	}
 	// Asked before a pipe is drained, so that nothing is lost if there is no server.
-	keyed, err := l.prepareTable(ctx, server, name, query)
+	table, err := l.prepareTable(ctx, server, name, query)
 	if err != nil {
 		return err
 	}
@@ -65,12 +70,17 @@ func (l *Load) run(ctx context.Context, console *console) error {
 			return fail(exitRefused, "%w", err)
 		}
 	}
-	body, err := newUpload(files)
+	// Folders reach the server in the names of parts.
+	partitioned := !strings.EqualFold(query.Get("partitions"), "ignore") && slices.ContainsFunc(files, source.isPartitioned)
+	if partitioned && !query.Has("partitions") {
+		query.Set("partitions", "known")
+	}
+	body, err := newUpload(files, partitioned)
 	if err != nil {
 		return err
 	}
-	if !keyed && !l.Replace {
-		if err := l.markAsProducer(console, body, query); err != nil {
+	if len(table.Key) == 0 && !l.Replace {
+		if err := l.markAsProducer(console, body, table, query); err != nil {
 			return err
 		}
 	}
@@ -92,6 +102,11 @@ func (l *Load) query() (url.Values, error) {
 		}
 		query.Add(name, value)
 	}
+	setList(query, "omit", l.Omit)
+	setList(query, "epoch", l.Epoch)
+	if l.Partitions != "" {
+		query.Add("partitions", l.Partitions)
+	}
 	switch {
 	case l.Replace:
 		query.Set("mode", "replace")
@@ -107,6 +122,16 @@ func (l *Load) query() (url.Values, error) {
 		query.Set("unknown", "ignore")
 	}
 	return query, nil
+}
+
+// setList joins a flag's values, and those that --option gave it, as the server takes one list.
+func setList(query url.Values, name string, values []verbatim) {
+	for _, value := range values {
+		query.Add(name, string(value))
+	}
+	if query.Has(name) {
+		query.Set(name, strings.Join(query[name], ","))
+	}
 }
 
 func (l *Load) tableName() (string, error) {
@@ -127,55 +152,48 @@ func (l *Load) tableName() (string, error) {
 }
 
 // prepareTable asks for a missing table to be created, which only then needs the admin token.
-func (l *Load) prepareTable(ctx context.Context, server *server, name string, query url.Values) (keyed bool, err error) {
+// It returns the table as it is or will be.
+func (l *Load) prepareTable(ctx context.Context, server *server, name string, query url.Values) (*tableInfo, error) {
 	tables, err := server.tables(ctx)
 	switch table := findTable(tables, name); {
 	case err != nil:
-		return false, err
+		return nil, err
 	case table == nil && l.Mode == "update":
-		return false, fail(exitRefused, "there is no table %q to update; name one with --table", name)
+		return nil, fail(exitRefused, "there is no table %q to update; name one with --table", name)
 	case table == nil:
 		if query.Set("create", "true"); len(l.Key) > 0 {
 			query.Set("key", strings.Join(l.Key, ","))
 		}
-		return len(l.Key) > 0, nil
+		return &tableInfo{Key: l.Key}, nil
 	case len(l.Key) > 0 && !slices.EqualFunc(l.Key, table.Key, strings.EqualFold):
-		return false, fail(exitRefused, "table %s exists with the key (%s), not (%s); leave out --key, or choose another --table",
+		return nil, fail(exitRefused, "table %s exists with the key (%s), not (%s); leave out --key, or choose another --table",
 			table.Name, strings.Join(table.Key, ", "), strings.Join(l.Key, ", "))
 	default:
-		return len(table.Key) > 0, nil
+		return table, nil
 	}
 }
 
 // markAsProducer makes these contents a producer of their own, so the server takes them once.
-func (l *Load) markAsProducer(console *console, body *upload, query url.Values) error {
+func (l *Load) markAsProducer(console *console, body *upload, table *tableInfo, query url.Values) error {
 	progress := console.startProgress("reading", body.size)
 	defer progress.erase()
-	fingerprint, err := body.fingerprint(progress)
+	contents, withFolders, err := body.fingerprints(progress)
 	if err != nil {
 		return err
+	}
+	producer := "load-" + withFolders
+	// The table may have these files from a load that did not read their folders.
+	if _, known := table.Producers["load-"+contents]; known {
+		producer = "load-" + contents
 	}
 	seq := int64(1)
 	if l.Again {
 		// Above every earlier load's, and the same for each attempt of this one.
 		seq = time.Now().UnixMicro()
 	}
-	query.Set("producer", "load-"+fingerprint)
+	query.Set("producer", producer)
 	query.Set("seq", strconv.FormatInt(seq, 10))
 	return nil
-}
-
-// loadReply is the answer of /append.
-type loadReply struct {
-	Rows         int64  `json:"rows"`
-	Commit       uint64 `json:"commit"`
-	Duplicate    bool   `json:"duplicate"`
-	RejectedRows int64  `json:"rejected_rows"`
-	Rejected     []struct {
-		File string `json:"file"`
-		// Error names the line.
-		Error string `json:"error"`
-	} `json:"rejected"`
 }
 
 func (s *server) load(ctx context.Context, table string, query url.Values, body *upload) error {
@@ -197,7 +215,7 @@ func (s *server) load(ctx context.Context, table string, query url.Values, body 
 	if err := s.decode(answer, &reply); err != nil {
 		return err
 	}
-	reply.noteRejected(s.console)
+	reply.note(s.console, table)
 	switch {
 	case reply.Duplicate && attempts > 1:
 		s.console.note("Table %s has these rows from an earlier attempt or load.", table)
@@ -214,19 +232,4 @@ func (s *server) load(ctx context.Context, table string, query url.Values, body 
 		_, err = fmt.Fprintf(s.console.out, "Loaded %s into %s (commit %d).\n", counted(reply.Rows, "row"), table, reply.Commit)
 	}
 	return err
-}
-
-func (r *loadReply) noteRejected(console *console) {
-	for _, rejected := range r.Rejected {
-		if rejected.File != "" {
-			rejected.Error = rejected.File + ": " + rejected.Error
-		}
-		console.note("%s", rejected.Error)
-	}
-	switch listed := int64(len(r.Rejected)); {
-	case r.RejectedRows > listed:
-		console.note("Skipped %s; the first %d are above.", counted(r.RejectedRows, "bad row"), listed)
-	case listed > 0:
-		console.note("Skipped %s.", counted(listed, "bad row"))
-	}
 }

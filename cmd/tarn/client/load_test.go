@@ -56,7 +56,7 @@ func TestDirectoryGoesInOneRequest(t *testing.T) {
 		"orders.parquet/.hidden": "x", "orders.parquet/part-2.crc": "x", "orders.parquet/_temporary/part-3": "x",
 	})
 	user, server := scripted(t, ok(bothTables), ok(loaded))
-	user.run("load", "orders.parquet/").expect(t, 0, loaded+"\n", "day=1")
+	user.run("load", "orders.parquet/").expect(t, 0, loaded+"\n")
 	sent := server.request(1)
 	_, media, err := mime.ParseMediaType(sent.Header.Get("Content-Type"))
 	check(t, err)
@@ -71,7 +71,8 @@ func TestDirectoryGoesInOneRequest(t *testing.T) {
 		check(t, err)
 		parts = append(parts, part.FileName()+":"+string(content))
 	}
-	if !slices.Equal(parts, []string{`_part "1".csv:`, "part-0.csv:a", "part-2:bc"}) || sent.URL.Path != "/append/orders" || sent.ContentLength != int64(len(sent.body)) {
+	if !slices.Equal(parts, []string{`_part "1".csv:`, "part-0.csv:a", "part-2:bc"}) || sent.URL.Path != "/append/orders" ||
+		sent.URL.Query().Get("partitions") != "known" || sent.ContentLength != int64(len(sent.body)) {
 		t.Errorf("sent %q to %s, as %d bytes", parts, sent.URL, sent.ContentLength)
 	}
 }

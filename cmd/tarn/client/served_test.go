@@ -1,6 +1,7 @@
 package client
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -48,6 +49,45 @@ func TestPlainTableTakesTheSameFilesOnce(t *testing.T) {
 	// The refusal comes while most of the body is still unsent.
 	user.input = "n\nx\n" + strings.Repeat("1\n", 8<<20)
 	user.run("load", "-", "--table", "events").expect(t, exitRefused, "", "line 2")
+}
+
+func TestPartitionFoldersFillColumns(t *testing.T) {
+	user := served(t)
+	inDirectory(t, map[string]string{"tills/shop=a%2Fb/_y=1/0.csv": "n\n1\n", "tills/shop=c/_y=2/0.json": `{"n":1}`, "more/shop=d/0.csv": "n\n1\n", "more/shop=e/0.csv": "n\n1\n"})
+	expectRows := func(table, rows string) {
+		t.Helper()
+		user.run("sql", "FROM "+table+" ORDER BY ALL", "--format", "csv").expect(t, 0, rows)
+	}
+	user.run("load", "tills", "--key", "shop").
+		expect(t, 0, "Created table tills and loaded 2 rows (commit 1).\n", "  shop VARCHAR\n", `"_y=1"`, "partitions=all")
+	expectRows("tills", "n,shop\n1,a/b\n1,c\n")
+	user.run("load", "tills", "--table", "plain", "--partitions", "all").expect(t, 0, "Created table plain and loaded 2 rows (commit 2).\n")
+	user.run("load", "tills", "--table", "plain").expect(t, 0, "", "--again")
+	// The same contents in another partition are other rows.
+	user.run("load", "more/shop=d", "--table", "plain").expect(t, 0, "Loaded 1 row into plain (commit 3).\n")
+	user.run("load", "more/shop=e/0.csv", "--table", "plain").expect(t, 0, "Loaded 1 row into plain (commit 4).\n")
+	expectRows("plain", "n,shop,_y\n1,a/b,1\n1,c,2\n1,d,\n1,e,\n")
+
+	user.run("load", "more", "--partitions", "ignore").expect(t, 0, "Created table more and loaded 2 rows (commit 5).\n")
+	user.run("load", "more").expect(t, 0, "", "--again")
+}
+
+func TestLoadTellsWhatItMadeOfAFile(t *testing.T) {
+	user := served(t)
+	inDirectory(t, map[string]string{"sales.csv": "id,at,amount\n,s,EUR\n1,60,1.5\n1,120,2\n2,180,4\nTotal,,7.5\n"})
+	user.run("load", "sales.csv", "--table", "raw").
+		expect(t, 0, "Created table raw and loaded 5 rows (commit 1).\n", "  amount VARCHAR\n", "Warning: line 2: ", "Warning: line 6: ", "drop table raw")
+	user.run("load", "sales.csv", "--key", "id", "--omit", "2", "-o", "omit=last", "--epoch", "at:s").
+		expect(t, 0, "Created table sales and loaded 3 rows (commit 2).\n", "  id BIGINT\n", "1 row replaced an earlier row")
+	user.run("get", "sales", "1", "--format", "csv").expect(t, 0, "id,at,amount\n1,1970-01-01T00:02:00Z,2\n")
+
+	// A bulk write counts them too.
+	var rows strings.Builder
+	for n := range 90_000 {
+		fmt.Fprintf(&rows, "%d\n", n%1000)
+	}
+	user.input = "id\n" + rows.String()
+	user.run("load", "-", "--table", "sales").expect(t, 0, "Loaded 90,000 rows into sales (commit 3).\n", "89,000 rows replaced")
 }
 
 func TestExportAttachAndRefresh(t *testing.T) {

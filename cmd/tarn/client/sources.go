@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"unicode"
+
+	"tarn/internal/hive"
 )
 
 // source is one file of a load. It can be read again and again.
@@ -27,6 +29,11 @@ func (s source) open() (io.ReadCloser, error) {
 	return os.Open(s.name)
 }
 
+// partitions returns what the folders in the file's path say, as the server will read them.
+func (s source) partitions() []hive.Partition { return hive.ParsePath(filepath.ToSlash(s.name)) }
+
+func (s source) isPartitioned() bool { return len(s.partitions()) > 0 }
+
 // sources is the files of one load. Close it to free the copies of pipes.
 type sources []source
 
@@ -39,7 +46,7 @@ func (s *sources) add(path string, console *console) error {
 	case err != nil:
 		return err
 	case info.IsDir():
-		return s.addDirectory(path, console)
+		return s.addDirectory(path)
 	case info.Mode().IsRegular():
 		*s = append(*s, source{name: path, size: info.Size()})
 		return nil
@@ -67,8 +74,8 @@ func (s *sources) addPipe(name string, pipe io.Reader) error {
 	return nil
 }
 
-func (s *sources) addDirectory(dir string, console *console) error {
-	before, partition := len(*s), ""
+func (s *sources) addDirectory(dir string) error {
+	before := len(*s)
 	err := fs.WalkDir(os.DirFS(dir), ".", func(relative string, entry fs.DirEntry, err error) error {
 		path := filepath.Join(dir, relative)
 		switch {
@@ -76,14 +83,15 @@ func (s *sources) addDirectory(dir string, console *console) error {
 			return err
 		case entry.Name() == "_delta_log":
 			return errors.New("it holds a Delta table, whose files may have deleted rows; export the table first")
+		case entry.IsDir() && entry.Name()[0] != '.' && strings.Contains(entry.Name(), "="):
+			// A partition, even if its column's name starts with an underscore.
+			return nil
 		case isBookkeeping(entry.Name()) && entry.IsDir():
 			return fs.SkipDir
 		case isBookkeeping(entry.Name()):
 			return nil
 		case !entry.IsDir():
 			return s.addFile(path)
-		case strings.Contains(entry.Name(), "="):
-			partition = entry.Name()
 		}
 		return nil
 	})
@@ -92,8 +100,6 @@ func (s *sources) addDirectory(dir string, console *console) error {
 		return fmt.Errorf("read the directory %s: %w", dir, err)
 	case len(*s) == before:
 		return fmt.Errorf("the directory %s has no data files", dir)
-	case partition != "":
-		console.note("Directory names such as %s are not loaded as columns; only what is in the files is.", partition)
 	}
 	return nil
 }

@@ -41,6 +41,8 @@ type tableInfo struct {
 	Version int64     `json:"version"`
 	Source  *struct{} `json:"source"`
 
+	Producers map[string]uint64 `json:"producers"`
+
 	// described is the element whole.
 	described json.RawMessage
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"mime/multipart"
 	"net/textproto"
@@ -26,18 +27,20 @@ func mediaTypeOf(name string) string {
 	return "application/octet-stream"
 }
 
-// upload is the body of a load: one file as it is, or several as the parts of a form.
+// upload is the body of a load: one file as it is, or files as the parts of a form.
 type upload struct {
 	files       sources
 	contentType string
 	// framing holds what comes before each file, and after the last.
 	framing [][]byte
 	size    int64
+	// partitioned is set if the folders in the files' names give columns their values.
+	partitioned bool
 }
 
-func newUpload(files sources) (*upload, error) {
+func newUpload(files sources, partitioned bool) (*upload, error) {
 	u := &upload{files: files, contentType: mediaTypeOf(files[0].name), framing: make([][]byte, len(files)+1)}
-	if len(files) > 1 {
+	if u.partitioned = partitioned; len(files) > 1 || partitioned {
 		if err := u.frameAsParts(); err != nil {
 			return nil, err
 		}
@@ -113,19 +116,30 @@ func copySource(out io.Writer, file source) error {
 	return err
 }
 
-// fingerprint identifies the contents of the files, whatever their names and order.
-func (u *upload) fingerprint(progress io.Writer) (string, error) {
-	digests := make([][]byte, len(u.files))
-	for i, file := range u.files {
+// fingerprints identify the contents of the files, whatever their names and order. The second
+// covers each file's partitions too, since equal files in two partitions hold different rows.
+func (u *upload) fingerprints(progress io.Writer) (contents, withFolders string, err error) {
+	var plain, placed [][]byte
+	for _, file := range u.files {
 		digest := sha256.New()
 		if err := copySource(io.MultiWriter(digest, progress), file); err != nil {
-			return "", err
+			return "", "", err
 		}
-		digests[i] = digest.Sum(nil)
+		sum := digest.Sum(nil)
+		if plain = append(plain, sum); u.partitioned {
+			for _, partition := range file.partitions() {
+				sum = fmt.Appendf(slices.Clip(sum), "%q%q%t", partition.Name, partition.Value, partition.Null)
+			}
+		}
+		placed = append(placed, sum)
 	}
+	return combine(plain), combine(placed), nil
+}
+
+func combine(digests [][]byte) string {
 	slices.SortFunc(digests, bytes.Compare)
 	whole := sha256.Sum256(slices.Concat(digests...))
-	return hex.EncodeToString(whole[:16]), nil
+	return hex.EncodeToString(whole[:16])
 }
 
 // progress shows on a terminal how many bytes were written to it. A bar that cannot be drawn fails nothing.
