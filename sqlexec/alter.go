@@ -70,7 +70,7 @@ func (d *ddl) alterColumns(old, table *schema.Table) error {
 		case tried.Keyed():
 			return errKeyChange
 		case len(tried.Columns) == len(old.Columns):
-			return changeColumns(old, table, tried)
+			return changeColumns(old, table, tried, d.defaultedColumn())
 		case len(tried.Columns) < len(old.Columns):
 			names := tried.ColumnNames()
 			table.Columns = slices.DeleteFunc(table.Columns, func(column schema.Column) bool {
@@ -106,10 +106,23 @@ func carryKey(old, table *schema.Table) error {
 	return nil
 }
 
-func changeColumns(old, table, tried *schema.Table) error {
+// defaultedColumn returns the folded name in ALTER [COLUMN] name SET DEFAULT, or "".
+func (d *ddl) defaultedColumn() string {
+	if set := d.statement.Find(d.rest, "SET", "DEFAULT"); set < d.statement.Len() {
+		return schema.Fold(d.statement.Unquoted(set - 1))
+	}
+	return ""
+}
+
+func changeColumns(old, table, tried *schema.Table, defaulted string) error {
 	for i, before := range old.Columns {
 		after := tried.Columns[i]
 		after.ID, after.Fill = before.ID, before.Fill
+		// The trial has read every default anew in this statement's time zone, which must not move one.
+		isSettled := before.Type.Kind == schema.TimestampTZ && after.Default != ""
+		if isSettled && schema.Fold(before.Name) != defaulted {
+			after.DefaultField = before.DefaultField
+		}
 		if !after.Type.Equal(before.Type) {
 			if !widens(before.Type, after.Type) {
 				return fault.Unsupported("column %q cannot change from %s to %s: a type can only widen to one that holds all its values; add a column and UPDATE it",

@@ -17,6 +17,8 @@ type Defaults struct {
 	Executor *Executor
 	Context  context.Context
 	Table    *schema.Table
+	// Zone is the writer's, and is empty for UTC.
+	Zone string
 
 	columns map[int]*defaultSupply
 }
@@ -52,6 +54,9 @@ func (d *Defaults) Next(position int) ([]byte, error) {
 
 func (d *Defaults) refill(column *schema.Column, supply *defaultSupply) error {
 	return d.Executor.mirror.withSession(func(s *session) error {
+		if err := s.setZone(d.Zone); err != nil {
+			return err
+		}
 		return s.Each(d.Context, fmt.Sprintf("%s FROM range(%d)", defaultQuery(column), supply.batch), nil, func(field []byte) error {
 			supply.fields = append(supply.fields, field...)
 			return nil

@@ -1,7 +1,9 @@
 package sqlexec
 
 import (
+	"bytes"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"tarn/internal/fault"
@@ -86,8 +88,40 @@ func (a *analysis) readDefault(column *schema.Column) error {
 		return err
 	}
 	field, err := a.session.Row(a.ctx, defaultQuery(column), nil)
-	if column.DefaultVaries = alone.plan.Volatile != ""; !column.DefaultVaries && !alone.plan.ReadsClock {
-		column.DefaultField = field
+	if column.DefaultVaries = alone.plan.Volatile != ""; err != nil || column.DefaultVaries || alone.plan.ReadsClock {
+		return err
 	}
-	return err
+	// A TIMESTAMPTZ is settled now, as PostgreSQL settles a literal. Anything else follows the writer's zone.
+	if column.Type.Kind != schema.TimestampTZ {
+		if follows, err := a.followsZone(column, field); follows || err != nil {
+			return err
+		}
+	}
+	column.DefaultField = field
+	return nil
 }
+
+// farZones span the offsets that there are, and one is off the whole hour.
+var farZones = []string{"Etc/GMT+12", "Asia/Kathmandu", "Etc/GMT-14"}
+
+// followsZone reports whether a default that gave field gives something else in another time zone.
+func (a *analysis) followsZone(column *schema.Column, field []byte) (bool, error) {
+	if !mayUseZone.MatchString(defaultQuery(column)) {
+		return false, nil
+	}
+	own, follows := a.session.zone, false
+	for _, zone := range farZones {
+		if err := a.session.setZone(zone); err != nil {
+			return false, err
+		}
+		other, err := a.session.Row(a.ctx, defaultQuery(column), nil)
+		if err != nil {
+			return false, err
+		}
+		follows = follows || !bytes.Equal(other, field)
+	}
+	return follows, a.session.setZone(own)
+}
+
+// mayUseZone spares the usual defaults the trials: any type or function that knows of zones has one of these words.
+var mayUseZone = regexp.MustCompile(`(?i)tz|zone|to_timestamp|strptime|uuid_extract`)

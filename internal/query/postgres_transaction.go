@@ -56,11 +56,11 @@ func (t *Transaction) add(step *sqlexec.Step, request *Request) error {
 	return nil
 }
 
-// AddLoad queues rows for a table. body gives them anew for each run.
-func (e *Engine) AddLoad(t *Transaction, table string, options ingest.Options, body func() io.Reader) error {
+// AddLoad queues rows for a table, whose defaults are worked out in zone. body gives them anew for each run.
+func (e *Engine) AddLoad(t *Transaction, table, zone string, options ingest.Options, body func() io.Reader) error {
 	options.TempDir = e.Store.TempDir()
 	return t.add(&sqlexec.Step{Table: table, Load: func(ctx context.Context, table *schema.Table, put func([]byte) error) error {
-		defaults := sqlexec.Defaults{Executor: e.Executor, Context: ctx, Table: table}
+		defaults := sqlexec.Defaults{Executor: e.Executor, Context: ctx, Table: table, Zone: zone}
 		options.Default = defaults.Next
 		_, err := ingest.Read(body(), table, options, func(r ingest.Row) error { return cmp.Or(ctx.Err(), put(r.Fields)) })
 		return err

@@ -54,7 +54,8 @@ func (c *session) copyIn(s sqltext.Statement) error {
 		return nil
 	}
 	body := func() io.Reader { return io.NewSectionReader(spool, 0, size) }
-	if err := c.engine.AddLoad(&t.writes, table, ingest.Options{ContentType: "application/x-ndjson"}, body); err != nil {
+	options := ingest.Options{ContentType: "application/x-ndjson"}
+	if err := c.engine.AddLoad(&t.writes, table, c.settings.zone, options, body); err != nil {
 		return err
 	}
 	t.gaps = append(t.gaps, gap{len(c.out), func(reply query.Reply) error {

@@ -12,6 +12,7 @@ func TestEachSpellingOfACastKeepsTheValue(t *testing.T) {
 		SELECT CAST(1.23456 AS numeric), 1.23456::decimal, .12345::numeric, numeric '1.23456', CAST('7' AS DECIMAL) => 1.23456|1.23456|0.12345|1.23456|7
 		SELECT '1e-5'::numeric, CAST(-1.23456 AS numeric), '{1.23456}'::numeric[] => 0.0000100000|-1.2345600000|{1.2345600000}
 		SELECT round(avg(x)::numeric, 2), round(CAST(max(x) AS decimal), 4), max(x)::decimal(3,1) FROM (VALUES (1.2346::float8)) v(x) => 1.23|1.2346|1.2
+		SELECT '{1.25}'::numeric(3,1)[], CAST('{a}' AS character varying(5)[]) => {1.3}|{a}
 		SELECT x::numeric FROM (VALUES (9223372036854775807)) v(x) => 9223372036854775807.0000000000`)
 	c := start(t).connect()
 	if got := c.extended("SELECT CAST($1 AS numeric), $2::decimal, $3::numeric[]", "1.23456", "0.00001", "{1.23456}"); got != "1.23456|0.00001|{1.2345600000}" {

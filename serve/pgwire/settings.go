@@ -158,6 +158,16 @@ func (c *session) Facts() dialect.Facts {
 	return facts
 }
 
+// fixedSettings have one value, whatever the session and the node.
+var fixedSettings = strings.Fields(`server_version server_version_num server_encoding integer_datetimes is_superuser
+	max_connections max_identifier_length max_index_keys lc_collate lc_ctype
+	datestyle intervalstyle standard_conforming_strings bytea_output`)
+
+// IsFixed is for the dialect.
+func (*session) IsFixed(setting string) bool {
+	return slices.Contains(fixedSettings, schema.Fold(setting))
+}
+
 func badValue(hint string) (string, error) { return "", fault.Bad(fault.StateBadParameter, "%s", hint) }
 
 func anything(_ *session, _ *settings, value string) (string, error) { return value, nil }

@@ -1,6 +1,8 @@
 package pgwire_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,4 +68,70 @@ func TestStalenessIsAConnectionsOwn(t *testing.T) {
 	f.SQL("DELETE FROM a WHERE id = 2")
 	bySet.script(query + "2.5\nSET tarn.stale_ms = 0 => SET\n" + query + "3")
 	byDefault.script("INSERT INTO a VALUES (5, 'own') => INSERT 0 1\n" + query + "4")
+}
+
+func TestAStoredDefinitionKeepsNothingOfItsSession(t *testing.T) {
+	c := start(t).connect()
+	c.script("CREATE TABLE e (tenant INTEGER PRIMARY KEY, a TEXT); INSERT INTO e VALUES (7, NULL); SET app.tenant = 7 => SET")
+	for expression, name := range map[string]string{
+		"current_setting('app.tenant')": "current_setting('app.tenant')", "current_setting('app.unset', true)": "app.unset",
+		"pg_catalog.current_setting('TimeZone')": "TimeZone", "current_setting('search' || '_path')": "current_setting",
+		"current_user": "current_user", "session_user": "session_user", "current_role": "current_role", "upper(user)": "user",
+		"current_database()": "current_database", "current_catalog": "current_catalog", "version()": "version",
+		"pg_backend_pid()": "pg_backend_pid", "pg_get_userbyid(10)": "pg_get_userbyid", "to_regclass('e')": "to_regclass",
+		"pg_get_viewdef('v')": "pg_get_viewdef", "'e'::regclass::text": "regclass",
+	} {
+		for _, form := range []string{
+			"CREATE OR REPLACE VIEW v AS FROM e WHERE a = (%s)", "CREATE TABLE d (a TEXT DEFAULT %s)",
+			"ALTER TABLE e ADD COLUMN b TEXT DEFAULT %s", "ALTER TABLE e ALTER a SET DEFAULT %s",
+		} {
+			c.script(fmt.Sprintf(form, expression) + " => 0A000: " + name)
+		}
+	}
+	c.script(`
+		CREATE TABLE once AS SELECT *, user AS maker FROM e WHERE tenant = current_setting('app.tenant')::int => SELECT 1
+		FROM once => 7|NULL|anyone
+		CREATE VIEW v AS SELECT current_schema(), current_setting('server_version_num'), 'e'::regclass > 0 FROM tarn.public.e => CREATE VIEW
+		FROM v => public|150000|t`)
+}
+
+func TestUserIsAKeywordUnlessSomethingHasThatName(t *testing.T) {
+	start(t).connect().script(`
+		CREATE TABLE log (who TEXT); CREATE TABLE people (user TEXT); CREATE VIEW names AS FROM people => CREATE VIEW
+		INSERT INTO log VALUES (user) RETURNING who, user => anyone|anyone
+		SELECT upper(user) FROM log WHERE who = user => ANYONE
+		INSERT INTO people (user) VALUES ('ann') RETURNING user => ann
+		SELECT user FROM names => ann
+		SELECT user FROM (VALUES (1, 'bo')) v(n, user) => bo
+		CREATE VIEW aliased AS SELECT 'cy' user FROM log ORDER BY user; FROM aliased => cy`)
+}
+
+func TestAPreparedStatementFollowsTheSettings(t *testing.T) {
+	f := start(t)
+	clients := []client{f.connect(), f.connect("user=other")}
+	for round, zone := range []string{"Asia/Tokyo", "UTC"} {
+		for i, c := range clients {
+			c.script(fmt.Sprintf("SET app.n = %d%d; SET TimeZone = '%s' => SET", round, i, zone))
+			var got string
+			const query = "SELECT concat_ws(' ', current_setting('app.n'), user, hour($1::timestamptz))"
+			check(t, c.QueryRow(t.Context(), query, time.Unix(0, 0)).Scan(&got))
+			if want := fmt.Sprintf("%d%d %s %d", round, i, c.Config().User, 9-9*round); got != want {
+				t.Errorf("got %s, want %s", got, want)
+			}
+		}
+	}
+}
+
+func TestViewsAndDefaultsFollowTheZoneOfTheirUser(t *testing.T) {
+	f := start(t)
+	maker, user := f.connect("timezone=Asia/Tokyo"), f.connect("timezone=America/New_York")
+	maker.script(`CREATE TABLE t (id INTEGER PRIMARY KEY, settled TIMESTAMPTZ DEFAULT '2026-01-01 09:00', ` +
+		`h INTEGER DEFAULT hour(TIMESTAMPTZ '2026-01-01 00:00:00+00'), shift INTEGER DEFAULT timezone(now())) => CREATE TABLE
+		CREATE VIEW v AS SELECT id, hour(settled), h, shift < 0 FROM t ORDER BY id => CREATE VIEW`)
+	user.script("ALTER TABLE t ALTER h SET NOT NULL; INSERT INTO t (id) VALUES (1); INSERT INTO t (id) SELECT 2 => INSERT 0 1")
+	_, err := user.PgConn().CopyFrom(t.Context(), strings.NewReader("3"), "COPY t (id) FROM STDIN")
+	check(t, err)
+	f.Must("POST", "/append/t", `{"id":4}`)
+	user.script(`FROM v => 1|19|19|t; 2|19|19|t; 3|19|19|t; 4|19|0|f
+		ALTER TABLE t ALTER settled SET DEFAULT '2026-01-01 09:00'; INSERT INTO t (id) VALUES (5) RETURNING hour(settled) => 9`)
 }

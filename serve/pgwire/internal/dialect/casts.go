@@ -115,8 +115,13 @@ func (t *translator) registered(kind, text string, start, end, next int) string 
 	if then, _ := t.typeAt(next + 1); t.IsAny(next, "::", "AS") && slices.Contains([]string{"text", "varchar", "name", "oid", "int", "integer", "bigint"}, then) {
 		wantsName = then == "text" || then == "varchar" || then == "name"
 	}
+	// As in PostgreSQL, a table that is named outright is found once, and keeps its OID.
+	isLiteral := end == start+1 && t.Kind(start) == sqltext.String
+	if kind == "regclass" && (wantsName || !isLiteral) {
+		t.refuseIfStored("regclass")
+	}
 	r := t.registry(kind)
-	if end == start+1 && t.Kind(start) == sqltext.String && r.oids[t.Unquoted(start)] == "" {
+	if isLiteral && r.oids[t.Unquoted(start)] == "" {
 		if kind == "regclass" {
 			return t.fail(fault.Bad(fault.StateUndefinedTable, "relation %q does not exist", fault.Excerpt(t.Unquoted(start))))
 		}
@@ -209,11 +214,14 @@ func (t *translator) literal(i int) string {
 			return token
 		}
 	}
+	isCast := isCastAt(t.Statement, i)
 	target, after := t.typeAt(i + 2)
-	for t.IsAny(after, "PRECISION", "VARYING", "WITH", "WITHOUT", "TIME", "ZONE") {
+	for t.IsAny(after, "PRECISION", "VARYING", "WITH", "WITHOUT", "TIME", "ZONE") || isCast && t.Is(after, "(") {
+		if t.Is(after, "(") {
+			after = t.Closing(after)
+		}
 		after++
 	}
-	isCast := isCastAt(t.Statement, i)
 	if t.Is(i-1, "BYTEA") {
 		isCast, target, after = true, "bytea", i
 	}

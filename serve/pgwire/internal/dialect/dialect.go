@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"tarn/internal/fault"
 	"tarn/internal/schema"
@@ -33,6 +34,8 @@ type Facts struct {
 // Session is asked only for what a statement needs.
 type Session interface {
 	Facts() Facts
+	// IsFixed reports whether a setting has the same value in every session.
+	IsFixed(setting string) bool
 	// ViewColumns gives none for a view that no longer fits its tables.
 	ViewColumns(view *schema.View) ([]schema.Field, error)
 }
@@ -49,6 +52,7 @@ func Translate(source sqltext.Statement, catalog *schema.Catalog, session Sessio
 		return source, false, nil
 	}
 	t := &translator{Statement: source, catalog: catalog, session: session, used: map[string]bool{}}
+	t.stored, t.bareUser = isStored(source), sync.OnceValue(t.userIsKeyword)
 	t.isQuery = source.IsAny(0, "SELECT", "FROM", "VALUES", "TABLE", "(") || source.Is(0, "WITH") && verbOf(source) == sqltext.Query
 	var text string
 	if source.Is(0, "SHOW") {
@@ -112,6 +116,9 @@ type translator struct {
 	catalog *schema.Catalog
 	session Session
 	isQuery bool
+	// stored is set if the text outlives the session, and bareUser tells whether user is a keyword in it.
+	stored   bool
+	bareUser func() bool
 	// used holds the relations that the statement names.
 	used map[string]bool
 	// known is nil until the session has been asked.

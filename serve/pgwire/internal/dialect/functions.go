@@ -16,6 +16,7 @@ import (
 // call is a use of a function. Its arguments have been rewritten.
 type call struct {
 	*translator
+	name      string
 	arguments []string
 	// first and last are the tokens that the arguments start and end with.
 	first, last int
@@ -44,8 +45,10 @@ func renamed(name string) function {
 	return func(c call) string { return name + "(" + strings.Join(c.arguments, ", ") + ")" }
 }
 
-func userName(c call) string     { return sqltext.Quote(c.facts().User) }
-func databaseName(c call) string { return sqltext.Quote(c.facts().Database) }
+var (
+	userName     = transient(func(c call) string { return sqltext.Quote(c.facts().User) })
+	databaseName = transient(func(c call) string { return sqltext.Quote(c.facts().Database) })
+)
 
 // onText lets an expression use the first argument many times, as _text.
 func onText(expression string) function {
@@ -87,15 +90,15 @@ var (
 func quotedNullable(c call) string { return "coalesce(" + quotedLiteral(c) + ", 'NULL')" }
 
 var functions = map[string]function{
-	"version": func(c call) string {
+	"version": transient(func(c call) string {
 		return sqltext.Quote(fmt.Sprintf("PostgreSQL %s (tarn %s, DuckDB %s)", Version, c.facts().Build, sqlexec.Version()))
-	},
+	}),
 	"current_user": userName, "session_user": userName, "current_role": userName, "pg_get_userbyid": userName,
 	"current_database": databaseName, "current_catalog": databaseName,
 	"current_schema":      always("'public'"),
 	"current_schemas":     template("(CASE WHEN $1 THEN ['pg_catalog', 'public'] ELSE ['public'] END)"),
 	"current_setting":     currentSetting,
-	"pg_backend_pid":      func(c call) string { return strconv.Itoa(int(c.facts().ID)) },
+	"pg_backend_pid":      transient(func(c call) string { return strconv.Itoa(int(c.facts().ID)) }),
 	"pg_is_in_recovery":   always("false"),
 	"pg_encoding_to_char": always("'UTF8'"), "pg_client_encoding": always("'UTF8'"), "getdatabaseencoding": always("'UTF8'"),
 	"pg_advisory_unlock_all": noText,
@@ -112,10 +115,10 @@ var functions = map[string]function{
 
 	"format_type":          formatType,
 	"pg_get_expr":          template("($1)"),
-	"pg_get_viewdef":       viewDefinition,
-	"pg_get_indexdef":      indexDefinition,
-	"pg_get_constraintdef": constraintDefinition,
-	"to_regclass":          func(c call) string { return c.oidOf("regclass", c.argument(0)) },
+	"pg_get_viewdef":       transient(viewDefinition),
+	"pg_get_indexdef":      transient(indexDefinition),
+	"pg_get_constraintdef": transient(constraintDefinition),
+	"to_regclass":          transient(func(c call) string { return c.oidOf("regclass", c.argument(0)) }),
 	"to_regtype":           func(c call) string { return c.oidOf("regtype", c.argument(0)) },
 	"to_regnamespace":      func(c call) string { return c.oidOf("regnamespace", c.argument(0)) },
 
@@ -148,8 +151,7 @@ func (t *translator) call(out *output, i, end int) (text string, next int) {
 	case isCall:
 	case t.Kind(i) != sqltext.Word || t.Is(i-1, "AS") || t.Is(i+1, "."):
 		return "", i
-	case name == "user" && t.isQuery && len(t.namedTables()) == 0:
-		// DuckDB lets a column be called user without quotes.
+	case name == "user" && t.bareUser():
 		rewrite = userName
 	case !t.IsAny(i, "CURRENT_USER", "SESSION_USER", "CURRENT_ROLE", "CURRENT_CATALOG", "CURRENT_SCHEMA"):
 		return "", i
@@ -157,7 +159,7 @@ func (t *translator) call(out *output, i, end int) (text string, next int) {
 	if rewrite == nil || name == "format" && !t.isPercentFormat(i+2) {
 		return "", i
 	}
-	c := call{translator: t, first: i + 2}
+	c := call{translator: t, name: name, first: i + 2}
 	if next = i + 1; t.Is(next, "(") && t.Closing(next) < end {
 		closing := t.Closing(next)
 		for start := next + 1; start < closing; {
@@ -186,11 +188,15 @@ func (t *translator) call(out *output, i, end int) (text string, next int) {
 
 func currentSetting(c call) string {
 	if c.Kind(c.first) != sqltext.String || !c.IsAny(c.first+1, ",", ")") {
+		c.refuseIfStored("current_setting()")
 		entries := map[string]string{}
 		for name, value := range c.facts().Settings {
 			entries[schema.Fold(name)] = value
 		}
 		return c.lookUp(entries, "lower("+c.argument(0)+")")
+	}
+	if !c.session.IsFixed(c.Unquoted(c.first)) {
+		c.refuseIfStored("current_setting(" + fault.Excerpt(c.Token(c.first)) + ")")
 	}
 	if _, value, found := c.setting(c.Unquoted(c.first)); found {
 		return "CAST(" + sqltext.Quote(value) + " AS VARCHAR)"

@@ -125,8 +125,7 @@ func (t *translator) isUsers(name string) bool {
 	return t.catalog.Table(name) != nil || t.catalog.View(name) != nil
 }
 
-// namedTables lists the tables that the statement may read or write. A nil stands for columns that
-// are not known here: a view's, or one that the statement itself calls user.
+// namedTables lists the tables that the statement may read or write. A nil stands for a view.
 func (t *translator) namedTables() []*schema.Table {
 	if t.named != nil {
 		return t.named
@@ -134,7 +133,7 @@ func (t *translator) namedTables() []*schema.Table {
 	t.named = []*schema.Table{}
 	for i := range t.Len() {
 		table := t.catalog.Table(t.word(i))
-		if (t.isUsers(t.word(i)) || t.Is(i, "AS", "USER")) && !t.Is(i-2, "INFORMATION_SCHEMA", ".") && !slices.Contains(t.named, table) {
+		if t.isUsers(t.word(i)) && !t.Is(i-2, "INFORMATION_SCHEMA", ".") && !slices.Contains(t.named, table) {
 			t.named = append(t.named, table)
 		}
 	}
