@@ -1,0 +1,96 @@
+package copydata_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+	"unicode/utf8"
+
+	"tarn/internal/fault"
+	"tarn/internal/schema"
+	"tarn/serve/pgwire/internal/copydata"
+	"tarn/serve/pgwire/internal/values"
+)
+
+const binaryHead = "PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+
+// forms are COPY's options, each with the way that PostgreSQL writes a value under them.
+var forms = []struct {
+	options               map[string]string
+	head, separator, tail string
+	write                 func(value string) string
+}{
+	{nil, "", "\t", "\n", strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\r", `\r`).Replace},
+	{map[string]string{"delimiter": "|", "null": "\\0", "header": "on"}, "a|b\r\n", "|", "\r\n\\.\r\n",
+		strings.NewReplacer(`\`, `\\`, "|", `\|`, "\n", `\n`, "\r", `\r`).Replace},
+	{map[string]string{"format": "csv"}, "", ",", "\r\n",
+		func(value string) string { return `"` + strings.ReplaceAll(value, `"`, `""`) + `"` }},
+	{map[string]string{"format": "csv", "quote": "'", "escape": `\`, "delimiter": ";"}, "", ";", "",
+		func(value string) string { return "'" + strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(value) + "'" }},
+	{map[string]string{"format": "binary"}, binaryHead + "\x00\x02", "", "\xff\xff",
+		func(value string) string {
+			return string(binary.BigEndian.AppendUint32(nil, uint32(len(value)))) + value
+		}},
+}
+
+var secondTypes = []schema.Type{
+	{Kind: schema.Varchar}, {Kind: schema.JSON}, {Kind: schema.TimestampTZ}, {Kind: schema.Decimal},
+	schema.ListOf(schema.Type{Kind: schema.Blob}), schema.ListOf(schema.Type{Kind: schema.JSON}),
+}
+
+// read copies into a text column a and a column b, and gives the lines of JSON.
+func read(t *testing.T, options map[string]string, second schema.Type, data io.Reader) (lines string, err error) {
+	reader := copydata.Reader{Zone: time.FixedZone("", 3600), Columns: []copydata.Column{
+		{Name: "a", Wire: values.WireOf(&secondTypes[0])}, {Name: "b", Wire: values.WireOf(&second)},
+	}}
+	if err := reader.Configure(options); err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	rows, err := reader.ToJSON(&out, data)
+	if kind, _ := fault.Classify(err); err != nil && kind == fault.Internal {
+		t.Fatalf("%v does not blame the data", err)
+	} else if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(out.String()) {
+		if rows--; !json.Valid([]byte(line)) {
+			t.Fatalf("the line %q is not JSON", line)
+		}
+	}
+	if rows != 0 {
+		t.Fatalf("the count is off by %d for %q", rows, out.String())
+	}
+	return out.String(), nil
+}
+
+// Any data reads the same however it is cut into messages, and any text survives being a value.
+func FuzzCopy(f *testing.F) {
+	for form := range uint8(len(forms)) {
+		for second, value := range []string{"\\N\r\n\"", `{"a": 1}`, "2026-01-02 03:04:05", "1e3", `{"\\x00",NULL}`, `{"[1]"}`} {
+			f.Add(form, uint8(second), []byte(forms[form].head+forms[form].write("a")+forms[form].separator+forms[form].write(value)))
+		}
+	}
+	f.Fuzz(func(t *testing.T, index, second uint8, data []byte) {
+		form, typ := forms[int(index)%len(forms)], secondTypes[int(second)%len(secondTypes)]
+		whole, err := read(t, form.options, typ, bytes.NewReader(data))
+		if cut, other := read(t, form.options, typ, iotest.OneByteReader(bytes.NewReader(data))); cut != whole || (err == nil) != (other == nil) {
+			t.Fatalf("whole: %q, %v; cut: %q, %v", whole, err, cut, other)
+		}
+		value := form.write(string(data))
+		line, err := read(t, form.options, secondTypes[0], strings.NewReader(form.head+value+form.separator+value+form.tail))
+		var got struct{ A, B *string }
+		if !utf8.Valid(data) {
+			if err == nil {
+				t.Fatalf("%q was taken for UTF-8", data)
+			}
+		} else if json.Unmarshal([]byte(line), &got) != nil || got.A == nil || got.B == nil || *got.A != string(data) || *got.B != *got.A {
+			t.Fatalf("%q came back as %s, %v", data, line, err)
+		}
+	})
+}
