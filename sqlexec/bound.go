@@ -60,7 +60,7 @@ func withLiterals(plan *Plan, query sqltext.Statement, params map[string]any) (s
 	if len(params) == 0 {
 		return query.String(), true
 	}
-	// Beside a FLOAT, a bound fraction is a DOUBLE and a spelled one is a FLOAT.
+	// Beside a FLOAT, a bound fraction is rounded once, and a spelled one by way of a DECIMAL.
 	fractions := !slices.ContainsFunc(plan.Tables, func(id schema.TableID) bool {
 		position, _ := plan.Catalog.Position(id)
 		return slices.ContainsFunc(plan.Catalog.Tables[position].Columns, func(c schema.Column) bool { return c.Type.Kind == schema.Float })

@@ -96,6 +96,12 @@ func (n *inference) text(spell func(at int, name string) string) string {
 }
 
 func (n *inference) textWith(spell func(at int, name string) string, imposed func(name string) string) string {
+	return n.statement.Edited(n.edits(spell, imposed))
+}
+
+func asNull(string) string { return "NULL" }
+
+func (n *inference) edits(spell func(at int, name string) string, imposed func(name string) string) map[int]string {
 	edits := map[int]string{}
 	for i := range n.statement.Len() {
 		number := n.statement.ParameterNumber(i)
@@ -110,7 +116,7 @@ func (n *inference) textWith(spell func(at int, name string) string, imposed fun
 			edits[i] = " " + spell(i, name) + " "
 		}
 	}
-	return n.statement.Edited(edits)
+	return edits
 }
 
 // typed casts a value, or gives NULL while the type is unknown.
@@ -128,7 +134,7 @@ func (n *inference) columns() ([]schema.Field, error) {
 	_, columns, err := n.session.Describe(n.ctx, n.text(func(at int, name string) string { return typed(name, n.paramAt(at).Type) }))
 	if err == nil && columns == nil {
 		_, columns, err = n.session.Describe(n.ctx, n.textWith(
-			func(at int, _ string) string { return typed("NULL", n.paramAt(at).Type) }, func(string) string { return "NULL" }))
+			func(at int, _ string) string { return typed("NULL", n.paramAt(at).Type) }, asNull))
 	}
 	return columns, err
 }
@@ -172,20 +178,30 @@ func (n *inference) probe(at int) error {
 		n.Params[number-1] = Param{schema.Type{Kind: schema.BigInt}, true}
 		return nil
 	}
-	operand := n.otherOperand(at)
-	found, _, err := n.session.Describe(n.ctx, n.textWith(func(i int, name string) string {
+	if typ, known := n.probeColumn(at); known {
+		n.Params[number-1] = Param{typ, true}
+		return nil
+	}
+	operand := cmp.Or(n.otherOperand(at), counterpart(n.statement, at))
+	text := n.textWith(func(i int, name string) string {
 		if i != at {
 			return typed("NULL", n.paramAt(i).Type)
 		} else if operand != "" {
 			return "coalesce(" + name + ", " + operand + ")"
 		}
 		return name
-	}, func(string) string { return "NULL" }))
-	// A probe that does not bind tells nothing.
-	if typ, known := found[paramName(number)]; known && err == nil {
+	}, asNull)
+	if typ, known := n.typeIn(text, number); known {
 		n.Params[number-1] = Param{typ, operand != ""}
 	}
 	return nil
+}
+
+// typeIn returns the type that DuckDB gives a parameter in a probe. One that does not bind tells nothing.
+func (n *inference) typeIn(probe string, number int) (_ schema.Type, known bool) {
+	found, _, _ := n.session.Describe(n.ctx, probe)
+	typ, known := found[paramName(number)]
+	return typ, known
 }
 
 // otherOperand returns the arithmetic that a parameter is added to or multiplied by, or "".

@@ -222,11 +222,11 @@ func (r *pointWriteReader) parameterName() string {
 // value reads one for a column. It is nil for NULL.
 func (r *pointWriteReader) value(position int) (value []byte) {
 	typ := &r.table.Columns[position].Type
-	// The Postgres protocol spells a parameter's declared type so.
+	// The Postgres protocol spells a parameter's type so.
 	if r.statement.Kind(r.at+1) == sqltext.Parameter && r.take("(") {
 		_, isText := r.Params[r.parameterName()].(string)
 		value = r.value(position)
-		r.require((isText || value == nil) && r.take("::", typ.Kind.String(), ")") && typ.Kind != schema.Decimal)
+		r.require((isText || value == nil || typ.Kind == schema.Double) && r.take("::", typ.Kind.String(), ")") && typ.Kind != schema.Decimal)
 		return value
 	}
 	switch name := r.parameterName(); {

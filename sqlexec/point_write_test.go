@@ -61,6 +61,10 @@ func TestPointWritesReadParametersAsDuckDBDoes(t *testing.T) {
 			w.write("UPDATE @ SET v = $2 WHERE id = $1", `[1,`+value+`]`)
 		}
 	}
+	w.create("id INTEGER PRIMARY KEY, v DOUBLE")
+	if !w.Executor.IsPointWrite("UPDATE direct SET v = ($1::DOUBLE) WHERE id = $2", `[1e-1,1]`) {
+		t.Error("a DOUBLE as the Postgres door spells it needs DuckDB")
+	}
 	if w.direct < 300 {
 		t.Errorf("only %d writes went round DuckDB", w.direct)
 	}

@@ -141,10 +141,10 @@ func (s *statement) respellParams(signature sqlexec.Signature) (err error) {
 			s.names[i] = strconv.Itoa(used)
 		}
 	}
-	edits := map[int]string{}
+	edits, inserted := map[int]string{}, s.insertedValues()
 	for i := range s.Len() {
 		if number := s.ParameterNumber(i); number > 0 {
-			edits[i] = withCast("$"+s.names[number-1], signature.Params[number-1], signature.Narrow)
+			edits[i] = withCast("$"+s.names[number-1], signature.Params[number-1], signature.Narrow, inserted(i))
 			// DuckDB's bare NUMERIC would round the value to three places.
 			switch kind := s.params[number-1].Kind; {
 			case !s.Is(i+1, "::", "NUMERIC") || s.IsAny(i+3, "(", "["):
@@ -161,11 +161,25 @@ func (s *statement) respellParams(signature sqlexec.Signature) (err error) {
 	return err
 }
 
-func withCast(name string, param sqlexec.Param, narrow bool) string {
+// insertedValues returns a test of whether a token is a whole value in a row of INSERT … VALUES.
+func (s *statement) insertedValues() func(at int) bool {
+	start, end := s.Find(0, "VALUES"), min(s.Find(0, "ON", "CONFLICT"), s.Find(0, "RETURNING"))
+	return func(at int) bool {
+		return s.verb == sqltext.Insert && start < at && at < end && s.Tokens[at].Depth == 1 &&
+			s.IsAny(at-1, "(", ",") && s.IsAny(at+1, ")", ",")
+	}
+}
+
+// withCast makes a parameter's value take the type that it was described with. Without a cast, DuckDB
+// would type the statement anew from the values. An inserted value is cast to its column's type
+// anyway, and a long INSERT is much quicker without casts.
+func withCast(name string, param sqlexec.Param, narrow, inserted bool) string {
 	switch kind := values.WireOf(&param.Type).Kind; {
 	case kind == schema.JSON && param.Type.Kind.IsNested():
 		return "(" + name + "::JSON::" + param.Type.String() + ")"
-	case kind.IsInteger() && !narrow, !kind.IsInteger() && !param.Imposed, kind == schema.Decimal, kind == schema.Boolean, kind == schema.Varchar:
+	case kind == schema.Decimal, kind == schema.Boolean, kind == schema.Varchar, kind.IsInteger() && !narrow:
+		return name
+	case inserted && !param.Imposed && !kind.IsInteger():
 		return name
 	}
 	return "(" + name + "::" + param.Type.String() + ")"

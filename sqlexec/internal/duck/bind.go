@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,9 +14,10 @@ import (
 	"tarn/internal/fault"
 	"tarn/internal/row"
 	"tarn/internal/schema"
+	"tarn/internal/sqltext"
 )
 
-func bind(statement c.PreparedStatement, params map[string]any) error {
+func bind(statement c.PreparedStatement, text string, params map[string]any) error {
 	for i := range c.NParams(statement) {
 		name := c.ParameterName(statement, i+1)
 		given, ok := params[schema.Fold(name)]
@@ -29,7 +31,13 @@ func bind(statement c.PreparedStatement, params map[string]any) error {
 		if text, isText := given.(string); isText && isNumeric(wanted) && plainNumber.MatchString(text) {
 			given = json.Number(text)
 		}
-		shape, err := shapeOf(given, wanted == c.TypeDouble || wanted == c.TypeFloat)
+		var floating c.Type
+		if _, isList := given.([]any); wanted == c.TypeDouble {
+			floating = wanted
+		} else if (wanted == c.TypeFloat || wanted == c.TypeList && isList) && hasOneType(statement, text, name) {
+			given, floating = fitted(given, newReader(c.ParamLogicalType(statement, i+1)).typ)
+		}
+		shape, err := shapeOf(given, floating)
 		if err != nil {
 			return fault.Bad(fault.StateBadParameter, "parameter $%s: %w", name, err)
 		}
@@ -43,6 +51,74 @@ func bind(statement c.PreparedStatement, params map[string]any) error {
 		}
 	}
 	return nil
+}
+
+// hasOneType reports whether the type that DuckDB wants holds for every use of a parameter. It stops
+// binding at the first open type, and has not seen the uses after that.
+func hasOneType(statement c.PreparedStatement, text, name string) bool {
+	if c.PreparedStatementColumnType(statement, 0) != c.TypeInvalid {
+		return true
+	}
+	lexed, err := sqltext.Lex(nil, []byte(text))
+	uses := 0
+	for i := range lexed.Len() {
+		if lexed.Kind(i) == sqltext.Parameter && strings.EqualFold(string(lexed.Token(i)[1:]), name) {
+			uses++
+		}
+	}
+	return err == nil && uses <= 1
+}
+
+// fitted keeps DuckDB from casting the other side of a comparison to the value's type: a FLOAT to a
+// DOUBLE, or a list of times to a list of strings. floating is the type for numbers, if there is one.
+func fitted(given any, wanted schema.Type) (_ any, floating c.Type) {
+	for wanted.Kind == schema.List {
+		wanted = wanted.Fields[0].Type
+	}
+	_, isList := given.([]any)
+	if kind := wanted.Kind; isList && !kind.IsNested() && kind != schema.Varchar && kind != schema.JSON {
+		// Unlike a list of strings, a lone one takes the type of its place.
+		if text, isText := appendStrings(nil, given); isText {
+			return string(text), c.TypeInvalid
+		}
+	}
+	if wanted.Kind == schema.Float && fitsFloat(given) {
+		return given, c.TypeFloat
+	}
+	return given, c.TypeInvalid
+}
+
+var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+// appendStrings spells a list of strings as the text that DuckDB casts to a list. ok is false for any other value.
+func appendStrings(dst []byte, given any) (_ []byte, ok bool) {
+	switch value := given.(type) {
+	case nil:
+		return append(dst, "NULL"...), true
+	case string:
+		return append(append(append(dst, '"'), escaper.Replace(value)...), '"'), true
+	case []any:
+		dst = append(dst, '[')
+		for i, element := range value {
+			if i > 0 {
+				dst = append(dst, ',')
+			}
+			if dst, ok = appendStrings(dst, element); !ok {
+				return nil, false
+			}
+		}
+		return append(dst, ']'), true
+	}
+	return nil, false
+}
+
+func fitsFloat(given any) bool {
+	if list, isList := given.([]any); isList {
+		return !slices.ContainsFunc(list, func(element any) bool { return !fitsFloat(element) })
+	}
+	number, _ := given.(json.Number)
+	_, err := strconv.ParseFloat(string(number), 32)
+	return !errors.Is(err, strconv.ErrRange)
 }
 
 var plainNumber = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
@@ -59,12 +135,12 @@ type shape struct {
 
 const maxDecimalDigits = 38
 
-func shapeOf(given any, floating bool) (*shape, error) {
+func shapeOf(given any, floating c.Type) (*shape, error) {
 	s := &shape{form: c.TypeSQLNull}
 	return s, s.widen(given, floating)
 }
 
-func (s *shape) widen(given any, floating bool) error {
+func (s *shape) widen(given any, floating c.Type) error {
 	form := c.TypeVarchar
 	switch value := given.(type) {
 	case nil:
@@ -92,7 +168,7 @@ func (s *shape) widen(given any, floating bool) error {
 
 var errMixedList = errors.New("the elements of a list must have one type")
 
-func (s *shape) widenToNumber(text string, floating bool) error {
+func (s *shape) widenToNumber(text string, floating c.Type) error {
 	if s.form != c.TypeSQLNull && s.whole == 0 {
 		return errMixedList
 	}
@@ -103,7 +179,9 @@ func (s *shape) widenToNumber(text string, floating bool) error {
 		return err == nil && s.scale == 0
 	}
 	switch {
-	case floating || s.form == c.TypeDouble || strings.ContainsAny(text, "eE"):
+	case floating != c.TypeInvalid:
+		s.form = floating
+	case s.form == c.TypeDouble || strings.ContainsAny(text, "eE"):
 		s.form = c.TypeDouble
 	case s.form != c.TypeHugeInt && s.form != c.TypeUHugeInt && fits(schema.BigInt):
 		s.form = c.TypeBigInt
@@ -153,6 +231,10 @@ func (s *shape) value(given any) (c.Value, error) {
 }
 
 func (s *shape) number(text string) (c.Value, error) {
+	if s.form == c.TypeFloat {
+		number, err := strconv.ParseFloat(text, 32)
+		return c.CreateFloat(float32(number)), err
+	}
 	if s.form == c.TypeDouble {
 		number, err := strconv.ParseFloat(text, 64)
 		if err != nil {

@@ -26,10 +26,10 @@ type Rows struct {
 
 // start prepares before it runs, because preparing refuses a text with several statements.
 func (r *Rows) start(conn *Conn, statement string, params map[string]any) error {
-	if c.Prepare(conn.handle, statement, &r.statement) == c.StateError {
+	if c.Prepare(conn.handle, shielded(statement), &r.statement) == c.StateError {
 		return newError(c.PrepareError(r.statement))
 	}
-	if err := bind(r.statement, params); err != nil {
+	if err := bind(r.statement, statement, params); err != nil {
 		return err
 	}
 	if c.ExecutePreparedStreaming(r.statement, &r.result) == c.StateError {
@@ -102,7 +102,7 @@ func (conn *Conn) Describe(ctx context.Context, statement string) (params map[st
 	defer conn.watch(ctx)()
 	var prepared c.PreparedStatement
 	defer c.DestroyPrepare(&prepared)
-	if c.Prepare(conn.handle, statement, &prepared) == c.StateError {
+	if c.Prepare(conn.handle, shielded(statement), &prepared) == c.StateError {
 		return nil, nil, cmp.Or(context.Cause(ctx), newError(c.PrepareError(prepared)))
 	}
 	params = map[string]schema.Type{}

@@ -180,9 +180,9 @@ func readBinary(t *Type, data []byte) (any, error) {
 	case schema.SmallInt, schema.Integer, schema.BigInt, schema.UInteger:
 		return json.Number(strconv.FormatInt(integer, 10)), nil
 	case schema.Float:
-		return floatValue(float64(math.Float32frombits(uint32(integer))), 32), nil
+		return floatValue(float64(math.Float32frombits(uint32(integer)))), nil
 	case schema.Double:
-		return floatValue(math.Float64frombits(uint64(integer)), 64), nil
+		return floatValue(math.Float64frombits(uint64(integer))), nil
 	case schema.Decimal:
 		return readNumeric(t, data)
 	case schema.Blob:

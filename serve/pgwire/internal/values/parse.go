@@ -106,7 +106,7 @@ func parseText(t *Type, data []byte) (any, error) {
 		if err != nil {
 			return nil, errNumber(t, text, err)
 		}
-		return floatValue(number, 8*int(t.Size)), nil
+		return floatValue(number), nil
 	case schema.Decimal:
 		return parseNumeric(t, text)
 	case schema.Date, schema.Timestamp, schema.TimestampTZ:
@@ -118,8 +118,9 @@ func parseText(t *Type, data []byte) (any, error) {
 	return text, nil
 }
 
-// floatValue has an exponent, so that the number is never taken for a decimal.
-func floatValue(number float64, bits int) any {
+// floatValue has an exponent, so that the number is never taken for a decimal. A REAL gets all the digits
+// of a DOUBLE, so that it has the same value as either.
+func floatValue(number float64) any {
 	switch {
 	case math.IsNaN(number):
 		return "NaN"
@@ -128,7 +129,7 @@ func floatValue(number float64, bits int) any {
 	case math.IsInf(number, -1):
 		return "-Infinity"
 	}
-	return json.Number(strconv.FormatFloat(number, 'e', -1, bits))
+	return json.Number(strconv.FormatFloat(number, 'e', -1, 64))
 }
 
 var numeric = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,3}))?$`)
