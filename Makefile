@@ -40,7 +40,7 @@ tools:
 # SOAK_TIME is the length of the mixed run: 20m unless it is set.
 soak:
 	go test -tags soak -run Soak -count 1 -timeout 0 -v ./internal/systemtest
-	PATCH_SEEDS=100:128 go test -run EqualDuckDBs -count 1 -timeout 0 -v ./internal/patch
+	PATCH_SEEDS=$$(date +%s):128 go test -run EqualDuckDBs -count 1 -timeout 0 -v ./internal/patch -all-zones
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$("$$(go env GOROOT)/bin/gofmt" -l $(GO_FILES)) || exit 1; \

@@ -3,6 +3,7 @@ package sqlexec
 import (
 	"strings"
 	"time"
+	"unicode"
 
 	"tarn/internal/row"
 	"tarn/internal/schema"
@@ -18,10 +19,27 @@ func (p *Plan) RoundedUntil(now time.Time, zone string) time.Time {
 	}
 	step := p.clockStep
 	if zone != "" {
-		// Every zone's offset, and every change of it, falls on a quarter of an hour.
-		step = gcd(step, 15*time.Minute)
+		step = gcd(step, offsetStep(zone))
 	}
 	return now.Truncate(step).Add(step)
+}
+
+// offsetStep returns a length that divides a zone's offset and the times at which that changes.
+// For the named zones of today it is a quarter of an hour, but GMT+05:20:30 is a zone too.
+func offsetStep(zone string) time.Duration {
+	digits := 0
+	for _, r := range zone {
+		if unicode.IsDigit(r) {
+			digits++
+		}
+	}
+	switch {
+	case digits <= len("hh"):
+		return 15 * time.Minute
+	case digits <= len("hhmm") && strings.Count(zone, ":") < 2:
+		return time.Minute
+	}
+	return time.Second
 }
 
 func gcd(a, b time.Duration) time.Duration {

@@ -128,15 +128,16 @@ func (a *aggregate) load(p *partial, fields []byte) (rest []byte) {
 	return fields
 }
 
-// argumentOf returns what a row gives the aggregate. NULL is nothing.
-func (a *aggregate) argumentOf(f *frame) value {
-	switch {
-	case a.passes != nil && !a.passes(f).isTrue():
-		return null
-	case a.evaluate == nil:
-		return value{}
+// argumentOf returns what a row gives the aggregate. NULL is nothing. DuckDB works the argument out
+// for a row that FILTER leaves out too.
+func (a *aggregate) argumentOf(f *frame) (argument value) {
+	if a.evaluate != nil {
+		argument = a.evaluate(f)
 	}
-	return a.evaluate(f)
+	if a.passes != nil && !a.passes(f).isTrue() {
+		return null
+	}
+	return argument
 }
 
 // add adds a value, or takes it back if sign is -1.

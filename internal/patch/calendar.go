@@ -46,14 +46,15 @@ func onMoment(kind schema.Kind, arg expression, apply func(f *frame, micros int6
 }
 
 // onWallClock is onMoment with a TIMESTAMPTZ as the clock on the wall shows it.
-func (c compiler) onWallClock(kind schema.Kind, arg expression, apply func(f *frame, wall, offset int64) value) expression {
-	return onMoment(kind, arg, func(f *frame, micros int64) value {
-		var offset int64
-		if kind == schema.TimestampTZ {
-			offset = c.zone.offset(f, micros)
-		}
-		return apply(f, micros+offset, offset)
-	})
+func (c compiler) onWallClock(kind schema.Kind, arg expression, apply func(f *frame, wall int64) value) expression {
+	return onMoment(kind, arg, func(f *frame, micros int64) value { return apply(f, c.wallClock(f, kind, micros)) })
+}
+
+func (c compiler) wallClock(f *frame, kind schema.Kind, micros int64) int64 {
+	if kind == schema.TimestampTZ {
+		return micros + c.zone.offset(f, micros)
+	}
+	return micros
 }
 
 // fromWallClock returns a reading of the clock on the wall as a value of kind.
@@ -71,7 +72,7 @@ func (c compiler) castMoment(from, to schema.Kind, arg expression) expression {
 	if !isMoment(from) || !isMoment(to) {
 		return nil
 	}
-	return c.onWallClock(from, arg, func(f *frame, wall, _ int64) value { return c.fromWallClock(f, to, wall) })
+	return c.onWallClock(from, arg, func(f *frame, wall int64) value { return c.fromWallClock(f, to, wall) })
 }
 
 var calendarParts = map[string]func(time.Time) int{
@@ -97,7 +98,7 @@ func (c compiler) calendar(t *term, args []expression) expression {
 		return c.shift(t, args[0])
 	case !isMoment(kind):
 	case len(args) == 1 && part != nil:
-		return c.onWallClock(kind, moment, func(_ *frame, wall, _ int64) value { return value{whole: int64(part(time.UnixMicro(wall).UTC()))} })
+		return c.onWallClock(kind, moment, func(_ *frame, wall int64) value { return value{whole: int64(part(time.UnixMicro(wall).UTC()))} })
 	case len(args) == 1 && t.op == "epoch":
 		return onMoment(kind, moment, func(_ *frame, micros int64) value { return epochOf(kind, micros) })
 	case len(args) == 1 && t.op == "epoch_us":
@@ -142,12 +143,16 @@ func (c compiler) shift(t *term, moment expression) expression {
 }
 
 func (c compiler) truncate(unit string, from, to schema.Kind, moment expression) expression {
-	// Within a day DuckDB keeps the moment's own offset, so the repeated hour of autumn is two buckets.
-	if width := map[string]int64{"second": second, "minute": minute, "hour": hour}[unit]; width != 0 && to != schema.Date {
-		return c.onWallClock(from, moment, func(_ *frame, wall, offset int64) value { return value{whole: floorTo(wall, width) - offset} })
+	// Below an hour DuckDB keeps the moment's own offset. From there on it goes by the wall clock.
+	if width := map[string]int64{"second": second, "minute": minute}[unit]; width != 0 && to != schema.Date {
+		return onMoment(from, moment, func(f *frame, at int64) value {
+			wall := c.wallClock(f, from, at)
+			return value{whole: at - (wall - floorTo(wall, width))}
+		})
 	}
-	if width := map[string]int64{"day": day, "week": 7 * day}[unit]; width != 0 {
-		return c.onWallClock(from, moment, func(f *frame, wall, _ int64) value {
+	widths := map[string]int64{"hour": hour, "day": day, "week": 7 * day}
+	if width := widths[unit]; width != 0 {
+		return c.onWallClock(from, moment, func(f *frame, wall int64) value {
 			return c.fromWallClock(f, to, bucketOrigin+floorTo(wall-bucketOrigin, width))
 		})
 	}
@@ -155,8 +160,12 @@ func (c compiler) truncate(unit string, from, to schema.Kind, moment expression)
 	if months == 0 {
 		return nil
 	}
-	return c.onWallClock(from, moment, func(f *frame, wall, _ int64) value {
+	return c.onWallClock(from, moment, func(f *frame, wall int64) value {
 		year, month, _ := time.UnixMicro(wall).UTC().Date()
+		if unit == "quarter" {
+			// DuckDB goes by way of the month's first midnight, which a change of the clocks can move.
+			c.fromWallClock(f, to, time.Date(year, month, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
+		}
 		return c.fromWallClock(f, to, time.Date(year, month-(month-1)%months, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
 	})
 }

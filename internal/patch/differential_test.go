@@ -14,7 +14,8 @@ import (
 	"tarn/internal/tarntest"
 )
 
-// TestAnswersEqualDuckDBs holds every answer to cache=off. PATCH_SEEDS=first:count runs other seeds.
+// TestAnswersEqualDuckDBs holds every answer, and every error, to cache=off. PATCH_SEEDS=first:count
+// runs other seeds.
 func TestAnswersEqualDuckDBs(t *testing.T) {
 	first, count := uint64(1), uint64(2)
 	if given := os.Getenv("PATCH_SEEDS"); given != "" {
@@ -27,7 +28,7 @@ func TestAnswersEqualDuckDBs(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { compareOneWorld(t, newWorld(seed), outcomes) })
 	}
 	t.Log(outcomes)
-	if 5*outcomes["patched"] < outcomes["miss"] || outcomes["hit"] == 0 || outcomes["miss"] == 0 {
+	if 5*outcomes["patched"] < outcomes["miss"] || outcomes["hit"] == 0 || outcomes["miss"] == 0 || outcomes["status 200"] < 2*outcomes["status 400"] {
 		t.Errorf("the comparison proves little with these outcomes: %v", outcomes)
 	}
 }
@@ -40,7 +41,7 @@ func compareOneWorld(t *testing.T, w *world, outcomes map[string]int) {
 		questions[i] = w.question()
 	}
 	for round := range 40 {
-		server.SQL(w.change())
+		server.SQL(w.write())
 		for i, q := range questions {
 			if q.sql == "" {
 				continue
@@ -48,11 +49,8 @@ func compareOneWorld(t *testing.T, w *world, outcomes map[string]int) {
 			sql, target := w.ask(q, round), "/sql?"+strings.Join(q.parameters, "&")
 			got, want := server.Do(http.MethodPost, target, sql), server.Do(http.MethodPost, target+"&cache=off", sql)
 			outcomes[got.Cache()]++
-			// DuckDB is free to meet a failing expression in one plan and not in another.
-			if want.Status == http.StatusBadRequest && got.Status == http.StatusOK {
-				outcomes["answered where DuckDB fails"]++
-				t.Logf("%s\n%s", sql, want.Body)
-			} else if got.Status != want.Status || got.Status == http.StatusOK && !sameAnswer(got.Body, want.Body, lastDigits.MatchString(sql)) {
+			outcomes[fmt.Sprint("status ", want.Status)]++
+			if got.Status != want.Status || got.Status == http.StatusOK && !sameAnswer(got.Body, want.Body, lastDigits.MatchString(sql)) {
 				t.Errorf("round %d, %s, %s\n%s\n%s\n got %.1500s\nwant %.1500s", round, w.schema(), target, sql, got.Cache(), got.Body, want.Body)
 				questions[i].sql = ""
 			}

@@ -34,15 +34,6 @@ func (f *frame) giveUp() value {
 
 type expression func(*frame) value
 
-func (f *frame) passes(conditions []expression) bool {
-	for _, condition := range conditions {
-		if !condition(f).isTrue() {
-			return false
-		}
-	}
-	return true
-}
-
 var errUnknownTerm = errors.New("it has an expression or a type that tarn does not evaluate")
 
 // compiler turns terms, whose constants have been worked out, into expressions.
@@ -120,13 +111,17 @@ func logic(t *term, args []expression) expression {
 	case "and", "or":
 		decisive := boolean(t.op == "or")
 		return func(f *frame) value {
-			outcome := boolean(!decisive.isTrue())
+			// DuckDB may work out an argument that cannot change the outcome, and fail there.
+			outcome, decided := boolean(!decisive.isTrue()), false
 			for _, arg := range args {
 				if v := arg(f); v.null {
 					outcome = null
 				} else if v.whole == decisive.whole {
-					return decisive
+					decided = true
 				}
+			}
+			if decided {
+				return decisive
 			}
 			return outcome
 		}

@@ -12,13 +12,14 @@ import (
 // finish says how groups become the answer: HAVING, the select list, ORDER BY and LIMIT.
 type finish struct {
 	*grouping
-	columns                   []schema.Field
-	passes, outputs, rankings []expression
+	columns           []schema.Field
+	passes            conditions
+	outputs, rankings []expression
 }
 
 func (c compiler) finishing(root *relation, columns []schema.Field) (f *finish, err error) {
 	f = &finish{grouping: root.grouping, columns: columns}
-	if f.passes, err = c.all(f.having); err != nil {
+	if f.passes, err = c.conditions(f.having); err != nil {
 		return nil, err
 	}
 	if f.outputs, err = c.all(root.columns); err != nil {
@@ -55,7 +56,7 @@ func (g *groups) settle(how *finish) (changed bool) {
 			for i := range g.aggregates {
 				fields = appendField(fields, g.aggregates[i].typ.Kind, g.aggregates[i].result(&g.after, &dirty.partials[i]))
 			}
-			if g.after.load(fields, len(g.keys)+len(g.aggregates)); g.after.passes(how.passes) {
+			if g.after.load(fields, len(g.keys)+len(g.aggregates)); how.passes.hold(&g.after) {
 				output, rank = how.appendOutput(output, &g.after), append(how.appendRank(rank, &g.after), dirty.key...)
 			}
 		}

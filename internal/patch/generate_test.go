@@ -13,9 +13,31 @@ type world struct {
 	*rand.Rand
 	keyed                bool
 	whole, money, moment string
-	// start is a few hours before a change of the clocks in Europe, America or Lord Howe.
-	start time.Time
-	rows  int
+	// The clocks of zone are changed at change, a few hours after start.
+	zone          string
+	start, change time.Time
+	rows          int
+}
+
+var clockChanges = [][2]string{
+	{"Europe/Oslo", "2026-03-29 01:00:00"}, {"Europe/Oslo", "2026-10-25 01:00:00"}, {"America/New_York", "2025-11-02 06:00:00"},
+	{"Australia/Lord_Howe", "2026-04-04 15:00:00"}, {"Australia/Lord_Howe", "2026-10-03 15:30:00"}, {"Pacific/Chatham", "2026-09-26 14:00:00"},
+	{"America/Havana", "2026-03-08 05:00:00"}, {"America/Havana", "2026-11-01 05:00:00"}, {"America/St_Johns", "2006-10-29 02:31:00"},
+	{"Asia/Kathmandu", "1985-12-31 18:30:00"}, {"Pacific/Apia", "2011-12-30 10:00:00"},
+}
+
+// edges holds the least and the greatest values of each type, and others that code tends to get wrong.
+var edges = map[string][]string{
+	"SMALLINT": {"-32768", "32767"}, "INTEGER": {"-2147483648", "2147483647"}, "UINTEGER": {"0", "4294967295"},
+	"BIGINT":       {"-9223372036854775808", "9223372036854775807", "9007199254740993"},
+	"HUGEINT":      {"-9223372036854775809", "9223372036854775808", "170141183460469231731687303715884105727"},
+	"DECIMAL(4,1)": {"999.9", "-999.9", "-0.5"}, "DECIMAL(9,2)": {"9999999.99", "-9999999.99", "0.01"},
+	"DECIMAL(18,3)": {"999999999999999.999", "-999999999999999.999", "0.001"},
+	"DECIMAL(30,4)": {"99999999999999999999999999.9999", "-922337203685477.5809", "-0.0001"},
+	"DOUBLE":        {"nan", "inf", "-inf", "1e300", "-1e17", "-0.0", "1e-300", "1.7976931348623157e308", "5e-324", "2.5"},
+	"VARCHAR":       {"%", "a_", "A", "a ", "12", "\U0001F600", "e\u0301"},
+	"DATE":          {"infinity", "-infinity", "0001-01-01", "9999-12-31", "1969-12-31", "2024-02-29", "1582-10-10"},
+	"TIMESTAMP":     {"infinity", "-infinity", "0001-01-01 00:00:00", "9999-12-31 23:59:59.999999", "1969-12-31 23:59:59.999999", "1970-01-01 00:00:00"},
 }
 
 func newWorld(seed uint64) *world {
@@ -24,7 +46,10 @@ func newWorld(seed uint64) *world {
 	w.whole = w.pick("SMALLINT", "INTEGER", "BIGINT", "BIGINT", "HUGEINT", "UINTEGER")
 	w.money = w.pick("DECIMAL(4,1)", "DECIMAL(9,2)", "DECIMAL(18,3)", "DECIMAL(30,4)")
 	w.moment = w.pick("TIMESTAMP", "TIMESTAMPTZ")
-	w.start, _ = time.Parse(time.DateTime, w.pick("2026-03-28 20:00:00", "2026-10-24 20:00:00", "2026-10-31 23:00:00", "2026-04-04 09:00:00", "2025-12-31 16:00:00"))
+	change := clockChanges[w.IntN(len(clockChanges))]
+	w.zone = change[0]
+	w.change, _ = time.Parse(time.DateTime, change[1])
+	w.start = w.change.Add(-5 * time.Hour)
 	return w
 }
 
@@ -48,27 +73,39 @@ func (w *world) schema() string {
 		CREATE VIEW large AS SELECT * FROM sales WHERE n > 20 OR n IS NULL`, key, w.whole, w.money, w.moment)
 }
 
+// instant is often at the change of the clocks, taken as an instant or as a reading of the wall clock.
 func (w *world) instant() string {
 	at := w.start.Add(time.Duration(w.IntN(14*3600)) * time.Second)
-	if w.IntN(3) == 0 {
+	switch w.IntN(6) {
+	case 0, 1:
 		at = at.Add(time.Duration(w.IntN(1e6)) * time.Microsecond)
+	case 2:
+		at = w.change.Add(time.Duration(w.IntN(9)-4)*20*time.Minute - time.Duration(w.IntN(2))*time.Microsecond)
+		if location, err := time.LoadLocation(w.zone); err == nil && w.IntN(2) == 0 {
+			at = at.In(location)
+		}
 	}
 	return at.Format("2006-01-02 15:04:05.999999")
 }
 
+// value spells a value of a type: now and then NULL, or one of its edges.
+func (w *world) value(typ, usual string) string {
+	text := w.some(120, w.pick(edges[strings.TrimSuffix(typ, "TZ")]...), usual)
+	return w.some(10, "NULL", "'"+text+"'::"+typ)
+}
+
 func (w *world) sale(id int) string {
-	orNull := func(value string) string { return w.some(10, "NULL", value) }
-	score := w.some(150, w.pick("'nan'", "'inf'", "'-inf'", "1e300", "-1e17", "'-0.0'", "1e-300"), fmt.Sprint(float64(w.IntN(4000)-500)/w.divisor()))
 	whole := fmt.Sprint(w.IntN(100))
 	if w.whole != "UINTEGER" {
 		whole = w.some(8, fmt.Sprint(-w.IntN(100)), whole)
 	}
-	if w.whole == "BIGINT" || w.whole == "HUGEINT" {
-		whole = w.some(200, "9223372036854775807", whole)
-	}
-	return fmt.Sprintf("(%d, %s, %s, %s, %s, %s::DOUBLE, %s, %s, %s, 'n%d')", id, orNull(w.pick("'a'", "'ab'", "'b'", "''", "'é'", "'it''s'")),
-		orNull(fmt.Sprint(w.IntN(12))), orNull(whole), orNull(fmt.Sprintf("%d.%d", w.IntN(200)-40, w.IntN(10))), orNull(score),
-		orNull(w.some(400, "'infinity'", "'"+w.instant()+"'")), orNull("'"+w.start.AddDate(0, 0, w.IntN(70)).Format(time.DateOnly)+"'"), orNull(w.pick("true", "false")), w.IntN(9))
+	return "(" + strings.Join([]string{
+		fmt.Sprint(id), w.value("VARCHAR", w.pick("a", "ab", "b", "", "é", "it''s")), w.value("INTEGER", fmt.Sprint(w.IntN(12))),
+		w.value(w.whole, whole), w.value(w.money, fmt.Sprintf("%d.%d", w.IntN(200)-40, w.IntN(10))),
+		w.value("DOUBLE", fmt.Sprint(float64(w.IntN(4000)-500)/w.divisor())), w.value(w.moment, w.instant()),
+		w.value("DATE", w.start.AddDate(0, 0, w.IntN(70)-3).Format(time.DateOnly)),
+		w.some(10, "NULL", w.pick("true", "false")), fmt.Sprintf("'n%d'", w.IntN(9)),
+	}, ", ") + ")"
 }
 
 func (w *world) divisor() float64 { return []float64{1, 8, 10}[w.IntN(3)] }
@@ -85,12 +122,12 @@ func (w *world) shop() string {
 	return fmt.Sprintf("INSERT INTO shops VALUES (%d, %s, %d, 'n%d')", w.IntN(12), w.pick("'north'", "'south'", "'east'", "NULL"), w.IntN(4), w.IntN(9))
 }
 
-func (w *world) change() string {
+func (w *world) write() string {
 	switch w.IntN(12) {
 	case 0:
 		return fmt.Sprintf("DELETE FROM sales WHERE id %% 23 = %d", w.IntN(23))
 	case 1:
-		return fmt.Sprintf("UPDATE sales SET %s WHERE id %% 17 = %d", w.pick("note = 'x'", "city = 'b'", "shop = shop + 1", "score = score / 2"), w.IntN(17))
+		return fmt.Sprintf("UPDATE sales SET %s WHERE id %% 17 = %d", w.pick("note = 'x'", "city = 'b'", "shop = shop // 2 + 3", "score = score / 2"), w.IntN(17))
 	case 2:
 		return fmt.Sprintf("DELETE FROM shops WHERE shop = %d", w.IntN(12))
 	case 3, 4:
@@ -113,15 +150,17 @@ func (w *world) condition() string {
 	return w.pick(fmt.Sprintf("n %s %d", w.pick("<", ">=", "<>", "="), w.IntN(80)), "city = 'a'", "city = $city", "s.shop = 3", "s.shop IN (1, 2, NULL)", "s.shop NOT IN (4, 5)",
 		"city IN ('a', 'é')", "s.shop IN [1, 2, 3]", "city LIKE 'a%'", "city NOT LIKE '%b'", "price BETWEEN 1.5 AND 90", "price > n", "score > 10.5", "score <= n", "paid", "paid IS NOT TRUE",
 		"city IS NULL", "city IS DISTINCT FROM 'b'", "n % 3 = 1", "n > $least", "ts >= '"+w.instant()+"'", "ts < '"+w.instant()+"'", "day > ts", "hour(ts) < 23", "ts::DATE = day",
-		"ts + INTERVAL 90 MINUTE > '"+w.instant()+"'", "coalesce(n, 0) * 2 > 50", "length(city) = 1", "regexp_matches(city, 'a')", "ts < date_trunc('day', now())", "1 = 1")
+		"ts + INTERVAL 90 MINUTE > '"+w.instant()+"'", "coalesce(n, 0) * 2 > 50", "length(city) = 1", "regexp_matches(city, 'a')", "ts < date_trunc('day', now())", "1 = 1",
+		"1000 // (n - 99) <> 3", "price::SMALLINT > 5", "sqrt(n + 200) > 15", "date_trunc('"+w.pick("hour", "day")+"', ts) "+w.pick("=", ">=", "<")+" '"+w.instant()[:13]+":00'",
+		"ts::DATE "+w.pick("=", "<", ">=")+" '"+w.instant()[:10]+"'", "ts::"+w.pick("TIMESTAMP", "TIMESTAMPTZ")+" > '"+w.instant()+"'")
 }
 
 func (w *world) groupKey() string {
 	return w.pick("city", "city", "s.shop", "paid", "n // 10", "price", "round(price)", "floor(price / 50)", "ceil(score / 100) + 0", "day", "CASE WHEN n > 50 THEN 'high' ELSE 'low' END",
 		"date_trunc('"+w.pick("minute", "hour", "hour", "day", "week", "month", "quarter", "year")+"', "+w.pick("ts", "ts", "day")+")",
 		"time_bucket(INTERVAL "+w.pick("'90 minutes'", "2 HOUR", "1 DAY", "'1 month'")+", ts)", "floor(extract(epoch from ts)/3600)*3600", "to_timestamp(floor(epoch(ts) / 7200) * 7200)",
-		"date_trunc('day', ts AT TIME ZONE 'Europe/Oslo')", "time_bucket(INTERVAL 7 DAY, day)", "ts AT TIME ZONE 'UTC'",
-		"time_bucket(INTERVAL "+w.pick("1 DAY", "3 DAY", "90 MINUTE")+", ts::TIMESTAMPTZ, '"+w.pick("America/New_York", "Asia/Kathmandu")+"')", "epoch(ts)", "ts::DATE", "ts::TIMESTAMP", "ts::TIMESTAMPTZ", "dayofweek(day)", "month(ts)", "upper(city)")
+		"date_trunc('day', ts AT TIME ZONE '"+w.zone+"')", "time_bucket(INTERVAL 7 DAY, day)", "ts AT TIME ZONE 'UTC'",
+		"time_bucket(INTERVAL "+w.pick("1 DAY", "3 DAY", "90 MINUTE")+", ts::TIMESTAMPTZ, '"+w.zone+"')", "epoch(ts)", "ts::DATE", "ts::TIMESTAMP", "ts::TIMESTAMPTZ", "dayofweek(day)", "month(ts)", "upper(city)")
 }
 
 func (w *world) aggregate() string {
@@ -176,7 +215,7 @@ func (w *world) question() question {
 		sql += " GROUP BY " + strings.Join(order[1:], ", ") + w.some(4, w.pick(" HAVING count(*) > 2", " HAVING sum(price) > 50"), "") +
 			" ORDER BY " + strings.Join(order[w.IntN(2):], ", ") + w.some(3, w.pick(" LIMIT 3", " LIMIT 2 OFFSET 1", " LIMIT 0"), "")
 	}
-	zone := w.some(2, w.pick("Europe/Oslo", "America/New_York", "Asia/Kathmandu", "Australia/Lord_Howe", "America/Havana"), "UTC")
+	zone := w.some(3, "UTC", w.zone)
 	return question{sql, []string{"tz=" + url.QueryEscape(zone), "p.city=a", "p.least=30"}}
 }
 

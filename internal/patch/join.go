@@ -123,7 +123,7 @@ func (g *groups) look(find finder) (passes bool, keys []byte) {
 	} else if fields == nil {
 		fields = make([]byte, columns)
 	}
-	if f.load(fields, columns); !f.passes(g.join.conditions) {
+	if f.load(fields, columns); !g.join.conditions.hold(f) {
 		return false, nil
 	}
 	g.merged = g.appendKeys(g.merged[:0], f, true)
@@ -168,6 +168,11 @@ func (g *groups) rejoin(change store.RowChange, find finder) {
 	g.setJoinKey(func(i int) []byte { return row.At(fields, g.join.scan.table.Key[i]) })
 	p := g.partners[string(g.joinKey)]
 	if p == nil {
+		// DuckDB filters a row that has no partner too, and may fail on it.
+		if change.New != nil && len(g.join.conditions.fallible) > 0 {
+			g.joined.load(change.New, len(g.join.scan.table.Columns))
+			g.join.conditions.hold(&g.joined)
+		}
 		return
 	}
 	passes, keys := g.look(find)

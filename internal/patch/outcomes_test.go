@@ -215,3 +215,29 @@ func TestAnswersAndStateOutlastChangesToOtherDefinitions(t *testing.T) {
 		s.expect("miss", total, zone, least, "stale_ms=60000")
 	}
 }
+
+func TestARowThatFailsTheQueryIsNotPatchedOver(t *testing.T) {
+	s := tarntest.Start(t)
+	s.SQL(`CREATE TABLE facts (id INTEGER PRIMARY KEY, n INTEGER, shop INTEGER, code VARCHAR);
+		CREATE TABLE shops (shop INTEGER PRIMARY KEY, size INTEGER); INSERT INTO shops VALUES (1, 1)`)
+	const fact, shop = "INSERT INTO facts VALUES (0, 2147483647, 2, 'x')", "INSERT INTO shops VALUES (9, 2147483647)"
+	for sql, write := range map[string]string{
+		"SELECT sum(n * n) FILTER (shop = 1) FROM facts":                           fact,
+		"SELECT sum((shop = 2 OR n * n > 0)::INTEGER) FROM facts":                  fact,
+		"SELECT count(*) FROM facts WHERE n * n > 0 AND shop * shop = 1":           fact,
+		"SELECT median(n) FROM facts WHERE code::INTEGER > 0 AND shop * shop = 1":  fact,
+		"SELECT count(*) FROM facts JOIN shops USING (shop) WHERE size * size > 0": shop,
+	} {
+		for id := range 5 {
+			s.SQL(fmt.Sprintf("INSERT INTO facts VALUES (%d, %d, 1, '1')", id+1, len(sql)))
+			s.SQL(sql)
+		}
+		s.SQL(write)
+		for _, target := range []string{"/sql?cache=off", "/sql", "/sql"} {
+			if reply := s.Do("POST", target, sql); reply.Status != 400 {
+				t.Errorf("%s gave %s at %s", sql, reply.Body, target)
+			}
+		}
+		s.SQL("DELETE FROM facts WHERE id = 0; DELETE FROM shops WHERE shop = 9")
+	}
+}

@@ -65,7 +65,7 @@ func (p *Program) Slides() bool { return p.window != nil }
 
 // Sieves reports whether some changes to the query's tables can be told not to matter.
 func (p *Program) Sieves() bool {
-	return !p.plan.ExactClock && slices.ContainsFunc(p.sieves, func(s sieve) bool { return len(s.filters) > 0 || len(s.columns) < len(s.table.Columns) })
+	return !p.plan.ExactClock && slices.ContainsFunc(p.sieves, func(s sieve) bool { return !s.filters.isEmpty() || len(s.columns) < len(s.table.Columns) })
 }
 
 func (k *Keeper) compile(ctx context.Context, p *Program, query sqltext.Statement, settings sqlexec.Settings) (err error) {

@@ -16,7 +16,7 @@ type sieve struct {
 	// width is how many of a row's fields cover the columns.
 	width int
 	// filters holds those of the scan's that can be compiled.
-	filters []expression
+	filters conditions
 	// If pinned is not nil, a row passes only with that value at pinnedColumn.
 	pinned       []byte
 	pinnedColumn int
@@ -27,12 +27,9 @@ func (c compiler) sieve(s *scan) sieve {
 	if len(s.columns) > 0 {
 		made.width = slices.Max(s.columns) + 1
 	}
+	made.filters, _ = c.conditions(s.filters)
 	for _, filter := range s.filters {
-		compiled, err := c.compile(filter)
-		if err != nil {
-			continue
-		}
-		if made.filters = append(made.filters, compiled); filter.op != "=" || filter.value != nil {
+		if _, err := c.compile(filter); err != nil || filter.op != "=" || filter.value != nil {
 			continue
 		}
 		for i, arg := range filter.args {
@@ -74,7 +71,7 @@ func (s *sieve) passes(f *frame, fields []byte) bool {
 		return false
 	}
 	f.load(fields, s.width)
-	return f.passes(s.filters)
+	return s.filters.hold(f)
 }
 
 // sift returns whether a change's old and new row pass, each loaded into its frame. Neither does if

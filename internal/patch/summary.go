@@ -33,7 +33,7 @@ type join struct {
 	evaluate []expression
 	// filters hold for the joined row, which is all NULL where an outer join finds none.
 	filters    []*term
-	conditions []expression
+	conditions conditions
 }
 
 func (c compiler) summarise(root *relation) (*summary, error) {
@@ -127,7 +127,7 @@ func (c compiler) joining(root *relation, fact, joined *scan) (j *join, err erro
 	if j.evaluate, err = c.all(j.keys); err != nil {
 		return nil, err
 	}
-	j.conditions, err = c.all(j.filters)
+	j.conditions, err = c.conditions(j.filters)
 	return j, err
 }
 
@@ -182,6 +182,11 @@ func (s *summary) query(filters []*term) string {
 	if !s.join.outer {
 		passes += " AND " + joined.column(joined.table.Key[0]).sql() + " IS NOT NULL"
 	}
+	table := schema.Quote(joined.table.Name) + " " + joined.alias()
+	if len(s.join.conditions.fallible) > 0 {
+		// The user's query filters all the joined table's rows, and so this must fail where that does.
+		ofJoined = append(ofJoined, ", (SELECT count(*) FROM "+table+" WHERE "+conjunction(s.join.filters)+")")
+	}
 	return "SELECT partials.*, coalesce(" + passes + ", false)" + strings.Join(ofJoined, "") +
-		" FROM (" + text + ") partials LEFT JOIN " + schema.Quote(joined.table.Name) + " " + joined.alias() + " ON " + on
+		" FROM (" + text + ") partials LEFT JOIN " + table + " ON " + on
 }

@@ -47,6 +47,29 @@ func (z *zone) instant(f *frame, wall int64) int64 {
 	return found
 }
 
+// bucket returns the start of an instant's time_bucket, for a width of whole days. DuckDB finds both
+// ends of the bucket by adding days to the origin, and before the origin steps back from the later.
+func (z *zone) bucket(f *frame, at, width int64) int64 {
+	origin := z.instant(f, bucketOrigin)
+	start := bucketOrigin + floorTo(at+z.offset(f, at)-bucketOrigin, width)
+	end := z.addDays(f, origin, start+width)
+	if start < bucketOrigin {
+		z.addDays(f, end, start)
+	}
+	return z.addDays(f, origin, start)
+}
+
+// addDays returns the instant of wall, which is whole days from another instant. DuckDB adds 24 hours
+// for each and corrects once, by the offset that it finds there and by less than a day. This gives up
+// where that goes astray.
+func (z *zone) addDays(f *frame, from, wall int64) int64 {
+	instant, uncorrected := z.instant(f, wall), wall-z.offset(f, from)
+	if correction := instant - uncorrected; z.offset(f, uncorrected) != wall-instant || max(correction, -correction) >= day/2 {
+		f.giveUp()
+	}
+	return instant
+}
+
 // zoneNamed compares the two sets of rules once, on both sides of every change that Go knows and
 // every ten days between, since they come from different releases of the zone database.
 func (k *Keeper) zoneNamed(ctx context.Context, catalog *schema.Catalog, name string) (*zone, error) {
@@ -145,9 +168,7 @@ func (c compiler) inNamedZone(t *term, args []expression) expression {
 	// Days follow the zone's calendar. Anything shorter is counted from the origin's instant.
 	switch months, days, micros := row.Interval(width.bytes); {
 	case months == 0 && micros == 0 && days > 0 && days < 1<<20:
-		return there.onWallClock(from, args[1], func(f *frame, wall, _ int64) value {
-			return there.fromWallClock(f, from, bucketOrigin+floorTo(wall-bucketOrigin, int64(days)*day))
-		})
+		return onMoment(from, args[1], func(f *frame, at int64) value { return value{whole: z.bucket(f, at, int64(days)*day)} })
 	case months == 0 && days == 0 && micros > 0 && micros < lastMoment:
 		return onMoment(from, args[1], func(f *frame, at int64) value {
 			origin := z.instant(f, bucketOrigin)
