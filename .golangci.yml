@@ -27,6 +27,7 @@ linters:
           files: [$all, "!$test"]
           deny:
             - {pkg: tarn/internal/row/rowtest, desc: it is for tests}
+            - {pkg: tarn/internal/parquetmeta/parquettest, desc: it is for tests}
             - {pkg: tarn/internal/tarntest, desc: it is for tests}
             - {pkg: tarn/lake/s3/s3test, desc: it is for tests}
             - {pkg: tarn/internal/natslog/natstest, desc: it is for tests}

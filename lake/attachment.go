@@ -32,6 +32,8 @@ type Shape struct {
 	Columns []schema.Field `json:"columns"`
 	// Names maps field IDs to the names of columns and of the fields in them.
 	Names map[int]string `json:"names,omitempty"`
+	// Notes says, by a column's position, what its type leaves unsaid of each of its leaves, depth first.
+	Notes map[int][]string `json:"notes,omitempty"`
 }
 
 // Stamp tells the contents of a path apart, as far as its metadata can.

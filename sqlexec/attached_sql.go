@@ -103,9 +103,9 @@ func (b *branch) sql(table *schema.Table, origins []schema.Origin, copies localC
 		case origin.Partition || position < 0 && slices.ContainsFunc(b.files, func(file *lake.AttachedFile) bool { return file.PartitionValue(origin) != nil }):
 			value = "p.v" + strconv.Itoa(i)
 			texts := "unnest(" + b.listOf("VARCHAR", func(file *lake.AttachedFile) any { return file.PartitionValue(origin) }) + ")"
-			fmt.Fprintf(&partitions, ", %s AS v%d", convert(texts, schema.Type{Kind: schema.Varchar}, column.Type, origin, nil, 0), i)
+			fmt.Fprintf(&partitions, ", %s AS v%d", convert(texts, FileType{Type: schema.Type{Kind: schema.Varchar}}, column.Type, origin, nil, 0), i)
 		case position >= 0:
-			value = convert("f.c"+strconv.Itoa(position), b.shape.Columns[position].Type, column.Type, origin, b.shape.Names, 0)
+			value = convert("f.c"+strconv.Itoa(position), FileTypeOf(b.shape, position), column.Type, origin, b.shape.Names, 0)
 		}
 		fmt.Fprintf(&list, "%s AS %s, ", value, schema.Quote(column.Name))
 	}
@@ -144,12 +144,19 @@ func listLiteral[T any](element string, values []T) string {
 }
 
 // convert turns a file's value into the table's type, in a way that no query's time zone affects.
-func convert(value string, from, to schema.Type, origin schema.Origin, names map[int]string, depth int) string {
+func convert(value string, from FileType, to schema.Type, origin schema.Origin, names map[int]string, depth int) string {
 	if from.Kind == to.Kind && to.Kind.IsNested() && (!from.Equal(to) || !byOwnNames(to, origin)) {
 		value = convertNested(value, from, to, origin, names, depth)
 	}
+	if from.Note() == int96 && depth == 0 {
+		value = "(" + fmt.Sprintf(mendInt96, value) + ")"
+	}
 	switch {
 	case from.Kind == to.Kind:
+	case to.Kind == schema.Interval && from.IsDuration():
+		value = "to_microseconds(" + value + toMicroseconds[from.Note()] + ")"
+	case to.Kind == schema.Blob && from.Note() == geometry:
+		value = "st_aswkb(" + value + ")"
 	case from.Kind == schema.TimestampTZ:
 		value = "timezone('UTC', " + value + ")"
 	case to.Kind == schema.TimestampTZ && from.Kind == schema.Varchar:
@@ -181,10 +188,10 @@ func byOwnNames(t schema.Type, origin schema.Origin) bool {
 	return true
 }
 
-func convertNested(value string, from, to schema.Type, origin schema.Origin, names map[int]string, depth int) string {
+func convertNested(value string, from FileType, to schema.Type, origin schema.Origin, names map[int]string, depth int) string {
 	element := "e" + strconv.Itoa(depth)
 	part := func(value string, source, target int) string {
-		return convert(value, from.Fields[source].Type, to.Fields[target].Type, originOf(target, to, origin), names, depth+1)
+		return convert(value, from.Field(source), to.Fields[target].Type, originOf(target, to, origin), names, depth+1)
 	}
 	switch to.Kind {
 	case schema.List:

@@ -6,14 +6,14 @@ import (
 	"reflect"
 	"slices"
 
-	"tarn/internal/fault"
 	"tarn/internal/schema"
 	"tarn/lake"
 	"tarn/sqlexec"
 )
 
 // describe finds the shapes of the files, which have been inspected, and the columns of a directory.
-func (l *listing) describe(ctx context.Context, executor *sqlexec.Executor, old *schema.Table, known []*lake.Shape) (shapes []*lake.Shape, err error) {
+func (l *listing) describe(ctx context.Context, executor *sqlexec.Executor, old *schema.Table, key []string,
+	known []*lake.Shape) (shapes []*lake.Shape, err error) {
 	var samples []*lake.AttachedFile
 	for _, file := range l.files {
 		matches := func(shape *lake.Shape) bool { return shape.Digest == file.Shape }
@@ -41,42 +41,7 @@ func (l *listing) describe(ctx context.Context, executor *sqlexec.Executor, old 
 		}
 	}
 	l.settleColumns(old)
-	for i, shape := range shapes {
-		if err := l.checkFit(shape, samples[i]); err != nil {
-			return nil, err
-		}
-	}
-	return shapes, nil
-}
-
-// checkFit refuses what DuckDB would take on trust, and fail on only when it reads a value.
-func (l *listing) checkFit(shape *lake.Shape, sample *lake.AttachedFile) error {
-	for i, column := range l.columns {
-		position := l.origins[i].Find(shape.Columns, nil)
-		if position >= 0 && !fits(shape.Columns[position].Type, column.Type) {
-			return fault.Bad(fault.StateBadData, "column %q is %s in other files, and %s has it as %s", column.Name, column.Type, sample.Path, shape.Columns[position].Type)
-		}
-	}
-	return nil
-}
-
-// fits reports whether every value of one type has a meaning in another.
-func fits(from, to schema.Type) bool {
-	isNumber := func(kind schema.Kind) bool {
-		return kind <= schema.Decimal || kind == schema.Float || kind == schema.Double
-	}
-	isMoment := func(kind schema.Kind) bool {
-		return kind == schema.Date || kind == schema.Timestamp || kind == schema.TimestampTZ
-	}
-	for _, field := range to.Fields {
-		// Inside a nested type, INTEGER may stand for nothing but NULL.
-		position := schema.Origin{Name: field.Name}.Find(from.Fields, nil)
-		if position >= 0 && from.Fields[position].Type.Kind != schema.Integer && !fits(from.Fields[position].Type, field.Type) {
-			return false
-		}
-	}
-	return from.Kind == to.Kind || isNumber(from.Kind) && isNumber(to.Kind) || isMoment(from.Kind) && isMoment(to.Kind) ||
-		to.Kind == schema.Varchar || to.Kind == schema.JSON || from.Kind == schema.Varchar && to.Kind == schema.Blob
+	return shapes, l.settleTypes(old, key, shapes, samples)
 }
 
 // settleColumns keeps the order and the spelling that a directory's columns already have.

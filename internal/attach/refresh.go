@@ -15,6 +15,7 @@ import (
 	"tarn/internal/store"
 	"tarn/lake"
 	"tarn/lake/s3"
+	"tarn/sqlexec"
 )
 
 // listing is what a source holds now.
@@ -64,7 +65,7 @@ func (r *refresh) run(ctx context.Context) error {
 	if err := r.executor.Inspect(ctx, added); err != nil {
 		return err
 	}
-	if next.Shapes, err = found.describe(ctx, r.executor, r.old, r.before.Shapes); err != nil {
+	if next.Shapes, err = found.describe(ctx, r.executor, r.old, slices.Concat(r.key, r.old.KeyNames()), r.before.Shapes); err != nil {
 		return err
 	}
 	next.Origins = found.origins
@@ -101,7 +102,7 @@ func (r *refresh) list(ctx context.Context, known map[string]*lake.AttachedFile)
 	return listParquet(files, root, known)
 }
 
-// carry gives the files that are known what was found out about them, and returns the others.
+// carry gives the files that are known what was found out about them, and returns those to inspect.
 func (l *listing) carry(known map[string]*lake.AttachedFile) (added []*lake.AttachedFile, changed bool) {
 	for _, file := range l.files {
 		old := known[file.Path]
@@ -110,6 +111,9 @@ func (l *listing) carry(known map[string]*lake.AttachedFile) (added []*lake.Atta
 			continue
 		}
 		file.First, file.Rows, file.Shape, changed = old.First, old.Rows, old.Shape, changed || file.Vector != old.Vector
+		if !sqlexec.Inspected(file) {
+			added = append(added, file)
+		}
 	}
 	return added, changed || len(added) > 0 || len(l.files) != len(known)
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"tarn/internal/delta"
+	"tarn/internal/parquetmeta"
 	"tarn/lake"
 	"tarn/lake/s3"
 )
@@ -65,16 +66,21 @@ func (Allowed) magic(file *lake.AttachedFile, _ bool) (starts, ends bool, err er
 	})
 }
 
-const parquetMagic = "PAR1"
+// isMagic takes an encrypted file for Parquet too, so that it is refused and not passed over.
+func isMagic(bytes []byte) bool {
+	return string(bytes) == parquetmeta.Magic || string(bytes) == parquetmeta.EncryptedMagic
+}
 
 func readMagic(file *lake.AttachedFile, readAt func(into []byte, offset int64) error) (starts, ends bool, err error) {
-	const size = int64(len(parquetMagic))
+	const size = int64(len(parquetmeta.Magic))
 	var start, end [size]byte
 	if file.Bytes >= size {
 		err = readAt(start[:], 0)
 	}
-	if starts = string(start[:]) == parquetMagic; starts && file.Bytes > 2*size {
+	if starts = isMagic(start[:]); starts && file.Bytes > 2*size {
 		err = readAt(end[:], file.Bytes-size)
 	}
-	return starts, string(end[:]) == parquetMagic, err
+	// Text can start with the letters of an encrypted file, too.
+	ends = isMagic(end[:])
+	return starts && (ends || string(start[:]) == parquetmeta.Magic), ends, err
 }

@@ -35,7 +35,7 @@ func newConverter(field arrow.Field, values arrow.Array, t *schema.Type) convert
 }
 
 func valueConverter(field arrow.Field, values arrow.Array, t *schema.Type) converter {
-	natural := naturalType(field)
+	natural := storedType(field)
 	switch values := values.(type) {
 	case *array.Null:
 		return appendNull
@@ -45,6 +45,10 @@ func valueConverter(field arrow.Field, values arrow.Array, t *schema.Type) conve
 		return indirectConverter(field, values.Dictionary(), values.GetValueIndex, t)
 	case *array.RunEndEncoded:
 		return indirectConverter(field, values.Values(), values.GetPhysicalIndex, t)
+	case *array.Int64:
+		if unit, isDuration := durationUnits[extensionName(field)]; isDuration && t.Kind == schema.Interval {
+			return durationConverter(values.Values(), unit, t)
+		}
 	}
 	if natural.Kind.IsNested() {
 		if convert := nestedConverter(values, t); convert != nil {

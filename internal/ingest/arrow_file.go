@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+
+	"tarn/internal/arrowmeta"
 )
 
 // readArrowFile starts from the footer, because only that is sure to hold the schema and to say
@@ -46,10 +48,11 @@ func readFooter(file io.ReaderAt, size int64) ([]byte, error) {
 func fileAsStream(file io.ReaderAt, size int64, footer []byte) (_ io.Reader, err error) {
 	defer catchMalformed(&err)
 	const blockWidth = 24
-	root := rootTable(footer)
-	parts := []io.Reader{bytes.NewReader(schemaMessage(root.child(footerSchema)))}
+	root := arrowmeta.Root(footer)
+	parts := []io.Reader{bytes.NewReader(schemaMessage(root.Child(arrowmeta.FooterSchema)))}
 	unclaimed := size
-	blocks := slices.Concat(root.vector(footerDictionaries, blockWidth), root.vector(footerBatches, blockWidth))
+	blocks := slices.Concat(root.Vector(arrowmeta.FooterDictionaries, blockWidth),
+		root.Vector(arrowmeta.FooterBatches, blockWidth))
 	for block := range slices.Chunk(blocks, blockWidth) {
 		start := leadingInt64(block)
 		length := int64(binary.LittleEndian.Uint32(block[8:])) + leadingInt64(block[16:])
@@ -65,7 +68,7 @@ func fileAsStream(file io.ReaderAt, size int64, footer []byte) (_ io.Reader, err
 
 // schemaMessage frames a footer's schema as a message. Offsets in a flatbuffer are relative, so
 // the footer's bytes stay valid behind a Message table that points into them.
-func schemaMessage(footerSchema flatTable) []byte {
+func schemaMessage(footerSchema arrowmeta.Table) []byte {
 	const headerPos, prefixBytes = 20, 32
 	prefix := [prefixBytes]byte{
 		16, 0, 0, 0, // The root table is at 16.

@@ -4,29 +4,13 @@ import (
 	"encoding/binary"
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
-	flatbuffers "github.com/google/flatbuffers/go"
 
+	"tarn/internal/arrowmeta"
 	"tarn/internal/fault"
 )
 
 // arrow-go allocates and recurses as the metadata of a message tells it to, and running out of
 // memory or stack cannot be recovered. So every count and size is checked here first.
-
-// Slots of the tables in Arrow's Message.fbs, Schema.fbs and File.fbs.
-const (
-	messageHeaderType, messageHeader, messageBodyLength, messageMetadata = 1, 2, 3, 4
-	schemaFields, schemaMetadata                                         = 1, 2
-	fieldName, fieldTypeType, fieldType, fieldChildren, fieldMetadata    = 0, 2, 3, 5, 6
-	fieldDictionary, encodingID                                          = 4, 0
-	pairKey, pairValue                                                   = 0, 1
-	timestampZone                                                        = 1
-	batchLength, batchNodes, batchBuffers, batchCodec, batchVariadic     = 0, 1, 2, 3, 4
-	dictionaryID, dictionaryData, dictionaryIsDelta                      = 0, 1, 2
-	footerSchema, footerDictionaries, footerBatches                      = 1, 2, 3
-)
-
-// Members of the union Type in Schema.fbs.
-const typeTimestamp, typeUnion, typeBinaryView, typeStringView = 10, 14, 23, 24
 
 const (
 	// maxCompression is zstd's best ratio, 128 KiB from 4 bytes. LZ4's is lower.
@@ -35,57 +19,11 @@ const (
 	maxUnbackedLength = 1 << 24
 )
 
-// flatTable reads a table of a flatbuffer by slot. It panics on an offset out of range.
-type flatTable struct{ flatbuffers.Table }
-
-func rootTable(data []byte) flatTable {
-	return flatTable{flatbuffers.Table{Bytes: data, Pos: flatbuffers.GetUOffsetT(data)}}
-}
-
-func vtableOffset(slot int) flatbuffers.VOffsetT { return flatbuffers.VOffsetT(4 + 2*slot) }
-
-func (t flatTable) offset(slot int) flatbuffers.UOffsetT {
-	return flatbuffers.UOffsetT(t.Offset(vtableOffset(slot)))
-}
-
-func (t flatTable) has(slot int) bool      { return t.offset(slot) != 0 }
-func (t flatTable) byteAt(slot int) byte   { return t.GetByteSlot(vtableOffset(slot), 0) }
-func (t flatTable) int64At(slot int) int64 { return t.GetInt64Slot(vtableOffset(slot), 0) }
-
-func (t flatTable) follow(pos flatbuffers.UOffsetT) flatTable {
-	return flatTable{flatbuffers.Table{Bytes: t.Bytes, Pos: t.Indirect(pos)}}
-}
-
-func (t flatTable) child(slot int) flatTable {
-	if !t.has(slot) {
-		panic("a required table is missing")
-	}
-	return t.follow(t.Pos + t.offset(slot))
-}
-
-// vector returns the bytes of a string, or of a vector whose elements have this width.
-func (t flatTable) vector(slot, width int) []byte {
-	if !t.has(slot) {
-		return nil
-	}
-	rest := t.Bytes[t.Vector(t.offset(slot)):len(t.Bytes):len(t.Bytes)]
-	return rest[:t.VectorLen(t.offset(slot))*width]
-}
-
-func (t flatTable) eachChild(slot int, visit func(flatTable) error) error {
-	for at := 0; at < len(t.vector(slot, flatbuffers.SizeUOffsetT)); at += flatbuffers.SizeUOffsetT {
-		if err := visit(t.follow(t.Vector(t.offset(slot)) + flatbuffers.UOffsetT(at))); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func leadingInt64(data []byte) int64 { return int64(binary.LittleEndian.Uint64(data)) }
 
 func messageBodyBytes(metadata []byte) (size int64, err error) {
 	defer catchMalformed(&err)
-	return rootTable(metadata).int64At(messageBodyLength), nil
+	return arrowmeta.Root(metadata).Int64At(arrowmeta.MessageBodyLength), nil
 }
 
 // messageChecker checks the messages of one stream, in order.
@@ -112,18 +50,18 @@ func (c *messageChecker) dictionary(id int64) *dictionaryFacts {
 
 func (c *messageChecker) check(metadata, body []byte) (err error) {
 	defer catchMalformed(&err)
-	message := rootTable(metadata)
+	message := arrowmeta.Root(metadata)
 	walk := schemaWalk{checker: c, budget: 4 * len(metadata)}
-	if err := walk.pairs(message, messageMetadata); err != nil {
+	if err := walk.pairs(message, arrowmeta.MessageMetadata); err != nil {
 		return err
 	}
-	header := message.child(messageHeader)
-	switch ipc.MessageType(message.byteAt(messageHeaderType)) {
+	header := message.Child(arrowmeta.MessageHeader)
+	switch ipc.MessageType(message.ByteAt(arrowmeta.MessageHeaderType)) {
 	case ipc.MessageSchema:
-		if err := walk.pairs(header, schemaMetadata); err != nil {
+		if err := walk.pairs(header, arrowmeta.SchemaMetadata); err != nil {
 			return err
 		}
-		return walk.fields(header, schemaFields, 1, &c.views)
+		return walk.fields(header, arrowmeta.SchemaFields, 1, &c.views)
 	case ipc.MessageDictionaryBatch:
 		return c.checkDictionary(header, body)
 	case ipc.MessageRecordBatch:
@@ -148,48 +86,48 @@ func (w *schemaWalk) charge(textBytes int) error {
 	return nil
 }
 
-func (w *schemaWalk) pairs(owner flatTable, slot int) error {
-	return owner.eachChild(slot, func(pair flatTable) error {
-		return w.charge(len(pair.vector(pairKey, 1)) + len(pair.vector(pairValue, 1)))
+func (w *schemaWalk) pairs(owner arrowmeta.Table, slot int) error {
+	return owner.EachChild(slot, func(pair arrowmeta.Table) error {
+		return w.charge(len(pair.Vector(arrowmeta.PairKey, 1)) + len(pair.Vector(arrowmeta.PairValue, 1)))
 	})
 }
 
 // fields adds the view arrays to views, except those that are in a dictionary.
-func (w *schemaWalk) fields(owner flatTable, slot, depth int, views *int) error {
-	return owner.eachChild(slot, func(field flatTable) error {
+func (w *schemaWalk) fields(owner arrowmeta.Table, slot, depth int, views *int) error {
+	return owner.EachChild(slot, func(field arrowmeta.Table) error {
 		views := views
-		if field.has(fieldDictionary) {
-			views = &w.checker.dictionary(field.child(fieldDictionary).int64At(encodingID)).views
+		if field.Has(arrowmeta.FieldDictionary) {
+			views = &w.checker.dictionary(field.Child(arrowmeta.FieldDictionary).Int64At(arrowmeta.EncodingID)).views
 		}
-		name := field.vector(fieldName, 1)
+		name := field.Vector(arrowmeta.FieldName, 1)
 		textBytes := len(name)
-		switch kind := field.byteAt(fieldTypeType); {
+		switch kind := field.ByteAt(arrowmeta.FieldTypeType); {
 		case depth > maxDepth:
 			return fault.Bad(fault.StateLimit, "the Arrow schema is nested deeper than the limit of %d", maxDepth)
-		case kind == typeUnion:
+		case kind == arrowmeta.TypeUnion:
 			return fault.Unsupported("%q is an Arrow union, which is not supported", fault.Excerpt(name))
-		case kind == typeBinaryView, kind == typeStringView:
+		case kind == arrowmeta.TypeBinaryView, kind == arrowmeta.TypeStringView:
 			*views++
-		case kind == typeTimestamp:
-			textBytes += len(field.child(fieldType).vector(timestampZone, 1))
+		case kind == arrowmeta.TypeTimestamp:
+			textBytes += len(field.Child(arrowmeta.FieldType).Vector(arrowmeta.TimestampZone, 1))
 		}
 		if err := w.charge(textBytes); err != nil {
 			return err
 		}
-		if err := w.pairs(field, fieldMetadata); err != nil {
+		if err := w.pairs(field, arrowmeta.FieldMetadata); err != nil {
 			return err
 		}
-		return w.fields(field, fieldChildren, depth+1, views)
+		return w.fields(field, arrowmeta.FieldChildren, depth+1, views)
 	})
 }
 
-func (c *messageChecker) checkDictionary(dictionary flatTable, body []byte) error {
-	facts := c.dictionary(dictionary.int64At(dictionaryID))
-	size, err := checkBatch(dictionary.child(dictionaryData), body, facts.views)
+func (c *messageChecker) checkDictionary(dictionary arrowmeta.Table, body []byte) error {
+	facts := c.dictionary(dictionary.Int64At(arrowmeta.DictionaryID))
+	size, err := checkBatch(dictionary.Child(arrowmeta.DictionaryData), body, facts.views)
 	if err != nil {
 		return err
 	}
-	if dictionary.byteAt(dictionaryIsDelta) == 0 {
+	if dictionary.ByteAt(arrowmeta.DictionaryIsDelta) == 0 {
 		facts.bytes = 0
 	}
 	// The buffers of a batch keep all of its body alive.
@@ -205,9 +143,9 @@ func (c *messageChecker) checkDictionary(dictionary flatTable, body []byte) erro
 }
 
 // checkBatch returns the size of a batch's buffers once they are decompressed.
-func checkBatch(batch flatTable, body []byte, views int) (total int64, err error) {
+func checkBatch(batch arrowmeta.Table, body []byte, views int) (total int64, err error) {
 	const bufferWidth, nodeWidth, countWidth = 16, 16, 8
-	buffers := batch.vector(batchBuffers, bufferWidth)
+	buffers := batch.Vector(arrowmeta.BatchBuffers, bufferWidth)
 	for rest := buffers; len(rest) > 0; rest = rest[bufferWidth:] {
 		start, size := leadingInt64(rest), leadingInt64(rest[8:])
 		if size == 0 {
@@ -217,7 +155,7 @@ func checkBatch(batch flatTable, body []byte, views int) (total int64, err error
 			return 0, errMalformedArrow("a buffer lies outside its message")
 		}
 		// A compressed buffer starts with its full size, or with -1 if it was left as it is.
-		if batch.has(batchCodec) && leadingInt64(body[start:]) != -1 {
+		if batch.Has(arrowmeta.BatchCodec) && leadingInt64(body[start:]) != -1 {
 			full := leadingInt64(body[start:])
 			if full < 0 || full > size*maxCompression {
 				return 0, errMalformedArrow("a compressed buffer claims an impossible size")
@@ -229,13 +167,13 @@ func checkBatch(batch flatTable, body []byte, views int) (total int64, err error
 		}
 	}
 	// arrow-go reads a count of buffers for each view array, past the end of the counts if need be.
-	if batch.has(batchVariadic) && len(batch.vector(batchVariadic, countWidth)) < views*countWidth {
+	if batch.Has(arrowmeta.BatchVariadic) && len(batch.Vector(arrowmeta.BatchVariadic, countWidth)) < views*countWidth {
 		return 0, errMalformedArrow("a batch does not count the buffers of its view arrays")
 	}
 	mostValues := max(8*total, maxUnbackedLength)
-	if length := batch.int64At(batchLength); length < 0 || length > mostValues ||
-		!allWithin(batch.vector(batchNodes, nodeWidth), mostValues) ||
-		!allWithin(batch.vector(batchVariadic, countWidth), int64(len(buffers)/bufferWidth)) {
+	if length := batch.Int64At(arrowmeta.BatchLength); length < 0 || length > mostValues ||
+		!allWithin(batch.Vector(arrowmeta.BatchNodes, nodeWidth), mostValues) ||
+		!allWithin(batch.Vector(arrowmeta.BatchVariadic, countWidth), int64(len(buffers)/bufferWidth)) {
 		return 0, errMalformedArrow("a batch claims more values or buffers than it holds")
 	}
 	return total, nil

@@ -112,7 +112,7 @@ func clockConverter[T ~int32 | ~int64](values []T, unit arrow.TimeUnit, t *schem
 	}
 }
 
-func durationConverter(values []arrow.Duration, unit arrow.TimeUnit, t *schema.Type) converter {
+func durationConverter[T ~int64](values []T, unit arrow.TimeUnit, t *schema.Type) converter {
 	return func(dst []byte, index int) ([]byte, error) {
 		micros, fits := toMicros(int64(values[index]), unit)
 		if !fits {

@@ -34,27 +34,37 @@ func extensionName(field arrow.Field) string {
 	return name
 }
 
-// naturalType returns the type that holds the values of an Arrow field as they are.
-func naturalType(field arrow.Field) schema.Type {
-	return naturalTypeOf(field.Type, extensionName(field))
+// naturalType returns the type of a new table's column for an Arrow field.
+func naturalType(field arrow.Field) schema.Type { return typing{meant: true}.of(field) }
+
+// storedType returns the type that holds the values of an Arrow field as they are.
+func storedType(field arrow.Field) schema.Type { return typing{}.of(field) }
+
+// typing maps Arrow's types to a table's.
+type typing struct {
+	// meant makes an INTERVAL of a Parquet duration, which is stored as an integer. It also leaves the
+	// zone off an old timestamp, as pyarrow and DuckDB do.
+	meant bool
 }
 
-func naturalTypeOf(source arrow.DataType, extension string) schema.Type {
+func (m typing) of(field arrow.Field) schema.Type { return m.ofType(field.Type, extensionName(field)) }
+
+func (m typing) ofType(source arrow.DataType, extension string) schema.Type {
 	switch source := source.(type) {
 	case arrow.ExtensionType:
-		return naturalTypeOf(source.StorageType(), source.ExtensionName())
+		return m.ofType(source.StorageType(), source.ExtensionName())
 	case *arrow.DictionaryType:
-		return naturalTypeOf(source.ValueType, extension)
+		return m.ofType(source.ValueType, extension)
 	case *arrow.RunEndEncodedType:
-		return naturalTypeOf(source.Encoded(), extension)
+		return m.ofType(source.Encoded(), extension)
 	case *arrow.MapType:
-		return schema.MapOf(naturalType(source.KeyField()), naturalType(source.ItemField()))
+		return schema.MapOf(m.of(source.KeyField()), m.of(source.ItemField()))
 	case arrow.ListLikeType:
-		return schema.ListOf(naturalType(source.ElemField()))
+		return schema.ListOf(m.of(source.ElemField()))
 	case *arrow.StructType:
 		natural := schema.Type{Kind: schema.Struct}
 		for _, field := range source.Fields() {
-			natural.Fields = append(natural.Fields, schema.Field{Name: field.Name, Type: naturalType(field)})
+			natural.Fields = append(natural.Fields, schema.Field{Name: field.Name, Type: m.of(field)})
 		}
 		return natural
 	case arrow.DecimalType:
@@ -65,7 +75,7 @@ func naturalTypeOf(source arrow.DataType, extension string) schema.Type {
 		}
 		return schema.Type{Kind: schema.Decimal, Precision: uint8(precision), Scale: uint8(scale)}
 	case *arrow.TimestampType:
-		if source.TimeZone != "" {
+		if source.TimeZone != "" && (!m.meant || extension != oldTimestampExtension) {
 			return schema.Type{Kind: schema.TimestampTZ}
 		}
 		return schema.Type{Kind: schema.Timestamp}
@@ -75,7 +85,9 @@ func naturalTypeOf(source arrow.DataType, extension string) schema.Type {
 	if sized, ok := source.(*arrow.FixedSizeBinaryType); ok {
 		width = sized.ByteWidth
 	}
-	switch {
+	switch _, isDuration := durationUnits[extension]; {
+	case isDuration && m.meant && kind == schema.BigInt:
+		kind = schema.Interval
 	case extension == uuidExtension && width == uuidBytes:
 		kind = schema.UUID
 	case extension == int96Extension && width == packedBytes:

@@ -188,6 +188,8 @@ func TestParquetOnlyTypes(t *testing.T) {
 	runScenarios(t, []scenario{
 		{"INT96", "", "", int96(1_500_000_999, 2_440_587), `x TIMESTAMP: "1969-12-31T00:00:01.5"`},
 		{"INT96 past 2262", "", "", int96(0, 5_373_484), `x TIMESTAMP: "9999-12-31T00:00:00"`},
+		{"INT96 that Spark let overflow", "", "", int96(1<<64-32_509_551_616_000, 1<<32-105_862_232), `x TIMESTAMP: "290000-12-30T23:00:00"`},
+		{"INT96 far below the range", "x TIMESTAMP", "", int96(0, 3<<30), `!range`},
 		{"INT96 out of range", "x TIMESTAMP", "", int96(0, 1<<30), `!range`},
 		{"enum", "", "", leafFile(pqschema.EnumLogicalType{}, parquet.Types.ByteArray, []byte("red")), `x VARCHAR: "red"`},
 		{"decimal of any length", "", "", leafFile(pqschema.NewDecimalLogicalType(20, 2), parquet.Types.ByteArray, []byte{0xff, 0x00}), `x DECIMAL(20,2): -2.56`},

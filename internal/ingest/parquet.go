@@ -7,16 +7,19 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
 	pqfile "github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"tarn/internal/fault"
+	"tarn/internal/parquetmeta"
 )
 
 const (
@@ -24,14 +27,15 @@ const (
 	parquetBatchRows, parquetBatchBytes = 1024, 4 << 20
 	// maxParquetBytes bounds the pages of all columns and the batch. DuckDB writes pages of 100 MB.
 	maxParquetBytes = 1 << 30
+	// maxFooterBytes is enough for thousands of row groups of hundreds of columns.
+	maxFooterBytes = 64 << 20
 )
 
 var errParquetTooLarge = fault.New(fault.TooLarge, fault.StateLimit,
 	"the Parquet file needs more than the limit of %d MiB of memory at once; write smaller pages and row groups", maxParquetBytes>>20)
 
-func errMalformedParquet(cause any) error {
-	return fault.Bad(fault.StateBadData, "the Parquet file is malformed: %v", cause)
-}
+var errPageTooLarge = fault.New(fault.TooLarge, fault.StateLimit,
+	"a Parquet page is larger than the limit of %d MiB; write smaller pages", parquet.DefaultMaxUncompressedPageSize>>20)
 
 // guardParquet runs a call to arrow-go, which may panic on a damaged file, and classifies its error.
 func guardParquet(call func() error) (err error) {
@@ -41,10 +45,15 @@ func guardParquet(call func() error) (err error) {
 		case error:
 			err = cause
 		default:
-			err = errMalformedParquet(cause)
+			err = parquetmeta.Malformed(cause)
 		}
-		if err != nil && !errors.As(err, new(*fault.Error)) && !errors.As(err, new(*fs.PathError)) {
-			err = errMalformedParquet(err)
+		switch {
+		case err == nil, errors.As(err, new(*fault.Error)), errors.As(err, new(*fs.PathError)):
+		case strings.Contains(err.Error(), "exceeds configured limit"):
+			// arrow-go has no error value for this.
+			err = errPageTooLarge
+		default:
+			err = parquetmeta.Malformed(err)
 		}
 	}()
 	return call()
@@ -52,13 +61,14 @@ func guardParquet(call func() error) (err error) {
 
 // readParquet reads a file as Arrow batches, holding one page of each column at a time.
 func readParquet(stored *io.SectionReader, sink batchSink) error {
-	if err := checkParquetFooter(stored); err != nil {
+	footer, err := parquetmeta.ReadFooter(stored, maxFooterBytes)
+	if err != nil {
 		return err
 	}
 	var reader *pqarrow.FileReader
 	var source *arrow.Schema
-	err := guardParquet(func() (err error) {
-		reader, source, err = openParquet(stored)
+	err = guardParquet(func() (err error) {
+		reader, source, err = openParquet(stored, footer)
 		return err
 	})
 	if err != nil {
@@ -76,17 +86,22 @@ func readParquet(stored *io.SectionReader, sink batchSink) error {
 	return nil
 }
 
-func openParquet(stored *io.SectionReader) (*pqarrow.FileReader, *arrow.Schema, error) {
+func openParquet(stored *io.SectionReader, footer *parquetmeta.Footer) (*pqarrow.FileReader, *arrow.Schema, error) {
 	memory := new(meteredAllocator)
 	properties := parquet.NewReaderProperties(memory)
 	properties.BufferedStreamEnabled = true
 	properties.MaxCompressedPageSize = parquet.DefaultMaxUncompressedPageSize
-	opened, err := pqfile.NewParquetReader(stored, pqfile.WithReadProps(properties))
+	described, err := metadata.NewFileMetaData(footer.Thrift, nil)
 	if err != nil {
 		return nil, nil, err
 	}
-	original := opened.MetaData().Schema
-	if err := simplifyMetadata(opened.MetaData()); err != nil {
+	described.SetSourceFileSize(stored.Size())
+	original := described.Schema
+	if err := simplifyMetadata(described); err != nil {
+		return nil, nil, err
+	}
+	opened, err := pqfile.NewParquetReader(stored, pqfile.WithReadProps(properties), pqfile.WithMetadata(described))
+	if err != nil {
 		return nil, nil, err
 	}
 	reader, err := pqarrow.NewFileReader(opened, pqarrow.ArrowReadProperties{}, memory)
@@ -95,7 +110,9 @@ func openParquet(stored *io.SectionReader) (*pqarrow.FileReader, *arrow.Schema, 
 	}
 	fields := make([]arrow.Field, len(reader.Manifest.Fields))
 	for i := range fields {
-		fields[i] = annotate(&reader.Manifest.Fields[i], original)
+		column := &reader.Manifest.Fields[i]
+		markDurations(column, footer.Durations[column.Field.Name])
+		fields[i] = annotate(column, original)
 	}
 	return reader, arrow.NewSchema(fields, nil), nil
 }
@@ -170,7 +187,7 @@ func (r *groupReader) open(group int) (err error) {
 	return err
 }
 
-var errRowCount = errMalformedParquet("the pages do not hold the rows that the footer counts")
+var errRowCount = parquetmeta.Malformed("the pages do not hold the rows that the footer counts")
 
 func (r *groupReader) next(rows int64) (arrow.RecordBatch, error) {
 	if rows < 0 {
@@ -212,16 +229,21 @@ func (r *groupReader) close() error {
 	return nil
 }
 
-// checkEncodings names the one valid encoding that arrow-go lacks, lest the file be called malformed.
+// checkEncodings names the codecs and encodings that arrow-go lacks, lest the file be called malformed.
 func checkEncodings(group *metadata.RowGroupMetaData) error {
 	for i := range group.NumColumns() {
 		chunk, err := group.ColumnChunk(i)
 		if err != nil {
 			return err
 		}
+		name := fault.Excerpt(chunk.PathInSchema().String())
+		if _, err := compress.GetCodec(chunk.Compression()); err != nil {
+			return fault.Unsupported("column %q is compressed with %s, which is not supported; write it with Snappy or zstd",
+				name, chunk.Compression())
+		}
 		if chunk.Type() == parquet.Types.FixedLenByteArray && slices.Contains(chunk.Encodings(), parquet.Encodings.DeltaByteArray) {
-			return fault.Unsupported("column %q has values of a fixed length in the encoding DELTA_BYTE_ARRAY, which is not supported; write it with version 1 of the format",
-				fault.Excerpt(chunk.PathInSchema().String()))
+			return fault.Unsupported("column %q has values of a fixed length in the encoding DELTA_BYTE_ARRAY, "+
+				"which is not supported; write it with version 1 of the format", name)
 		}
 	}
 	return nil

@@ -7,11 +7,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
 
-	"tarn/internal/fault"
+	"tarn/internal/arrowmeta"
 	"tarn/internal/row"
 	"tarn/internal/schema"
 )
@@ -25,40 +24,42 @@ const (
 	intervalExtension = "parquet.interval"
 	// packedBytes is the size of both.
 	packedBytes = 12
+	// oldTimestampExtension marks a timestamp from before Parquet could say whether it is UTC.
+	oldTimestampExtension = "parquet.old_timestamp"
+	// durationExtension and a unit mark the integers that the file's Arrow schema calls durations.
+	durationExtension = "parquet.duration."
 )
 
-// simplifyMetadata has INT96 read as bytes, which are stored alike. It also drops the Arrow schema
-// that a writer may have added: pqarrow would parse that unchecked, and the values do not need it.
-func simplifyMetadata(file *metadata.FileMetaData) error {
-	file.FileMetaData.KeyValueMetadata = nil
-	root, err := withoutInt96(file.Schema.Root())
-	if err == nil {
-		file.Schema = pqschema.NewSchema(root.(*pqschema.GroupNode))
-	}
-	return err
+var durationUnits = map[string]arrow.TimeUnit{
+	durationExtension + "s": arrow.Second, durationExtension + "ms": arrow.Millisecond,
+	durationExtension + "us": arrow.Microsecond, durationExtension + "ns": arrow.Nanosecond,
 }
 
-func withoutInt96(node pqschema.Node) (_ pqschema.Node, err error) {
-	group, ok := node.(*pqschema.GroupNode)
-	if !ok {
-		if node.(*pqschema.PrimitiveNode).PhysicalType() == parquet.Types.Int96 {
-			return pqschema.NewFixedLenByteArrayNode(node.Name(), node.RepetitionType(), packedBytes, node.FieldID()), nil
-		}
-		return node, nil
+func markExtension(field *arrow.Field, name string) {
+	field.Metadata = arrow.NewMetadata([]string{ipc.ExtensionTypeKeyName}, []string{name})
+}
+
+// markDurations takes a unit, or none, for each leaf of a column.
+func markDurations(column *pqarrow.SchemaField, units []arrowmeta.Unit) {
+	leaves := appendLeaves(nil, column)
+	if len(leaves) != len(units) {
+		return
 	}
-	if _, ok := group.LogicalType().(pqschema.VariantLogicalType); ok {
-		return nil, fault.Unsupported("%q is a Parquet VARIANT, which is not supported; write it as JSON", fault.Excerpt(group.Name()))
-	}
-	fields := make(pqschema.FieldList, group.NumFields())
-	for i := range fields {
-		if fields[i], err = withoutInt96(group.Field(i)); err != nil {
-			return nil, err
+	for i, leaf := range leaves {
+		if units[i] != "" && leaf.Type.ID() == arrow.INT64 {
+			markExtension(leaf, durationExtension+string(units[i]))
 		}
 	}
-	if group.ConvertedType() != pqschema.ConvertedTypes.None {
-		return pqschema.NewGroupNodeConverted(group.Name(), group.RepetitionType(), fields, group.ConvertedType(), group.FieldID())
+}
+
+func appendLeaves(leaves []*arrow.Field, node *pqarrow.SchemaField) []*arrow.Field {
+	if len(node.Children) == 0 {
+		return append(leaves, node.Field)
 	}
-	return pqschema.NewGroupNode(group.Name(), group.RepetitionType(), fields, group.FieldID())
+	for i := range node.Children {
+		leaves = appendLeaves(leaves, &node.Children[i])
+	}
+	return leaves
 }
 
 // annotate marks the leaves under node that pqarrow has no type for, and returns its field.
@@ -68,17 +69,20 @@ func annotate(node *pqarrow.SchemaField, original *pqschema.Schema) arrow.Field 
 		annotateLeaf(field, original.Column(node.ColIndex))
 		return *field
 	}
+	if isMapAsList(field) {
+		node.Children[0].Children[0].Field.Nullable = false
+	}
 	children := make([]arrow.Field, len(node.Children))
 	for i := range children {
 		children[i] = annotate(&node.Children[i], original)
 	}
-	switch field.Type.(type) {
-	case *arrow.StructType:
+	switch kind := field.Type.ID(); {
+	case kind == arrow.STRUCT:
 		field.Type = arrow.StructOf(children...)
-	case *arrow.MapType:
+	case kind == arrow.MAP, isMapAsList(field):
 		entry := children[0].Type.(*arrow.StructType)
 		field.Type = arrow.MapOfFields(entry.Field(0), entry.Field(1))
-	case *arrow.ListType:
+	case kind == arrow.LIST:
 		field.Type = arrow.ListOfField(children[0])
 	}
 	return *field
@@ -86,7 +90,7 @@ func annotate(node *pqarrow.SchemaField, original *pqschema.Schema) arrow.Field 
 
 func annotateLeaf(field *arrow.Field, column *pqschema.Column) {
 	var extension string
-	switch column.LogicalType().(type) {
+	switch logical := column.LogicalType().(type) {
 	case pqschema.EnumLogicalType:
 		field.Type = arrow.BinaryTypes.String
 	case pqschema.JSONLogicalType:
@@ -95,24 +99,34 @@ func annotateLeaf(field *arrow.Field, column *pqschema.Column) {
 		field.Type, extension = &arrow.FixedSizeBinaryType{ByteWidth: uuidBytes}, uuidExtension
 	case pqschema.IntervalLogicalType:
 		extension = intervalExtension
+	case pqschema.TimestampLogicalType:
+		if logical.IsFromConvertedType() {
+			extension = oldTimestampExtension
+		}
 	}
 	if column.PhysicalType() == parquet.Types.Int96 {
 		extension = int96Extension
 	}
-	field.Metadata = arrow.NewMetadata([]string{ipc.ExtensionTypeKeyName}, []string{extension})
+	if extension != "" {
+		markExtension(field, extension)
+	}
 }
 
 // int96Converter reads nanoseconds of the day and a Julian day.
 func int96Converter(bytesAt func(int) []byte, t *schema.Type) converter {
-	const unixEpochDay = 2_440_588
+	const unixEpochDay, mostDays = 2_440_588, math.MaxInt64/microsPerDay - 1
 	return func(dst []byte, index int) ([]byte, error) {
 		value := bytesAt(index)
 		nanos := leadingInt64(value)
-		days := int64(int32(binary.LittleEndian.Uint32(value[8:]))) - unixEpochDay + nanos/(1000*microsPerDay)
-		if max(days, -days) >= math.MaxInt64/microsPerDay-1 {
+		julianDay := int64(int32(binary.LittleEndian.Uint32(value[8:]))) + nanos/(1000*microsPerDay)
+		days := julianDay - unixEpochDay
+		// From the year 287,000 on, Spark's Julian microseconds overflow into a negative day. The
+		// same overflow here brings them back.
+		micros := days*microsPerDay + nanos/1000%microsPerDay
+		if days >= mostDays || julianDay < -mostDays || micros < row.EarliestTimestamp {
 			return nil, errTicksOutOfRange(days, "days", t)
 		}
-		return row.AppendInt(dst, days*microsPerDay+nanos/1000%microsPerDay), nil
+		return row.AppendInt(dst, micros), nil
 	}
 }
 

@@ -1,0 +1,89 @@
+package ingest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/parquet"
+	codecs "github.com/apache/arrow-go/v18/parquet/compress"
+	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
+
+	"tarn/internal/fault"
+	pt "tarn/internal/parquetmeta/parquettest"
+)
+
+var durationList = pt.File{
+	Column: pt.Group("x", pt.Required, pqschema.ConvertedTypes.List, pt.Int("element", pt.Repeated)),
+	Leaves: []pt.Values{{Of: []int64{1, 2}, Defined: []int16{1, 1}, Repeated: []int16{0, 1}}},
+	Arrow:  arrow.ListOf(arrow.FixedWidthTypes.Duration_s),
+}
+
+func TestParquetDurations(t *testing.T) {
+	millis := pt.Durations(arrow.Millisecond, 90_000)
+	otherShape := millis
+	otherShape.Arrow = arrow.MapOf(millis.Arrow, millis.Arrow)
+	seconds := pt.Durations(arrow.Second, 90).String()
+	runScenarios(t, []scenario{
+		{"into INTERVAL", "x INTERVAL", "", millis.String(), `"00:01:30"`},
+		{"new table", "", "", durationList.String(), `x INTERVAL[]: ["00:00:01","00:00:02"]`},
+		{"two units", "", "type=" + multipartType, parts("a", millis.String(), "b", seconds),
+			`x INTERVAL: "00:01:30" "00:01:30"`},
+		{"into BIGINT", "x BIGINT", "", millis.String(), `90000`},
+		{"into text", "x VARCHAR", "", millis.String(), `"90000"`},
+		{"nested into JSON", "x JSON", "", durationList.String(), `[1,2]`},
+		{"nested into integers", "x LIST", "", durationList.String(), `[1,2]`},
+		{"damaged Arrow schema", "", "", millis.Edited("/////", "AAAAf"), `x BIGINT: 90000`},
+		{"Arrow schema of other columns", "", "", otherShape.String(), `x BIGINT: 90000`},
+		{"too long", "x INTERVAL", "", pt.Durations(arrow.Second, 1<<62).String(), `!out of range`},
+	})
+}
+
+func TestPagesWithoutBytes(t *testing.T) {
+	all := codecs.Codecs
+	for _, name := range []codecs.Compression{all.Snappy, all.Gzip, all.Brotli, all.Zstd, all.Lz4, all.Lz4Raw} {
+		if decoded, err := codecs.Decode(must(codecs.GetCodec(name)), []byte{}, nil); err != nil || len(decoded) > 0 {
+			t.Errorf("%s gave %q, %v", name, decoded, err)
+		}
+	}
+}
+
+func TestOldLZ4(t *testing.T) {
+	raw := must(codecs.GetCodec(codecs.Codecs.Lz4Raw))
+	hadoop := func(text []byte) []byte {
+		block, order := raw.Encode(nil, text), binary.BigEndian
+		return append(order.AppendUint32(order.AppendUint32(nil, uint32(len(text))), uint32(len(block))), block...)
+	}
+	text := bytes.Repeat([]byte("a page of values "), 20)
+	decode := func(page []byte) bool {
+		got, err := codecs.Decode(must(codecs.GetCodec(codecs.Codecs.Lz4)), make([]byte, len(text)), page)
+		return err == nil && bytes.Equal(got, text)
+	}
+	if !decode(raw.Encode(nil, text)) || !decode(slices.Concat(hadoop(text[:100]), hadoop(text[100:]))) {
+		t.Error("a sound page is not read")
+	}
+	if decode(hadoop(text[:100])) {
+		t.Error("a page that lacks a block is read")
+	}
+}
+
+func TestParquetRefusalsNameTheirCause(t *testing.T) {
+	encrypted := func(options ...parquet.EncryptOption) string {
+		file := pt.Durations(arrow.Second, 1)
+		keys := parquet.NewFileEncryptionProperties("0123456789abcdef", options...)
+		file.Options = append(file.Options, parquet.WithEncryptionProperties(keys))
+		return file.String()
+	}
+	// The codec follows the column's path.
+	lzo := pt.Durations(arrow.Second, 1).Edited("\x01x\x15\x00", "\x01x\x15\x06")
+	for body, want := range map[string]string{
+		encrypted(): "encrypted", encrypted(parquet.WithPlaintextFooter()): "encrypted", lzo: "compressed with LZO",
+	} {
+		options := Options{ContentType: "application/vnd.apache.parquet"}
+		_, err := Read(strings.NewReader(body), newTable("x BIGINT"), options, discard)
+		wantFault(t, err, fault.Invalid, want)
+	}
+}

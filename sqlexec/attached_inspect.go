@@ -1,0 +1,237 @@
+package sqlexec
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"strings"
+
+	"tarn/internal/arrowmeta"
+	"tarn/internal/fault"
+	"tarn/internal/parquetmeta"
+	"tarn/internal/row"
+	"tarn/internal/schema"
+	"tarn/lake"
+	"tarn/sqlexec/internal/duck"
+)
+
+const (
+	// inspectedFiles bounds the footers that one statement holds.
+	inspectedFiles = 1000
+	// shapeVersion starts a shape's digest. Version 1 had no prefix and no notes, and took a file's
+	// count of rows on trust.
+	shapeVersion = "2:"
+)
+
+// Inspected reports whether a file's Rows and Shape are as Inspect sets them in this release.
+func Inspected(file *lake.AttachedFile) bool { return strings.HasPrefix(file.Shape, shapeVersion) }
+
+// Inspect reads the files' footers, and sets their Rows and Shape. A file whose Rows it changes loses its IDs.
+func (e *Executor) Inspect(ctx context.Context, files []*lake.AttachedFile) error {
+	for chunk := range slices.Chunk(files, inspectedFiles) {
+		for _, some := range e.pieces(chunk) {
+			if err := e.inspect(ctx, some); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// inspect halves the files until it has found the first that is refused.
+func (e *Executor) inspect(ctx context.Context, files []*lake.AttachedFile) error {
+	err := e.withFooters(ctx, files, func(s *session, copies localCopies) error { return s.inspect(ctx, files, copies) })
+	if kind, _ := fault.Classify(err); err == nil || kind != fault.Invalid || len(files) == 1 {
+		return err
+	}
+	half := len(files) / 2
+	if first := e.inspect(ctx, files[:half]); first != nil {
+		return first
+	}
+	return cmp.Or(e.inspect(ctx, files[half:]), err)
+}
+
+func (e *Executor) withFooters(ctx context.Context, files []*lake.AttachedFile, use func(*session, localCopies) error) error {
+	return e.replica.withSession(func(s *session) error {
+		return e.withCopies(ctx, files, func(copies localCopies) error { return use(s, copies) })
+	})
+}
+
+func (s *session) inspect(ctx context.Context, files []*lake.AttachedFile, copies localCopies) error {
+	durations := make([]map[string][]arrowmeta.Unit, len(files))
+	for i, file := range files {
+		footer, err := copies.footerOf(file)
+		if err != nil {
+			return err
+		}
+		if footer.Rows != file.Rows {
+			file.Rows, file.First = footer.Rows, 0
+		}
+		durations[i] = footer.Durations
+	}
+	digests, err := s.schemaDigests(ctx, files, copies)
+	if err != nil && len(files) == 1 {
+		return blame(files[0], err)
+	} else if err != nil {
+		return err
+	}
+	for i, file := range files {
+		digest, has := digests[copies.pathOf(file)]
+		if !has {
+			return fault.Bad(fault.StateBadData, "%s cannot be read as a Parquet file with columns", file.Path)
+		}
+		sum := sha256.Sum256(fmt.Appendf(nil, "%s %q", digest, durations[i]))
+		file.Shape = fmt.Sprintf("%s%x", shapeVersion, sum[:16])
+	}
+	return nil
+}
+
+func (c localCopies) footerOf(file *lake.AttachedFile) (*parquetmeta.Footer, error) {
+	opened, err := os.Open(c.pathOf(file))
+	if err != nil {
+		return nil, fault.Bad(fault.StateBadData, "%w", err)
+	}
+	defer func() { _ = opened.Close() }()
+	footer, err := parquetmeta.ReadFooter(io.NewSectionReader(opened, 0, file.Bytes), math.MaxInt32)
+	if err == nil {
+		return footer, nil
+	}
+	if info, _ := opened.Stat(); !inBucket(file) && info != nil && lake.StampOf(info) != file.Stamp {
+		return nil, &lake.ReplacedError{Path: file.Path}
+	}
+	return nil, fmt.Errorf("%s: %w", file.Path, err)
+}
+
+// schemaDigests goes by the paths that DuckDB is given.
+func (s *session) schemaDigests(ctx context.Context, files []*lake.AttachedFile, copies localCopies) (map[string]string, error) {
+	const query = `SELECT file_name, md5(list(
+			[name, duckdb_type, (type = 'INT96')::VARCHAR, field_id::VARCHAR, num_children::VARCHAR, precision::VARCHAR]
+		ORDER BY column_id)::VARCHAR) FROM parquet_schema(%s) WHERE column_id > 0 GROUP BY file_name`
+	digests := map[string]string{}
+	err := s.Each(ctx, fmt.Sprintf(query, copies.list(files)), nil, func(fields []byte) error {
+		digests[string(row.At(fields, 0))] = string(row.At(fields, 1))
+		return nil
+	})
+	return digests, err
+}
+
+// blame names the file whose schema DuckDB refuses, which its own errors do not.
+func blame(file *lake.AttachedFile, err error) error {
+	var cause *duck.Error
+	if !errors.As(err, &cause) {
+		return err
+	}
+	if strings.Contains(cause.Message, "MAP_KEY_VALUE requires two children") {
+		return fault.Unsupported("%s has a map of keys without values, which an attached table cannot read; "+
+			"copy it in with tarn load", file.Path)
+	}
+	cause.Message = file.Path + ": " + cause.Message
+	return err
+}
+
+func (c localCopies) list(files []*lake.AttachedFile) string {
+	return (&branch{files: files}).listOf("VARCHAR", func(file *lake.AttachedFile) any { return unglobbed.Replace(c.pathOf(file)) })
+}
+
+// ShapeOf describes the shape of a file that has been inspected.
+func (e *Executor) ShapeOf(ctx context.Context, file *lake.AttachedFile) (shape *lake.Shape, err error) {
+	files := []*lake.AttachedFile{file}
+	shape = &lake.Shape{Digest: file.Shape, Names: map[int]string{}, Notes: map[int][]string{}}
+	var allNull []bool
+	if shape.Columns, allNull, err = e.columnsOf(ctx, files); err != nil {
+		return nil, err
+	}
+	// Without a name, a column that has no type is as if the file lacked it.
+	for i := range shape.Columns {
+		if allNull[i] {
+			shape.Columns[i].Name = ""
+		}
+	}
+	return shape, e.withFooters(ctx, files, func(s *session, copies localCopies) error {
+		footer, err := copies.footerOf(file)
+		if err != nil {
+			return err
+		}
+		columns, err := s.readSchema(ctx, copies.list(files), shape.Names)
+		for position, column := range columns {
+			if notes := column.notes(footer.Durations[column.name]); notes != nil {
+				shape.Notes[position] = notes
+			}
+		}
+		return err
+	})
+}
+
+// parquetColumn is a field at the top of a Parquet schema.
+type parquetColumn struct {
+	name   string
+	leaves []parquetLeaf
+}
+
+type parquetLeaf struct {
+	physicalType, duckType string
+	precision              int64
+}
+
+// readSchema returns the columns of a file, and adds its field IDs to names.
+func (s *session) readSchema(ctx context.Context, list string, names map[int]string) (columns []parquetColumn, err error) {
+	const query = `SELECT name, field_id, coalesce(num_children, 0), type, duckdb_type, coalesce(precision, 0)
+		FROM parquet_schema(%s) WHERE column_id > 0 ORDER BY column_id`
+	// The tree comes as a list, in which each node counts its children. lacking counts the nodes that
+	// the last column has yet to get.
+	var lacking int64
+	err = s.Each(ctx, fmt.Sprintf(query, list), nil, func(fields []byte) error {
+		name, id, children := string(row.At(fields, 0)), row.At(fields, 1), row.Int(row.At(fields, 2))
+		if id != nil {
+			names[int(row.Int(id))] = name
+		}
+		if lacking == 0 {
+			columns, lacking = append(columns, parquetColumn{name: name}), 1
+		}
+		if lacking += children - 1; children == 0 {
+			column := &columns[len(columns)-1]
+			leaf := parquetLeaf{string(row.At(fields, 3)), string(row.At(fields, 4)), row.Int(row.At(fields, 5))}
+			column.leaves = append(column.leaves, leaf)
+		}
+		return nil
+	})
+	return columns, err
+}
+
+// notes returns nil if there is nothing to note.
+func (c parquetColumn) notes(units []arrowmeta.Unit) (notes []string) {
+	if len(units) != len(c.leaves) {
+		units = make([]arrowmeta.Unit, len(c.leaves))
+	}
+	for i, leaf := range c.leaves {
+		notes = append(notes, leaf.note(units[i]))
+	}
+	if strings.Join(notes, "") == "" {
+		return nil
+	}
+	return notes
+}
+
+// ColumnsOf returns every column of the files, with a type that holds the values of all.
+func (e *Executor) ColumnsOf(ctx context.Context, files []*lake.AttachedFile) ([]schema.Field, error) {
+	columns, _, err := e.columnsOf(ctx, files)
+	return columns, err
+}
+
+func (e *Executor) columnsOf(ctx context.Context, files []*lake.AttachedFile) (columns []schema.Field, allNull []bool, err error) {
+	err = e.withFooters(ctx, files, func(s *session, copies localCopies) error {
+		rows, err := s.Query(ctx, "FROM read_parquet("+copies.list(files)+", hive_partitioning = false, union_by_name = true) LIMIT 0", nil)
+		if err == nil {
+			columns, allNull = rows.StoredColumns()
+			rows.Close()
+		}
+		return err
+	})
+	return columns, allNull, err
+}
