@@ -202,8 +202,8 @@ func (s *storedLog) compare(database uuid.UUID, part installedPart, written *pub
 		s.startOver(written.version, fmt.Errorf("version %d is missing", written.version))
 		return nil
 	}
-	if !s.pointsToCheckpoint() && (current || s.storedLastCheckpoint != nil && !s.pointsToOlderCheckpoint()) {
-		note("%s does not point to the newest checkpoint", delta.LastCheckpointName)
+	if due := current && written.checkpoint >= 0; (due || s.storedLastCheckpoint != nil) && !s.pointsToAnyCheckpoint() {
+		note("%s does not point to a checkpoint", delta.LastCheckpointName)
 	}
 	if s.version < 0 {
 		return nil
@@ -227,10 +227,10 @@ func (s *storedLog) compare(database uuid.UUID, part installedPart, written *pub
 	return nil
 }
 
-// pointsToOlderCheckpoint reports what a crash just after a checkpoint leaves, which readers allow for.
-func (s *storedLog) pointsToOlderCheckpoint() bool {
+// pointsToAnyCheckpoint allows what readers do: an older one, as after a crash, or another program's.
+func (s *storedLog) pointsToAnyCheckpoint() bool {
 	version, sound := delta.LastCheckpointVersion(s.storedLastCheckpoint)
-	return sound && version < s.checkpoint && s.present[logObject(s.table, delta.CheckpointName(version))]
+	return sound && s.present[logObject(s.table, delta.CheckpointName(version))]
 }
 
 // NeedsRepair reports whether a Delta log has a checkpoint but no _last_checkpoint. Release 1 left

@@ -188,6 +188,14 @@ func TestACheckFindsDamageToTheLogAndTheNextRoundRepairsIt(t *testing.T) {
 	}
 }
 
+// delta-rs writes a checkpoint on request, whatever the writer features.
+func TestAnotherProgramsLastCheckpointIsNoFinding(t *testing.T) {
+	fs := vfs.NewMem()
+	lake, manifest := publishVersions(t, fs, 22, 0)
+	overwrite(t, fs, logDir+delta.LastCheckpointName, []byte(`{"version":20,"size":3,"sizeInBytes":9000}`))
+	check(t, lake.CheckLog(manifest.Database, 1))
+}
+
 func TestALogThatIsARoundBehindIsNoFinding(t *testing.T) {
 	fs := vfs.NewMem()
 	lake, manifest := publishVersions(t, fs, 22, 0)

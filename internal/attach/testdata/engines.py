@@ -191,6 +191,26 @@ def delta_rs_writes():
             expect(read_delta(table_dir))
 
 
+def delta_rs_repeats_a_key():
+    for v in range(1, 5):
+        write_deltalake(table_dir, pa.table({"id": [1, 10 + v], "v": [v, v]}), mode="append")
+    call("/attach/t", {"path": table_dir, "key": ["id"]})
+    source = pa.table({"id": [13, 20], "v": [7, 7]})
+    # Each of the first three writes an older row of key 1 into a new file.
+    for change in [
+        lambda table: table.delete("id = 11"),
+        lambda table: table.update({"v": "v + 100"}, predicate="id = 12"),
+        lambda table: table.merge(source, "s.id = t.id", "s", "t").when_matched_update_all().when_not_matched_insert_all().execute(),
+        lambda table: table.create_checkpoint(),
+        lambda table: table.restore(3),
+    ]:
+        change(DeltaTable(table_dir))
+        call("/refresh/t", " ")
+        call("/attach/fresh", {"path": table_dir, "key": ["id"]})
+        assert served()[0] == served("fresh")[0] == {"id": 1, "v": 4}, (served(), served("fresh"))
+        sql("DROP TABLE fresh")
+
+
 def location():
     return json.loads(call("/tables"))[0]["location"]
 
