@@ -185,8 +185,9 @@ func (l *Lake) CheckLog(database uuid.UUID, table schema.TableID) (findings erro
 	}
 	for _, problem := range log.problems {
 		l.published[table] = new(log.publication)
-		findings = errors.Join(findings, fmt.Errorf("table %q: the Delta log in %s: %w: %v; the next tiering round repairs it", //nolint:errorlint
-			part.Definition.Name, l.Location(table), durable.ErrDamaged, problem))
+		const form = "table %q: the Delta log in %s: %w: %s; the next tiering round repairs it"
+		finding := fmt.Errorf(form, part.Definition.Name, l.Location(table), durable.ErrDamaged, problem.Error())
+		findings = errors.Join(findings, finding)
 	}
 	return findings
 }

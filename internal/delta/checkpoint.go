@@ -139,7 +139,8 @@ func (c *checkpoint) vectors(action string) map[int]*Vector {
 	size, cardinality := field("sizeInBytes"), field("cardinality")
 	for row := range storage {
 		byRow[row] = &Vector{
-			Storage: storage.text(row), Place: place.text(row), Size: int32(size.number(row)), Cardinality: cardinality.number(row),
+			Storage: storage.text(row), Place: place.text(row),
+			Size: int32(size.number(row)), Cardinality: cardinality.number(row),
 		}
 		if offset[row] != nil {
 			byRow[row].Offset = new(int32(offset.number(row)))
