@@ -3,7 +3,6 @@ package natslog
 import (
 	"bytes"
 	"errors"
-	"slices"
 	"testing"
 
 	"tarn/internal/durable"
@@ -45,9 +44,10 @@ func FuzzMessages(f *testing.F) {
 		at := int(cut) % len(body)
 		entries := readStored(t, message{commitsKind, firstPiece, 1, data}.encode(),
 			message{commitsKind, firstPiece, 1, body[:at]}.encode(), message{commitsKind, lastPiece, 1, body[at:]}.encode())
-		if len(entries) != 1 || entries[0].First != 5 || !slices.EqualFunc(entries[0].Records, [][]byte{data, []byte("next")}, bytes.Equal) {
+		if len(entries) != 1 || entries[0].First != 5 {
 			t.Fatalf("the pieces give %v", entries)
 		}
+		expectRecords(t, entries[0].Records, [][]byte{data, []byte("next")})
 
 		if head, err := decodeHead(data); err == nil && !bytes.Equal(head.encode(), data) {
 			t.Fatalf("the answer is read as %v", head)

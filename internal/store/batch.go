@@ -145,10 +145,6 @@ func (b *Batch) Delete(fields []byte) error {
 	if err != nil {
 		return err
 	}
-	if b.mode == Replace && b.dependent() {
-		// Here emit cannot tell this tombstone from one that is kept for a former row.
-		b.emitted++
-	}
 	return b.add(deleteEntry, 0, key, fields, nil)
 }
 
@@ -215,9 +211,7 @@ func (b *Batch) emit(kind entryKind, id schema.RowID, key, fields []byte) error 
 	if kind != deleteEntry {
 		id = b.shared.nextRow()
 	}
-	if kind != tombstoneEntry || b.mode != Replace {
-		b.emitted++
-	}
+	b.emitted++
 	if b.files != nil {
 		return b.files.add(kind, id, key, fields)
 	}

@@ -52,8 +52,10 @@ func TestDamagedTableHoldsUpNoOther(t *testing.T) {
 		m.do(t, s, write(0, span("good", Upsert, 0, 20, version)))
 	}
 	m.do(t, s, write(0, span("good", Upsert, 0, 60, 20)))
-	for _, err := range []error{write(0, span("bad", Upsert, 0, 1, 9)).run(s), write(0, span("bad", Upsert, 0, 60, 9)).run(s), s.Checkpoint()} {
-		if kindOf(err) != fault.Unavailable || !strings.Contains(err.Error(), path) || !strings.Contains(err.Error(), "drop the table") {
+	small, bulk := write(0, span("bad", Upsert, 0, 1, 9)), write(0, span("bad", Upsert, 0, 60, 9))
+	for _, err := range []error{small.run(s), bulk.run(s), s.Checkpoint()} {
+		text := fmt.Sprint(err)
+		if kindOf(err) != fault.Unavailable || !strings.Contains(text, path) || !strings.Contains(text, "drop the table") {
 			t.Errorf("the damaged table gives %v", err)
 		}
 	}
@@ -138,7 +140,8 @@ func TestReplaceTakesVersionsFromTheIndexIfAFileIsDamaged(t *testing.T) {
 	for _, tombstones := range []bool{false, true} {
 		c, m := newTestCluster(t), model{}
 		s := c.leader.Store
-		m.do(t, s, create("t", true, true), write(0, span("t", Upsert, 0, 10, 5)), write(0, span("t", Upsert, 0, 3, 6).deleting()), checkpoint)
+		m.do(t, s, create("t", true, true), write(0, span("t", Upsert, 0, 10, 5)),
+			write(0, span("t", Upsert, 0, 3, 6).deleting()), checkpoint)
 		flip(t, c.lake, fileOf(s, "", "t", tombstones), 9)
 		m.do(t, s, write(0, span("t", Replace, 8, 12, 7)))
 		follower := c.nodes[1]
@@ -213,20 +216,20 @@ func TestCompactionAndExpiryGoRoundADamagedFile(t *testing.T) {
 	check(t, s.Close())
 }
 
-func TestDamagedDeltaLogHoldsUpNoWriter(t *testing.T) {
-	fs, m := vfs.NewMem(), model{}
-	s := open(t, fs)
-	m.do(t, s, story[:5]...)
-	check(t, s.Close())
-	for _, path := range filesUnder(t, fs, dataDir+"/lake/tables/1/_delta_log") {
-		overwrite(t, fs, path, []byte("nonsense"))
-	}
-	config := configOn(fs)
+func TestFailureToPublishHoldsUpNoWriter(t *testing.T) {
+	d, m := newDisk(vfs.NewCrashableMem()), model{}
+	config := configOn(d)
 	config.BacklogRows, config.TierEvery = 10, time.Hour
 	s, err := Open(config)
 	check(t, err)
-	for version := range int64(20) {
-		m.do(t, s, write(0, span("versioned", Upsert, 0, 20, version)))
-	}
+	d.during(refuseUnder(dataDir+"/lake/tables/1/_delta_log"), func() {
+		m.do(t, s, story[:3]...)
+		for version := range int64(20) {
+			m.do(t, s, write(0, span("versioned", Upsert, 0, 20, version)))
+		}
+		if err := s.Checkpoint(); kindOf(err) != fault.DiskFull {
+			t.Errorf("a checkpoint gives %v", err)
+		}
+	})
 	check(t, s.Close())
 }

@@ -105,6 +105,13 @@ func (b *Batch) keepVersion(state *keyState) {
 	}
 	if state.kind == deleteEntry || state.kind == tombstoneEntry && b.isLate(state.fields, former.Stored) {
 		state.kind, state.fields = tombstoneEntry, append(state.fields[:0], former.Stored...)
+		inBody := state.changed
 		state.changed = !former.Tombstone || !b.keepsTombstones
+		// Keys counts the body's keys, whether or not they are emitted.
+		if inBody && !state.changed {
+			b.emitted++
+		} else if !inBody && state.changed {
+			b.emitted--
+		}
 	}
 }

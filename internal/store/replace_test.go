@@ -28,7 +28,8 @@ func TestReplaceRemembersVersions(t *testing.T) {
 	for name, between := range map[string][]step{"in the tail": nil, "in the lake": {checkpoint}} {
 		fs, m := vfs.NewMem(), model{}
 		s := open(t, fs)
-		m.do(t, s, create("t", true, true), write(0, span("t", Upsert, 0, 5, 30)), write(0, span("t", Upsert, 0, 2, 40).deleting()))
+		m.do(t, s, create("t", true, true), write(0, span("t", Upsert, 0, 5, 30)),
+			write(0, span("t", Upsert, 0, 2, 40).deleting()))
 		m.do(t, s, between...)
 		// Id 0 stays deleted and 1 comes back. 2 gets an older row, 3 an older delete, and 4 is left out.
 		body := span("t", Replace, 1, 4, 10)
@@ -55,7 +56,8 @@ func TestReplaceDoesNotRenewTombstones(t *testing.T) {
 	m.do(t, s, create("t", true, true), write(0, span("t", Upsert, 0, 5, 1).deleting()), checkpoint)
 	before := tableOf(s, "t").lake.Files[0]
 	m.do(t, s, write(0, span("t", Replace, 10, 12, 1)), write(0, span("t", Replace, 10, 12, 2)))
-	tombstones := slices.DeleteFunc(slices.Clone(tableOf(s, "t").lake.Files), func(file *lake.File) bool { return file.Tombstones == 0 })
+	tombstones := slices.DeleteFunc(slices.Clone(tableOf(s, "t").lake.Files),
+		func(file *lake.File) bool { return file.Tombstones == 0 })
 	if len(tombstones) != 1 || tombstones[0] != before {
 		t.Errorf("the tombstones of %v are now in %v", before, tombstones)
 	}
