@@ -183,6 +183,8 @@ func (t *csvTable) errRagged() error {
 	}
 	if !t.started {
 		advice += ", or give header= and delimiter= if those were misjudged"
+	} else {
+		advice += ", or leave the row out with omit=" + omitting(t.omit.file, place{line: t.recordLine})
 	}
 	return fault.Bad(fault.StateBadData, "the row %q has %d fields, but line %d has %d; %s", fault.Excerpt(bytes.TrimRight(t.data[t.start:t.pos], "\r\n")),
 		len(t.cells), t.layout.records[t.layout.header].line, t.width, advice)

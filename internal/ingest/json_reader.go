@@ -221,9 +221,9 @@ func (j *jsonRows) member(d *decoder, name []byte) error {
 		return d.skipValue()
 	}
 	j.following = position + 1
-	t, next := &j.column(position).Type, d.peek()
+	t, start := &j.column(position).Type, d.pos
 	values, err := d.value(j.values, t)
-	if err != nil && isMoment(t.Kind) && (isDigit(next) || next == '-') {
+	if err != nil && isMoment(t.Kind) && isPlainNumber(bytes.TrimSpace(d.data[start:d.pos])) {
 		err = fmt.Errorf("%w; %s", err, epochAdvice)
 	}
 	return j.set(position, values, err)

@@ -33,6 +33,7 @@ func TestOmit(t *testing.T) {
 		{"two parts of a name", table, inParts + "omit=a:2", parts("a", "n\n1\n", "a", "n\n2\n"), `!same name`},
 		{"Parquet", "id BIGINT", "omit=last", everyFormat(t)["Parquet"], `!for CSV and JSON`},
 		{"refused totals", "n BIGINT", "", "n\n1\nTotal\n", `!line 3…totals, omit=3`},
+		{"ragged totals", "", "", "k,n,m\na,1,2\nb,1,2\nTotal,2\n", `!line 4…omit=4`},
 		{"refused units", table, "", "k,n\n,kg\na,1\nb,2\n", `!line 2…units, omit=2`},
 		{"refused header", table, "", "k,n\na,1\nk,n\n", `!line 3…omit=headers`},
 	})

@@ -73,7 +73,7 @@ func (i *Inferred) AddWarnings(result *Result) {
 	for _, w := range i.warnings {
 		sameRow := func(other Warning) bool { return other.File == w.File && other.at == w.at }
 		if index := slices.IndexFunc(result.Warnings[:ofRows], sameRow); index >= 0 {
-			result.Warnings[index].Message += fmt.Sprintf("; the row makes column %q text", w.Column)
+			result.Warnings[index].Message += fmt.Sprintf("; as it stands, it makes column %q text", w.Column)
 		} else {
 			result.warn(w)
 		}
