@@ -87,7 +87,7 @@ func TestWaitersShareARunThatMeetsTheirBound(t *testing.T) {
 	}
 	var waiters sync.WaitGroup
 	fetch := func(head schema.Commit, want string) {
-		if result, err := c.Fetch(t.Context(), key, at(head), maker); err != nil || string(result.Answer.Body.Bytes) != want {
+		if result, err := c.Fetch(t.Context(), key, at(head), nil, maker); err != nil || string(result.Answer.Body.Bytes) != want {
 			t.Errorf("at commit %d: got %+v, %v", head, result, err)
 		}
 	}
@@ -115,7 +115,7 @@ func TestARunStopsWithItsLastWaiter(t *testing.T) {
 		var ctx context.Context
 		ctx, leave[i] = context.WithCancel(t.Context())
 		go func() {
-			_, _ = c.Fetch(ctx, key, at(1), func(ctx context.Context, _ *Answer) (*Answer, error) {
+			_, _ = c.Fetch(ctx, key, at(1), nil, func(ctx context.Context, _ *Answer) (*Answer, error) {
 				<-ctx.Done()
 				close(stopped)
 				return nil, ctx.Err()
@@ -140,11 +140,11 @@ func TestErrorsPanicsAndLargeAnswersAreNotKept(t *testing.T) {
 		func(context.Context, *Answer) (*Answer, error) { return nil, errors.New("failed") },
 		func(context.Context, *Answer) (*Answer, error) { panic("failed") },
 	} {
-		if _, err := c.Fetch(t.Context(), key, at(1), maker); err == nil {
+		if _, err := c.Fetch(t.Context(), key, at(1), nil, maker); err == nil {
 			t.Error("a failure was lost")
 		}
 	}
-	result, err := c.Fetch(t.Context(), key, at(1), func(context.Context, *Answer) (*Answer, error) {
+	result, err := c.Fetch(t.Context(), key, at(1), nil, func(context.Context, *Answer) (*Answer, error) {
 		return c.answerOf(string(large), &version.Version{Commit: 1}), nil
 	})
 	if err != nil {
@@ -179,5 +179,26 @@ func TestAnAgingAnswerIsRefreshedBeforeItsBound(t *testing.T) {
 	c.running.Wait()
 	if _, ok := c.Get(key, at(2)); !ok {
 		t.Error("the refreshed answer is not there")
+	}
+}
+
+func TestOnlyItsOwnRequestWaitsAtAGate(t *testing.T) {
+	c, read := newCache(t), &version.Version{Commit: 1}
+	var runs, left atomic.Int64
+	maker := func(context.Context, *Answer) (*Answer, error) {
+		runs.Add(1)
+		return c.answerOf("made", read), nil
+	}
+	leave := func() { left.Add(1) }
+	overtaken := func(ctx context.Context) (func(), error) {
+		_, err := c.Fetch(ctx, key, at(1), nil, maker)
+		return leave, err
+	}
+	if _, err := c.Fetch(t.Context(), key, at(1), overtaken, maker); err != nil || runs.Load() != 1 || left.Load() != 1 {
+		t.Errorf("overtaken: %v, %d runs, left %d times", err, runs.Load(), left.Load())
+	}
+	open := func(context.Context) (func(), error) { return leave, nil }
+	if _, err := c.Fetch(t.Context(), []byte("other"), at(1), open, maker); err != nil || runs.Load() != 2 || left.Load() != 2 {
+		t.Errorf("alone: %v, %d runs, left %d times", err, runs.Load(), left.Load())
 	}
 }

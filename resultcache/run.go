@@ -21,17 +21,18 @@ type run struct {
 	err      error
 }
 
+// Gate holds up the start of a run. leave is called when the run has ended, or has proved needless.
+type Gate func(ctx context.Context) (leave func(), err error)
+
 // Fetch returns an answer that meets the bound, from the cache or from a run that it shares.
-// If the run that is under way proves too old, it waits for the next (R1).
-func (c *Cache) Fetch(ctx context.Context, key []byte, bound *Bound, maker Maker) (Result, error) {
+// If the run that is under way proves too old, it waits for the next (R1). Before it starts a run
+// it passes gate, unless that is nil. No run exists meanwhile, so others do not wait with it.
+func (c *Cache) Fetch(ctx context.Context, key []byte, bound *Bound, gate Gate, maker Maker) (Result, error) {
 	for {
-		c.mu.Lock()
-		if result, ok := c.Get(key, bound); ok {
-			c.mu.Unlock()
-			return result, nil
+		r, cached, err := c.findOrJoin(ctx, key, bound, gate, maker)
+		if r == nil {
+			return cached, err
 		}
-		r := c.join(key, maker)
-		c.mu.Unlock()
 		select {
 		case <-r.done:
 		case <-ctx.Done():
@@ -50,6 +51,32 @@ func (c *Cache) Fetch(ctx context.Context, key []byte, bound *Bound, maker Maker
 		}
 		r.answer.Body.Release()
 	}
+}
+
+// findOrJoin returns no run if the cache has an answer that meets the bound.
+func (c *Cache) findOrJoin(ctx context.Context, key []byte, bound *Bound, gate Gate, maker Maker) (*run, Result, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	result, ok := c.Get(key, bound)
+	if !ok && gate != nil && c.runs[string(key)] == nil {
+		c.mu.Unlock()
+		leave, err := gate(ctx)
+		c.mu.Lock()
+		if err != nil {
+			return nil, Result{}, err
+		}
+		if result, ok = c.Get(key, bound); !ok && c.runs[string(key)] == nil {
+			return c.join(key, func(ctx context.Context, previous *Answer) (*Answer, error) {
+				defer leave()
+				return maker(ctx, previous)
+			}), Result{}, nil
+		}
+		leave()
+	}
+	if ok {
+		return nil, result, nil
+	}
+	return c.join(key, maker), Result{}, nil
 }
 
 // join needs c.mu.

@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"tarn/internal/tarntest"
 )
@@ -84,7 +86,7 @@ func TestLiveRefusesWhatHasNoAnswerToFollow(t *testing.T) {
 }
 
 func TestOneWriteWakesACrowdOfLiveQueriesWithoutFillingTheQueue(t *testing.T) {
-	const streams = 300
+	const streams = 400
 	server := tarntest.Start(t)
 	server.SQL("CREATE TABLE e (c INTEGER)")
 	var subscribers []func() string
@@ -106,7 +108,7 @@ func TestOneWriteWakesACrowdOfLiveQueriesWithoutFillingTheQueue(t *testing.T) {
 func TestOverloadDelaysALiveQuery(t *testing.T) {
 	server := tarntest.Start(t)
 	server.SQL("CREATE TABLE e (c INTEGER)")
-	next := subscribe(t, server, "SELECT count(*) AS n FROM e", "timeout_ms=5000")
+	next := subscribe(t, server, "SELECT count(*) AS n FROM e")
 	next()
 	clients := fillTheQueue(t, server)
 	refusals := server.Executor.Refusals.Load()
@@ -120,14 +122,34 @@ func TestOverloadDelaysALiveQuery(t *testing.T) {
 	}
 }
 
-func TestALiveQueryThatIsSlowByItselfEnds(t *testing.T) {
-	server := tarntest.Start(t)
-	server.SQL("CREATE VIEW v AS SELECT 1 AS n")
-	server.SQL("FROM v")
-	next := subscribe(t, server, "FROM v", "timeout_ms=500")
-	next()
-	server.SQL("CREATE OR REPLACE VIEW v AS " + endless(0))
-	if got := next(); !strings.HasPrefix(got, "event: error") || !strings.Contains(got, "timeout_ms") {
-		t.Errorf("got %q", got)
+func TestOnlyLiveQueriesThatAreSlowByThemselvesEnd(t *testing.T) {
+	for limit, parameter := range map[string]string{"timeout_ms": "timeout_ms=400", "--query-timeout": "cache=on"} {
+		server := tarntest.Start(t, func(c *tarntest.Config) {
+			if limit != "timeout_ms" {
+				c.Engine.QueryTimeout = 400 * time.Millisecond
+			}
+		})
+		server.SQL("CREATE TABLE size AS SELECT 1::BIGINT AS n")
+		// On a busy machine a first answer can take longer than these limits, but then it is cached.
+		follow := func(sql string) func() string {
+			eventually(t, "the query is cached", func() bool { return server.Do("POST", "/sql", sql).Status == http.StatusOK })
+			next := subscribe(t, server, sql, parameter)
+			next()
+			return next
+		}
+		var slow []func() string
+		for i := range 2 * max(4, 2*runtime.GOMAXPROCS(0)) {
+			slow = append(slow, follow(fmt.Sprintf("SELECT count(*) FROM size, range(n) r(i) WHERE hash(i) = %d", i)))
+		}
+		quick := follow("SELECT max(n) > 1 AS grown FROM size")
+		server.SQL("UPDATE size SET n = 1000000000000000")
+		for _, next := range slow {
+			if got := next(); !strings.HasPrefix(got, "event: error") || !strings.Contains(got, limit) {
+				t.Errorf("a slow query got %q", got)
+			}
+		}
+		if got := quick(); !strings.HasSuffix(got, `[{"grown":true}]`) {
+			t.Errorf("under %s the quick query got %q", limit, got)
+		}
 	}
 }

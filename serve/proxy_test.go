@@ -10,7 +10,7 @@ import (
 	"tarn/internal/tarntest"
 )
 
-func TestAProxyMayKeepNoReply(t *testing.T) {
+func TestAProxyMustAskAgainForEveryReply(t *testing.T) {
 	server := tarntest.Start(t, func(c *tarntest.Config) { c.Serve.Access.Origins = []string{"https://app.example"} })
 	server.SQL("CREATE TABLE t (id INTEGER PRIMARY KEY)")
 	const query, negotiated = "/sql?q=FROM+t", "Accept, Accept-Encoding, Origin"

@@ -21,6 +21,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"tarn/internal/fault"
 	"tarn/internal/store"
 	"tarn/lake/s3"
@@ -45,15 +47,13 @@ type Config struct {
 type Executor struct {
 	// Executions counts the users' queries that were run in full, and Refusals those turned away.
 	Executions, Refusals atomic.Int64
-	// Waits counts the statements that found no free slot or turn.
-	Waits atomic.Int64
 
 	config Config
 	store  *store.Store
 	// Writes have their own slots, so that heavy queries cannot stop them.
 	reads, writes, parses slots
 	// turns come before the slots, for work that can wait. See AwaitTurn.
-	turns           slots
+	turns           *semaphore.Weighted
 	replica, mirror holder
 	reservedWords   map[string]bool
 	humbleTasks     chan func()
@@ -80,7 +80,7 @@ func Open(config Config) (*Executor, error) {
 	e.life, e.end = context.WithCancel(context.Background())
 	cores := runtime.GOMAXPROCS(0)
 	e.reads.init(max(4, 2*cores))
-	e.turns.init(max(4, 2*cores))
+	e.turns = semaphore.NewWeighted(e.reads.size / 2)
 	e.writes.init(max(4, 2*cores))
 	e.parses.init(max(4, 2*cores))
 	e.mirror.open, e.replica.open = e.openMirror, e.openReplica

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -28,27 +29,40 @@ func (e *Executor) admit(ctx context.Context, s *slots) (release func(), err err
 		e.Refusals.Add(1)
 		return nil, fault.New(fault.Overloaded, fault.StateOverloaded, "%d statements are already waiting for the executor; retry shortly", maxWaiting)
 	}
-	return e.acquire(ctx, s)
-}
-
-// AwaitTurn lets in as many callers at a time as there are slots for queries, and refuses none.
-// Work that comes in crowds and can wait calls it first, and so leaves the queue to other requests.
-func (e *Executor) AwaitTurn(ctx context.Context) (release func(), err error) {
-	e.turns.wanted.Add(1)
-	return e.acquire(ctx, &e.turns)
-}
-
-// acquire is for a caller that has been counted in s.wanted.
-func (e *Executor) acquire(ctx context.Context, s *slots) (release func(), err error) {
-	if s.wanted.Load() > s.size {
-		e.Waits.Add(1)
-	}
 	if s.free.Acquire(ctx, 1) != nil {
 		s.wanted.Add(-1)
 		return nil, context.Cause(ctx)
 	}
+	stop := func() bool { return false }
+	if limit, ok := ctx.Value(runLimitKey{}).(runLimit); ok {
+		stop = time.AfterFunc(limit.length, limit.expire).Stop
+	}
 	return sync.OnceFunc(func() {
+		stop()
 		s.free.Release(1)
 		s.wanted.Add(-1)
 	}), nil
+}
+
+// AwaitTurn lets in enough callers at a time for half the slots for queries, and refuses none. Work
+// that comes in crowds and can wait calls it first, and so leaves room for other requests.
+func (e *Executor) AwaitTurn(ctx context.Context) (release func(), err error) {
+	if e.turns.Acquire(ctx, 1) != nil {
+		return nil, context.Cause(ctx)
+	}
+	return func() { e.turns.Release(1) }, nil
+}
+
+type runLimitKey struct{}
+
+type runLimit struct {
+	length time.Duration
+	expire func()
+}
+
+// WithRunLimit returns a context that ends with cause once a statement under it has held a slot for
+// this long. Unlike a deadline, it does not count the wait for the slot.
+func WithRunLimit(ctx context.Context, length time.Duration, cause error) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	return context.WithValue(ctx, runLimitKey{}, runLimit{length, func() { cancel(cause) }}), func() { cancel(nil) }
 }

@@ -119,7 +119,7 @@ func (w *world) sales(count int) string {
 }
 
 func (w *world) shop() string {
-	return fmt.Sprintf("INSERT INTO shops VALUES (%d, %s, %d, 'n%d')", w.IntN(12), w.pick("'north'", "'south'", "'east'", "NULL"), w.IntN(4), w.IntN(9))
+	return fmt.Sprintf("INSERT INTO shops VALUES (%d, %s, %s, 'n%d')", w.IntN(14), w.pick("'north'", "'south'", "'east'", "NULL"), w.value("INTEGER", fmt.Sprint(w.IntN(4))), w.IntN(9))
 }
 
 func (w *world) write() string {
@@ -188,7 +188,8 @@ func (w *world) question() question {
 	joined := w.IntN(4) == 0
 	if joined {
 		from += w.pick(" JOIN shops USING (shop)", " LEFT JOIN shops USING (shop)", " JOIN shops ON s.shop = shops.shop AND size > 0",
-			" LEFT JOIN shops ON s.shop + 1 = shops.shop", " LEFT JOIN shops ON s.shop = shops.shop AND size > 0", " JOIN shops ON s.shop = size")
+			" LEFT JOIN shops ON s.shop + 1 = shops.shop", " LEFT JOIN shops ON s.shop = shops.shop AND size > 0", " JOIN shops ON s.shop = size",
+			" JOIN (SELECT shop, region, size * size AS size FROM shops) USING (shop)")
 	}
 	var keys, conditions []string
 	for range w.IntN(3) {

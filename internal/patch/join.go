@@ -168,10 +168,8 @@ func (g *groups) rejoin(change store.RowChange, find finder) {
 	g.setJoinKey(func(i int) []byte { return row.At(fields, g.join.scan.table.Key[i]) })
 	p := g.partners[string(g.joinKey)]
 	if p == nil {
-		// DuckDB filters a row that has no partner too, and may fail on it.
-		if change.New != nil && len(g.join.conditions.fallible) > 0 {
-			g.joined.load(change.New, len(g.join.scan.table.Columns))
-			g.join.conditions.hold(&g.joined)
+		if g.join.fallible {
+			g.look(find)
 		}
 		return
 	}

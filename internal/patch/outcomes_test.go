@@ -219,14 +219,16 @@ func TestAnswersAndStateOutlastChangesToOtherDefinitions(t *testing.T) {
 func TestARowThatFailsTheQueryIsNotPatchedOver(t *testing.T) {
 	s := tarntest.Start(t)
 	s.SQL(`CREATE TABLE facts (id INTEGER PRIMARY KEY, n INTEGER, shop INTEGER, code VARCHAR);
-		CREATE TABLE shops (shop INTEGER PRIMARY KEY, size INTEGER); INSERT INTO shops VALUES (1, 1)`)
+		CREATE TABLE shops (shop INTEGER PRIMARY KEY, size INTEGER); INSERT INTO shops VALUES (1, 1);
+		INSERT INTO facts VALUES (100, 1, 20, '1')`)
 	const fact, shop = "INSERT INTO facts VALUES (0, 2147483647, 2, 'x')", "INSERT INTO shops VALUES (9, 2147483647)"
 	for sql, write := range map[string]string{
-		"SELECT sum(n * n) FILTER (shop = 1) FROM facts":                           fact,
-		"SELECT sum((shop = 2 OR n * n > 0)::INTEGER) FROM facts":                  fact,
-		"SELECT count(*) FROM facts WHERE n * n > 0 AND shop * shop = 1":           fact,
-		"SELECT median(n) FROM facts WHERE code::INTEGER > 0 AND shop * shop = 1":  fact,
-		"SELECT count(*) FROM facts JOIN shops USING (shop) WHERE size * size > 0": shop,
+		"SELECT sum(n * n) FILTER (shop = 1) FROM facts":                                                                  fact,
+		"SELECT sum((shop = 2 OR n * n > 0)::INTEGER) FROM facts":                                                         fact,
+		"SELECT count(*) FROM facts WHERE n * n > 0 AND shop * shop = 1":                                                  fact,
+		"SELECT median(n) FROM facts WHERE code::INTEGER > 0 AND shop * shop = 1":                                         fact,
+		"SELECT count(*) FROM facts JOIN shops USING (shop) WHERE size * size > 0":                                        shop,
+		"SELECT square, count(*) FROM facts JOIN (SELECT shop, size * size AS square FROM shops) USING (shop) GROUP BY 1": shop,
 	} {
 		for id := range 5 {
 			s.SQL(fmt.Sprintf("INSERT INTO facts VALUES (%d, %d, 1, '1')", id+1, len(sql)))

@@ -34,6 +34,9 @@ type join struct {
 	// filters hold for the joined row, which is all NULL where an outer join finds none.
 	filters    []*term
 	conditions conditions
+	// fallible is set if a filter or a group key can fail on a joined row. DuckDB may work those out
+	// for a row that no fact row has, too.
+	fallible bool
 }
 
 func (c compiler) summarise(root *relation) (*summary, error) {
@@ -71,6 +74,9 @@ func (c compiler) summariseFrom(root *relation, fact, joined *scan) (s *summary,
 		}
 		if !t.typ.Kind.CanBeKey() || !key.ofJoined && t.sources&^fact.bit() != 0 {
 			return nil, errors.New("it groups by a nested value, or by an expression over both tables")
+		}
+		if key.ofJoined && !cannotFail(t) {
+			s.join.fallible = true
 		}
 		s.keys = append(s.keys, key)
 	}
@@ -128,6 +134,7 @@ func (c compiler) joining(root *relation, fact, joined *scan) (j *join, err erro
 		return nil, err
 	}
 	j.conditions, err = c.conditions(j.filters)
+	j.fallible = len(j.conditions.fallible) > 0
 	return j, err
 }
 
@@ -183,9 +190,10 @@ func (s *summary) query(filters []*term) string {
 		passes += " AND " + joined.column(joined.table.Key[0]).sql() + " IS NOT NULL"
 	}
 	table := schema.Quote(joined.table.Name) + " " + joined.alias()
-	if len(s.join.conditions.fallible) > 0 {
-		// The user's query filters all the joined table's rows, and so this must fail where that does.
-		ofJoined = append(ofJoined, ", (SELECT count(*) FROM "+table+" WHERE "+conjunction(s.join.filters)+")")
+	if s.join.fallible {
+		// This must fail where the user's query may.
+		all := "SELECT max(hash(0" + strings.Join(ofJoined, "") + ")) FROM " + table + " WHERE " + conjunction(s.join.filters)
+		ofJoined = append(ofJoined, ", ("+all+")")
 	}
 	return "SELECT partials.*, coalesce(" + passes + ", false)" + strings.Join(ofJoined, "") +
 		" FROM (" + text + ") partials LEFT JOIN " + table + " ON " + on

@@ -90,6 +90,8 @@ type Engine struct {
 	closed chan struct{}
 	cache  *resultcache.Cache
 	costs  costs
+	// ranTooLong ends a live query that has used up QueryTimeout by itself.
+	ranTooLong error
 
 	encoders  atomic.Pointer[encoders]
 	shapes    shapes
@@ -103,6 +105,7 @@ func New(config Config) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{Store: config.Store, Executor: config.Executor, config: config, cache: cache, closed: make(chan struct{})}
+	e.ranTooLong = errTimeLimit(config.QueryTimeout, "--query-timeout")
 	e.costs.byShape = map[uint64]*rankedCost{}
 	e.shapes.byKey, e.shapes.maxBytes = map[string]*shape{}, config.CacheBytes/8
 	e.Keeper = patch.NewKeeper(config.Store, config.Executor, config.PatchBytes)

@@ -32,43 +32,43 @@ func (j *job) make(ctx context.Context, previous *resultcache.Answer) (*resultca
 	if answer := j.patch(previous); answer != nil {
 		return answer, nil
 	}
-	ctx, done, err := j.begin(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
+	ctx, cancel := j.limit(ctx)
+	defer cancel()
 	started := time.Now()
 	answer, err := j.run(ctx, previous)
 	j.charge(started, j.whyMissed(previous, answer), err)
 	return answer, err
 }
 
-// bypass runs the query for one request alone.
-func (j *job) bypass(ctx context.Context) (*resultcache.Answer, error) {
-	ctx, done, err := j.begin(ctx)
-	if err != nil {
-		return nil, err
+// limit starts a run's time limit. That of a live query does not count the wait for the executor.
+func (j *job) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if j.live {
+		return sqlexec.WithRunLimit(ctx, j.engine.config.QueryTimeout, j.engine.ranTooLong)
 	}
-	defer done()
+	return withLimit(ctx, j.engine.config.QueryTimeout, "--query-timeout")
+}
+
+// gate is nil but for a live query. One write wakes all of those, so they take turns.
+func (j *job) gate() resultcache.Gate {
+	if j.live {
+		return j.engine.Executor.AwaitTurn
+	}
+	return nil
+}
+
+// bypass runs the query for one request alone, which has set the time limit.
+func (j *job) bypass(ctx context.Context) (*resultcache.Answer, error) {
+	if gate := j.gate(); gate != nil {
+		leave, err := gate(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
+	}
 	started := time.Now()
 	answer, _, err := j.execute(ctx)
 	j.charge(started, j.whyBypassed(), err)
 	return answer, err
-}
-
-// begin starts a run's time limit. One write wakes all live queries, so those take turns first.
-func (j *job) begin(ctx context.Context) (_ context.Context, done func(), err error) {
-	release := func() {}
-	if j.live {
-		if release, err = j.engine.Executor.AwaitTurn(ctx); err != nil {
-			return nil, nil, err
-		}
-	}
-	ctx, cancel := withLimit(ctx, j.engine.config.QueryTimeout, "--query-timeout")
-	return ctx, func() {
-		cancel()
-		release()
-	}, nil
 }
 
 // run goes to the executor, and decides whether this run is to leave state behind.

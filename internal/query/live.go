@@ -49,7 +49,7 @@ type asked struct {
 // Subscribe returns a query's first answer, and the subscription for the rest, which must be closed.
 func (e *Engine) Subscribe(ctx context.Context, request *Request, minInterval time.Duration) (*Subscription, Reply, error) {
 	s := &Subscription{engine: e, request: *request, minInterval: minInterval}
-	s.request.SQL, s.request.ReadOnly, s.request.live = bytes.Clone(request.SQL), true, true
+	s.request.SQL, s.request.ReadOnly = bytes.Clone(request.SQL), true
 	steps, err := readScript(&s.request)
 	if err != nil {
 		return nil, Reply{}, err
@@ -70,7 +70,9 @@ func (e *Engine) Subscribe(ctx context.Context, request *Request, minInterval ti
 	defer cancel()
 	ctx, cancel = request.limit(ctx)
 	defer cancel()
-	reply, err := s.askPatiently(ctx)
+	reply, err := s.askPatiently(ctx, &s.request)
+	// Only the first answer may be stale: nothing would come to correct a later one.
+	s.request.Stale, s.request.live = 0, true
 	s.hash, s.askedAt = reply.Hash(), time.Now()
 	reply.Lagged(lag)
 	return s, reply, err
@@ -90,17 +92,33 @@ const (
 	lastPause  = 2 * time.Second
 )
 
-// askPatiently asks until it meets no overload. A time limit counts as overload if statements had
-// to wait for the executor meanwhile.
-func (s *Subscription) askPatiently(ctx context.Context) (Reply, error) {
-	waits := &s.engine.Executor.Waits
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
-		before := waits.Load()
-		reply, err := s.ask(ctx)
-		kind, _ := fault.Classify(err)
-		overloaded := kind == fault.Overloaded || kind == fault.Timeout && waits.Load() != before
-		if !overloaded && !errors.Is(err, sqlexec.ErrRetry) {
+// askAgain gives up only on a query that takes too long by itself. When a limit has passed that
+// counts waiting too, it finds that out by a run of its own.
+func (s *Subscription) askAgain(ctx context.Context) (Reply, error) {
+	e, alone := s.engine, s.request
+	if !alone.NoCache {
+		shared, cancel := s.request.limit(ctx)
+		defer cancel()
+		reply, err := s.askPatiently(shared, &s.request)
+		if kind, _ := fault.Classify(err); kind != fault.Timeout || errors.Is(err, e.ranTooLong) {
 			return reply, err
+		}
+	}
+	limit, cause := e.config.QueryTimeout, e.ranTooLong
+	if alone.NoCache = true; alone.Timeout != 0 && alone.Timeout < limit {
+		limit, cause = alone.Timeout, errTimeLimit(alone.Timeout, "timeout_ms")
+	}
+	ctx, cancel := sqlexec.WithRunLimit(ctx, limit, cause)
+	defer cancel()
+	return s.askPatiently(ctx, &alone)
+}
+
+// askPatiently asks again for as long as it is told to come back.
+func (s *Subscription) askPatiently(ctx context.Context, request *Request) (Reply, error) {
+	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+		reply, err := s.ask(ctx, request)
+		if kind, _ := fault.Classify(err); kind != fault.Overloaded && !errors.Is(err, sqlexec.ErrRetry) {
+			return reply, withCause(ctx, err)
 		}
 		select {
 		case <-time.After(pause/2 + rand.N(pause)):
@@ -110,10 +128,8 @@ func (s *Subscription) askPatiently(ctx context.Context) (Reply, error) {
 	}
 }
 
-func (s *Subscription) ask(ctx context.Context) (reply Reply, err error) {
+func (s *Subscription) ask(ctx context.Context, request *Request) (reply Reply, err error) {
 	e := s.engine
-	ctx, cancel := s.request.limit(ctx)
-	defer cancel()
 	key, shapeLength := s.statement.AppendKey(nil)
 	var head *store.Snapshot
 	var known *shape
@@ -129,11 +145,10 @@ func (s *Subscription) ask(ctx context.Context) (reply Reply, err error) {
 		return Reply{}, fault.Bad(fault.StateBadStatement, "the query cannot be live, because %s and so has no one answer", known.plan.Volatile)
 	}
 	s.superseded, s.readsClock, s.askedAt = head.Superseded(), known.plan.ReadsClock, time.Now()
-	if reply, err = e.read(ctx, nil, &s.request, s.statement); err != nil {
+	if reply, err = e.read(ctx, nil, request, s.statement); err != nil {
 		return Reply{}, err
 	}
-	// Only the first answer may be stale: nothing would come to correct a later one.
-	if s.request.Stale = 0; reply.Age > 0 {
+	if reply.Age > 0 {
 		s.superseded = closed
 	}
 	return reply, nil
@@ -207,7 +222,7 @@ func (s *Subscription) startAsking(ctx context.Context) {
 			}
 			results <- result
 		}()
-		result.reply, result.err = s.askPatiently(ctx)
+		result.reply, result.err = s.askAgain(ctx)
 	}()
 }
 

@@ -32,7 +32,7 @@ type Request struct {
 	Role     Role
 	ReadOnly bool
 
-	// live marks a subscription's request, which waits for its turn without a time limit.
+	// live marks a subscription's request for a later answer. The subscription sets its time limit.
 	live bool
 }
 
@@ -195,7 +195,11 @@ func replyOf(result resultcache.Result) Reply {
 }
 
 func withLimit(ctx context.Context, limit time.Duration, name string) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, limit, fault.New(fault.Timeout, fault.StateCanceled, "the statement was stopped at its time limit of %s, which %s sets", limit, name))
+	return context.WithTimeoutCause(ctx, limit, errTimeLimit(limit, name))
+}
+
+func errTimeLimit(limit time.Duration, name string) error {
+	return fault.New(fault.Timeout, fault.StateCanceled, "the statement was stopped at its time limit of %s, which %s sets", limit, name)
 }
 
 // read answers a query or an EXPLAIN.
@@ -246,7 +250,8 @@ func (e *Engine) answer(ctx context.Context, buffer []byte, r *reading) (Reply, 
 	if reply, ok, err := e.answerAtOnce(buffer, r); ok {
 		return reply, err
 	}
-	result, err := e.cache.Fetch(ctx, r.work.key, &r.bound, e.newJob(r).make)
+	j := e.newJob(r)
+	result, err := e.cache.Fetch(ctx, r.work.key, &r.bound, j.gate(), j.make)
 	if err != nil {
 		return Reply{}, err
 	}

@@ -49,6 +49,8 @@ type shapes struct {
 	mu              sync.RWMutex
 	byKey           map[string]*shape
 	bytes, maxBytes int64
+	// swept is the version of the last catalog that all shapes were held to.
+	swept schema.Commit
 }
 
 // find returns nil unless the key's shape holds under the catalog.
@@ -64,6 +66,9 @@ func (s *shapes) find(key []byte, catalog *schema.Catalog) *shape {
 
 // shapeOf remembers no failure: its message may quote the literals.
 func (e *Engine) shapeOf(ctx context.Context, catalog *schema.Catalog, key []byte, statement sqltext.Statement) (*shape, error) {
+	if e.shapes.sweep(catalog) {
+		e.spellings.sweep(catalog)
+	}
 	found, isNew := e.shapes.claim(key, catalog)
 	if !isNew {
 		select {
@@ -91,6 +96,23 @@ func (e *Engine) shapeOf(ctx context.Context, catalog *schema.Catalog, key []byt
 	}
 	found.plan, found.id = plan.Narrowed(), xxhash.Sum64(key)
 	return found, nil
+}
+
+// sweep drops the shapes that a newer catalog has outdated, and reports whether it was newer. One
+// that reads the catalog holds all of it, which maxBytes does not count.
+func (s *shapes) sweep(catalog *schema.Catalog) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if catalog.Version <= s.swept {
+		return false
+	}
+	s.swept = catalog.Version
+	for key, known := range s.byKey {
+		if known.isKnown() && !known.holds(catalog) {
+			s.remove(key)
+		}
+	}
+	return true
 }
 
 // claim returns the key's shape if that holds or is being analysed, or else a new one in its place.

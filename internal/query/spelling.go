@@ -40,6 +40,14 @@ func (s *spellings) find(text []byte, catalog *schema.Catalog) (*atomic.Pointer[
 	return slot, nil
 }
 
+func (s *spellings) sweep(catalog *schema.Catalog) {
+	for i := range s {
+		if held := s[i].Load(); held != nil && !held.shape.holds(catalog) {
+			s[i].CompareAndSwap(held, nil)
+		}
+	}
+}
+
 // remember takes a slot from another text only now and then, so that two do not keep swapping.
 func remember(slot *atomic.Pointer[spelling], statement sqltext.Statement, key []byte, known *shape) {
 	if len(statement.Source)+len(key)+16*statement.Len() <= maxSpellingBytes && (slot.Load() == nil || rand.IntN(64) == 0) {

@@ -107,6 +107,9 @@ func (s *copyStream) Read(buffer []byte) (int, error) {
 func (s *copyStream) next() ([]byte, error) {
 	config := &s.session.server.config
 	kind, body, err := s.session.receive(pauseLimit, config.MaxMessageBytes)
+	if err == nil {
+		err = s.session.followAccess()
+	}
 	switch s.total += int64(len(body)); {
 	case err != nil:
 		return nil, err
