@@ -6,19 +6,43 @@ import flatbuffers "github.com/google/flatbuffers/go"
 
 // Slots of the tables in Arrow's Message.fbs, Schema.fbs and File.fbs.
 const (
-	MessageHeaderType, MessageHeader, MessageBodyLength, MessageMetadata = 1, 2, 3, 4
-	SchemaFields, SchemaMetadata                                         = 1, 2
-	FieldName, FieldTypeType, FieldType, FieldChildren, FieldMetadata    = 0, 2, 3, 5, 6
-	FieldDictionary, EncodingID                                          = 4, 0
-	PairKey, PairValue                                                   = 0, 1
-	TimestampZone                                                        = 1
-	BatchLength, BatchNodes, BatchBuffers, BatchCodec, BatchVariadic     = 0, 1, 2, 3, 4
-	DictionaryID, DictionaryData, DictionaryIsDelta                      = 0, 1, 2
-	FooterSchema, FooterDictionaries, FooterBatches                      = 1, 2, 3
+	MessageHeaderType  = 1
+	MessageHeader      = 2
+	MessageBodyLength  = 3
+	MessageMetadata    = 4
+	SchemaFields       = 1
+	SchemaMetadata     = 2
+	FieldName          = 0
+	FieldTypeType      = 2
+	FieldType          = 3
+	FieldChildren      = 5
+	FieldMetadata      = 6
+	FieldDictionary    = 4
+	EncodingID         = 0
+	PairKey            = 0
+	PairValue          = 1
+	TimestampZone      = 1
+	BatchLength        = 0
+	BatchNodes         = 1
+	BatchBuffers       = 2
+	BatchCodec         = 3
+	BatchVariadic      = 4
+	DictionaryID       = 0
+	DictionaryData     = 1
+	DictionaryIsDelta  = 2
+	FooterSchema       = 1
+	FooterDictionaries = 2
+	FooterBatches      = 3
 )
 
 // Members of the union Type in Schema.fbs.
-const TypeTimestamp, TypeUnion, typeDuration, TypeBinaryView, TypeStringView = 10, 14, 18, 23, 24
+const (
+	TypeTimestamp  = 10
+	TypeUnion      = 14
+	typeDuration   = 18
+	TypeBinaryView = 23
+	TypeStringView = 24
+)
 
 // Table reads a table of a flatbuffer by slot. It panics on an offset out of range.
 type Table struct{ flatbuffers.Table }

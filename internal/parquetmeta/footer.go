@@ -29,7 +29,10 @@ type Footer struct {
 }
 
 // A file starts and ends with one of these. A file that has only its columns encrypted has the first.
-const Magic, EncryptedMagic = "PAR1", "PARE"
+const (
+	Magic          = "PAR1"
+	EncryptedMagic = "PARE"
+)
 
 // ErrEncrypted refuses a file of either kind of encryption.
 var ErrEncrypted = fault.Unsupported("the Parquet file is encrypted, which is not supported; write it without encryption")
