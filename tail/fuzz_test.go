@@ -52,7 +52,7 @@ func FuzzRecovery(f *testing.F) {
 		check(t, errors.Join(log.Append(records("next")), log.Close()))
 		log, after, err := recoverLog(fs, lake, lake+1)
 		check(t, err)
-		want := append(before.records, []byte("next"))
+		want := slices.Concat(before.records, records("next"))
 		if after.first != lake+1 || !slices.EqualFunc(after.records, want, bytes.Equal) {
 			t.Fatalf("the next start replays %q from commit %d, not %q from %d", after.records, after.first, want, lake+1)
 		}
