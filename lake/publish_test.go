@@ -148,9 +148,9 @@ func TestACheckFindsDamageToTheLogAndTheNextRoundRepairsIt(t *testing.T) {
 	remove := func(name string) func(vfs.FS) {
 		return func(fs vfs.FS) { check(t, fs.RemoveAll(path.Clean(logDir+name))) }
 	}
-	edit := func(name, old, new string) func(vfs.FS) {
+	edit := func(name, from, to string) func(vfs.FS) {
 		return func(fs vfs.FS) {
-			overwrite(t, fs, logDir+name, bytes.ReplaceAll(readFile(t, fs, logDir+name), []byte(old), []byte(new)))
+			overwrite(t, fs, logDir+name, bytes.ReplaceAll(readFile(t, fs, logDir+name), []byte(from), []byte(to)))
 		}
 	}
 	for _, c := range []struct {

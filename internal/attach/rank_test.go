@@ -177,8 +177,8 @@ func TestObjectsOfOneSecondAreRankedByItsFractions(t *testing.T) {
 			store.ServeHTTP(answer, r)
 			entry := regexp.MustCompile(`<Key>in/t/(\w)\.parquet</Key>\s*<LastModified>[^<]*`)
 			_, _ = w.Write(entry.ReplaceAllFunc(answer.Body.Bytes(), func(found []byte) []byte {
-				name, start := string(entry.FindSubmatch(found)[1]), found[:bytes.LastIndexByte(found, '>')+1]
-				return fmt.Appendf(nil, "%s2026-01-02T03:04:05%sZ", start, fractions[name])
+				name, start := entry.FindSubmatch(found)[1], found[:bytes.LastIndexByte(found, '>')+1]
+				return fmt.Appendf(nil, "%s2026-01-02T03:04:05%sZ", start, fractions[string(name)])
 			}))
 		})
 	}
