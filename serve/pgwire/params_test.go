@@ -86,3 +86,18 @@ func TestAParameterKeepsItsTypeWhenItsColumnWidens(t *testing.T) {
 		c.script("ALTER TABLE t ALTER c TYPE float8 => ALTER TABLE")
 	}
 }
+
+// asyncpg takes these two steps before it sends or reads its first array of a type.
+func TestAsyncpgCanLookUpAType(t *testing.T) {
+	t.Parallel()
+	c := start(t).connect()
+	c.script("SELECT current_setting('jit'), set_config('jit', 'off', false) => 42704: set_config")
+	const query = `WITH RECURSIVE typeinfo_tree AS (SELECT typtype AS kind, typdelim AS elemdelim, NULL::oid[] AS attrtypoids,
+		typelem, 0 AS depth FROM pg_type WHERE oid = any($1::oid[])) SELECT * FROM typeinfo_tree`
+	described, err := c.PgConn().Prepare(t.Context(), "", query, nil)
+	check(t, err)
+	got := fmt.Sprint(described.ParamOIDs, described.Fields[2].DataTypeOID, " ", c.extended(query, "{1007}"))
+	if want := `[1028] 1009 \x62|\x2c|NULL|23|0`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -75,6 +75,11 @@ func (c *session) prepare(text string, declared []values.OID) (*statement, error
 	if err := c.checkNotFailed(parts[0]); err != nil {
 		return nil, err
 	}
+	if parts[0].Is(0, "WITH", "RECURSIVE", "TYPEINFO_TREE") && len(declared) == 0 {
+		if parts[0], declared, err = asyncpgTypeQuery(parts[0]); err != nil {
+			return nil, err
+		}
+	}
 	s, err := c.translate(parts[0])
 	if err != nil {
 		return nil, err
@@ -87,6 +92,14 @@ func (c *session) prepare(text string, declared []values.OID) (*statement, error
 		c.server.statements.put(key, &s)
 	}
 	return &s, nil
+}
+
+// asyncpgTypeQuery adapts the query by which asyncpg learns of an array's type. Until it has the answer,
+// the only arrays that it can send or read are oid[] and text[], and it reads a "char" as bytes.
+func asyncpgTypeQuery(query sqltext.Statement) (_ sqltext.Statement, declared []values.OID, err error) {
+	const columns = "encode(kind) AS kind, encode(elemdelim) AS elemdelim, attrtypoids::VARCHAR[] AS attrtypoids"
+	query, err = sqltext.Lex(nil, []byte("SELECT * REPLACE ("+columns+") FROM ("+query.String()+") ORDER BY depth DESC"))
+	return query, []values.OID{pgtype.OIDArrayOID}, err
 }
 
 // findTypes fills in a statement's parameters and columns, and casts the parameters that need it.
