@@ -53,7 +53,8 @@ func FuzzOwnSyntax(f *testing.F) {
 		case statement.IsAny(0, "A", "B"):
 			compareLookup(t, server, "FROM fixed WHERE "+text)
 		case statement.Is(1, "="):
-			if reply := server.Do("POST", "/sql", "ALTER TABLE optioned SET ("+text+")"); reply.Status != 200 && reply.Status != 400 {
+			reply := server.Do("POST", "/sql", "ALTER TABLE optioned SET ("+text+")")
+			if reply.Status != 200 && reply.Status != 400 {
 				t.Fatalf("got %d %s", reply.Status, reply.Body)
 			}
 		}

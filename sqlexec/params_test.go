@@ -28,7 +28,8 @@ func TestAJSONParameterTakesTheTypeOfItsPlace(t *testing.T) {
 			t.Errorf("%s gave %s", strings.TrimSpace(condition), got)
 		}
 	}
-	if got := server.Must("POST", "/sql", `{"sql":"DELETE FROM t WHERE f = ? RETURNING d","params":[0.1]}`).Body; got != `[{"d":0.1}]` {
+	const deletion = `{"sql":"DELETE FROM t WHERE f = ? RETURNING d","params":[0.1]}`
+	if got := server.Must("POST", "/sql", deletion).Body; got != `[{"d":0.1}]` {
 		t.Errorf("the DELETE gave %s", got)
 	}
 }

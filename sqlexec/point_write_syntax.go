@@ -226,7 +226,8 @@ func (r *pointWriteReader) value(position int) (value []byte) {
 	if r.statement.Kind(r.at+1) == sqltext.Parameter && r.take("(") {
 		_, isText := r.Params[r.parameterName()].(string)
 		value = r.value(position)
-		r.require((isText || value == nil || typ.Kind == schema.Double) && r.take("::", typ.Kind.String(), ")") && typ.Kind != schema.Decimal)
+		r.require(isText || value == nil || typ.Kind == schema.Double)
+		r.require(r.take("::", typ.Kind.String(), ")") && typ.Kind != schema.Decimal)
 		return value
 	}
 	switch name := r.parameterName(); {

@@ -98,7 +98,8 @@ func FuzzSession(f *testing.F) {
 		default:
 			sent := encoded(t, startup(""), &pgproto3.Query{String: text})
 			// Each COPY waits for its data.
-			sent = append(sent, bytes.Repeat(encoded(t, &pgproto3.CopyDone{}), bytes.Count(bytes.ToUpper([]byte(text)), []byte("COPY")))...)
+			copies := bytes.Count(bytes.ToUpper([]byte(text)), []byte("COPY"))
+			sent = append(sent, bytes.Repeat(encoded(t, &pgproto3.CopyDone{}), copies)...)
 			if readies := server.converse(t, sent); readies != 2 {
 				t.Fatalf("start-up and %q were answered %d times", text, readies)
 			}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"io"
+	"maps"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -71,25 +72,27 @@ func read(t *testing.T, options map[string]string, second schema.Type, data io.R
 
 // Any data reads the same however it is cut into messages, and any text survives being a value.
 func FuzzCopy(f *testing.F) {
-	for form := range uint8(len(forms)) {
+	for index, form := range forms {
 		for second, value := range []string{"\\N\r\n\"", `{"a": 1}`, "2026-01-02 03:04:05", "1e3", `{"\\x00",NULL}`, `{"[1]"}`} {
-			f.Add(form, uint8(second), []byte(forms[form].head+forms[form].write("a")+forms[form].separator+forms[form].write(value)))
+			f.Add(uint8(index), uint8(second), []byte(form.head+form.write("a")+form.separator+form.write(value)))
 		}
 	}
 	f.Fuzz(func(t *testing.T, index, second uint8, data []byte) {
 		form, typ := forms[int(index)%len(forms)], secondTypes[int(second)%len(secondTypes)]
 		whole, err := read(t, form.options, typ, bytes.NewReader(data))
-		if cut, other := read(t, form.options, typ, iotest.OneByteReader(bytes.NewReader(data))); cut != whole || (err == nil) != (other == nil) {
+		cut, other := read(t, form.options, typ, iotest.OneByteReader(bytes.NewReader(data)))
+		if cut != whole || (err == nil) != (other == nil) {
 			t.Fatalf("whole: %q, %v; cut: %q, %v", whole, err, cut, other)
 		}
 		value := form.write(string(data))
 		line, err := read(t, form.options, secondTypes[0], strings.NewReader(form.head+value+form.separator+value+form.tail))
-		var got struct{ A, B *string }
+		var got map[string]any
+		want := map[string]any{"a": string(data), "b": string(data)}
 		if !utf8.Valid(data) {
 			if err == nil {
 				t.Fatalf("%q was taken for UTF-8", data)
 			}
-		} else if json.Unmarshal([]byte(line), &got) != nil || got.A == nil || got.B == nil || *got.A != string(data) || *got.B != *got.A {
+		} else if json.Unmarshal([]byte(line), &got) != nil || !maps.Equal(got, want) {
 			t.Fatalf("%q came back as %s, %v", data, line, err)
 		}
 	})
