@@ -108,10 +108,13 @@ func (c localCopies) footerOf(file *lake.AttachedFile) (*parquetmeta.Footer, err
 	return nil, fmt.Errorf("%s: %w", file.Path, err)
 }
 
+// isOldTimestamp is a condition on a row of parquet_schema.
+const isOldTimestamp = `coalesce(converted_type LIKE 'TIMESTAMP%%' AND logical_type IS NULL, false)`
+
 // schemaDigests goes by the paths that DuckDB is given.
 func (s *session) schemaDigests(ctx context.Context, files []*lake.AttachedFile, copies localCopies) (map[string]string, error) {
-	const query = `SELECT file_name, md5(list(
-			[name, duckdb_type, (type = 'INT96')::VARCHAR, field_id::VARCHAR, num_children::VARCHAR, precision::VARCHAR]
+	const query = `SELECT file_name, md5(list([name, duckdb_type, field_id::VARCHAR, num_children::VARCHAR,
+			precision::VARCHAR, (type = 'INT96')::VARCHAR, ` + isOldTimestamp + `::VARCHAR]
 		ORDER BY column_id)::VARCHAR) FROM parquet_schema(%s) WHERE column_id > 0 GROUP BY file_name`
 	digests := map[string]string{}
 	err := s.Each(ctx, fmt.Sprintf(query, copies.list(files)), nil, func(fields []byte) error {
@@ -177,12 +180,13 @@ type parquetColumn struct {
 type parquetLeaf struct {
 	physicalType, duckType string
 	precision              int64
+	oldTimestamp           bool
 }
 
 // readSchema returns the columns of a file, and adds its field IDs to names.
 func (s *session) readSchema(ctx context.Context, list string, names map[int]string) (columns []parquetColumn, err error) {
-	const query = `SELECT name, field_id, coalesce(num_children, 0), type, duckdb_type, coalesce(precision, 0)
-		FROM parquet_schema(%s) WHERE column_id > 0 ORDER BY column_id`
+	const query = `SELECT name, field_id, coalesce(num_children, 0), type, duckdb_type, coalesce(precision, 0),
+		` + isOldTimestamp + `::BIGINT FROM parquet_schema(%s) WHERE column_id > 0 ORDER BY column_id`
 	// The tree comes as a list, in which each node counts its children. lacking counts the nodes that
 	// the last column has yet to get.
 	var lacking int64
@@ -196,8 +200,10 @@ func (s *session) readSchema(ctx context.Context, list string, names map[int]str
 		}
 		if lacking += children - 1; children == 0 {
 			column := &columns[len(columns)-1]
-			leaf := parquetLeaf{string(row.At(fields, 3)), string(row.At(fields, 4)), row.Int(row.At(fields, 5))}
-			column.leaves = append(column.leaves, leaf)
+			column.leaves = append(column.leaves, parquetLeaf{
+				physicalType: string(row.At(fields, 3)), duckType: string(row.At(fields, 4)),
+				precision: row.Int(row.At(fields, 5)), oldTimestamp: row.Int(row.At(fields, 6)) != 0,
+			})
 		}
 		return nil
 	})

@@ -145,17 +145,18 @@ func listLiteral[T any](element string, values []T) string {
 
 // convert turns a file's value into the table's type, in a way that no query's time zone affects.
 func convert(value string, from FileType, to schema.Type, origin schema.Origin, names map[int]string, depth int) string {
-	if from.Kind == to.Kind && to.Kind.IsNested() && (!from.Equal(to) || !byOwnNames(to, origin)) {
+	hasInt96 := slices.Contains(from.notes, int96)
+	if from.Kind == to.Kind && to.Kind.IsNested() && (hasInt96 || !from.Equal(to) || !byOwnNames(to, origin)) {
 		value = convertNested(value, from, to, origin, names, depth)
 	}
-	if from.Note() == int96 && depth == 0 {
+	if from.Note() == int96 {
 		value = "(" + fmt.Sprintf(mendInt96, value) + ")"
 	}
 	switch {
 	case from.Kind == to.Kind:
 	case to.Kind == schema.Interval && from.IsDuration():
 		value = "to_microseconds(" + value + toMicroseconds[from.Note()] + ")"
-	case to.Kind == schema.Blob && from.Note() == geometry:
+	case to.Kind == schema.Blob && from.IsGeometry():
 		value = "st_aswkb(" + value + ")"
 	case from.Kind == schema.TimestampTZ:
 		value = "timezone('UTC', " + value + ")"

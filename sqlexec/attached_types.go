@@ -1,6 +1,7 @@
 package sqlexec
 
 import (
+	"slices"
 	"strings"
 
 	"tarn/internal/arrowmeta"
@@ -10,11 +11,11 @@ import (
 
 // The notes on the leaves of a shape. A duration's note is its unit. They are stored.
 const (
-	onlyNull    = "null"
-	geometry    = "geometry"
-	utcTime     = "utc_time"
-	wideDecimal = "wide_decimal"
-	int96       = "int96"
+	onlyNull     = "null"
+	geometry     = "geometry"
+	oldTimestamp = "old_timestamp"
+	wideDecimal  = "wide_decimal"
+	int96        = "int96"
 )
 
 // toMicroseconds has the arithmetic for each unit of a duration. Nanoseconds are cut, as in a load.
@@ -38,8 +39,8 @@ func (leaf parquetLeaf) note(unit arrowmeta.Unit) string {
 		return string(unit)
 	case duckType == "DOUBLE" && leaf.precision > maxPrecision:
 		return wideDecimal
-	case duckType == "TIME WITH TIME ZONE":
-		return utcTime
+	case leaf.oldTimestamp:
+		return oldTimestamp
 	case duckType == `"NULL"`:
 		return onlyNull
 	case strings.HasPrefix(duckType, "GEOMETRY"):
@@ -103,18 +104,12 @@ func (t FileType) IsDuration() bool {
 // IsNull reports whether the file gives no type, since it has nothing but NULL there.
 func (t FileType) IsNull() bool { return t.Note() == onlyNull }
 
-// IsWideDecimal reports whether the values are decimals that DuckDB can read only as the nearest DOUBLE.
-func (t FileType) IsWideDecimal() bool { return t.Note() == wideDecimal }
+// HasWideDecimal reports whether some leaf has decimals that DuckDB can read only as the nearest DOUBLE.
+func (t FileType) HasWideDecimal() bool { return slices.Contains(t.notes, wideDecimal) }
 
-// Meant returns the kind that a load gives these values.
-func (t FileType) Meant() schema.Kind {
-	switch {
-	case t.IsDuration():
-		return schema.Interval
-	case t.Note() == geometry:
-		return schema.Blob
-	case t.Note() == utcTime:
-		return schema.Time
-	}
-	return t.Kind
-}
+// IsGeometry reports whether the values are WKB in the file, which DuckDB gives as text.
+func (t FileType) IsGeometry() bool { return t.Note() == geometry }
+
+// IsOldTimestamp reports whether the values have only the annotation from before Parquet's logical
+// types. That means UTC, though DuckDB gives them no zone.
+func (t FileType) IsOldTimestamp() bool { return t.Note() == oldTimestamp }

@@ -73,7 +73,14 @@ func (r *refresh) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.commit(ctx, table, next)
+	if err := r.commit(ctx, table, next); err != nil {
+		return err
+	}
+	if rounded := roundedColumns(table, next); len(rounded) > len(roundedColumns(r.old, r.before)) {
+		r.logger.Warn("an attached table rounds decimals of over 38 digits to DOUBLE; tarn load keeps every digit",
+			"table", table.Name, "columns", rounded)
+	}
+	return nil
 }
 
 func errNoFiles(path string, unfinished []string) error {

@@ -73,6 +73,8 @@ type Status struct {
 	NullKeys      int64 `json:"null_keys"`
 	// Unfinished names files that are left out until they are whole.
 	Unfinished []string `json:"unfinished"`
+	// Rounded names the columns whose decimals of over 38 digits are served as the nearest DOUBLE.
+	Rounded []string `json:"rounded,omitempty"`
 	// CheckedAt is the start of the last refresh that succeeded.
 	CheckedAt time.Time `json:"checked_at,omitzero"`
 	// Error is why the last refresh failed.
@@ -86,6 +88,7 @@ func (m *Manager) Status(table *store.Table) *Status {
 		return nil
 	}
 	status := &Status{Path: table.Source.Path, Format: "parquet", DeltaVersion: attached.DeltaVersion, Copy: table.Source.Copy, Files: len(attached.Files), Unfinished: []string{}}
+	status.Rounded = roundedColumns(table.Table, attached)
 	if attached.DeltaVersion != nil {
 		status.Format = "delta"
 	}

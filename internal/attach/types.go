@@ -53,7 +53,7 @@ func (c column) settle(chosen, before schema.Type, parts []part) (settled schema
 		}
 	}
 	for _, p := range parts {
-		if p.Meant() != settled.Kind && !fits(p.Kind, settled.Kind) {
+		if !fits(p.Kind, settled.Kind) && (settled.Kind != schema.Interval || !p.IsDuration()) {
 			return settled, c.errMisfit(p, settled)
 		}
 	}
@@ -77,7 +77,7 @@ func (c column) settle(chosen, before schema.Type, parts []part) (settled schema
 	return settled, nil
 }
 
-// settleLeaf gives the type that a load would. But a column keeps a type that it has had, since
+// settleLeaf corrects a type that loses what the files say. But a column keeps a type that it has had, since
 // queries rely on it, while that is right for all the files.
 func (c column) settleLeaf(chosen, before schema.Type, parts []part) (schema.Type, error) {
 	keep := before.Kind == chosen.Kind
@@ -87,22 +87,20 @@ func (c column) settleLeaf(chosen, before schema.Type, parts []part) (schema.Typ
 	}
 	for _, p := range parts {
 		switch {
-		case p.IsWideDecimal() && !keep:
+		case p.HasWideDecimal() && !keep:
 			return chosen, fault.Unsupported("%s has a decimal of over 38 digits in column %q, which an attached table "+
 				"would round; write it as text or with fewer digits, or copy the file in with tarn load", p.path, c.name)
 		case chosen.Kind == schema.Decimal && p.Scale > chosen.Scale:
 			return chosen, c.errMisfit(p, chosen)
 		case chosen.Kind == schema.Float && (p.Kind == schema.Decimal || p.Kind.IsInteger() && p.Kind.Bits() > 16):
 			return schema.Type{Kind: schema.Double}, nil
+		case p.Kind == schema.Blob && slices.ContainsFunc(parts, part.IsGeometry):
+			// Older writers leave WKB without an annotation.
+			return p.Type, nil
 		}
 	}
-	asText := slices.IndexFunc(parts, func(p part) bool { return p.Meant() != p.Kind })
-	if keep || asText < 0 {
-		return chosen, nil
-	}
-	// DuckDB gives a geometry, and a time in UTC, as text.
-	if meant := parts[asText].Meant(); !slices.ContainsFunc(parts, func(p part) bool { return p.Meant() != meant }) {
-		return schema.Type{Kind: meant}, nil
+	if !keep && chosen.Kind == schema.Timestamp && slices.ContainsFunc(parts, part.IsOldTimestamp) {
+		return schema.Type{Kind: schema.TimestampTZ}, nil
 	}
 	return chosen, nil
 }
@@ -111,7 +109,7 @@ func (c column) settleLeaf(chosen, before schema.Type, parts []part) (schema.Typ
 func (c column) settleDuration(chosen schema.Type, keep bool, parts []part) (schema.Type, error) {
 	first := parts[slices.IndexFunc(parts, part.IsDuration)]
 	other := slices.IndexFunc(parts, func(p part) bool { return p.IsDuration() && p.Note() != first.Note() })
-	bare := slices.IndexFunc(parts, func(p part) bool { return p.Meant() != schema.Interval })
+	bare := slices.IndexFunc(parts, func(p part) bool { return !p.IsDuration() && p.Kind != schema.Interval })
 	switch {
 	case keep && other < 0 && chosen.Kind != schema.Interval:
 		return chosen, nil
@@ -123,6 +121,22 @@ func (c column) settleDuration(chosen schema.Type, keep bool, parts []part) (sch
 			c.name, first.Note(), first.path, parts[other].Note(), parts[other].path)
 	}
 	return schema.Type{Kind: schema.Interval}, nil
+}
+
+// roundedColumns names the columns in which some file has a decimal that is read as the nearest DOUBLE.
+func roundedColumns(table *schema.Table, attached *lake.Attachment) (names []string) {
+	for _, shape := range attached.Shapes {
+		for position := range shape.Notes {
+			if !sqlexec.FileTypeOf(shape, position).HasWideDecimal() {
+				continue
+			}
+			if at, has := table.ColumnIndex([]byte(shape.Columns[position].Name)); has {
+				names = append(names, table.Columns[at].Name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func (c column) errMisfit(p part, others schema.Type) error {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -39,15 +40,16 @@ func decimal(precision, scale int32, unscaled byte) string {
 		pt.Values{Of: []parquet.FixedLenByteArray{append(make([]byte, 31), unscaled)}}).String()
 }
 
-// sparkTimestamps writes INT96 as Spark does, whose sum overflows.
-func sparkTimestamps(instants ...int64) string {
+var int96Leaf = pt.Leaf(pqschema.NoLogicalType{}, physical.Int96, -1)
+
+// sparkInstants writes INT96 as Spark does, whose sum overflows.
+func sparkInstants(instants ...int64) (values []parquet.Int96) {
 	const perDay, epochDay = 86_400_000_000, 2_440_588
-	var values []parquet.Int96
 	for _, micros := range instants {
 		julian, order := micros+epochDay*perDay, binary.LittleEndian
 		values = append(values, parquet.Int96(order.AppendUint32(order.AppendUint64(nil, uint64(julian%perDay*1000)), uint32(julian/perDay))))
 	}
-	return fileOf(pt.Leaf(pqschema.NoLogicalType{}, physical.Int96, -1), pt.Values{Of: values}).String()
+	return values
 }
 
 // miscounted has three rows, and another number of them in its footer, before the list of row groups.
@@ -57,6 +59,14 @@ func miscounted(count byte) string {
 
 var point = fileOf(pt.Leaf(pqschema.GeometryLogicalType{}, physical.ByteArray, -1),
 	pt.Values{Of: []parquet.ByteArray{append([]byte{1, 1, 0, 0, 0}, make([]byte, 16)...)}})
+
+func timestamp(inUTC bool) pt.File {
+	logical := pqschema.NewTimestampLogicalType(inUTC, pqschema.TimeUnitMillis)
+	return fileOf(pt.Leaf(logical, physical.Int64, -1), pt.Values{Of: []int64{1000}})
+}
+
+// oldTimestamp has only the converted type.
+var oldTimestamp = timestamp(true).Edited("\x4c\x8c\x11\x1c\x1c\x00\x00\x00\x00", "")
 
 func TestLoadAndAttachReadAlike(t *testing.T) {
 	l := startLake(t)
@@ -69,8 +79,6 @@ func TestLoadAndAttachReadAlike(t *testing.T) {
 	nestedDurations.Arrow = arrow.StructOf(arrow.Field{Name: "n", Type: arrow.PrimitiveTypes.Int64},
 		arrow.Field{Name: "m", Type: arrow.MapOf(arrow.PrimitiveTypes.Int64, arrow.FixedWidthTypes.Duration_s)})
 	pairs := levels([]int64{1, 2, 3}, []int16{2, 2, 2}, []int16{0, 2, 1})
-	timeOfDay := pqschema.NewTimeLogicalType(true, pqschema.TimeUnitMicros)
-	millis := pqschema.NewTimestampLogicalType(true, pqschema.TimeUnitMillis)
 	for name, c := range map[string]struct{ file, kind, rows string }{
 		"counts_none": {miscounted(0), "BIGINT", `[1,2,3]`},
 		"counts_few":  {miscounted(1), "BIGINT", `[1,2,3]`},
@@ -91,13 +99,13 @@ func TestLoadAndAttachReadAlike(t *testing.T) {
 		// FLOAT16 is member 15 of the logical types, and becomes member 60.
 		"unknown_type": {fileOf(pt.Leaf(pqschema.Float16LogicalType{}, physical.FixedLenByteArray, 2),
 			pt.Values{Of: []parquet.FixedLenByteArray{[]byte("hi")}}).Edited("\xfc\x00\x00", "\x0c\x78\x00\x00"), "BLOB", `["aGk="]`},
-		// Only the converted type stays.
-		"old_timestamp": {fileOf(pt.Leaf(millis, physical.Int64, -1), pt.Values{Of: []int64{1000}}).
-			Edited("\x4c\x8c\x11\x1c\x1c\x00\x00\x00\x00", ""), "TIMESTAMP", `["1970-01-01T00:00:01"]`},
-		"spark_timestamps": {sparkTimestamps(1, 9_089_380_393_200_000_000, 1<<63-1), "TIMESTAMP",
-			`["1970-01-01T00:00:00.000001","290000-12-30T23:00:00","infinity"]`},
-		"utc_time": {fileOf(pt.Leaf(timeOfDay, physical.Int64, -1), pt.Values{Of: []int64{1e6}}).String(), "TIME", `["00:00:01"]`},
-		"shape":    {point.String(), "BLOB", `["AQEAAAAAAAAAAAAAAAAAAAAAAAAA"]`},
+		"old_timestamp": {oldTimestamp, "TIMESTAMP WITH TIME ZONE", `["1970-01-01T00:00:01Z"]`},
+		"spark_timestamps": {fileOf(int96Leaf, pt.Values{Of: sparkInstants(1, 9_089_380_393_200_000_000, 1<<63-1)}).String(),
+			"TIMESTAMP", `["1970-01-01T00:00:00.000001","290000-12-30T23:00:00","infinity"]`},
+		"nested_spark_timestamps": {fileOf(pt.Group("x", pt.Required, list, pt.Group("list", pt.Repeated, plain,
+			pt.Group("element", pt.Required, plain, int96Leaf))),
+			pt.Values{Of: sparkInstants(1, 1<<63-1), Defined: []int16{1, 1, 0}, Repeated: []int16{0, 1, 0}}).String(),
+			"STRUCT(x TIMESTAMP)[]", `[[{"x":"1970-01-01T00:00:00.000001"},{"x":"infinity"}],[]]`},
 	} {
 		l.put(name+".parquet", c.file)
 		l.Attach("attached_"+name, l.path(name+".parquet"))
@@ -128,7 +136,12 @@ func TestTypesOfSeveralFiles(t *testing.T) {
 	encrypted.Options = append(encrypted.Options, parquet.WithEncryptionProperties(parquet.NewFileEncryptionProperties("0123456789abcdef")))
 	keysOnly := fileOf(pt.Group("x", pt.Required, asMap, pt.Group("key_value", pt.Repeated, plain, pt.Int("key", pt.Required))),
 		levels([]int64{1}, []int16{1}, []int16{0}))
+	utcTime := fileOf(pt.Leaf(pqschema.NewTimeLogicalType(true, pqschema.TimeUnitMicros), physical.Int64, -1),
+		pt.Values{Of: []int64{1e6}}).String()
+	wkb := fileOf(pt.Leaf(pqschema.NoLogicalType{}, physical.ByteArray, -1), point.Leaves...).String()
 	for name, files := range map[string][2]string{
+		"points": {point.String(), point.String()}, "wkb": {point.String(), wkb}, "times": {utcTime, utcTime},
+		"zones": {timestamp(false).String(), oldTimestamp}, "local": {timestamp(false).String(), timestamp(false).String()},
 		"units": {seconds, millis}, "one_unit": {seconds, seconds}, "bare": {seconds, integers(1).String()},
 		"float": {float, integers(1<<24 + 1).String()}, "scales": {decimal(38, 0, 1), decimal(38, 20, 1)},
 		"wide": {decimal(38, 2, 1), decimal(39, 2, 1)}, "encrypted": {seconds, encrypted.String()}, "keys_only": {seconds, keysOnly.String()},
@@ -138,6 +151,10 @@ func TestTypesOfSeveralFiles(t *testing.T) {
 	}
 	for name, want := range map[string]string{
 		"units": `[{"x":"00:00:01.5"},{"x":"00:01:30"}]`, "float": `[{"x":0.5},{"x":16777217}]`,
+		"points": `[{"x":"POINT (0 0)"},{"x":"POINT (0 0)"}]`, "times": `[{"x":"00:00:01+00"},{"x":"00:00:01+00"}]`,
+		"wkb":   `[{"x":"AQEAAAAAAAAAAAAAAAAAAAAAAAAA"},{"x":"AQEAAAAAAAAAAAAAAAAAAAAAAAAA"}]`,
+		"zones": `[{"x":"1970-01-01T00:00:01Z"},{"x":"1970-01-01T00:00:01Z"}]`,
+		"local": `[{"x":"1970-01-01T00:00:01"},{"x":"1970-01-01T00:00:01"}]`,
 	} {
 		l.Attach("t_"+name, l.path(name))
 		l.expect("FROM t_"+name+" ORDER BY x", want)
@@ -182,15 +199,19 @@ func TestAttachmentsOfRelease1(t *testing.T) {
 	l := startLake(t)
 	l.attachAsRelease1("uncounted", miscounted(0), "BIGINT", 0)
 	l.attachAsRelease1("laps", pt.Durations(arrow.Second, 90).String(), "BIGINT", 1)
-	l.attachAsRelease1("places", point.String(), "VARCHAR", 1)
+	l.attachAsRelease1("old", oldTimestamp, "TIMESTAMP", 1)
 	l.attachAsRelease1("wide", decimal(50, 2, 125), "DOUBLE", 1)
 	for table, want := range map[string]string{
-		"uncounted": `[{"x":1},{"x":2},{"x":3}]`, "laps": `[{"x":90}]`, "places": `[{"x":"POINT (0 0)"}]`, "wide": `[{"x":1.25}]`,
+		"uncounted": `[{"x":1},{"x":2},{"x":3}]`, "laps": `[{"x":90}]`, "old": `[{"x":"1970-01-01T00:00:01"}]`,
+		"wide": `[{"x":1.25}]`,
 	} {
 		if commit := l.refresh(table).Commit; l.refresh(table).Commit != commit {
 			t.Errorf("%s is inspected at every refresh", table)
 		}
 		l.expect("FROM "+table, want)
+	}
+	if wide, laps := l.refresh("wide").Rounded, l.refresh("laps").Rounded; !slices.Equal(wide, []string{"x"}) || laps != nil {
+		t.Errorf("rounded are %q of wide and %q of laps", wide, laps)
 	}
 	l.put("laps/b.parquet", pt.Durations(arrow.Millisecond, 1500).String())
 	l.refresh("laps")

@@ -49,8 +49,9 @@ func fieldNames(source *arrow.Schema) []string {
 
 // batchReader turns record batches into rows.
 type batchReader struct {
-	rows  *assembler
-	bytes *allowance
+	rows      *assembler
+	bytes     *allowance
+	durations *bareUnits
 	// count numbers the current row.
 	count   int64
 	columns []batchColumn
@@ -71,6 +72,10 @@ func (r *batchReader) open(source *arrow.Schema) (bool, error) {
 	}
 	for i, position := range positions {
 		if field := source.Field(i); position != dropped {
+			column := r.rows.column(position)
+			if err := r.durations.check(column.Name, field, column.Type); err != nil {
+				return false, err
+			}
 			r.columns = append(r.columns, batchColumn{field: field, index: i, position: position})
 		} else if field.Name == "" && !r.rows.options.IgnoreUnknown {
 			return false, r.rows.errUnknownColumn("")

@@ -34,18 +34,14 @@ func extensionName(field arrow.Field) string {
 	return name
 }
 
-// naturalType returns the type of a new table's column for an Arrow field.
-func naturalType(field arrow.Field) schema.Type { return typing{meant: true}.of(field) }
+// meantType is storedType with an INTERVAL for each Parquet duration, which is stored as an integer.
+func meantType(field arrow.Field) schema.Type { return typing{intervals: true}.of(field) }
 
 // storedType returns the type that holds the values of an Arrow field as they are.
 func storedType(field arrow.Field) schema.Type { return typing{}.of(field) }
 
 // typing maps Arrow's types to a table's.
-type typing struct {
-	// meant makes an INTERVAL of a Parquet duration, which is stored as an integer. It also leaves the
-	// zone off an old timestamp, as pyarrow and DuckDB do.
-	meant bool
-}
+type typing struct{ intervals bool }
 
 func (m typing) of(field arrow.Field) schema.Type { return m.ofType(field.Type, extensionName(field)) }
 
@@ -75,7 +71,7 @@ func (m typing) ofType(source arrow.DataType, extension string) schema.Type {
 		}
 		return schema.Type{Kind: schema.Decimal, Precision: uint8(precision), Scale: uint8(scale)}
 	case *arrow.TimestampType:
-		if source.TimeZone != "" && (!m.meant || extension != oldTimestampExtension) {
+		if source.TimeZone != "" {
 			return schema.Type{Kind: schema.TimestampTZ}
 		}
 		return schema.Type{Kind: schema.Timestamp}
@@ -86,7 +82,7 @@ func (m typing) ofType(source arrow.DataType, extension string) schema.Type {
 		width = sized.ByteWidth
 	}
 	switch _, isDuration := durationUnits[extension]; {
-	case isDuration && m.meant && kind == schema.BigInt:
+	case isDuration && m.intervals && kind == schema.BigInt:
 		kind = schema.Interval
 	case extension == uuidExtension && width == uuidBytes:
 		kind = schema.UUID

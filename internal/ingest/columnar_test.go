@@ -205,7 +205,7 @@ func TestParquetFooterIsBounded(t *testing.T) {
 		"\x49\xfc\xff\xff\xff\x07\x00":                                   "past the end",
 		strings.Repeat("\x1c", 1000):                                     "nested too deep",
 	} {
-		body := parquetMagic + string(binary.LittleEndian.AppendUint32([]byte(footer), uint32(len(footer)))) + parquetMagic
+		body := "PAR1" + string(binary.LittleEndian.AppendUint32([]byte(footer), uint32(len(footer)))) + "PAR1"
 		_, err := Read(strings.NewReader(body), newTable(people), Options{}, discard)
 		wantFault(t, err, fault.Invalid, want)
 	}

@@ -78,8 +78,9 @@ type guessedColumn struct {
 	name string
 	// shape describes the values in JSON and CSV files. declared is the type in Arrow and Parquet
 	// files; it has no kind if they give none.
-	shape    shape
-	declared schema.Type
+	shape     shape
+	declared  schema.Type
+	intervals intervalGuess
 	// plainText is set if a CSV file has values in the column, which then cannot be JSON.
 	plainText bool
 	tally     tally
@@ -127,7 +128,8 @@ func (g *inference) open(source *arrow.Schema) (bool, error) {
 			return false, err
 		}
 		if field := source.Field(i); field.Type.ID() != arrow.NULL {
-			if column.declared, err = column.widen(column.declared, storable(naturalType(field))); err != nil {
+			column.intervals.note(field)
+			if column.declared, err = column.widen(column.declared, storable(storedType(field))); err != nil {
 				return false, err
 			}
 		}
@@ -151,7 +153,7 @@ func (g *inference) fields() ([]schema.Field, error) {
 	}
 	fields := make([]schema.Field, len(g.columns))
 	for i, column := range g.columns {
-		t, err := column.widen(column.declared, column.shape.choose())
+		t, err := column.widen(column.declaredType(g.options.Key), column.shape.choose())
 		if err == nil && column.plainText && (t.Kind.IsNested() || t.Kind == schema.JSON) {
 			_, err = column.widen(t, schema.Type{Kind: schema.Varchar})
 		}

@@ -96,6 +96,7 @@ type load struct {
 	jsonRows jsonRows
 	// csvWindow is the buffer that the CSV reader starts with.
 	csvWindow []byte
+	durations bareUnits
 }
 
 var loads = sync.Pool{New: func() any { return new(load) }}
@@ -114,7 +115,7 @@ func (l *load) readFile(f *file) error {
 	case f.kind == csvFile:
 		err = readCSV(f, &l.csvWindow, &l.rows)
 	default:
-		err = readBatches(f, l.options.TempDir, &batchReader{rows: &l.rows, bytes: &l.files.decoded})
+		err = readBatches(f, l.options.TempDir, &batchReader{rows: &l.rows, bytes: &l.files.decoded, durations: &l.durations})
 	}
 	l.rows.warnOfTotals()
 	return err
@@ -125,7 +126,7 @@ func (l *load) release() {
 	if max(cap(l.json.data), cap(l.csvWindow), rows) > maxPooledBytes {
 		return
 	}
-	l.options, l.json.input = Options{}, nil
+	l.options, l.json.input, l.durations = Options{}, nil, nil
 	l.rows.table, l.rows.columns, l.rows.emit, l.rows.result = nil, nil, nil, Result{}
 	loads.Put(l)
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
 
-	"tarn/internal/arrowmeta"
 	"tarn/internal/row"
 	"tarn/internal/schema"
 )
@@ -24,42 +23,10 @@ const (
 	intervalExtension = "parquet.interval"
 	// packedBytes is the size of both.
 	packedBytes = 12
-	// oldTimestampExtension marks a timestamp from before Parquet could say whether it is UTC.
-	oldTimestampExtension = "parquet.old_timestamp"
-	// durationExtension and a unit mark the integers that the file's Arrow schema calls durations.
-	durationExtension = "parquet.duration."
 )
-
-var durationUnits = map[string]arrow.TimeUnit{
-	durationExtension + "s": arrow.Second, durationExtension + "ms": arrow.Millisecond,
-	durationExtension + "us": arrow.Microsecond, durationExtension + "ns": arrow.Nanosecond,
-}
 
 func markExtension(field *arrow.Field, name string) {
 	field.Metadata = arrow.NewMetadata([]string{ipc.ExtensionTypeKeyName}, []string{name})
-}
-
-// markDurations takes a unit, or none, for each leaf of a column.
-func markDurations(column *pqarrow.SchemaField, units []arrowmeta.Unit) {
-	leaves := appendLeaves(nil, column)
-	if len(leaves) != len(units) {
-		return
-	}
-	for i, leaf := range leaves {
-		if units[i] != "" && leaf.Type.ID() == arrow.INT64 {
-			markExtension(leaf, durationExtension+string(units[i]))
-		}
-	}
-}
-
-func appendLeaves(leaves []*arrow.Field, node *pqarrow.SchemaField) []*arrow.Field {
-	if len(node.Children) == 0 {
-		return append(leaves, node.Field)
-	}
-	for i := range node.Children {
-		leaves = appendLeaves(leaves, &node.Children[i])
-	}
-	return leaves
 }
 
 // annotate marks the leaves under node that pqarrow has no type for, and returns its field.
@@ -90,7 +57,7 @@ func annotate(node *pqarrow.SchemaField, original *pqschema.Schema) arrow.Field 
 
 func annotateLeaf(field *arrow.Field, column *pqschema.Column) {
 	var extension string
-	switch logical := column.LogicalType().(type) {
+	switch column.LogicalType().(type) {
 	case pqschema.EnumLogicalType:
 		field.Type = arrow.BinaryTypes.String
 	case pqschema.JSONLogicalType:
@@ -99,10 +66,6 @@ func annotateLeaf(field *arrow.Field, column *pqschema.Column) {
 		field.Type, extension = &arrow.FixedSizeBinaryType{ByteWidth: uuidBytes}, uuidExtension
 	case pqschema.IntervalLogicalType:
 		extension = intervalExtension
-	case pqschema.TimestampLogicalType:
-		if logical.IsFromConvertedType() {
-			extension = oldTimestampExtension
-		}
 	}
 	if column.PhysicalType() == parquet.Types.Int96 {
 		extension = int96Extension

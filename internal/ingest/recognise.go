@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"mime"
 	"strings"
+
+	"tarn/internal/parquetmeta"
 )
 
 // fileKind names a format as a message would.
@@ -19,10 +21,7 @@ const (
 	zstdFile        fileKind = "zstd"
 )
 
-const (
-	arrowFileMagic = "ARROW1"
-	parquetMagic   = "PAR1"
-)
+const arrowFileMagic = "ARROW1"
 
 // signatures outrank Content-Type, which clients often set once for all their requests. The
 // formats that are not read are here so that they are refused by name, and not taken for CSV.
@@ -35,7 +34,6 @@ var signatures = []struct {
 	{"\x1f\x8b", gzipFile},
 	{"\x28\xb5\x2f\xfd", zstdFile},
 	{"\x50\x2a\x4d\x18", zstdFile}, // A skippable frame, with which pzstd starts.
-	{"PARE\x15", "an encrypted Parquet file"},
 	{"PK\x03\x04", "a zip archive or a spreadsheet"},
 	{"\xd0\xcf\x11\xe0", "a spreadsheet"},
 	{"BZh91AY&SY", "compressed with bzip2"},
@@ -86,8 +84,7 @@ func recognise(head []byte, mediaType string) fileKind {
 			return signature.kind
 		}
 	}
-	// A CSV header can start with the same letters, but then text follows.
-	if rest, ok := bytes.CutPrefix(head, []byte(parquetMagic)); ok && (len(rest) == 0 || rest[0] < ' ' && !isSpace(rest[0]) || bytes.IndexByte(rest, 0) >= 0) {
+	if startsAsParquet(head) {
 		return parquetFile
 	}
 	if kind, ok := mediaTypes[mediaType]; ok {
@@ -101,6 +98,17 @@ func recognise(head []byte, mediaType string) fileKind {
 		return jsonFile
 	}
 	return csvFile
+}
+
+// startsAsParquet looks past the signature, since a CSV header can start with the same letters.
+func startsAsParquet(head []byte) bool {
+	if rest, ok := bytes.CutPrefix(head, []byte(parquetmeta.EncryptedMagic)); ok {
+		// A plain column starts with a page's header, and an encrypted one with that header's length.
+		const pageHeader = 0x15
+		return len(rest) >= 4 && (rest[0] == pageHeader || rest[2] == 0 && rest[3] == 0)
+	}
+	rest, ok := bytes.CutPrefix(head, []byte(parquetmeta.Magic))
+	return ok && (len(rest) == 0 || rest[0] < ' ' && !isSpace(rest[0]) || bytes.IndexByte(rest, 0) >= 0)
 }
 
 func isSpace(c byte) bool { return c == ' ' || c == '\t' || c == '\r' || c == '\n' }
