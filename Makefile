@@ -15,7 +15,7 @@ EXTERNAL_PACKAGES = $(sort $(dir $(shell grep -l '^func TestExternal' $(GO_FILES
 
 DIST_DIR ?= dist
 
-.PHONY: build dist test test-all test-external tools soak lint bench demo cluster clean
+.PHONY: build dist test test-all test-external tools soak fuzz lint bench demo cluster clean
 
 build:
 	go build -o bin/ ./cmd/tarn ./cmd/serve_bench
@@ -41,6 +41,14 @@ tools:
 soak:
 	go test -tags soak -run Soak -count 1 -timeout 0 -v ./internal/systemtest
 	PATCH_SEEDS=$$(date +%s):128 go test -run EqualDuckDBs -count 1 -timeout 0 -v ./internal/patch -all-zones
+
+FUZZ_TIME ?= 10m
+
+# Go minimises every input that reaches new code, for a minute unless it is told otherwise.
+fuzz:
+	@grep -o '^func Fuzz[A-Za-z]*' $(GO_FILES) | while IFS=': ' read -r file _ target; do \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 10x "$$(dirname "$$file")" || exit 1; \
+	done
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$("$$(go env GOROOT)/bin/gofmt" -l $(GO_FILES)) || exit 1; \

@@ -15,7 +15,8 @@ import (
 	"tarn/internal/schema"
 )
 
-const formatVersion = 1
+// formatVersion 2 has parked writes and the notes of a shape. What version 1 wrote is read as it is.
+const formatVersion = 2
 
 // Manifest is the whole database as of one commit.
 type Manifest struct {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -133,7 +134,7 @@ func TestNewerFormatIsNotDamage(t *testing.T) {
 	fs := vfs.NewMem()
 	lake, _ := openLake(t, fs, root)
 	installSample(t, lake)
-	overwrite(t, fs, lake.storage.Locate(manifestName(2)), []byte(`{"format":2}`))
+	overwrite(t, fs, lake.storage.Locate(manifestName(2)), fmt.Appendf(nil, `{"format":%d}`, formatVersion+1))
 	if _, _, err := tryOpen(fs, root); !errors.Is(err, durable.ErrNewerFormat) {
 		t.Errorf("got %v", err)
 	}

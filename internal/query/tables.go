@@ -12,7 +12,7 @@ type TableInfo struct {
 	Name      string            `json:"name"`
 	Columns   []ColumnInfo      `json:"columns"`
 	Key       []string          `json:"key"`
-	Rows      int64             `json:"rows"`
+	Rows      *int64            `json:"rows"`
 	Bytes     int64             `json:"bytes"`
 	Version   schema.Commit     `json:"version"`
 	Producers map[string]uint64 `json:"producers"`
@@ -20,6 +20,8 @@ type TableInfo struct {
 	// Location is the table's Delta table, or else what was attached.
 	Location string         `json:"location"`
 	Source   *attach.Status `json:"source,omitempty"`
+	// Error says why Rows is nil.
+	Error string `json:"error,omitempty"`
 }
 
 // ColumnInfo describes a column to users.
@@ -36,11 +38,18 @@ func (e *Engine) Tables() ([]TableInfo, schema.Commit, error) {
 	defer snapshot.Release()
 	tables := make([]TableInfo, len(snapshot.Tables))
 	for i, table := range snapshot.Tables {
-		rows, err := snapshot.Count(table)
-		if err != nil {
+		info := TableInfo{
+			Name: table.Name, Key: table.KeyNames(), Bytes: table.Bytes(), Version: table.Version.Commit,
+			Producers: table.Producers(), Options: map[string]string{},
+		}
+		// An index that is being rebuilt is worth waiting for, but a damaged table must not hide the others.
+		if rows, err := snapshot.Count(table); err == nil {
+			info.Rows = &rows
+		} else if table.IndexFailed() {
+			info.Error = err.Error()
+		} else {
 			return nil, 0, err
 		}
-		info := TableInfo{Name: table.Name, Key: table.KeyNames(), Rows: rows, Bytes: table.Bytes(), Version: table.Version.Commit, Producers: table.Producers(), Options: map[string]string{}}
 		for _, column := range table.Columns {
 			info.Columns = append(info.Columns, ColumnInfo{column.Name, column.Type.String(), column.NotNull, column.Default})
 			if column.ID == table.Options.VersionColumn {

@@ -24,6 +24,9 @@ func (t *Table) Attached() *lake.Attachment { return t.lake.Attached }
 // all its files anew mends that.
 func (t *Table) Indexed() bool { return !t.unindexed }
 
+// IndexFailed reports whether the table lacks its index, and the last try to rebuild that has failed.
+func (t *Table) IndexFailed() bool { return t.unindexed && t.shared.rebuildFailure.Load() != nil }
+
 func (t *Table) attach(commit schema.Commit, files *lake.Attachment) {
 	t.lake = &lake.Table{Through: commit, Attached: files}
 	for _, file := range files.Files {

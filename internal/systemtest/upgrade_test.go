@@ -5,6 +5,8 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 )
 
@@ -42,8 +44,15 @@ var fixtureWrites = []exchange{
 	statement("ALTER TABLE altered DROP COLUMN gone; ALTER TABLE altered ADD COLUMN added VARCHAR DEFAULT 'fill'"),
 	statement("DELETE FROM altered WHERE id = 1; DELETE FROM plain WHERE id = 1"),
 	{Path: "/append/versioned", Body: `{"id":1,"v":7,"_deleted":true}`},
+	{Path: "/attach/outside", Body: `{"path":"` + attachedMark + `","key":["id"]}`},
+	{Path: "/attach/scanned", Body: `{"path":"` + attachedMark + `"}`},
+	statement("CREATE TABLE parked (id INTEGER PRIMARY KEY, v INTEGER); INSERT INTO parked VALUES (1, 1), (2, 1)"),
 	statement("CREATE VIEW totals AS SELECT count(*) AS n, sum(v) AS total FROM plain; CHECKPOINT"),
+	statement("INSERT INTO parked VALUES (3, 2); DELETE FROM parked WHERE id = 1"),
+}
 
+// fixtureLogWrites stay in the log.
+var fixtureLogWrites = []exchange{
 	statement("INSERT INTO typed VALUES (3, " + typedValues + ")"),
 	{Path: "/append/altered?producer=late&seq=9", Body: numbered(10, 14, 2)},
 	statement("ALTER TABLE altered ALTER COLUMN v TYPE BIGINT; ALTER TABLE altered RENAME COLUMN added TO renamed"),
@@ -58,6 +67,8 @@ var fixtureQuestions = []exchange{
 	statement("FROM typed ORDER BY id"), {Path: "/lookup/typed", Body: `{"keys":[1,2,3,4]}`},
 	statement("FROM altered ORDER BY id"), {Path: "/lookup/altered/p?prefix=true"},
 	statement("FROM plain ORDER BY id"), statement("FROM totals"), statement("FROM keys ORDER BY k"), {Path: "/lookup/bulk", Body: `{"keys":[0,4,5]}`},
+	{Path: "/lookup/outside", Body: `{"keys":[1,2,3,4]}`}, statement("FROM outside ORDER BY id"), statement("FROM scanned ORDER BY ALL"),
+	statement("FROM parked ORDER BY id"),
 	statement("SELECT table_name FROM information_schema.tables ORDER BY ALL"),
 	statement("INSERT INTO versioned VALUES (2, 6), (3, 4), (4, 6); FROM versioned ORDER BY id"),
 	{Path: "/append/altered?producer=feed&seq=3", Body: numbered(0, 1, 99)},
@@ -77,19 +88,63 @@ func ask(s *server, question exchange) string {
 
 func writeFixture(t *testing.T, dir string) {
 	check(t, os.Mkdir(dir, 0o750))
-	s := serve(t, t.TempDir())
+	writeAttachedFiles(t, filepath.Join(dir, "attached"))
+	attached := copyAttachedFiles(t, dir)
+	s := serve(t, t.TempDir(), "--allow-attach", attached)
 	for _, write := range fixtureWrites {
+		s.must(write.Path, strings.ReplaceAll(write.Body, attachedMark, attached))
+	}
+	damaged := park(t, s, "parked")
+	for _, write := range fixtureLogWrites {
 		s.must(write.Path, write.Body)
 	}
+	flip(t, damaged, damagedByte)
 	for _, part := range []string{"lake", "log"} {
 		check(t, os.CopyFS(filepath.Join(dir, "data", part), os.DirFS(filepath.Join(s.dir, part))))
 	}
+	relocate(t, filepath.Join(dir, "data"), attached, attachedMark)
+	s.sql("CHECKPOINT")
 	for i, question := range fixtureQuestions {
 		fixtureQuestions[i].Answer = ask(s, question)
 	}
 	answers, err := json.MarshalIndent(fixtureQuestions, "", "\t")
 	check(t, err)
 	check(t, os.WriteFile(filepath.Join(dir, "answers.json"), append(answers, '\n'), 0o600))
+}
+
+const damagedByte = 20
+
+// park has a table's unflushed writes parked, and returns the file that it has damaged for that.
+func park(t *testing.T, s *server, table string) (damaged string) {
+	var tables []struct{ Name, Location, Error string }
+	list := func() int {
+		answer, _ := s.send("/tables", "") // It fails until the indexes are rebuilt or have failed.
+		if tables = nil; json.Unmarshal([]byte(answer.body), &tables) != nil {
+			return -1
+		}
+		return slices.IndexFunc(tables, func(listed struct{ Name, Location, Error string }) bool { return listed.Name == table })
+	}
+	at := list()
+	damaged = filesLike(t, tables[at].Location, "*.parquet")[0]
+	s.kill()
+	flip(t, damaged, damagedByte)
+	check(t, os.RemoveAll(filepath.Join(s.dir, "derived")))
+	s.start()
+	eventually(t, "the table is listed as damaged", func() bool { return list() == at && tables[at].Error != "" })
+	refusal, _ := s.send("/sql", "CHECKPOINT") // It does what it can, and then names the file.
+	expectIn(t, refusal.body, filepath.Base(damaged))
+	return damaged
+}
+
+func TestADamagedTableIsListedBesideTheOthers(t *testing.T) {
+	s := serve(t, t.TempDir())
+	s.sql("CREATE TABLE a (id INTEGER PRIMARY KEY); CREATE TABLE b AS FROM range(3); INSERT INTO a VALUES (1); CHECKPOINT; INSERT INTO a VALUES (2)")
+	damaged := park(t, s, "a")
+	listed := s.must("/tables", "")
+	for _, part := range []string{`"rows":null`, filepath.Base(damaged), `"rows":3`} {
+		expectIn(t, listed, part)
+	}
+	expectIn(t, run(t, 0, "tables", "--url", s.url()), filepath.Base(damaged))
 }
 
 // A fixture is never changed. A version that stores something new adds one with -new-fixture.
@@ -104,7 +159,9 @@ func TestDataOfEveryVersionOpens(t *testing.T) {
 		check(t, json.Unmarshal(answers, &questions))
 		dir := t.TempDir()
 		check(t, os.CopyFS(dir, os.DirFS(filepath.Join(fixture, "data"))))
-		s := serve(t, dir)
+		attached := copyAttachedFiles(t, fixture)
+		relocate(t, dir, attachedMark, attached)
+		s := serve(t, dir, "--allow-attach", attached)
 		run(t, 0, "check", "--url", s.url())
 		for _, question := range questions {
 			if got := ask(s, question); got != question.Answer {

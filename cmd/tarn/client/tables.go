@@ -38,6 +38,7 @@ type tableInfo struct {
 	} `json:"columns"`
 	Key     []string  `json:"key"`
 	Rows    int64     `json:"rows"`
+	Error   string    `json:"error"`
 	Version int64     `json:"version"`
 	Source  *struct{} `json:"source"`
 
@@ -106,6 +107,11 @@ func (s *server) printTables(ctx context.Context, name, wanted string) error {
 	case wanted == "json" || wanted == "ndjson":
 		return s.console.printDescriptions(tables, wanted)
 	}
+	for _, table := range tables {
+		if table.Error != "" {
+			s.console.note("%s", printable(table.Error))
+		}
+	}
 	return summaryOf(tables).print(s.console, wanted)
 }
 
@@ -145,10 +151,12 @@ func summaryOf(tables []tableInfo) listing {
 	}}
 	for _, table := range tables {
 		fields := row.AppendBytes(row.AppendBytes(nil, table.Name), strings.Join(table.Key, ", "))
-		for _, number := range []int64{int64(len(table.Columns)), table.Rows, table.Version} {
-			fields = row.AppendInt(fields, number)
+		if fields = row.AppendInt(fields, int64(len(table.Columns))); table.Error == "" {
+			fields = row.AppendInt(fields, table.Rows)
+		} else {
+			fields = row.AppendNull(fields)
 		}
-		summary.rows = append(summary.rows, fields)
+		summary.rows = append(summary.rows, row.AppendInt(fields, table.Version))
 	}
 	return summary
 }

@@ -7,7 +7,7 @@ import { rowCount, size } from "./units.js";
 
 /**
  * @import {Column} from "./api.js"
- * @typedef {{name: string, columns: Column[], key: string[], rows: number, bytes: number}} Table
+ * @typedef {{name: string, columns: Column[], key: string[], rows: number | null, bytes: number}} Table
  */
 
 const list = byId("tables", HTMLElement);
@@ -61,7 +61,10 @@ export async function refreshTables() {
     redraw();
     for (const listener of listeners) listener();
   }
-  list.querySelectorAll("summary .aside").forEach((label, i) => (label.textContent = rowCount(tables[i].rows)));
+  list.querySelectorAll("summary .aside").forEach((label, i) => {
+    const { rows } = tables[i];
+    label.textContent = rows === null ? "damaged" : rowCount(rows);
+  });
   list.querySelectorAll(".actions .aside").forEach((label, i) => (label.textContent = tables[i].bytes > 0 ? size(tables[i].bytes) : ""));
   return true;
 }
