@@ -15,6 +15,8 @@ type Signature struct {
 	Columns []schema.Field
 	// Narrow is set if integers need their casts: they are bound as BIGINT, which day + $1 does not take.
 	Narrow bool
+	// Catalog, unless it is nil, has all the definitions that the rest depends on.
+	Catalog *schema.Catalog
 }
 
 // Param is a numbered parameter. Its type has no kind while it is unknown.

@@ -62,7 +62,9 @@ func (e *Engine) describeQuery(ctx context.Context, query sqltext.Statement, par
 		pivots = pivots || query.IsAny(i, "PIVOT", "PIVOT_WIDER")
 	}
 	if !pivots || len(params) > 0 {
-		return e.Executor.SignatureOfQuery(ctx, plan, query, params)
+		signature, err = e.Executor.SignatureOfQuery(ctx, plan, query, params)
+		signature.Catalog = plan.Catalog
+		return signature, err
 	}
 	// The columns of a PIVOT come from the rows.
 	_, err = e.Executor.Query(ctx, plan, query.String(), sqlexec.Settings{}, func(columns []schema.Field) (format.Writer, error) {

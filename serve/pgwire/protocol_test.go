@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	p "github.com/jackc/pgx/v5/pgproto3"
 
 	"tarn/internal/query"
+	"tarn/sqlexec"
 )
 
 const accounts = "CREATE TABLE a (id BIGINT PRIMARY KEY, name VARCHAR NOT NULL); INSERT INTO a VALUES (1, 'one'), (2, 'two'), (3, 'three')"
@@ -124,6 +127,39 @@ func TestPreparedStatementsFollowTheSchema(t *testing.T) {
 	r.expect("1 1 Z:I", &p.Parse{Name: "all", Query: "SELECT * FROM a WHERE id = $1"}, &p.Parse{Name: "one", Query: "SELECT name FROM public.a WHERE id = $1"}, syncUp)
 	f.SQL("ALTER TABLE a ADD COLUMN extra INTEGER")
 	r.expect("2 D:one C:SELECT_1 E:0A000 Z:I", bind("one", "1"), execute, bind("all", "1"), execute, syncUp)
+}
+
+func TestAPreparedQueryOutlastsChangesToOtherTables(t *testing.T) {
+	f := start(t)
+	f.SQL(accounts)
+	c := f.connect()
+	ask := func() {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		var count int
+		if err := c.QueryRow(ctx, "SELECT count(*) FROM a WHERE id > $1", 1).Scan(&count); err != nil || count != 2 {
+			t.Errorf("got %d, %v", count, err)
+		}
+	}
+	ask()
+	f.SQL("CREATE TABLE other (n INTEGER)")
+	// With every slot for analysis taken, nothing can be described again.
+	var held, holders sync.WaitGroup
+	release := make(chan struct{})
+	for range max(4, 2*runtime.GOMAXPROCS(0)) {
+		held.Add(1)
+		holders.Go(func() {
+			_ = f.Executor.Evaluate(t.Context(), f.Store.Head().Catalog, "", func(sqlexec.Runner) error {
+				held.Done()
+				<-release
+				return nil
+			})
+		})
+	}
+	held.Wait()
+	ask()
+	close(release)
+	holders.Wait()
 }
 
 func TestPointQueriesAndHitsAvoidTheExecutor(t *testing.T) {

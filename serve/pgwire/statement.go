@@ -30,6 +30,9 @@ type statement struct {
 	// names holds what the text calls each parameter, and "" for one that it does not use.
 	names   []string
 	columns []schema.Field
+	// These were found for the translation described, and hold while the definitions in uses do.
+	described string
+	uses      *schema.Catalog
 }
 
 // forEngine reports whether the statement is neither empty nor about the session.
@@ -61,7 +64,8 @@ func (c *session) prepare(text string, declared []values.OID) (*statement, error
 	for _, oid := range declared {
 		key = binary.BigEndian.AppendUint32(key, oid)
 	}
-	if known := c.server.statements.get(key); known != nil && c.current(known) {
+	known := c.server.statements.get(key)
+	if known != nil && c.current(known) {
 		return known, c.checkNotFailed(known.Statement)
 	}
 	script, err := sqltext.Lex(nil, key[:len(text)])
@@ -84,7 +88,11 @@ func (c *session) prepare(text string, declared []values.OID) (*statement, error
 	if err != nil {
 		return nil, err
 	}
-	if err := c.findTypes(&s, declared); err != nil {
+	if known != nil && known.uses != nil && s.catalog.Includes(known.uses) && known.described == s.String() {
+		catalog, settings := s.catalog, s.settings
+		s = *known
+		s.catalog, s.settings = catalog, settings
+	} else if err := c.findTypes(&s, declared); err != nil {
 		return nil, err
 	}
 	// The columns of a PIVOT follow the rows, and not only the catalog.
@@ -130,7 +138,7 @@ func (c *session) findTypes(s *statement, declared []values.OID) error {
 			return err
 		}
 	}
-	s.columns = signature.Columns
+	s.columns, s.described, s.uses = signature.Columns, s.String(), signature.Catalog
 	for i := range s.params {
 		if s.params[i].Type == nil {
 			s.params[i] = values.WireOf(&signature.Params[i].Type)
