@@ -2,8 +2,7 @@ package ingest
 
 import (
 	"fmt"
-	"slices"
-	"strings"
+	"regexp"
 
 	"tarn/internal/fault"
 )
@@ -91,6 +90,10 @@ func (t *tally) split() (best int, usual, odd int64) {
 	return best, usual, odd
 }
 
+// placeholder is a short word that may stand for a missing value. It has nothing that a shell
+// would run, as the user may paste it there.
+var placeholder = regexp.MustCompile(`^[\pL\p{Pd}./?_]{1,16}$`)
+
 // warnings names the odd values of a column that became text, if they are few.
 func (t *tally) warnings(column string) (warnings []Warning) {
 	best, usual, odd := t.split()
@@ -105,10 +108,8 @@ func (t *tally) warnings(column string) (warnings []Warning) {
 		}
 		value.column = column
 		warning := value.warning(problem)
-		// In CSV, whose rows have no number, a short word may stand for a missing value.
-		const longestPlaceholder = 16
-		if value.at.row == 0 && len(value.value) <= longestPlaceholder && !slices.ContainsFunc([]byte(value.value), isDigit) &&
-			!strings.ContainsFunc(value.value, func(char rune) bool { return char < ' ' }) {
+		// The option null is for CSV, whose rows have no number.
+		if value.at.row == 0 && placeholder.MatchString(value.value) {
 			warning.Message += fmt.Sprintf(", and null=%s reads the value as NULL", value.value)
 		}
 		warnings = append(warnings, warning)

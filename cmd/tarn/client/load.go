@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"tarn/internal/hive"
 )
 
 // Load is the command that sends files to a table, as one commit.
@@ -70,12 +72,12 @@ func (l *Load) run(ctx context.Context, console *console) error {
 			return fail(exitRefused, "%w", err)
 		}
 	}
-	// Folders reach the server in the names of parts.
 	partitioned := !strings.EqualFold(query.Get("partitions"), "ignore") && slices.ContainsFunc(files, source.isPartitioned)
 	if partitioned && !query.Has("partitions") {
 		query.Set("partitions", "known")
 	}
-	body, err := newUpload(files, partitioned)
+	// Folders, and the FILE of omit=FILE:5, reach the server in the names of parts.
+	body, err := newUpload(files, partitioned || strings.Contains(query.Get("omit"), ":"))
 	if err != nil {
 		return err
 	}
@@ -177,7 +179,9 @@ func (l *Load) prepareTable(ctx context.Context, server *server, name string, qu
 func (l *Load) markAsProducer(console *console, body *upload, table *tableInfo, query url.Values) error {
 	progress := console.startProgress("reading", body.size)
 	defer progress.erase()
-	contents, withFolders, err := body.fingerprints(progress)
+	contents, withFolders, err := body.fingerprints(progress, func(folder hive.Partition) bool {
+		return fillsColumn(folder, table, query)
+	})
 	if err != nil {
 		return err
 	}
@@ -196,6 +200,26 @@ func (l *Load) markAsProducer(console *console, body *upload, table *tableInfo, 
 	return nil
 }
 
+var wordJoiner = strings.NewReplacer("-", " ", "_", " ")
+
+// fillsColumn reports whether a folder can give values to a table without a key. It matches names
+// at least as loosely as the server does.
+func fillsColumn(folder hive.Partition, table *tableInfo, query url.Values) bool {
+	switch mode := strings.ToLower(query.Get("partitions")); {
+	case mode == "ignore":
+		return false
+	case query.Has("create"):
+		return mode == "all"
+	}
+	words := func(name string) []string { return strings.Fields(wordJoiner.Replace(name)) }
+	for _, column := range table.Columns {
+		if slices.EqualFunc(words(column.Name), words(folder.Name), strings.EqualFold) {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *server) load(ctx context.Context, table string, query url.Values, body *upload) error {
 	var bar progress
 	attempts := 0
@@ -209,7 +233,7 @@ func (s *server) load(ctx context.Context, table string, query url.Values, body 
 		},
 	})
 	if bar.erase(); err != nil {
-		return fmt.Errorf("load into %s: %w", table, err)
+		return fail(ExitCode(err), "load into %s: %s", table, printable(err.Error()))
 	}
 	var reply loadReply
 	if err := s.decode(answer, &reply); err != nil {

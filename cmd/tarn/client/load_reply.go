@@ -60,9 +60,9 @@ func printable(text string) string {
 
 func inFile(file, message string) string {
 	if file == "" {
-		return message
+		return printable(message)
 	}
-	return file + ": " + message
+	return printable(file) + ": " + printable(message)
 }
 
 func (r *loadReply) noteRejected(console *console) {
@@ -82,7 +82,7 @@ func (r *loadReply) noteWarnings(console *console, table string) {
 		return
 	}
 	for _, warning := range r.Warnings {
-		console.note("Warning: %s", printable(inFile(warning.File, warning.Message)))
+		console.note("Warning: %s", inFile(warning.File, warning.Message))
 	}
 	if r.MoreWarnings > 0 {
 		console.note("And %s.", counted(r.MoreWarnings, "more warning"))

@@ -72,6 +72,29 @@ func TestPartitionFoldersFillColumns(t *testing.T) {
 	user.run("load", "more").expect(t, 0, "", "--again")
 }
 
+func TestFolderThatFillsNoColumnDoesNotDoubleRows(t *testing.T) {
+	user := served(t)
+	inDirectory(t, map[string]string{"run=1/t.csv": "n\n1\n", "run=2/t.csv": "n\n1\n", "t.csv": "n\n1\n"})
+	user.run("load", "run=1/t.csv").expect(t, 0, "Created table t and loaded 1 row (commit 1).\n", "run=1")
+	user.run("load", "run=2/t.csv").expect(t, 0, "", "--again")
+	user.run("load", "t.csv").expect(t, 0, "", "--again")
+}
+
+func TestOmitNamesTheOnlyFile(t *testing.T) {
+	user := served(t)
+	inDirectory(t, map[string]string{"d/t.csv": "n\n1\n2\n"})
+	user.run("load", "d", "--omit", "d/t.csv:3").expect(t, 0, "Created table d and loaded 1 row (commit 1).\n", "BIGINT")
+}
+
+func TestTextOfFilesCannotActOnTheTerminal(t *testing.T) {
+	user := served(t)
+	inDirectory(t, map[string]string{"t.json": `{"a\u001b[2J":1}`, "d/\u009b2J.json": `{"b":1}`, "d/e.json": `{}`})
+	user.run("load", "t.json").expect(t, 0, "Created table t and loaded 1 row (commit 1).\n", `a\x1b[2J`)
+	user.run("load", "d", "--table", "t").expect(t, exitRefused, "", `its columns are a\x1b[2J`)
+	user.run("load", "d", "--table", "t", "--skip-errors").
+		expect(t, 0, "Loaded 1 row into t (commit 2).\n", `d/\u009b2J.json`, `its columns are a\x1b[2J`)
+}
+
 func TestLoadTellsWhatItMadeOfAFile(t *testing.T) {
 	user := served(t)
 	inDirectory(t, map[string]string{"sales.csv": "id,at,amount\n,s,EUR\n1,60,1.5\n1,120,2\n2,180,4\nTotal,,7.5\n"})

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/schollz/progressbar/v3"
+
+	"tarn/internal/hive"
 )
 
 // mediaTypeOf names only the formats whose first bytes may mislead. The server recognises the rest.
@@ -34,13 +36,12 @@ type upload struct {
 	// framing holds what comes before each file, and after the last.
 	framing [][]byte
 	size    int64
-	// partitioned is set if the folders in the files' names give columns their values.
-	partitioned bool
 }
 
-func newUpload(files sources, partitioned bool) (*upload, error) {
+// newUpload makes a form of a single file too, if the server needs its name.
+func newUpload(files sources, named bool) (*upload, error) {
 	u := &upload{files: files, contentType: mediaTypeOf(files[0].name), framing: make([][]byte, len(files)+1)}
-	if u.partitioned = partitioned; len(files) > 1 || partitioned {
+	if len(files) > 1 || named {
 		if err := u.frameAsParts(); err != nil {
 			return nil, err
 		}
@@ -117,8 +118,10 @@ func copySource(out io.Writer, file source) error {
 }
 
 // fingerprints identify the contents of the files, whatever their names and order. The second
-// covers each file's partitions too, since equal files in two partitions hold different rows.
-func (u *upload) fingerprints(progress io.Writer) (contents, withFolders string, err error) {
+// covers the folders that fill a column too, since equal files in two of those hold different rows.
+func (u *upload) fingerprints(
+	progress io.Writer, fills func(hive.Partition) bool,
+) (contents, withFolders string, err error) {
 	var plain, placed [][]byte
 	for _, file := range u.files {
 		digest := sha256.New()
@@ -126,8 +129,9 @@ func (u *upload) fingerprints(progress io.Writer) (contents, withFolders string,
 			return "", "", err
 		}
 		sum := digest.Sum(nil)
-		if plain = append(plain, sum); u.partitioned {
-			for _, partition := range file.partitions() {
+		plain = append(plain, sum)
+		for _, partition := range file.partitions() {
+			if fills(partition) {
 				sum = fmt.Appendf(slices.Clip(sum), "%q%q%t", partition.Name, partition.Value, partition.Null)
 			}
 		}
