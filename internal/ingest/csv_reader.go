@@ -131,6 +131,9 @@ func (r *csvReader) loadRow() error {
 			return fault.Bad(fault.StateUndefinedColumn, "field %d has the value %q but no column; name it in the header, or give unknown=ignore", i+1, fault.Excerpt(text))
 		}
 	}
+	if r.mayBeNote() {
+		return r.rows.finishNote(r.recordLine)
+	}
 	return r.rows.finishAt(place{line: r.recordLine})
 }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Rows of a CSV file that are probably not data: a row of units, and the header once more.
+// Rows of a CSV file that are probably not data: a row of units, the header once more, and notes.
 
 // unitsRow returns the line below the header if it looks like units, and a column that shows it.
 func (l *layout) unitsRow() (line int64, column int) {
@@ -70,6 +70,23 @@ func (t *csvTable) repeatsHeader() bool {
 		}
 	}
 	return len(t.cells) >= len(t.header) && t.options.Text.headerLine != noHeader
+}
+
+// mayBeNote reports whether the current record is like a footnote: a text or two, and an empty end.
+func (t *csvTable) mayBeNote() bool {
+	if len(t.cells[len(t.cells)-1].text) > 0 {
+		return false
+	}
+	filled := 0
+	for _, c := range t.cells {
+		if len(c.text) == 0 {
+			continue
+		}
+		if filled++; filled > 2 || isFigure(c.text) {
+			return false
+		}
+	}
+	return true
 }
 
 // hasDistinctHeader reports whether no row of data would equal the header by chance.

@@ -79,6 +79,7 @@ func Read(body io.Reader, table *schema.Table, options Options, emit func(Row) e
 	l := loads.Get().(*load)
 	defer l.release()
 	l.options = options
+	_, l.inferred = body.(spooledBody)
 	l.rows.reset(table, &l.options, emit)
 	err := l.rows.bindEpochs()
 	if err == nil {
@@ -97,6 +98,8 @@ type load struct {
 	// csvWindow is the buffer that the CSV reader starts with.
 	csvWindow []byte
 	durations bareUnits
+	// inferred is set if the table is made for this body.
+	inferred bool
 }
 
 var loads = sync.Pool{New: func() any { return new(load) }}
@@ -106,6 +109,8 @@ const maxPooledBytes = 1 << 20
 
 func (l *load) readFile(f *file) error {
 	l.rows.fileName, l.rows.totals.rows = f.name, 0
+	// JSON for a table that exists is how programs write, so it does not pay for sums.
+	l.rows.totals.summing = f.kind == csvFile || l.inferred
 	err := l.rows.bindFolders(f)
 	switch {
 	case err != nil:

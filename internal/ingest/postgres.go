@@ -27,6 +27,10 @@ func cutArrayBounds(t *schema.Type, text []byte) (array []byte, isArray bool) {
 	return text, text[0] == '{'
 }
 
+// pythonBraces starts {'a', 'b'} or {'a': 1}, whose quotes would become part of the elements.
+// Postgres writes no space outside double quotes.
+var pythonBraces = regexp.MustCompile(`^\{'[^"]*'[,:] `)
+
 // arrayReader converts an array such as {1,NULL,"a \"b\""} to a list.
 type arrayReader struct {
 	rest []byte
@@ -36,6 +40,9 @@ type arrayReader struct {
 }
 
 func (a *arrayReader) read(dst []byte, t *schema.Type, array []byte, values *decoder) ([]byte, error) {
+	if bytes.HasPrefix(array, []byte("{'")) && pythonBraces.Match(array) {
+		return nil, fault.Bad(fault.StateBadText, `this looks like a Python set or dict; write a list as ["a","b"] or {a,b}`)
+	}
 	a.rest, a.values = array, values
 	dst, err := a.list(dst, t)
 	if a.skipSpaces(); err == nil && len(a.rest) > 0 {

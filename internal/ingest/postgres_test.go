@@ -21,6 +21,7 @@ func TestPostgresArrays(t *testing.T) {
 	runScenarios(t, []scenario{
 		{"text", "x WORDS", "", csvColumnOf(`{a,"b,c","","NULL",NULL,"q\"\\","{}",NA}`, `{}`, `{ a b , null ,\NULL,c\ }`, `["json"]`),
 			`["a","b,c","","NULL",null,"q\"\\","{}","NA"] [] ["a b",null,"NULL","c "] ["json"]`},
+		{"apostrophes", "x WORDS", "", csvColumnOf(`{'a',"'b', c"}`), `["'a'","'b', c"]`},
 		{"bounds", "x LIST", "", csvColumnOf(`[-1:0]={1,-2}`), `[1,-2]`},
 		{"nested", "x GRID", "", csvColumnOf(`{{1,2},{NULL,4}}`, `{}`, `[0:0][1:1]={{5}}`), `[[1,2],[null,4]] [] [[5]]`},
 		{"bytea", "x BLOB", "", "x\n\\x6162\n\"\\x\"\n", `"YWI=" ""`},
@@ -30,6 +31,8 @@ func TestPostgresArrays(t *testing.T) {
 		{"too deep", "x LIST", "", csvColumnOf(`{{1}}`), `!more dimensions`},
 		{"too shallow", "x GRID", "", csvColumnOf(`{1}`), `!fewer dimensions`},
 		{"an object", "x WORDS", "", csvColumnOf(`{"a":1}`), `!expected a comma`},
+		{"a Python set", "x WORDS", "", csvColumnOf(`{'a', 'b'}`), `!Python`},
+		{"a Python dict", "x WORDS", "", csvColumnOf(`{'a': 1}`), `!Python`},
 		{"an empty element", "x WORDS", "", csvColumnOf(`{a,}`), `!expected an element`},
 		{"unclosed", "x WORDS", "", csvColumnOf(`{"a}`), `!ends before`},
 		{"two arrays", "x WORDS", "", csvColumnOf(`{a}{b}`), `!the end of the text`},

@@ -14,14 +14,21 @@ import (
 // maxSums bounds the work for each row of a wide table. Totals show in the first columns too.
 const maxSums = 8
 
-// totals tells whether the last row of a file sums up the others.
+// maxNotes is the most rows of notes that may follow a row of totals.
+const maxNotes = 10
+
+// totals tells whether the last row of a file, notes aside, sums up the others.
 type totals struct {
 	rows int64
+	// summing is unset where sums are not worth their cost. A label and a gap still show totals.
+	summing bool
 	// last is the fields of the row at a place, and previous those of the row before it.
 	last, previous []byte
 	at             place
 	// sums covers the rows before the last.
 	sums []columnSum
+	// notes has the lines of the notes below the last row, up to one more than maxNotes.
+	notes []int64
 }
 
 type columnSum struct {
@@ -54,10 +61,11 @@ func (t *totals) add(table *schema.Table, fields []byte, at place) (free []byte)
 			}
 		}
 	}
-	if t.rows > 1 {
+	if t.summing && t.rows > 1 {
 		t.sumLast()
 	}
 	free, t.previous, t.last, t.at = t.previous, t.last, fields, at
+	t.notes = t.notes[:0]
 	return free
 }
 
@@ -82,7 +90,7 @@ func (t *totals) sumLast() {
 // find returns the column that shows the last row to be totals. A label alone does not, as a
 // firm can be called Total, and neither does one sum, as 1, 2 and 3 have it.
 func (t *totals) find(table *schema.Table) (position int, found bool) {
-	if t.rows < 2 {
+	if t.rows < 2 || len(t.notes) > maxNotes {
 		return 0, false
 	}
 	// A label allows for totals of values that were rounded afterwards.
@@ -140,7 +148,7 @@ func (t *totals) describeLast(table *schema.Table) lastRowSigns {
 			if len(above) > 0 && signs.gap < 0 {
 				signs.gap = position
 			}
-		case isNumber(kind), kind == schema.Varchar && isDigit(value[0]) && isPlainNumber(value):
+		case isNumber(kind), kind == schema.Varchar && isFigure(value):
 			signs.hasNumber = true
 		case kind == schema.Varchar && signs.label < 0:
 			if has, only := totalsLabel(value); has {
@@ -149,6 +157,14 @@ func (t *totals) describeLast(table *schema.Table) lastRowSigns {
 		}
 	}
 	return signs
+}
+
+// isFigure reports whether text is a number, even one such as $1,200 that loads only as text.
+func isFigure(text []byte) bool {
+	if !slices.ContainsFunc(text, isDigit) {
+		return false
+	}
+	return isPlainNumber(text) || !bytes.ContainsFunc(text, unicode.IsLetter) && !bytes.ContainsAny(text[1:], "-/:")
 }
 
 var totalsWords = strings.Fields(`total totals subtotal sum overall totale totales totaal totalt totaux
@@ -179,10 +195,30 @@ func (a *assembler) finishAt(at place) error {
 	return err
 }
 
-func (a *assembler) warnOfTotals() {
-	if position, found := a.totals.find(a.table); found {
-		column := &a.table.Columns[position]
-		value := row.AppendText(nil, &column.Type, row.At(a.totals.last, position))
-		a.result.warn(suspect{a.fileName, a.totals.at, column.Name, string(value)}.warning("is in what looks like a row of totals"))
+// finishNote is finish for a row that may be a note below the totals.
+func (a *assembler) finishNote(line int64) error {
+	err := a.finish()
+	if err == nil && len(a.totals.notes) <= maxNotes {
+		a.totals.notes = append(a.totals.notes, line)
 	}
+	return err
+}
+
+func (a *assembler) warnOfTotals() {
+	position, found := a.totals.find(a.table)
+	if !found {
+		return
+	}
+	option := "omit=" + omitting(a.fileName, a.totals.at)
+	for _, line := range a.totals.notes {
+		option += "," + omitting(a.fileName, place{line: line})
+	}
+	column := &a.table.Columns[position]
+	value := row.AppendText(nil, &column.Type, row.At(a.totals.last, position))
+	sign := suspect{a.fileName, a.totals.at, column.Name, string(value)}
+	warning := sign.warningWith("is in what looks like a row of totals", option)
+	if len(a.totals.notes) > 0 {
+		warning.Message += ", with the notes below it"
+	}
+	a.result.warn(warning)
 }

@@ -38,6 +38,9 @@ func TestWarnings(t *testing.T) {
 		{"rounded totals", "", "k,n\na,33.3\nb,33.3\nc,33.3\nTotal sales,100\n", "5 k Total sales omit=5 totals"},
 		{"totals in any language", "", "k,a,b\nx,1,5\ny,2,7\nz,4,-1\nJami,7,11\n", "5 a 7 omit=5 totals"},
 		{"totals in JSON", "", `[{"k":"a","n":2},{"k":"b","n":5},{"k":"Total","n":7}]`, "1 k Total omit=row3 totals"},
+		{"totals in JSON that fit", typed, `{"id":1,"city":"a","amount":2}{"city":"Total","amount":2}`, "1 city Total omit=row2 totals"},
+		{"totals above notes", "", "k,n,m\na,1,2\nb,5,1\nTotal,6,3\n,,\nSource: table 7,,\nMade,2026-03-25,\n", "4 k Total omit=4,6,7 notes|7 n 2026-03-25 omit=7 numbers"},
+		{"totals of money as text", "", "k,n,m\na,\"$1,000\",3\nb,$5,4\nTotal,\"$1,005\",\n", "4 k Total omit=4 totals"},
 		{"units", "", "id,mass,speed\n,kg,m/s\n1,2,3\n2,4,9\n3,1,1\n", "2 mass kg omit=2 units"},
 		{"units that fit", allText, "id,city,amount\n-,name,(EUR)\n1,a,2\n2,b,4\n", "2 amount (EUR) omit=2 units"},
 		{"headers", "", sales + "\ufeff\"id\",city,amount\n4,a,1\nID, city,amount\n5,b,2\n", "5 id id omit=headers repeats"},
@@ -54,6 +57,7 @@ func TestWarnings(t *testing.T) {
 		{"clean", "", sales, ""},
 		{"a firm called Total", "", "firm,sales\nBP,10\nShell,25\nTotal,18\n", ""},
 		{"a film with a gap", "", "title,year,note\nAlien,1979,x\nTotal Recall,1990,\n", ""},
+		{"totals far above the end", "", "k,n\na,1\nTotal,1\n" + strings.Repeat("b,\n", maxNotes+1), ""},
 		{"a sum by chance", "", "k,n\na,1\nb,2\nc,3\nd,6\n", ""},
 		{"a third row with a gap", "", "id,name\n1,a\n2,b\n3,\n", ""},
 		{"zeros", "", "k,a,b\nx,0,0\ny,0,0\nz,0,0\n,0,0\n", ""},
@@ -86,6 +90,13 @@ func TestWarnings(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestAdviceHasNothingThatAShellRuns(t *testing.T) {
+	warnings := warningsOf(t, "", "n\n1\n5\n$(date)\n", Options{}).Warnings
+	if len(warnings) != 1 || strings.Contains(warnings[0].Message, "null=") {
+		t.Errorf("got %+v", warnings)
 	}
 }
 
