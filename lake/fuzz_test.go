@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"strings"
 	"testing"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -47,6 +48,8 @@ func TestAPartThatMakesNoSenseIsDamage(t *testing.T) {
 	ids := bitmapBody(t, 5, 6, 7, 9)
 	for name, fs := range map[string]vfs.FS{
 		"no definition":                 lakeOf(t, smallRoot, `{}`, ids, bitmapBody(t, 0)),
+		"a column without a type":       lakeOf(t, smallRoot, strings.Replace(smallPart, "kind", "kin", 1), ids, bitmapBody(t, 0)),
+		"a key beyond the columns":      lakeOf(t, smallRoot, strings.Replace(smallPart, `"key":[0]`, `"key":[1]`, 1), ids, bitmapBody(t, 0)),
 		"a deletion after the last row": lakeOf(t, smallRoot, smallPart, ids, bitmapBody(t, 5)),
 	} {
 		if _, _, err := tryOpen(fs, root); !errors.Is(err, durable.ErrDamaged) {

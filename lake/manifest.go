@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"maps"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -52,6 +53,23 @@ type storedPart struct {
 	Through  schema.Commit `json:"through"`
 	Files    []storedFile  `json:"files"`
 	Attached *Attachment   `json:"attached,omitempty"`
+}
+
+func (p *storedPart) isWhole() bool {
+	table := p.Definition
+	if table == nil || slices.ContainsFunc(table.Key, func(position int) bool { return position < 0 || position >= len(table.Columns) }) {
+		return false
+	}
+	whole := true
+	for _, column := range slices.Concat(table.Columns, slices.Concat(table.Former...)) {
+		whole = whole && column.Type.IsWhole()
+	}
+	if p.Attached != nil {
+		for _, shape := range p.Attached.Shapes {
+			whole = whole && shape != nil && !slices.ContainsFunc(shape.Columns, func(column schema.Field) bool { return !column.Type.IsWhole() })
+		}
+	}
+	return whole
 }
 
 type storedFile struct {
@@ -244,8 +262,8 @@ func (l *Lake) readPart(name string, known knownObjects) (installedPart, error) 
 	if err := l.getJSON(name, &stored); err != nil {
 		return installedPart{}, err
 	}
-	if stored.Definition == nil {
-		return installedPart{}, l.damaged(name, "it defines no table")
+	if !stored.isWhole() {
+		return installedPart{}, l.damaged(name, "it defines no table, or only a part of one")
 	}
 	stored.Rows = &Table{Through: stored.Through, Attached: stored.Attached}
 	for _, entry := range stored.Files {

@@ -46,7 +46,7 @@ func Malformed(cause any) error {
 const (
 	fileSchema, fileRowGroups, fileKeyValues, fileEncryption = 2, 4, 5, 8
 	nodeTypeLength, nodeChildren, nodeLogicalType            = 2, 5, 10
-	groupRows                                                = 3
+	groupColumns, groupRows                                  = 1, 3
 	pairKey, pairValue                                       = 1, 2
 	// LogicalType has the members from 1 to that of GEOGRAPHY, but for one.
 	lastLogicalType, reservedLogicalType = 18, 9
@@ -104,16 +104,22 @@ func (f *Footer) parse() error {
 func (w *thriftWalk) rows() (total int64) {
 	// maxRows keeps sums, and the row IDs that follow from them, far from overflow.
 	const maxRows = 1 << 40
-	var rows int64
+	const absent = -1
+	rows := int64(absent)
 	w.structs(func(id int16, kind byte) bool {
-		isCount := id == groupRows && kind == thriftInt64
-		if isCount {
+		switch {
+		case id == groupColumns && kind == thriftList:
+			// Readers take these for structs whatever the list says, and so must this walk.
+			w.structs(func(int16, byte) bool { return false }, func() {})
+		case id == groupRows && kind == thriftInt64:
 			rows = w.signed()
+		default:
+			return false
 		}
-		return isCount
+		return true
 	}, func() {
-		w.require(rows >= 0 && rows <= maxRows-total, "a row group's count of rows is out of range")
-		total, rows = total+rows, 0
+		w.require(rows >= 0 && rows <= maxRows-total, "a row group's count of rows is missing or out of range")
+		total, rows = total+rows, absent
 	})
 	return total
 }

@@ -97,6 +97,14 @@ type Type struct {
 	Fields []Field `json:"fields,omitempty"`
 }
 
+// IsWhole reports whether a type that was read from JSON has a kind, and the parts that it needs.
+func (t Type) IsWhole() bool {
+	if t.Kind == 0 || t.Kind == List && len(t.Fields) != 1 || t.Kind == Map && len(t.Fields) != 2 {
+		return false
+	}
+	return !slices.ContainsFunc(t.Fields, func(field Field) bool { return !field.Type.IsWhole() })
+}
+
 // Field is a named type: a part of a nested type, or a column of a result.
 type Field struct {
 	Name string `json:"name"`

@@ -45,9 +45,13 @@ const (
 )
 
 var classes = func() (table [256]uint8) {
+	// DuckDB lets a control character or a backslash cling to a name, as it does a letter.
+	for c := 1; c < ' '; c++ {
+		table[c] = classLetter
+	}
 	for class, members := range map[uint8]string{
 		classSpace: " \t\n\r\f\v", classDigit: "0123456789", classOperator: "+-*/<>=~!@#%^&|`:",
-		classLetter: "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ",
+		classLetter: "\\\x7f_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ",
 	} {
 		for _, member := range []byte(members) {
 			table[member] = class
