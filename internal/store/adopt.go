@@ -155,6 +155,11 @@ func (s *Store) adoptAnnounced() error {
 			return err
 		}
 	}
+	for _, part := range manifest.Parts {
+		if err := s.rollBackToParked(part); err != nil {
+			return err
+		}
+	}
 	head := s.Acquire()
 	defer head.Release()
 	var updates []*keyindex.Update

@@ -74,6 +74,34 @@ func splitParked(stored *lake.Table) (rows *lake.Table, parked []*lake.File) {
 	return &lake.Table{Through: stored.Through, Files: stored.Files[:first:first]}, stored.Files[first:]
 }
 
+// rollBackToParked is for a follower that has adopted a manifest with entries tiered, and now finds them
+// parked: the leader's index failed to take that manifest in, or a new leader never knew of it. The entries
+// go back into the tail, and the index, which is ahead of the lake, is rebuilt (S5). It needs lakeMu.
+func (s *Store) rollBackToParked(part lake.Part) error {
+	head := s.Acquire()
+	defer head.Release()
+	table := head.Table(part.Definition.ID)
+	rows, files := splitParked(part.Rows)
+	if table == nil || files == nil || rows.Through >= table.lake.Through {
+		return nil
+	}
+	loaded := &Table{Table: table.Table}
+	if err := s.loadParked(loaded, files); err != nil {
+		return err
+	}
+	head.settleFeed(table)
+	s.headMu.Lock()
+	defer s.headMu.Unlock()
+	draft := s.Head().draft()
+	if table = draft.edit(table.ID); table != nil {
+		later := table.sealed[table.sealedThrough(loaded.sealed[0].Commit()):]
+		table.lake, table.unindexed = rows, true
+		table.sealed, table.parked = slices.Concat(loaded.sealed, later), loaded.parked
+	}
+	s.publish(draft, true)
+	return nil
+}
+
 // loadParked reads parked entries into the tail of a table that is being loaded.
 func (s *Store) loadParked(table *Table, files []*lake.File) error {
 	var generation tail.View

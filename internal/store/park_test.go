@@ -13,6 +13,7 @@ import (
 
 	"tarn/internal/durable"
 	"tarn/internal/fault"
+	"tarn/tail"
 )
 
 // fileOf returns the path of a table's first file of rows, or of tombstones.
@@ -94,6 +95,16 @@ func TestParkedWritesOutlastEveryCrash(t *testing.T) {
 		expectOnOpening(t, image, fmt.Sprint("tiering, crash ", i), m.String())
 	}
 	check(t, s.Close())
+}
+
+func TestParkedWritesOutlastAnAlter(t *testing.T) {
+	fs := vfs.NewMem()
+	s, m, path := withDamage(t, fs, true)
+	check(t, s.round())
+	m.do(t, s, alter("bad", 7, true))
+	check(t, errors.Join(s.round(), s.Close()))
+	flip(t, fs, path, 9)
+	expectOnOpening(t, fs, "with the file put back", m.String())
 }
 
 func TestParkedWritesAreInABackup(t *testing.T) {
@@ -188,6 +199,41 @@ func TestNodesAgreeOnParkedWrites(t *testing.T) {
 		check(t, errors.Join(n.CatchUp(), n.Checkpoint()))
 		c.verify(n, m, "once they are tiered")
 	}
+}
+
+func TestFollowerKeepsWritesThatAreParkedAfterTheyWereTiered(t *testing.T) {
+	c, m := newTestCluster(t), model{}
+	leader, follower := c.nodes[0], c.nodes[1]
+	m.do(t, leader.Store, story[:6]...)
+	path := fileOf(leader.Store, "", "keyed", false)
+	// The manifest is announced, but the leader's index does not take it in and cannot be rebuilt.
+	c.fault = func(entry tail.SharedEntry) (bool, error) {
+		if bytes.Contains(entry.Note, []byte("installed")) {
+			leader.Head().base.index.Condemn(durable.ErrDamaged)
+		}
+		return true, nil
+	}
+	if leader.tier() == nil {
+		t.Fatal("the damaged index takes the round in")
+	}
+	c.fault = nil
+	c.catchUp(follower)
+	check(t, follower.CatchUp())
+	c.verify(follower, m, "once they are tiered")
+	flip(t, c.lake, path, 9)
+	check(t, leader.round())
+	if tableOf(leader.Store, "keyed").parked.files == nil {
+		t.Fatal("nothing is parked")
+	}
+	flip(t, c.lake, path, 9)
+	c.depose(0)
+	c.elect(follower)
+	m.do(t, follower.Store, write(0, span("keyed", Upsert, 11, 14, 3)), checkpoint)
+	c.verify(follower, m, "on the next leader")
+	fresh := c.nodes[2]
+	check(t, fresh.Close())
+	c.start(fresh)
+	c.verify(fresh, m, "in the lake")
 }
 
 func TestCompactionAndExpiryGoRoundADamagedFile(t *testing.T) {
