@@ -14,6 +14,7 @@ import (
 	"tarn/internal/row"
 	"tarn/internal/schema"
 	"tarn/lake"
+	"tarn/tail"
 )
 
 // Mode says how a batch's rows meet the table's.
@@ -57,8 +58,10 @@ type Batch struct {
 	attached   *lake.Attachment
 	skipped    int64
 	key, value []byte
-	// emitted counts the batch's changes whose outcome is settled.
-	emitted int64
+	// sortedKeys counts the keys that the sorter's changes were applied to. logged holds the entries of
+	// a small batch, as the tail has them.
+	sortedKeys int64
+	logged     []tail.Entry
 }
 
 // Write starts the Tx's batch for a table, whose rows are in this definition's layout.
@@ -112,16 +115,16 @@ func (b *Batch) Skipped() int64 { return b.skipped }
 
 // Keys counts, after the commit, the distinct keys that the changes to a keyed table were applied to.
 func (b *Batch) Keys() int64 {
-	if b.sorter != nil || b.emitted < 2 {
-		return b.emitted
+	if b.sorter != nil {
+		return b.sortedKeys
 	}
-	keys := make(map[string]struct{}, b.emitted)
-	for entries := b.entries; len(entries) > 0; {
-		var key []byte
-		_, _, key, _, entries = nextEntry(entries)
-		keys[string(key)] = struct{}{}
+	var keys int64
+	for i := range b.logged {
+		if previous := b.logged[i].Previous(); previous == nil || previous.Commit != b.logged[i].Commit {
+			keys++
+		}
 	}
-	return int64(len(keys))
+	return keys
 }
 
 // Put adds a row. In Merge and Update mode, given marks the columns that it sets.
@@ -211,7 +214,6 @@ func (b *Batch) emit(kind entryKind, id schema.RowID, key, fields []byte) error 
 	if kind != deleteEntry {
 		id = b.shared.nextRow()
 	}
-	b.emitted++
 	if b.files != nil {
 		return b.files.add(kind, id, key, fields)
 	}
@@ -229,7 +231,7 @@ func (b *Batch) startSorter() {
 }
 
 func (b *Batch) becomeBulk() error {
-	b.bulk, b.files, b.emitted = true, b.store.newBulkFiles(b.table), 0
+	b.bulk, b.files = true, b.store.newBulkFiles(b.table)
 	if b.table.Keyed() && b.sorter == nil {
 		b.startSorter()
 	}
@@ -259,6 +261,7 @@ func (b *Batch) stage(ctx context.Context) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
+			b.sortedKeys++
 			change := decodeChange(value)
 			return b.emit(change.kind, 0, key, change.fields)
 		})
@@ -294,7 +297,7 @@ func (b *Batch) finish(ctx context.Context) error {
 	if b.dependent() {
 		switch err := b.resolve(ctx, snapshot, current); {
 		case errors.Is(err, errOutgrown):
-			b.entries, b.skipped = nil, 0
+			b.entries, b.skipped, b.sortedKeys = nil, 0, 0
 			if err := b.becomeBulk(); err != nil {
 				return err
 			}
@@ -329,8 +332,11 @@ func (b *Batch) tierTable() error {
 
 func (b *Batch) tableIsTiered() bool {
 	current := b.store.Head().Table(b.table.ID)
-	return current == nil || current.active.Len() == 0 && len(current.sealed) == 0 && !current.unindexed
+	return current == nil || current.isTiered()
 }
+
+// isTiered reports whether the lake and the index have all of the table.
+func (t *Table) isTiered() bool { return t.active.Len() == 0 && len(t.sealed) == 0 && !t.unindexed }
 
 func (b *Batch) appendSection(record []byte) ([]byte, error) {
 	if b.attached != nil {

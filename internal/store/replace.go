@@ -22,7 +22,7 @@ func (b *Batch) resets() bool { return b.mode == Replace && !b.keepsTombstones }
 
 // sortFormer gives the sorter the version of each of a table's keys. Of several, the last counts.
 func (b *Batch) sortFormer(ctx context.Context, snapshot *Snapshot, table *Table) error {
-	b.keepsTombstones = b.tableIsTiered()
+	b.keepsTombstones = table.isTiered()
 	for _, file := range table.lake.Files {
 		if b.keepsTombstones && file.Tombstones != 0 {
 			b.keepsTombstones = !b.store.findDamage(table, file)
@@ -105,13 +105,6 @@ func (b *Batch) keepVersion(state *keyState) {
 	}
 	if state.kind == deleteEntry || state.kind == tombstoneEntry && b.isLate(state.fields, former.Stored) {
 		state.kind, state.fields = tombstoneEntry, append(state.fields[:0], former.Stored...)
-		inBody := state.changed
 		state.changed = !former.Tombstone || !b.keepsTombstones
-		// Keys counts the body's keys, whether or not they are emitted.
-		if inBody && !state.changed {
-			b.emitted++
-		} else if !inBody && state.changed {
-			b.emitted--
-		}
 	}
 }

@@ -59,7 +59,11 @@ var errOutgrown = errors.New("the merged rows are too large for the log")
 func (b *Batch) resolve(ctx context.Context, snapshot *Snapshot, current *Table) error {
 	var state keyState
 	settle := func() error {
-		if b.keepVersion(&state); !state.changed {
+		if state.changed {
+			b.sortedKeys++
+		}
+		b.keepVersion(&state)
+		if !state.changed {
 			return ctx.Err()
 		}
 		if len(b.entries) > 2*b.store.config.BulkBytes {

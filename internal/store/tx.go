@@ -157,6 +157,7 @@ func (tx *Tx) Commit(ctx context.Context) (Receipt, error) {
 	if p.sections, err = tx.store.prepare(p.record); err != nil {
 		return Receipt{}, ioFault(err)
 	}
+	tx.noteLogged()
 	if len(p.indexed) > 0 {
 		tx.store.lakeMu.Lock()
 		defer tx.store.lakeMu.Unlock()
@@ -168,6 +169,17 @@ func (tx *Tx) Commit(ctx context.Context) (Receipt, error) {
 		tx.store.background.bulkWrites.Add(1)
 	}
 	return tx.store.propose(p)
+}
+
+// noteLogged gives each small batch its section's entries. The sections are in the order of the batches.
+func (tx *Tx) noteLogged() {
+	sections := tx.proposal.sections
+	for _, batch := range tx.batches {
+		if len(batch.entries) > 0 {
+			at := slices.IndexFunc(sections, func(each section) bool { return each.tag == rowsSection })
+			batch.logged, sections = sections[at].entries, sections[at+1:]
+		}
+	}
 }
 
 // finishBatches does all that it can before it takes the turns, so that other writes go on.
