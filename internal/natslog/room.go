@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -135,14 +136,16 @@ func (l *Log) restoreReserve(ctx context.Context) error {
 		l.noteFull(errFull)
 		return nil
 	}
-	const noRoom, tooManyStreams = 10047, 10027
+	const allPromised = 10047
 	var refusal *jetstream.APIError
 	switch err = l.writeReserve(ctx); {
-	case refusedAsFull(err), errors.As(err, &refusal) && refusal.ErrorCode == noRoom:
+	case refusedAsFull(err):
 		l.dropReserve(ctx, err)
 	case err == nil:
 		l.room.restored.Store(drops)
-	case refusal != nil && refusal.ErrorCode == tooManyStreams:
+	case errors.As(err, &refusal) && (refusal.Code == http.StatusBadRequest || refusal.ErrorCode == allPromised):
+		// There are too many streams or too few servers, or other streams' max_bytes add up to the limit.
+		// No trim mends that, so commits go on.
 		l.complain("the reserve of room in NATS could not be stored", err)
 		l.room.restored.Store(drops)
 	default:

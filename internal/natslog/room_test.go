@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"tarn/internal/natslog/natstest"
 	"tarn/internal/schema"
@@ -24,6 +25,26 @@ func TestAFullStoreRefusesOnlyCommits(t *testing.T) {
 	} {
 		cases.Go(func() { t.Run(name, func(t *testing.T) { fillAndTrim(t, natstest.StartLimited(t, limits).URLs()) }) })
 	}
+}
+
+// A cluster that ran without a reserve must not need one to go on.
+func aRefusedReserveStopsNoTerm(p pair) {
+	_, err := p.b.js.CreateStream(p.Context(), jetstream.StreamConfig{
+		Name: "other-" + p.b.streamName(), Subjects: []string{p.b.subject("reserve")},
+	})
+	check(p.T, err)
+	term, err := p.a.Fence(p.Context(), 0, 0)
+	check(p.T, err)
+	check(p.T, term.Append(records("a")))
+}
+
+func TestAnAccountThatIsPromisedToOtherStreamsTakesCommits(t *testing.T) {
+	t.Parallel()
+	log := connect(t, natstest.StartLimited(t, natstest.Limits{Account: "12MB"}).URLs(), uuid.New())
+	_, err := log.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "other", MaxBytes: 12 << 20})
+	check(t, err)
+	term, _ := takeOver(t, log, mark{})
+	check(t, term.Append(records("a")))
 }
 
 func fillAndTrim(t *testing.T, servers string) {

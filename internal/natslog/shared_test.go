@@ -37,6 +37,7 @@ func TestTwoNodes(t *testing.T) {
 		"damage and trimming are told":      damageAndTrimmingAreTold,
 		"leases do not overlap":             leasesDoNotOverlap,
 		"a lost stream is explained":        lostStreamIsExplained,
+		"a refused reserve stops no term":   aRefusedReserveStopsNoTerm,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
