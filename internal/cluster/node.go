@@ -150,20 +150,25 @@ func (n *Node) recoverFrom(ctx context.Context, cause error) {
 	if ctx.Err() != nil {
 		return
 	}
+	var lakeErr error
 	if !errors.Is(cause, natslog.ErrUnreachable) {
-		position, err := n.store.Reload(n.applied)
-		if position > n.applied {
+		var position tail.Position
+		if position, lakeErr = n.store.Reload(n.applied); position > n.applied {
 			n.config.Logger.Warn("reloaded from the lake", "commit", n.store.Head().Commit, "cause", cause)
 			n.applied = position
 			n.settle()
 			return
-		} else if err != nil {
-			cause = err
 		}
 		// Each look at the lake is billed.
 		pause(ctx, 9*retryPause)
 	}
-	if cause = n.log.Explain(ctx, n.applied, cause); cause.Error() != n.complained {
+	// A lake that cannot be read may well have what the log has lost.
+	if lakeErr != nil {
+		cause = lakeErr
+	} else {
+		cause = n.log.Explain(ctx, n.applied, cause)
+	}
+	if cause.Error() != n.complained {
 		n.config.Logger.Warn("the log cannot be followed, which will be tried again", "cause", cause)
 		n.complained = cause.Error()
 	}

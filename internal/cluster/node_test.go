@@ -5,11 +5,13 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"tarn/internal/natslog"
 	"tarn/internal/natslog/natstest"
@@ -80,6 +82,26 @@ func TestALapsedLeaseTakesNothingOver(t *testing.T) {
 		t.Errorf("it shows commit %d, which the leader need not have released", applied)
 	}
 	check(t, commit(t, leader))
+}
+
+func TestALogIsNotCalledLostWhileTheLakeCannotBeRead(t *testing.T) {
+	t.Parallel()
+	failing := &errorfs.Toggle{Injector: errorfs.ErrInjected}
+	data := openStore(t, lake.InDirectory(errorfs.Wrap(vfs.Default, failing), t.TempDir()))
+	n := &Node{config: Config{Logger: quiet}, store: data, applied: 9}
+	var err error
+	servers := natstest.Start(t, "always").URLs()
+	n.log, err = natslog.Open(t.Context(), natslog.Config{Servers: servers, Database: data.Database(), Logger: quiet})
+	check(t, err)
+	defer n.log.Close()
+	n.reader, err = n.log.NewReader()
+	check(t, err)
+	failing.On()
+	defer failing.Off()
+	n.recoverFrom(t.Context(), natslog.ErrTrimmed)
+	if !strings.Contains(n.complained, errorfs.ErrInjected.Error()) {
+		t.Errorf("the node says %q", n.complained)
+	}
 }
 
 func TestALeaderStopsWhileTheBucketHangs(t *testing.T) {
