@@ -54,26 +54,54 @@ func logObject(table schema.TableID, name string) string {
 // concurrently with Install or Collect.
 func (l *Lake) Publish(manifest *Manifest, retention time.Duration) (failures error) {
 	maps.DeleteFunc(l.published, func(table schema.TableID, _ *publication) bool { return l.parts[table].name == "" })
+	loaded := map[schema.TableID]*publication{}
+	for _, part := range manifest.Parts {
+		if table := part.Definition.ID; part.Definition.Source == nil && l.published[table] == nil {
+			if current, err := l.loadPublication(table); err != nil {
+				failures = errors.Join(failures, l.notPublished(part, err))
+			} else {
+				loaded[table] = current
+			}
+		}
+	}
+	if len(loaded) > 0 {
+		if err := l.checkNewest(); err != nil {
+			return errors.Join(failures, fmt.Errorf("publish the tables: %w", err))
+		}
+		maps.Copy(l.published, loaded)
+	}
 	for _, part := range manifest.Parts {
 		table := part.Definition.ID
 		current := l.published[table]
-		if part.Definition.Source != nil || current != nil && current.part == l.parts[table].name {
+		if current == nil || current.part == l.parts[table].name || part.Rows.Outdated(part.Definition) != nil {
 			continue
 		}
-		var err error
-		if current == nil {
-			current, err = l.loadPublication(table)
-		}
-		if err == nil && part.Rows.Outdated(part.Definition) == nil {
-			err = l.publish(manifest, part, current, retention)
-		}
-		if l.published[table] = current; err != nil {
+		if err := l.publish(manifest, part, current, retention); err != nil {
 			// A write that has failed may be stored all the same, so the log is read again.
 			delete(l.published, table)
-			failures = errors.Join(failures, fmt.Errorf("publish table %q in %s: %w", part.Definition.Name, l.Location(table), err))
+			failures = errors.Join(failures, l.notPublished(part, err))
 		}
 	}
 	return failures
+}
+
+func (l *Lake) notPublished(part Part, cause error) error {
+	return fmt.Errorf("publish table %q in %s: %w", part.Definition.Name, l.Location(part.Definition.ID), cause)
+}
+
+var errSuperseded = errors.New("a later leader has installed a manifest")
+
+// checkNewest keeps a former leader, which has just read its successor's versions, from adding older rows
+// after them. If it read the log before those were written, the next version's name is taken.
+func (l *Lake) checkNewest() error {
+	if !l.shared {
+		return nil
+	}
+	position, err := l.NewestPosition()
+	if err == nil && position >= l.sequence {
+		return errSuperseded
+	}
+	return err
 }
 
 // publish writes _last_checkpoint last. Until then, a start looks at every checkpoint and finishes a repair.

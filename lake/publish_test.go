@@ -208,3 +208,24 @@ func TestALogThatIsARoundBehindIsNoFinding(t *testing.T) {
 	publishAtStart(t, fs)
 	expectSoundLog(t, fs, 77)
 }
+
+func TestAFormerLeaderDoesNotPublishAfterItsSuccessor(t *testing.T) {
+	fs := vfs.NewMem()
+	publishVersions(t, fs, 22, time.Hour)
+	lead := func(position uint64) (*Lake, *Manifest) {
+		lake, manifest := openLake(t, fs, root)
+		lake.Share()
+		rows := manifest.Parts[0].Rows.Changed(schema.Commit(position), nil, roaring64.BitmapOf(position))
+		manifest = manifestOf(pairs, rows)
+		manifest.LogPosition, manifest.Parts[0].Version = &position, manifest.Commit
+		check(t, lake.Install(manifest))
+		return lake, manifest
+	}
+	former, older := lead(50)
+	successor, newer := lead(51)
+	check(t, successor.Publish(newer, time.Hour))
+	if err := former.Publish(older, time.Hour); !errors.Is(err, errSuperseded) {
+		t.Errorf("got %v", err)
+	}
+	expectSoundLog(t, fs, 76)
+}
