@@ -66,7 +66,9 @@ func (l *deltaLog) update(source *deltaSource) (err error) {
 	if log.Version < 0 {
 		return fault.Bad(fault.StateBadData, "%s has no commit yet", source.logDir)
 	}
-	if commits, err := log.CommitsAfter(l.version); err == nil && has(entries, l.newest) && l.version <= log.Version {
+	// A table that has not been refreshed for long starts again from a checkpoint.
+	near := l.version <= log.Version && l.version >= min(log.Newest().Version, log.Version-maxReplay)
+	if commits, err := log.CommitsAfter(l.version); err == nil && near && has(entries, l.newest) {
 		if file, err := source.files.stat(join(source.logDir, l.newest)); err == nil && file.Stamp == l.stamp {
 			if err := l.advance(source, commits); !isBadData(err) {
 				return err

@@ -165,6 +165,19 @@ func TestADamagedCommitBeforeACheckpointIsDoneWithout(t *testing.T) {
 	r.expectWinner("d", 2)
 }
 
+func TestARefreshThatIsFarBehindStartsFromTheCheckpoint(t *testing.T) {
+	r := startRanked(t)
+	r.next("WRITE", r.add("a", 1))
+	r.Attach("d", r.path("d"), "id")
+	for range 1001 {
+		r.next("WRITE")
+	}
+	r.next("WRITE", r.add("b", 2))
+	r.checkpoint()
+	r.commit("d", 2, `{"add":{"path":"never read"}}`)
+	r.expectWinner("d", 2)
+}
+
 func TestObjectsOfOneSecondAreRankedByItsFractions(t *testing.T) {
 	l := startBucketLake(t, 1<<20)
 	listWith := func(fractions map[string]string) {
