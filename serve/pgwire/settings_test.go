@@ -103,6 +103,9 @@ func TestUserIsAKeywordUnlessSomethingHasThatName(t *testing.T) {
 		INSERT INTO people (user) VALUES ('ann') RETURNING user => ann
 		SELECT user FROM names => ann
 		SELECT user FROM (VALUES (1, 'bo')) v(n, user) => bo
+		SELECT user FROM (SELECT unnest(from_json('{"user":"di"}', '{"user":"VARCHAR"}')) FROM log) => di
+		SELECT user FROM (SELECT 'ed' AS 'user' FROM log) => ed
+		SELECT user FROM log WHERE who <> 'user' => anyone
 		CREATE VIEW aliased AS SELECT 'cy' user FROM log ORDER BY user; FROM aliased => cy`)
 }
 

@@ -11,6 +11,9 @@ import (
 // userIsKeyword reports whether a bare user stands for current_user. DuckDB lets a column or a table
 // have that name without quotes, so it does only if the statement neither reads nor defines one.
 func (t *translator) userIsKeyword() bool {
+	if t.spellsUserColumn() {
+		return false
+	}
 	// inExpressions says, for each depth of brackets, whether its list is of expressions and not of names.
 	inExpressions := map[int32]bool{}
 	// started is set if an expression starts at the token before.
@@ -34,6 +37,19 @@ func (t *translator) userIsKeyword() bool {
 		started, seen[word] = starts, true
 	}
 	return true
+}
+
+// spellsUserColumn reports whether a string may give a column that name: as an alias, or as a field or a
+// pattern that is made into columns, as in unnest(from_json(body, '{"user": "VARCHAR"}')).
+func (t *translator) spellsUserColumn() bool {
+	var spelt, expands bool
+	for i := range t.Len() {
+		if t.Kind(i) == sqltext.String && strings.Contains(schema.Fold(t.Unquoted(i)), "user") {
+			spelt, expands = true, expands || t.Is(i-1, "AS")
+		}
+		expands = expands || t.IsAny(i, "UNNEST", "COLUMNS") && t.Is(i+1, "(") || t.Is(i, ".", "*")
+	}
+	return spelt && expands
 }
 
 // beforeExpression holds the words and signs that only an expression can follow.
