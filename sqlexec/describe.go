@@ -24,6 +24,8 @@ type Param struct {
 	Type schema.Type
 	// Imposed is set if the type does not follow from the statement, so that it takes a cast to hold.
 	Imposed bool
+	// Whole is set if it is a whole column of a query or of a row, where DuckDB leaves a string a string.
+	Whole bool
 }
 
 // SignatureOfQuery describes the query that plan was made for. params has an entry for each parameter.

@@ -24,16 +24,24 @@ func columnAt(s sqltext.Statement, at int) (head, position int) {
 	}
 	for head, position = at-1, 1; head >= 0; head-- {
 		switch depth := s.Tokens[head].Depth - s.Tokens[at].Depth; {
+		case depth >= 0 && expands(s, head):
+			return 0, 0
 		case depth > 0:
 		case depth < 0 && s.Is(head, "("), s.Is(head, "SELECT"):
 			return head, position
-		case depth < 0, s.IsAny(head, "FROM", "BY", "SET", "RETURNING"), s.Is(head, "*", ","):
+		case depth < 0, s.IsAny(head, "FROM", "BY", "SET", "RETURNING"):
 			return 0, 0
 		case s.Is(head, ","):
 			position++
 		}
 	}
 	return 0, 0
+}
+
+// expands reports whether a token can stand for several columns, so that those after it cannot be counted.
+func expands(s sqltext.Statement, at int) bool {
+	isStar := s.Is(at, "*") && s.IsAny(at-1, "SELECT", "DISTINCT", "ALL", ",", ".")
+	return isStar || s.IsAny(at, "COLUMNS", "UNNEST") && s.Is(at+1, "(")
 }
 
 // opening returns the bracket that a token is inside, or -1.

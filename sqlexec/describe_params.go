@@ -59,7 +59,7 @@ func (n *inference) run() error {
 	}
 	n.Narrow = n.needsNarrowIntegers()
 	for number := range n.elements {
-		n.Params[number-1] = Param{schema.ListOf(n.Params[number-1].Type), true}
+		n.Params[number-1] = Param{Type: schema.ListOf(n.Params[number-1].Type), Imposed: true}
 	}
 	return nil
 }
@@ -175,14 +175,15 @@ func (n *inference) findElements() {
 func (n *inference) probe(at int) error {
 	number := n.statement.ParameterNumber(at)
 	if n.statement.IsAny(at-1, "LIMIT", "OFFSET", "FIRST", "NEXT") {
-		n.Params[number-1] = Param{schema.Type{Kind: schema.BigInt}, true}
+		n.Params[number-1] = Param{Type: schema.Type{Kind: schema.BigInt}, Imposed: true}
 		return nil
 	}
 	if typ, known := n.probeColumn(at); known {
-		n.Params[number-1] = Param{typ, true}
+		n.Params[number-1] = Param{Type: typ, Imposed: true, Whole: true}
 		return nil
 	}
-	operand := cmp.Or(n.otherOperand(at), counterpart(n.statement, at))
+	inRow := counterpart(n.statement, at)
+	operand := cmp.Or(n.otherOperand(at), inRow)
 	text := n.textWith(func(i int, name string) string {
 		if i != at {
 			return typed("NULL", n.paramAt(i).Type)
@@ -192,7 +193,7 @@ func (n *inference) probe(at int) error {
 		return name
 	}, asNull)
 	if typ, known := n.typeIn(text, number); known {
-		n.Params[number-1] = Param{typ, operand != ""}
+		n.Params[number-1] = Param{Type: typ, Imposed: operand != "", Whole: inRow != ""}
 	}
 	return nil
 }
@@ -235,7 +236,7 @@ func (n *inference) otherOperand(at int) string {
 // guess gives a parameter the first type with which the statement binds.
 func (n *inference) guess(at int) (first error) {
 	for _, candidate := range guesses {
-		*n.paramAt(at) = Param{candidate, true}
+		*n.paramAt(at) = Param{Type: candidate, Imposed: true}
 		_, err := n.columns()
 		if err == nil {
 			return nil

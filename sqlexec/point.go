@@ -146,9 +146,10 @@ func (f *pointFinder) operand(node Node, kind schema.Kind) (operand, bool) {
 		return operand{param: schema.Fold(node.Text("identifier"))}, true
 	case "OPERATOR_CAST":
 		// DATE '2026-01-02' for a DATE key is what the bare string would be, and so is $1::DATE.
+		// The Postgres protocol puts its own cast inside the client's.
 		target, child := node.Child("type_expr"), node.Child("child")
 		if !node.HasOnly("child", "type_expr") || !target.HasOnly("type_name", "qualified_name") || !strings.EqualFold(target.Text("type_name"), kind.String()) ||
-			kind == schema.Decimal || child.Child("literal").Text("kind") != "STRING" && child.Text("type") != "VALUE_PARAMETER" {
+			kind == schema.Decimal || child.Text("type") == "VALUE_CONSTANT" && child.Child("literal").Text("kind") != "STRING" {
 			return operand{}, false
 		}
 		return f.operand(child, kind)

@@ -76,6 +76,53 @@ func TestParametersInRowsAndBranchesAreDescribed(t *testing.T) {
 	}
 }
 
+func TestAParameterAfterAStarIsNotTakenForAnotherColumn(t *testing.T) {
+	t.Parallel()
+	c := start(t).connect()
+	c.script("CREATE TABLE t (id INTEGER, day DATE, ts TIMESTAMP); INSERT INTO t VALUES (1, NULL, NULL) => INSERT 0 1")
+	const moment = "2026-01-02 03:04:05"
+	for _, two := range []string{"* EXCLUDE (ts)", "t.* EXCLUDE ts", "COLUMNS('d')", "unnest({'a': id, 'b': day})"} {
+		if got := c.extended("INSERT INTO t SELECT "+two+", $1 FROM t LIMIT 1 RETURNING ts", moment); got != moment {
+			t.Errorf("after %s, it is stored as %s", two, got)
+		}
+	}
+}
+
+// pgJDBC's setString declares a parameter so.
+func TestAParameterDeclaredAsTextTakesTheTypeOfItsColumn(t *testing.T) {
+	t.Parallel()
+	c := start(t).connect()
+	c.script("CREATE TABLE t (id INTEGER, n NUMERIC(4,2), b BOOLEAN); INSERT INTO t VALUES (2, 0.1, true) => INSERT 0 1")
+	values, varchars := [][]byte{[]byte("02"), []byte("0.1"), []byte("t")}, []uint32{1043, 1043, 1043}
+	for _, sql := range []string{
+		"SELECT count(*) FROM (FROM t UNION SELECT $1, $2, $3)",
+		"SELECT count(*) FROM t WHERE (id, n, b) = ($1, $2, $3)",
+		"SELECT count(*) FROM t WHERE (id, n, b) <= ($1, $2, $3)",
+	} {
+		if result := c.PgConn().ExecParams(t.Context(), sql, values, varchars, nil, nil).Read(); spellRows(result.Rows) != "1" {
+			t.Errorf("%s gave %q, %v", sql, result.Rows, result.Err)
+		}
+	}
+	values[1] = []byte("0.101")
+	const rounded = "SELECT count(*) FROM t WHERE (id, n, b) = ($1, $2, $3)"
+	if result := c.PgConn().ExecParams(t.Context(), rounded, values, varchars, nil, nil).Read(); spellRows(result.Rows) != "0" {
+		t.Errorf("0.101 gave %q, %v", result.Rows, result.Err)
+	}
+}
+
+func TestAKeyThatTheClientCastsIsLookedUp(t *testing.T) {
+	t.Parallel()
+	c := start(t).connect()
+	c.script("CREATE TABLE t (k DATE PRIMARY KEY); INSERT INTO t VALUES ('2026-01-02') => INSERT 0 1")
+	for _, key := range []string{"$1", "$1::date", "CAST($1 AS date)"} {
+		query := "SELECT k FROM t WHERE k = " + key
+		got, path := c.extended(query, "2026-01-02"), c.extended("EXPLAIN "+query, "2026-01-02")
+		if got != "2026-01-02" || !strings.Contains(path, "path: lookup") {
+			t.Errorf("%s gave %s by %s", query, got, path)
+		}
+	}
+}
+
 func TestAParameterKeepsItsTypeWhenItsColumnWidens(t *testing.T) {
 	t.Parallel()
 	c := start(t).connect()

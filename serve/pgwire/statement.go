@@ -165,9 +165,14 @@ func (s *statement) respellParams(signature sqlexec.Signature) (err error) {
 	edits, inserted := map[int]string{}, s.insertedValues()
 	for i := range s.Len() {
 		if number := s.ParameterNumber(i); number > 0 {
-			edits[i] = withCast("$"+s.names[number-1], signature.Params[number-1], signature.Narrow, inserted(i))
+			name, param, wire := "$"+s.names[number-1], signature.Params[number-1], s.params[number-1]
+			edits[i] = withCast(name, param, signature.Narrow, inserted(i))
+			isText := wire.Kind == schema.Varchar && param.Type.Kind != schema.Varchar
+			if edits[i] == name && isText && param.Whole && !inserted(i) {
+				edits[i] = fromText(name, param.Type)
+			}
 			// DuckDB's bare NUMERIC would round the value to three places.
-			switch kind := s.params[number-1].Kind; {
+			switch kind := wire.Kind; {
 			case !s.Is(i+1, "::", "NUMERIC") || s.IsAny(i+3, "(", "["):
 			case kind == schema.Decimal:
 				edits[i+1], edits[i+2] = "", ""
@@ -204,6 +209,16 @@ func withCast(name string, param sqlexec.Param, narrow, inserted bool) string {
 		return name
 	}
 	return "(" + name + "::" + param.Type.String() + ")"
+}
+
+// fromText casts a number or a truth value that the driver has declared as text. A fraction may have
+// more places than its column.
+func fromText(name string, to schema.Type) string {
+	const digits, places = 38, 10
+	if to.Kind == schema.Decimal {
+		to.Precision, to.Scale = digits, max(to.Scale, min(places, digits-to.Precision+to.Scale))
+	}
+	return "(" + name + "::" + to.String() + ")"
 }
 
 func (s *statement) size() int {
