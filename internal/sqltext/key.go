@@ -8,6 +8,7 @@ const (
 	liftedNumber = 0xf9
 	liftedString = 0xfa
 	shapeEnd     = 0xfb
+	longOperator = 0xfc
 )
 
 // AppendKey appends what identifies the statement whatever its spacing and comments: its shape,
@@ -26,6 +27,9 @@ func (s Statement) AppendKey(dst []byte) (key []byte, shapeLength int) {
 			dst = append(append(dst, s.Token(i)...), tokenEnd)
 			inList = token.Kind == Symbol && (inList && s.IsAny(i, ",", "-") || s.Is(i-1, "IN", "("))
 		}
+		if token.Kind == Symbol && startsLongOperator(s.Source[token.Start:]) {
+			dst = append(dst, longOperator)
+		}
 		// Two strings with a line break between them are one string.
 		if token.Kind >= String && s.Kind(i+1) == String && bytes.IndexByte(s.Source[token.End:s.Tokens[i+1].Start], '\n') >= 0 {
 			dst = append(dst, '\n')
@@ -37,6 +41,16 @@ func (s Statement) AppendKey(dst []byte) (key []byte, shapeLength int) {
 		dst = append(append(dst, s.Token(i)...), tokenEnd)
 	}
 	return dst, shapeLength
+}
+
+// startsLongOperator reports a run of signs that the lexer has cut, and DuckDB may take as one.
+func startsLongOperator(text []byte) bool {
+	for i := 0; i <= maxOperator; i++ {
+		if classes[byteAt(text, i)] != classOperator {
+			return false
+		}
+	}
+	return true
 }
 
 // isPlainNumber excludes digits with a name clinging to them, which could be anything.

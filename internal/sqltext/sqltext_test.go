@@ -74,6 +74,7 @@ func TestKeysAndShapes(t *testing.T) {
 		{"SELECT 'a'\n'b'", "SELECT 'a' 'b'", false, false},
 		{"SELECT a", "SELECT A", false, false},
 		{"SELECT ?1", "SELECT ? 1", false, false},
+		{"SELECT 1~~~~~~~~|y", "SELECT 1 ~~~~~~~~ | y", false, false},
 		{"SELECT t.*FROM\x17t", "SELECT t.* FROM \x17 t", false, false},
 		{`SELECT 1 a\b`, `SELECT 1 a \ b`, false, false},
 	} {
