@@ -127,7 +127,9 @@ func (n *inference) probeColumn(at int) (_ schema.Type, known bool) {
 	number, query := s.ParameterNumber(at), s.Slice(start, end)
 	filter := fmt.Sprintf(") WHERE #%d = $%s", position, paramName(number))
 	if verb, verbAt := query.Verb(); verb == sqltext.Insert {
-		return n.typeIn("FROM ("+insertedColumns(query.From(verbAt))+filter, number)
+		// Clients of release 1 send text here, and a cast reads that rightly for all other types.
+		typ, known := n.typeIn("FROM ("+insertedColumns(query.From(verbAt))+filter, number)
+		return typ, known && (typ.Kind == schema.Blob || typ.Kind.IsNested())
 	}
 	has := func(words ...string) bool { return query.Find(0, words...) < query.Len() }
 	if !has("UNION") && !has("EXCEPT") && !has("INTERSECT") && !has("VALUES") || has("BY", "NAME") {

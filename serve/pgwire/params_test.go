@@ -65,7 +65,7 @@ func TestParametersInRowsAndBranchesAreDescribed(t *testing.T) {
 		"SELECT * FROM (VALUES (1::real, $1), ($2, current_date)) v":                        "[1082 700]",
 		"FROM t WHERE (day, c) NOT IN (($1, $2), ($3, 1)) AND ROW($4, $5) < ROW(t.id, day)": "[1082 700 1082 23 1082]",
 		"FROM t WHERE c = ANY($1)":                                                          "[1021]",
-		"INSERT INTO t SELECT $1, $2, $3 WHERE NOT EXISTS (SELECT $4)":                      "[23 700 1082 25]",
+		"INSERT INTO t SELECT $1, $2, $3 WHERE NOT EXISTS (SELECT $4)":                      "[25 25 25 25]",
 	} {
 		described, err := c.PgConn().Prepare(t.Context(), "", sql, nil)
 		if err != nil {
