@@ -202,7 +202,7 @@ func TestParquetFooterIsBounded(t *testing.T) {
 	for footer, want := range map[string]string{
 		schemaList + "\xc8\x01" + strings.Repeat(oneChild, 200) + "\x00": "too deep",
 		schemaList + "\x01" + manyChildren + "\x00":                      "too wide",
-		"\x49\xfc\xff\xff\xff\x07\x00":                                   "past the end",
+		"\x49\xfc\xff\xff\xff\x07\x36\x02\x00":                           "past the end",
 		strings.Repeat("\x1c", 1000):                                     "nested too deep",
 	} {
 		body := "PAR1" + string(binary.LittleEndian.AppendUint32([]byte(footer), uint32(len(footer)))) + "PAR1"
