@@ -21,8 +21,8 @@ import (
 // server that has passed max_file_store neither stores nor purges anything, nor elects a leader. So
 // commits must not take the last room (N5), and two things see to that.
 //
-// Where the servers report their storage, commits stop short of the limit. For other limits, and for
-// servers that do not report, a stream of padding is kept as a reserve. A stream can be deleted even on
+// Commits stop short of the account's limit, and of the servers' where they report it. For other limits,
+// and for servers that do not report, a stream of padding is kept as a reserve. A stream can be deleted even on
 // a server that is full, so whoever is refused does that, and commits wait until it is back.
 const (
 	// spareBytes is room for thousands of notes.
@@ -56,6 +56,8 @@ type room struct {
 	mu sync.Mutex
 	// trims is in the order of time.
 	trims []trim
+
+	gauge gauge
 }
 
 // trim is a part of the log that the lake has held since a moment.
@@ -86,20 +88,6 @@ func refusedAsFull(err error) bool {
 func (l *Log) noteFull(cause error) {
 	l.room.refused.Store(true)
 	l.complain("NATS is full, so writes are refused until the log has been trimmed", cause)
-}
-
-// measure leaves the limit as it is if no server reports.
-func (l *Log) measure() {
-	written, free := l.room.written.Load(), int64(math.MaxInt64)
-	reports, _, _ := l.askServers(tendEvery)
-	for _, report := range reports {
-		if report.Data.Config.MaxStorage > 0 {
-			free = min(free, report.Data.Config.MaxStorage-report.Data.Storage)
-		}
-	}
-	if free != math.MaxInt64 {
-		l.room.limit.Store(written + free - spareBytes)
-	}
 }
 
 func (l *Log) reserveName() string { return l.streamName() + "-reserve" }

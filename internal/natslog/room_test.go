@@ -73,6 +73,12 @@ func fillAndTrim(t *testing.T, servers string) {
 
 	// A node that starts now can fence and write notes, and must not use up their room.
 	check(t, term.Close())
+	// Waiting for the lease would give an account's usage the time to catch up.
+	for pause(t.Context(), retryPause) {
+		if account, err := first.js.AccountInfo(t.Context()); err == nil && account.Store >= uint64(replicas*(len(stored)*len(large)+reserveBytes)) || first.room.lacksReserve() {
+			break
+		}
+	}
 	second, err := Open(t.Context(), Config{Servers: servers, Database: database, Keep: time.Hour, Logger: first.config.Logger})
 	check(t, err)
 	defer second.Close()

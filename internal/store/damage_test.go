@@ -163,7 +163,7 @@ func TestCheckFindsAnIndexThatDiffers(t *testing.T) {
 func TestNewerFormatIsRefused(t *testing.T) {
 	fs, _ := stopped(t)
 	path := filesUnder(t, fs, dataDir+"/lake/manifests")[0]
-	overwrite(t, fs, path, []byte(`{"format":2`))
+	overwrite(t, fs, path, []byte(`{"format":9`))
 	if _, err := Open(configOn(fs)); !errors.Is(err, durable.ErrNewerFormat) || !strings.Contains(err.Error(), path) {
 		t.Errorf("a newer manifest gives %v", err)
 	}
