@@ -11,137 +11,80 @@ linters:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (io.ReadCloser).Close]
     depguard:
       rules:
+        # Each floor lists what it may import of tarn. Tests may reach further, to run against the real thing.
+        cmd:
+          list-mode: lax
+          files: ["${base-path}/cmd/**", "!$test"]
+          deny: [{pkg: tarn/internal/testkit, desc: it is for tests}]
+        loadgen:
+          list-mode: lax
+          files: ["${base-path}/loadgen/**", "!$test"]
+          allow: [tarn/loadgen, tarn/internal/base/wait]
+          deny: &above [{pkg: tarn/, desc: "imports point down the table in docs/architecture.md"}]
+        serve:
+          list-mode: lax
+          files: ["${base-path}/serve/**", "!$test"]
+          allow: [tarn/serve, tarn/internal/node, tarn/internal/ingest, tarn/resultcache, tarn/sqlexec, tarn/internal/store, tarn/internal/base/]
+          deny: *above
+        node:
+          list-mode: lax
+          files: ["${base-path}/internal/node/**", "!$test"]
+          allow: [tarn/internal/node, tarn/internal/ingest, tarn/resultcache, tarn/sqlexec, tarn/internal/store, tarn/internal/base/]
+          deny: *above
+        ingest:
+          list-mode: lax
+          files: ["${base-path}/internal/ingest/**", "!$test"]
+          allow: [tarn/internal/ingest, tarn/internal/base/]
+          deny: *above
+        resultcache:
+          list-mode: lax
+          files: ["${base-path}/resultcache/**", "!$test"]
+          allow: [tarn/internal/base/]
+          deny: *above
+        sqlexec:
+          list-mode: lax
+          files: ["${base-path}/sqlexec/**", "!$test"]
+          allow: [tarn/sqlexec, tarn/internal/store$, tarn/lake, tarn/internal/base/]
+          deny: *above
+        store:
+          list-mode: lax
+          files: ["${base-path}/internal/store/**", "!$test"]
+          allow: [tarn/internal/store, tarn/sqlexec$, tarn/tail, tarn/keyindex, tarn/lake, tarn/internal/base/]
+          deny: *above
+        tail:
+          list-mode: lax
+          files: ["${base-path}/tail/**", "!$test"]
+          allow: [tarn/tail, tarn/internal/base/]
+          deny: *above
+        keyindex:
+          list-mode: lax
+          files: ["${base-path}/keyindex/**", "!$test"]
+          allow: [tarn/internal/base/]
+          deny: *above
+        lake:
+          list-mode: lax
+          files: ["${base-path}/lake/**", "!$test"]
+          allow: [tarn/lake, tarn/internal/base/]
+          deny: *above
+        base:
+          list-mode: lax
+          files: ["${base-path}/internal/base/**", "!$test"]
+          allow: [tarn/internal/base/]
+          deny: *above
+
         duckdb:
           list-mode: lax
-          files: [$all, "!$test", "!${base-path}/sqlexec/**", "!${base-path}/loadgen/duckpeer/**"]
-          deny:
-            - {pkg: github.com/duckdb, desc: "only sqlexec, the benchmark's peer and tests use DuckDB"}
+          files: [$all, "!$test", "!${base-path}/sqlexec/**", "!${base-path}/loadgen/**/duckpeer/**"]
+          deny: [{pkg: github.com/duckdb, desc: "only sqlexec, the benchmark's peer and tests use DuckDB"}]
         pebble:
           list-mode: lax
           files: [$all, "!${base-path}/keyindex/**"]
           allow: [github.com/cockroachdb/pebble/v2/vfs]
-          deny:
-            - {pkg: github.com/cockroachdb/pebble, desc: only keyindex opens a Pebble database}
-        test-helpers:
-          list-mode: lax
-          files: [$all, "!$test"]
-          deny:
-            - {pkg: tarn/internal/row/rowtest, desc: it is for tests}
-            - {pkg: tarn/internal/parquetmeta/parquettest, desc: it is for tests}
-            - {pkg: tarn/internal/tarntest, desc: it is for tests}
-            - {pkg: tarn/lake/s3/s3test, desc: it is for tests}
-            - {pkg: tarn/internal/natslog/natstest, desc: it is for tests}
-
-        # Imports point down this list. Tests may reach further, to run against the real thing.
-        loadgen:
-          list-mode: lax
-          files: ["${base-path}/loadgen/**", "!$test"]
-          allow: [tarn/loadgen]
-          deny:
-            - {pkg: tarn/, desc: the load generator reaches the server only over the network}
-        serve:
-          list-mode: lax
-          files: ["${base-path}/serve/**", "!$test"]
-          deny:
-            - {pkg: tarn/cmd, desc: imports point down}
-            - {pkg: tarn/loadgen, desc: imports point down}
-        query:
-          list-mode: lax
-          files: ["${base-path}/internal/query/**", "!$test"]
-          deny:
-            - {pkg: tarn/cmd, desc: imports point down}
-            - {pkg: tarn/loadgen, desc: imports point down}
-            - {pkg: tarn/serve, desc: imports point down}
-        ingest:
-          list-mode: lax
-          files: ["${base-path}/internal/ingest/**", "!$test"]
-          deny:
-            - {pkg: tarn/cmd, desc: imports point down}
-            - {pkg: tarn/loadgen, desc: imports point down}
-            - {pkg: tarn/serve, desc: imports point down}
-            - {pkg: tarn/internal/query, desc: imports point down}
-        attach:
-          list-mode: lax
-          files: ["${base-path}/internal/attach/**", "!$test"]
-          deny:
-            - {pkg: tarn/cmd, desc: imports point down}
-            - {pkg: tarn/loadgen, desc: imports point down}
-            - {pkg: tarn/serve, desc: imports point down}
-            - {pkg: tarn/internal/query, desc: imports point down}
-        sqlexec:
-          list-mode: lax
-          files: ["${base-path}/sqlexec/**", "!$test"]
-          deny:
-            - {pkg: tarn/cmd, desc: imports point down}
-            - {pkg: tarn/loadgen, desc: imports point down}
-            - {pkg: tarn/serve, desc: imports point down}
-            - {pkg: tarn/internal/query, desc: imports point down}
-            - {pkg: tarn/internal/attach, desc: imports point down}
-            - {pkg: tarn/internal/ingest, desc: imports point down}
-            - {pkg: tarn/internal/patch, desc: imports point down}
-            - {pkg: tarn/resultcache, desc: imports point down}
-        store:
-          list-mode: lax
-          files: ["${base-path}/internal/store/**", "!$test"]
-          deny:
-            - {pkg: tarn/cmd, desc: imports point down}
-            - {pkg: tarn/loadgen, desc: imports point down}
-            - {pkg: tarn/serve, desc: imports point down}
-            - {pkg: tarn/internal/query, desc: imports point down}
-            - {pkg: tarn/internal/attach, desc: imports point down}
-            - {pkg: tarn/internal/ingest, desc: imports point down}
-            - {pkg: tarn/internal/patch, desc: imports point down}
-            - {pkg: tarn/resultcache, desc: imports point down}
-            - {pkg: tarn/sqlexec, desc: imports point down}
-        s3:
-          list-mode: lax
-          files: ["${base-path}/lake/s3/**", "!$test"]
-          allow: [tarn/internal/fault, tarn/lake]
-          deny:
-            - {pkg: tarn/, desc: imports point down}
-        cluster:
-          list-mode: lax
-          files: ["${base-path}/internal/cluster/**", "${base-path}/internal/natslog/**", "!$test"]
-          allow: [tarn/internal/durable, tarn/internal/natslog, tarn/internal/row, tarn/internal/schema, tarn/internal/store, tarn/internal/version, tarn/tail]
-          deny:
-            - {pkg: tarn/, desc: a node drives the store and knows nothing above it}
+          deny: [{pkg: github.com/cockroachdb/pebble, desc: only keyindex opens a Pebble database}]
         nats:
           list-mode: lax
-          files: [$all, "!${base-path}/internal/natslog/**"]
-          deny:
-            - {pkg: github.com/nats-io, desc: only natslog speaks to NATS}
-        foundations:
-          list-mode: lax
-          files:
-            - "${base-path}/resultcache/**"
-            - "${base-path}/tail/**"
-            - "${base-path}/keyindex/**"
-            - "${base-path}/lake/**"
-            - "${base-path}/internal/delta/**"
-            - "${base-path}/internal/durable/**"
-            - "${base-path}/internal/extsort/**"
-            - "${base-path}/internal/fault/**"
-            - "${base-path}/internal/format/**"
-            - "${base-path}/internal/row/**"
-            - "${base-path}/internal/schema/**"
-            - "${base-path}/internal/shred/**"
-            - "${base-path}/internal/sqltext/**"
-            - "${base-path}/internal/version/**"
-            - "!${base-path}/lake/s3/**"
-            - "!$test"
-          allow:
-            - tarn/internal/delta
-            - tarn/internal/durable
-            - tarn/internal/extsort
-            - tarn/internal/fault
-            - tarn/internal/format
-            - tarn/internal/row
-            - tarn/internal/schema
-            - tarn/internal/shred
-            - tarn/internal/sqltext
-            - tarn/internal/version
-          deny:
-            - {pkg: tarn/, desc: these packages import only the shared basics and not one another}
+          files: [$all, "!${base-path}/tail/natslog/**", "!${base-path}/internal/testkit/natstest/**"]
+          deny: [{pkg: github.com/nats-io, desc: only natslog speaks to NATS}]
 
 issues:
   max-issues-per-linter: 0

@@ -3,7 +3,7 @@ GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
 # These packages share memory between goroutines, so their tests run under the race detector.
 # The store runs without it too, because it thins out its crash sweeps there.
-CONCURRENT := ^tarn/(tail|keyindex|lake|resultcache|internal/store|internal/query|serve)(/|$$)
+CONCURRENT := ^tarn/(tail|keyindex|lake|resultcache|internal/store|internal/node|serve)(/|$$)
 
 # The programs that the external tests need are looked for here, and then on PATH.
 TOOLS_ENV ?= .tools/env
@@ -21,7 +21,7 @@ build:
 	go build -o bin/ ./cmd/tarn ./cmd/serve_bench
 
 dist:
-	go run ./internal/dist "$(DIST_DIR)"
+	go run ./cmd/dist "$(DIST_DIR)"
 
 test:
 	go test $$(go list ./... | grep -Ev '$(CONCURRENT)') ./internal/store
@@ -39,8 +39,8 @@ tools:
 
 # SOAK_TIME is the length of the mixed run: 20m unless it is set.
 soak:
-	go test -tags soak -run Soak -count 1 -timeout 0 -v ./internal/systemtest
-	PATCH_SEEDS=$$(date +%s):128 go test -run EqualDuckDBs -count 1 -timeout 0 -v ./internal/patch -all-zones
+	go test -tags soak -run Soak -count 1 -timeout 0 -v ./internal/testkit/systemtest
+	PATCH_SEEDS=$$(date +%s):128 go test -run EqualDuckDBs -count 1 -timeout 0 -v ./sqlexec/patch -all-zones
 
 FUZZ_TIME ?= 10m
 

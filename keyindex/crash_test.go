@@ -14,7 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/google/uuid"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // expectRowsOfMarks holds for tables whose rows at commit c are numbered(20, c).

@@ -8,7 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // database is one Pebble database. After a Reset, the old one lasts as long as its views.

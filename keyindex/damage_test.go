@@ -5,7 +5,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 func TestAFatalErrorOfPebbleOnlyDamagesTheIndex(t *testing.T) {

@@ -25,7 +25,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 const formatVersion = 1

@@ -13,7 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // rows is the model of a table, or a set of changes to one.

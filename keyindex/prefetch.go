@@ -3,7 +3,7 @@ package keyindex
 import (
 	"unsafe"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // PrefetchKeys is how many keys the processor can wait for at once, about.

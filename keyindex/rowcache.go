@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // rowCache holds rows of the index in flat memory outside Go's heap, where finding one costs a

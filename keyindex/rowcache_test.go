@@ -12,7 +12,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // Old and new views share the row cache, at sizes where all, some and none of the rows fit (K3).

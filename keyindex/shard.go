@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"tarn/internal/row"
+	"tarn/internal/base/row"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // updateFileBytes splits a large update, so that a compaction rewrites only the part it overlaps.

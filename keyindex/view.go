@@ -8,7 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // Row is what the index holds under a key. The zero Row is an absent key.

@@ -3,7 +3,7 @@ package keyindex
 import (
 	"github.com/cockroachdb/pebble/v2"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // warmth is how far the row cache has been filled with a table's rows.

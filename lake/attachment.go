@@ -8,9 +8,9 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/delta"
-	"tarn/internal/fault"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/lake/delta"
 )
 
 // Attachment is the files of an attached table at one commit. It is immutable, and the lake

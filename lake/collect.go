@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"tarn/internal/delta"
+	"tarn/lake/delta"
 )
 
 // Collect gives up the objects that are not in the manifest, a table's newest Delta version, a Pin

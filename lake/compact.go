@@ -7,7 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // tieringRound adds a file, deletes rows, installs commit 8 and collects. It returns the rows of

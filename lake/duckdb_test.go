@@ -9,9 +9,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	_ "github.com/duckdb/duckdb-go/v2"
 
-	"tarn/internal/row"
-	"tarn/internal/row/rowtest"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/testkit/rowtest"
 )
 
 // storedType is the mapping that docs/formats.md states.

@@ -12,8 +12,8 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/delta"
-	"tarn/internal/durable"
+	"tarn/internal/base/durable"
+	"tarn/lake/delta"
 )
 
 const (

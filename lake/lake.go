@@ -22,8 +22,8 @@ import (
 	"strings"
 	"sync"
 
-	"tarn/internal/durable"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/schema"
 )
 
 // Lake is an open lake. Install, Publish, Pin, Collect and Expire must not be called concurrently.

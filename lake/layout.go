@@ -6,8 +6,8 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
-	"tarn/internal/schema"
-	"tarn/internal/shred"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/shred"
 )
 
 // rowIDFieldID is the Parquet field ID of the row ID, out of the way of every column's.

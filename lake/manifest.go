@@ -11,9 +11,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"tarn/internal/delta"
-	"tarn/internal/durable"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/schema"
+	"tarn/lake/delta"
 )
 
 // formatVersion 2 has parked writes and the notes of a shape. What version 1 wrote is read as it is.

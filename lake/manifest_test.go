@@ -14,9 +14,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
 
-	"tarn/internal/durable"
-	"tarn/internal/row/rowtest"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/schema"
+	"tarn/internal/testkit/rowtest"
 )
 
 // installSample installs a table of two files, each with deletions.

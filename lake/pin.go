@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/durable"
+	"tarn/internal/base/durable"
 )
 
 // Pin keeps one manifest and all that it names from being collected (L4).

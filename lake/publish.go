@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"tarn/internal/delta"
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
+	"tarn/lake/delta"
 )
 
 // checkpointEvery bounds the commits that a reader replays, and that are kept for it.

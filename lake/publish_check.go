@@ -11,10 +11,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"tarn/internal/delta"
-	"tarn/internal/durable"
-	"tarn/internal/fault"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/lake/delta"
 )
 
 // storedLog is a table's Delta log as an outside reader finds it.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"tarn/internal/delta"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/lake/delta"
 )
 
 func metadataOf(database uuid.UUID, table *schema.Table) (*delta.Metadata, error) {

@@ -15,9 +15,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"tarn/internal/delta"
-	"tarn/internal/durable"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/schema"
+	"tarn/lake/delta"
 )
 
 const logDir = root + "/tables/1/" + delta.LogDir + "/"

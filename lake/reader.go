@@ -8,10 +8,10 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/parquet-go/parquet-go"
 
-	"tarn/internal/durable"
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/shred"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/shred"
 )
 
 // Rows are read in batches of at most this many, and of about this many bytes on disk.

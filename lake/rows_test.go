@@ -9,9 +9,9 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/row"
-	"tarn/internal/row/rowtest"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/testkit/rowtest"
 )
 
 func TestEveryTypeSurvivesRowGroupsAndFiles(t *testing.T) {

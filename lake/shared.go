@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // In a cluster's lake the log says who may write, in place of L5. A manifest is numbered by the place

@@ -11,7 +11,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/durable"
+	"tarn/internal/base/durable"
 )
 
 // Opener opens a Storage that may keep files in scratchDir, and that counts its requests.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // Table is the rows of one table that are in the lake. It is immutable.

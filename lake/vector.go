@@ -3,7 +3,7 @@ package lake
 import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/delta"
+	"tarn/lake/delta"
 )
 
 // bitmapFileVersion starts a file of bitmaps, as the Delta protocol has it.

@@ -8,7 +8,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 func TestDeletionVectorHoldsPositions(t *testing.T) {

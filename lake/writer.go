@@ -10,10 +10,10 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/parquet-go/parquet-go"
 
-	"tarn/internal/delta"
-	"tarn/internal/durable"
-	"tarn/internal/schema"
-	"tarn/internal/shred"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/shred"
+	"tarn/lake/delta"
 )
 
 // targetFileBytes bounds what one compaction of a heavily deleted file rewrites.

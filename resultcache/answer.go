@@ -3,8 +3,8 @@ package resultcache
 import (
 	"time"
 
-	"tarn/internal/schema"
-	"tarn/internal/version"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
 )
 
 // Answer is the result of one run, with what it depends on. It is immutable.

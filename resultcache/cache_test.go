@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"tarn/internal/schema"
-	"tarn/internal/version"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
 )
 
 var key = []byte("query")

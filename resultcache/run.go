@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"tarn/internal/version"
+	"tarn/internal/base/version"
 )
 
 // run is one call of a Maker, and those who wait for it.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"tarn/internal/fault"
-	"tarn/internal/query"
+	"tarn/internal/base/fault"
+	"tarn/internal/node"
 )
 
 // Access says who may use a server.
@@ -40,7 +40,7 @@ type digest [sha256.Size]byte
 
 type token struct {
 	digest digest
-	role   query.Role
+	role   node.Role
 }
 
 func newGuard(access Access) *guard {
@@ -50,7 +50,7 @@ func newGuard(access Access) *guard {
 	}
 	for i, secret := range []string{access.ReadToken, access.WriteToken, access.AdminToken} {
 		if secret != "" {
-			g.tokens = append(g.tokens, token{sha256.Sum256([]byte(secret)), query.Reader + query.Role(i)})
+			g.tokens = append(g.tokens, token{sha256.Sum256([]byte(secret)), node.Reader + node.Role(i)})
 		}
 	}
 	return g
@@ -71,7 +71,7 @@ func (g *guard) admit(x *exchange) (answered bool, err error) {
 		return answered, err
 	}
 	if len(g.tokens) == 0 {
-		x.role = query.Admin
+		x.role = node.Admin
 		return false, nil
 	}
 	scheme, secret, _ := bytes.Cut(x.header("Authorization"), []byte{' '})
@@ -84,12 +84,12 @@ func (g *guard) admit(x *exchange) (answered bool, err error) {
 }
 
 // roleOf returns 0 for a token that gives no rights.
-func (g *guard) roleOf(given digest) (role query.Role) {
+func (g *guard) roleOf(given digest) (role node.Role) {
 	if len(g.tokens) == 0 {
-		return query.Admin
+		return node.Admin
 	}
 	for _, known := range g.tokens {
-		role = query.Role(subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(given[:], known.digest[:]), int(known.role), int(role)))
+		role = node.Role(subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(given[:], known.digest[:]), int(known.role), int(role)))
 	}
 	return role
 }

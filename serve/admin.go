@@ -8,18 +8,18 @@ import (
 
 	"github.com/valyala/fasthttp/pprofhandler"
 
-	"tarn/internal/query"
+	"tarn/internal/node"
 )
 
 func (x *exchange) onlyAdminGet(action string) error {
-	if err := x.role.Require(query.Admin, action); err != nil {
+	if err := x.role.Require(node.Admin, action); err != nil {
 		return err
 	}
 	return x.onlyGet()
 }
 
 func (x *exchange) profile() error {
-	if err := x.role.Require(query.Admin, "profiling"); err != nil {
+	if err := x.role.Require(node.Admin, "profiling"); err != nil {
 		return err
 	}
 	pprofhandler.PprofHandler(x.ctx)
@@ -56,7 +56,7 @@ func (x *exchange) check() error {
 	}
 	ctx, cancel := x.untilShutdown()
 	defer cancel()
-	report, err := query.Check(ctx, x.engine.Store, x.engine.Executor)
+	report, err := node.Check(ctx, x.engine.Store, x.engine.Executor)
 	if err != nil {
 		return err
 	}

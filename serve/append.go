@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"strconv"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 	"tarn/internal/ingest"
-	"tarn/internal/query"
+	"tarn/internal/node"
 	"tarn/internal/store"
 )
 
@@ -18,7 +18,7 @@ func (x *exchange) append() error {
 	if !x.ctx.IsPost() {
 		return wrongMethod("POST")
 	}
-	request := query.AppendRequest{Body: &x.input, Role: x.role}
+	request := node.AppendRequest{Body: &x.input, Role: x.role}
 	request.Options.ContentType, request.Options.MaxBytes = string(x.ctx.Request.Header.ContentType()), x.server.config.MaxLoadBytes
 	var err error
 	if request.Table, err = x.tableInPath(); err != nil {
@@ -60,7 +60,7 @@ func (x *exchange) append() error {
 }
 
 // appendRemarks adds the members that a reply has only if there is something to say.
-func appendRemarks(body []byte, appended *query.Appended) ([]byte, error) {
+func appendRemarks(body []byte, appended *node.Appended) ([]byte, error) {
 	if appended.Replaced == 0 && appended.Created == nil && appended.Warnings == nil {
 		return body, nil
 	}
@@ -84,7 +84,7 @@ func appendRemarks(body []byte, appended *query.Appended) ([]byte, error) {
 	return append(append(body, ','), object[1:len(object)-1]...), nil
 }
 
-func (x *exchange) readAppendParameters(request *query.AppendRequest) error {
+func (x *exchange) readAppendParameters(request *node.AppendRequest) error {
 	if len(x.rawQuery) == 0 {
 		return nil
 	}

@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"io"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/query"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/schema"
+	"tarn/internal/node"
 )
 
 func (x *exchange) tableInPath() ([]byte, error) {
@@ -16,7 +16,7 @@ func (x *exchange) tableInPath() ([]byte, error) {
 }
 
 // postedTable checks a POST without parameters, and returns the table in its path.
-func (x *exchange) postedTable(role query.Role, action string) ([]byte, error) {
+func (x *exchange) postedTable(role node.Role, action string) ([]byte, error) {
 	if err := x.role.Require(role, action); err != nil {
 		return nil, err
 	}
@@ -33,7 +33,7 @@ func (x *exchange) attach() error {
 	if len(x.rest) == 0 {
 		return x.attachProgress()
 	}
-	name, err := x.postedTable(query.Admin, "attaching")
+	name, err := x.postedTable(node.Admin, "attaching")
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (x *exchange) attachProgress() error {
 }
 
 func (x *exchange) refresh() error {
-	name, err := x.postedTable(query.Writer, "a refresh")
+	name, err := x.postedTable(node.Writer, "a refresh")
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (x *exchange) refresh() error {
 	return x.sendAttachment(x.engine.Refresh(ctx, name))
 }
 
-func (x *exchange) sendAttachment(attachment query.Attachment, err error) error {
+func (x *exchange) sendAttachment(attachment node.Attachment, err error) error {
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // bodyReader streams a request's body up to a limit, for as long as the client keeps sending.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"tarn/internal/fault"
-	"tarn/internal/query"
+	"tarn/internal/base/fault"
+	"tarn/internal/node"
 )
 
 // serveInCluster does what a route needs first on one node of many. Those that take stale_ms
@@ -20,7 +20,7 @@ func (x *exchange) serveInCluster(found *route) error {
 			return err
 		}
 	case "tables", "export":
-		if _, err := x.engine.Confirm(context.Background(), &query.Request{}); err != nil {
+		if _, err := x.engine.Confirm(context.Background(), &node.Request{}); err != nil {
 			return err
 		}
 	}
@@ -28,7 +28,7 @@ func (x *exchange) serveInCluster(found *route) error {
 }
 
 // sqlInCluster passes a write to the leader, or else answers as sql does.
-func (x *exchange) sqlInCluster(request *query.Request) error {
+func (x *exchange) sqlInCluster(request *node.Request) error {
 	// Only a query is ever ready, which spares the busiest requests the lexing that Writes does.
 	if lag := x.engine.Store.Lag(); lag <= request.Stale {
 		if reply, ready := x.engine.Ready(x.reply[:0], request); ready {

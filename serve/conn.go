@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"tarn/internal/fault"
-	"tarn/internal/socket"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/socket"
 )
 
 // lingeringListener gives connections that can be closed without losing a reply.

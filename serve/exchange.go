@@ -8,9 +8,9 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/query"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/node"
 	"tarn/internal/store"
 )
 
@@ -18,9 +18,9 @@ import (
 // the request must be copied out of them.
 type exchange struct {
 	server *Server
-	engine *query.Engine
+	engine *node.Engine
 	ctx    *fasthttp.RequestCtx
-	role   query.Role
+	role   node.Role
 	token  digest
 	// path and rawQuery are as they were sent, since fasthttp's own would merge a%2Fb with a/b.
 	path, rawQuery []byte
@@ -34,8 +34,8 @@ type exchange struct {
 
 	// decoded backs the parts of the URL.
 	decoded, body, reply []byte
-	lookupRequest        query.LookupRequest
-	sqlRequest           query.Request
+	lookupRequest        node.LookupRequest
+	sqlRequest           node.Request
 	digits               [40]byte
 }
 

@@ -14,8 +14,8 @@ import (
 	"sync"
 	"time"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 	"tarn/internal/store"
 )
 

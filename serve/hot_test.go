@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 // hotPaths have the most that a request may allocate, in the whole process, once it is warm.

@@ -6,14 +6,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"tarn/internal/query"
+	"tarn/internal/node"
 )
 
-// outcome is a query.Outcome for SQL that was answered, and otherwise one of these.
+// outcome is a node.Outcome for SQL that was answered, and otherwise one of these.
 type outcome uint8
 
 const (
-	succeeded = outcome(query.Outcomes) + iota
+	succeeded = outcome(node.Outcomes) + iota
 	failed
 	outcomes
 )
@@ -25,7 +25,7 @@ func (o outcome) String() string {
 	case failed:
 		return "error"
 	}
-	return query.Outcome(o).String()
+	return node.Outcome(o).String()
 }
 
 var bucketBounds = [...]time.Duration{

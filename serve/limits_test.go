@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 // list joins count items, in which each # is the item's number.

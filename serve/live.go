@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/query"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/node"
 )
 
 const (
@@ -57,15 +57,15 @@ var errTokenReplaced = fault.New(fault.Unauthenticated, fault.StateNoToken, "the
 type eventStream struct {
 	server       *Server
 	token        digest
-	subscription *query.Subscription
-	reply        query.Reply
+	subscription *node.Subscription
+	reply        node.Reply
 	unsent       io.Reader
 	failed       bool
 	// typed adds the fields that say how an answer came about. EventSource passes over them.
 	typed bool
 }
 
-func (s *eventStream) queue(reply query.Reply) {
+func (s *eventStream) queue(reply node.Reply) {
 	var body io.Reader = bytes.NewReader(reply.Bytes)
 	if reply.Body != nil {
 		body = reply.Body.Reader()
@@ -105,7 +105,7 @@ func (s *eventStream) Read(buffer []byte) (int, error) {
 
 func (s *eventStream) Close() error {
 	s.reply.Release()
-	s.reply = query.Reply{}
+	s.reply = node.Reply{}
 	s.subscription.Close()
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 // subscribe returns a function that gives the next event, or "" at the end of the stream.

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"context"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/query"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/node"
 )
 
 // lookup serves the routes under /lookup, where the rest is {table}/{key}, {table} or empty.
@@ -19,7 +19,7 @@ func (x *exchange) lookup() error {
 		return wrongMethod("GET, POST")
 	}
 	request := &x.lookupRequest
-	*request = query.LookupRequest{Parts: request.Parts[:0]}
+	*request = node.LookupRequest{Parts: request.Parts[:0]}
 	var err error
 	if request.Table, err = x.unescape(rawTable, false); err != nil {
 		return err
@@ -29,7 +29,7 @@ func (x *exchange) lookup() error {
 			return err
 		}
 	}
-	var reply query.Reply
+	var reply node.Reply
 	if batch {
 		request.Format = format.JSON
 		reply, err = x.lookupBatch(request)
@@ -49,7 +49,7 @@ func (x *exchange) lookup() error {
 	return nil
 }
 
-func (x *exchange) readKey(request *query.LookupRequest, rawKey []byte, hasKey bool) error {
+func (x *exchange) readKey(request *node.LookupRequest, rawKey []byte, hasKey bool) error {
 	if !hasKey && !request.Prefix {
 		return fault.Bad(fault.StateBadParameter, `the key is missing: GET /lookup/{table}/{key}, or POST {"keys":[…]}`)
 	}
@@ -65,10 +65,10 @@ func (x *exchange) readKey(request *query.LookupRequest, rawKey []byte, hasKey b
 	return nil
 }
 
-func (x *exchange) lookupBatch(request *query.LookupRequest) (query.Reply, error) {
+func (x *exchange) lookupBatch(request *node.LookupRequest) (node.Reply, error) {
 	body, err := x.readBody()
 	if err != nil {
-		return query.Reply{}, err
+		return node.Reply{}, err
 	}
 	if len(request.Table) == 0 {
 		return x.engine.LookupTables(x.reply[:0], body)
@@ -77,8 +77,8 @@ func (x *exchange) lookupBatch(request *query.LookupRequest) (query.Reply, error
 }
 
 // readLookupParameters also waits for after=, and in a cluster until this node is current enough.
-func (x *exchange) readLookupParameters(request *query.LookupRequest, batch bool) error {
-	var terms query.Request
+func (x *exchange) readLookupParameters(request *node.LookupRequest, batch bool) error {
+	var terms node.Request
 	pages := false
 	err := x.eachParameter(func(name, raw []byte) (known bool, err error) {
 		switch string(name) {
@@ -110,7 +110,7 @@ func (x *exchange) readLookupParameters(request *query.LookupRequest, batch bool
 	return x.await(&terms)
 }
 
-func (x *exchange) await(terms *query.Request) error {
+func (x *exchange) await(terms *node.Request) error {
 	if _, err := x.engine.Confirm(context.Background(), terms); err != nil {
 		return err
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/valyala/fasthttp"
 	"github.com/valyala/fasthttp/fasthttpadaptor"
 
-	"tarn/internal/patch"
-	"tarn/internal/query"
+	"tarn/internal/node"
 	"tarn/sqlexec"
+	"tarn/sqlexec/patch"
 )
 
 func (x *exchange) metrics() error {
@@ -24,7 +24,7 @@ func (x *exchange) metrics() error {
 }
 
 // newMetrics reads the packages' own counters when it is scraped, so a request pays one addition.
-func (s *Server) newMetrics(engine *query.Engine) fasthttp.RequestHandler {
+func (s *Server) newMetrics(engine *node.Engine) fasthttp.RequestHandler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector(), s.latencies)
 	counter := func(name, help string, labels prometheus.Labels, count *atomic.Int64) {
@@ -34,7 +34,7 @@ func (s *Server) newMetrics(engine *query.Engine) fasthttp.RequestHandler {
 		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, value))
 	}
 	store := engine.Store
-	for outcome := range query.Outcomes {
+	for outcome := range node.Outcomes {
 		counter("tarn_queries_total", "SQL requests, by their Tarn-Cache. Writes and errors count as bypass.", prometheus.Labels{"outcome": outcome.String()}, &engine.Stats.Queries[outcome])
 	}
 	for outcome := range patch.Outcomes {

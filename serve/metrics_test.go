@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 func scrape(server *tarntest.Server) map[string]float64 {

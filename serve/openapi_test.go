@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/format"
-	"tarn/internal/tarntest"
+	"tarn/internal/base/format"
+	"tarn/internal/testkit/tarntest"
 	"tarn/serve"
 )
 

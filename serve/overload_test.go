@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 func endless(variant int) string {

@@ -11,9 +11,9 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/schema"
 )
 
 // unescape returns bytes that are valid until the request ends. In a query string + is a space.

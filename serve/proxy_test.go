@@ -7,7 +7,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 func TestAProxyMustAskAgainForEveryReply(t *testing.T) {

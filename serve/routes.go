@@ -4,7 +4,7 @@ import (
 	"bytes"
 	_ "embed"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // route serves the paths that start with /name.

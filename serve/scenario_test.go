@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 var rewrite = flag.Bool("rewrite", false, "replace the replies in testdata by those that the server gives")

@@ -10,9 +10,9 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/valyala/fasthttp"
 
-	"tarn/internal/format"
-	"tarn/internal/query"
-	"tarn/internal/schema"
+	"tarn/internal/base/format"
+	"tarn/internal/base/schema"
+	"tarn/internal/node"
 	"tarn/resultcache"
 )
 
@@ -45,13 +45,13 @@ func (x *exchange) setNumber(name []byte, value uint64) {
 func (x *exchange) setCommit(commit schema.Commit) { x.setNumber(commitHeader, uint64(commit)) }
 
 // describe sets the headers that an answer has in common with its 304.
-func (x *exchange) describe(reply *query.Reply) {
+func (x *exchange) describe(reply *node.Reply) {
 	x.setCommit(reply.Commit)
 	x.ctx.Response.Header.SetCanonical(varyHeader, x.server.guard.Load().vary)
 }
 
 // send takes over the release of the reply.
-func (x *exchange) send(reply *query.Reply, form *format.Format) {
+func (x *exchange) send(reply *node.Reply, form *format.Format) {
 	response, body := &x.ctx.Response, reply.Body
 	x.describe(reply)
 	if response.Header.SetContentType(form.ContentType); form != format.JSON {

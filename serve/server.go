@@ -16,8 +16,8 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"tarn/internal/fault"
-	"tarn/internal/query"
+	"tarn/internal/base/fault"
+	"tarn/internal/node"
 )
 
 // Config holds a server's limits and who may use it.
@@ -48,7 +48,7 @@ type Server struct {
 	guard     atomic.Pointer[guard]
 	tls       atomic.Pointer[tls.Config]
 	http      *fasthttp.Server
-	engine    atomic.Pointer[query.Engine]
+	engine    atomic.Pointer[node.Engine]
 	metrics   fasthttp.RequestHandler
 	latencies latencies
 	// forwarder is made when a request is first passed on to a leader.
@@ -85,7 +85,7 @@ func (s *Server) SetAccess(access Access, secure *tls.Config) {
 }
 
 // Ready starts answering with engine.
-func (s *Server) Ready(engine *query.Engine) {
+func (s *Server) Ready(engine *node.Engine) {
 	s.metrics = s.newMetrics(engine)
 	s.engine.Store(engine)
 }

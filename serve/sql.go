@@ -11,9 +11,9 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"tarn/internal/fault"
-	"tarn/internal/query"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/node"
 )
 
 func (x *exchange) sql() error {
@@ -28,7 +28,7 @@ func (x *exchange) sql() error {
 }
 
 // answerSQL is told how far this node may be behind its cluster.
-func (x *exchange) answerSQL(request *query.Request, lag time.Duration) error {
+func (x *exchange) answerSQL(request *node.Request, lag time.Duration) error {
 	reply, ready := x.engine.Ready(x.reply[:0], request)
 	if !ready {
 		ctx, done := x.waiting()
@@ -42,7 +42,7 @@ func (x *exchange) answerSQL(request *query.Request, lag time.Duration) error {
 	return nil
 }
 
-func (x *exchange) sendReply(request *query.Request, reply *query.Reply, lag time.Duration) {
+func (x *exchange) sendReply(request *node.Request, reply *node.Reply, lag time.Duration) {
 	reply.Lagged(lag)
 	x.outcome = outcome(reply.Outcome)
 	x.ctx.Response.Header.SetCanonical(cacheHeader, append(x.digits[:0], reply.Outcome.String()...))
@@ -61,21 +61,21 @@ func (x *exchange) sendReply(request *query.Request, reply *query.Reply, lag tim
 }
 
 // ageMs rounds up, since an age is a bound.
-func ageMs(reply *query.Reply) uint64 {
+func ageMs(reply *node.Reply) uint64 {
 	return uint64((reply.Age + time.Millisecond - 1) / time.Millisecond)
 }
 
 // unchanged sets the ETag, and reports whether the client has that answer. The tag is weak, since
 // it is the same with and without gzip.
-func (x *exchange) unchanged(reply *query.Reply) bool {
+func (x *exchange) unchanged(reply *node.Reply) bool {
 	tag := append(strconv.AppendUint(append(x.digits[:0], `W/"`...), reply.Hash(), 32), '"')
 	x.ctx.Response.Header.SetCanonical(tagHeader, tag)
 	return !reply.Returned && bytes.Contains(x.header("If-None-Match"), tag[len("W/"):])
 }
 
 // readSQL fills in a request from the URL and the body. extra, if not nil, takes further parameters.
-func (x *exchange) readSQL(request *query.Request, extra func(name, raw []byte) (bool, error)) error {
-	*request = query.Request{Role: x.role, ReadOnly: !x.ctx.IsPost()}
+func (x *exchange) readSQL(request *node.Request, extra func(name, raw []byte) (bool, error)) error {
+	*request = node.Request{Role: x.role, ReadOnly: !x.ctx.IsPost()}
 	if request.ReadOnly && !x.ctx.IsGet() && !x.ctx.IsHead() {
 		return wrongMethod("GET, POST")
 	}
@@ -111,7 +111,7 @@ func (x *exchange) readSQL(request *query.Request, extra func(name, raw []byte) 
 }
 
 // readTerm takes the parameters that every read has.
-func (x *exchange) readTerm(request *query.Request, name, raw []byte) (known bool, err error) {
+func (x *exchange) readTerm(request *node.Request, name, raw []byte) (known bool, err error) {
 	switch string(name) {
 	case "stale_ms":
 		request.Stale, err = milliseconds(raw, 0)
@@ -136,7 +136,7 @@ func (x *exchange) readTerm(request *query.Request, name, raw []byte) (known boo
 	return true, err
 }
 
-func setParam(request *query.Request, name string, value any) error {
+func setParam(request *node.Request, name string, value any) error {
 	if request.Params == nil {
 		request.Params = map[string]any{}
 	}
@@ -151,7 +151,7 @@ func setParam(request *query.Request, name string, value any) error {
 }
 
 // readSQLBody goes by the content, since no statement starts with a brace.
-func (x *exchange) readSQLBody(request *query.Request) (err error) {
+func (x *exchange) readSQLBody(request *node.Request) (err error) {
 	if request.SQL, err = x.readBody(); err != nil {
 		return err
 	}
@@ -187,7 +187,7 @@ func detail(err error) string {
 }
 
 // setParams takes an object for $name, or an array for $1 and ?.
-func setParams(request *query.Request, params any) error {
+func setParams(request *node.Request, params any) error {
 	switch params := params.(type) {
 	case map[string]any:
 		for name, value := range params {

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 	"tarn/serve"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // Plan is what analysis has proved of every query of one shape, under one catalog. It is immutable.

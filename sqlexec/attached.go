@@ -8,12 +8,12 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 	"tarn/lake"
-	"tarn/sqlexec/internal/duck"
+	"tarn/sqlexec/duck"
 )
 
 // FilesChanged means that an attached table's files are not what they were at its commit. Nothing

@@ -8,10 +8,10 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 	"tarn/lake"
 	"tarn/lake/s3"
-	"tarn/sqlexec/internal/duck"
+	"tarn/sqlexec/duck"
 )
 
 // localCopies says where DuckDB finds the files that lie in a bucket.

@@ -12,13 +12,13 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/arrowmeta"
-	"tarn/internal/fault"
-	"tarn/internal/parquetmeta"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/arrowmeta"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/parquetmeta"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 	"tarn/lake"
-	"tarn/sqlexec/internal/duck"
+	"tarn/sqlexec/duck"
 )
 
 const (

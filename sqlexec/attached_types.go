@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/arrowmeta"
-	"tarn/internal/schema"
+	"tarn/internal/base/arrowmeta"
+	"tarn/internal/base/schema"
 	"tarn/lake"
 )
 

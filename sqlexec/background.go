@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 	"tarn/internal/store"
-	"tarn/sqlexec/internal/duck"
+	"tarn/sqlexec/duck"
 )
 
 // expireEvery leaves room for a large DELETE within the minute that a ttl promises.

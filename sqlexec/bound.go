@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // ErrUnbindable means that DuckDB cannot show a query's plan.

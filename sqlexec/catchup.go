@@ -8,11 +8,11 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/relay"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/relay"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
 	"tarn/internal/store"
-	"tarn/internal/version"
 )
 
 // tableCopy is what is known of one table's rows in the replica.

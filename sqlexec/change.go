@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // change is an analysed statement of a transaction.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 	"tarn/internal/store"
 )
 

@@ -5,8 +5,8 @@ import (
 	"time"
 	"unicode"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 const day = 24 * time.Hour

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"tarn/internal/sqltext"
-	"tarn/internal/tarntest"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/testkit/tarntest"
 )
 
 func TestARoundedClockMovesOnByMidnightInAnyZone(t *testing.T) {

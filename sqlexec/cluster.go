@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 func TestClusteredTableSkipsRowGroups(t *testing.T) {

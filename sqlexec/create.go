@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strconv"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 	"tarn/internal/store"
 )
 

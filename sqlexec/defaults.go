@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // maxDefaultBatch is how many values of one default are worked out at once.

@@ -6,10 +6,10 @@ import (
 	"regexp"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // readTable returns the definition that statement has left in the mirror, with new IDs. It refuses

@@ -3,8 +3,8 @@ package sqlexec
 import (
 	"context"
 
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // Signature is what a statement takes and gives, known before it runs.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // DuckDB gives no type to a parameter that is a whole column of a query or of a row. PostgreSQL gives

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strconv"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // inference finds the parameters' types. Where DuckDB would wait for a value, it follows PostgreSQL:

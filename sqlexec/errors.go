@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/sqlexec/internal/duck"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/sqlexec/duck"
 )
 
 var states = map[string]string{

@@ -23,10 +23,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 	"tarn/internal/store"
 	"tarn/lake/s3"
-	"tarn/sqlexec/internal/duck"
+	"tarn/sqlexec/duck"
 )
 
 // Config says what an executor may use.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // Expire deletes the rows that have outlived their table's ttl, with one ordinary commit a table.

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"tarn/internal/sqltext"
+	"tarn/internal/base/sqltext"
 )
 
 // The gate's lists, for the test that holds them to DuckDB's catalog.

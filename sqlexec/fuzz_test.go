@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/sqltext"
-	"tarn/internal/tarntest"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/testkit/tarntest"
 )
 
 const fuzzParams = `[1,"k"]`

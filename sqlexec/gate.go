@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 func set(words string) map[string]bool {

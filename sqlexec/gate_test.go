@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 	"tarn/sqlexec"
 )
 

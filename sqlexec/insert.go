@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // insert lets DuckDB work out the rows in an empty table, so casts and defaults are its business.

@@ -9,11 +9,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
-	"tarn/sqlexec/internal/duck"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
+	"tarn/sqlexec/duck"
 )
 
 // databaseName is what both instances call the database that users see.

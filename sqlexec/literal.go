@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"slices"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // literalReader turns literals into values without DuckDB. It takes only spellings that DuckDB is

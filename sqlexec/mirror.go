@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // mirrorMemoryBytes is a ceiling for catalog queries. The mirror holds no rows.

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // setOptions applies a list of name='value', or with reset a list of names.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 func TestAJSONParameterTakesTheTypeOfItsPlace(t *testing.T) {

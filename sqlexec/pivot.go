@@ -3,8 +3,8 @@ package sqlexec
 import (
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/sqltext"
 )
 
 // maxPivots bounds the passes over a statement's tokens, of which each PIVOT takes one.

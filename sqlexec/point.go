@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // Point is a query that selects columns of one keyed table, where each column of the key equals

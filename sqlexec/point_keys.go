@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"slices"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // maxPointKeys is the limit of a batch lookup. A query with more goes to DuckDB.

@@ -6,11 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/format"
-	"tarn/internal/row/rowtest"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
-	"tarn/internal/tarntest"
+	"tarn/internal/base/format"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/testkit/rowtest"
+	"tarn/internal/testkit/tarntest"
 	"tarn/sqlexec"
 )
 

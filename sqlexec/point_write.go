@@ -6,10 +6,10 @@ import (
 	"errors"
 	"slices"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 	"tarn/internal/store"
 )
 

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // pointWriteReader knows only these forms, where v is a literal or a parameter:

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"tarn/internal/row/rowtest"
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/rowtest"
+	"tarn/internal/testkit/tarntest"
 )
 
 // twins sends each write to a table as it is, and to its twin in a form that only DuckDB can run.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 	"tarn/internal/store"
 )
 

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
-	"tarn/internal/version"
-	"tarn/sqlexec/internal/duck"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/base/version"
+	"tarn/sqlexec/duck"
 )
 
 // Settings are what a request adds to its statements.

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 const (

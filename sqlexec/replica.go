@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // replicaFormat is part of the file's name, so that another format or database starts afresh.

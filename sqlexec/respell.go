@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // respell prepares a write for being cut into several statements on a hidden table. Numbered

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // maxWaiting bounds the statements that wait for a slot. Past it, callers are told to come back.

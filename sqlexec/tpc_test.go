@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/sqltext"
-	"tarn/internal/tarntest"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/testkit/tarntest"
 )
 
 // benchmark is a TPC suite. keys has the primary key of each table.

@@ -8,13 +8,13 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 	"tarn/internal/store"
-	"tarn/sqlexec/internal/duck"
+	"tarn/sqlexec/duck"
 )
 
 // trial runs a transaction's statements in the replica, and hands their net effect to the store.

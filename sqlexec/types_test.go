@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/format"
-	"tarn/internal/row"
-	"tarn/internal/row/rowtest"
-	"tarn/internal/schema"
-	"tarn/internal/tarntest"
+	"tarn/internal/base/format"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/testkit/rowtest"
+	"tarn/internal/testkit/tarntest"
 )
 
 // Rows of every type come in by SQL and by /append, and read the same wherever they lie.

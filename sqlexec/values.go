@@ -3,9 +3,9 @@ package sqlexec
 import (
 	"slices"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // pieceTokens is about how much of a VALUES list DuckDB is given at a time. It needs some

@@ -3,9 +3,9 @@ package sqlexec
 import (
 	"slices"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // viewsWith returns the catalog's views without old and with added. Either may be nil.

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 	"tarn/internal/store"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 func isSync(op errorfs.Op) bool {

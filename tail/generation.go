@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // Entry is one change to one row.

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 const distinctKeys = 300

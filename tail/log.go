@@ -8,8 +8,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
 
-	"tarn/internal/durable"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/schema"
 )
 
 // Log is a durable sequence of records, one for each commit.

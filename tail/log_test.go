@@ -11,8 +11,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
 
-	"tarn/internal/durable"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/schema"
 )
 
 const logDir = "/data/log"

@@ -3,7 +3,7 @@ package tail
 import (
 	"errors"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // Position is a place in a shared log. Positions ascend, and 0 is before everything.

@@ -8,8 +8,8 @@ import (
 	"math"
 	"slices"
 
-	"tarn/internal/durable"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/schema"
 )
 
 func (l *fileLog) Verify() error {

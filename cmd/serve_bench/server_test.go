@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 	"tarn/loadgen"
 )
 

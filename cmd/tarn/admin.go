@@ -11,8 +11,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"tarn/cmd/tarn/client"
-	"tarn/internal/query"
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
+	"tarn/internal/node"
 	"tarn/internal/store"
 	"tarn/sqlexec"
 )
@@ -55,7 +55,7 @@ func (c *checkCommand) Run() error {
 	if err != nil {
 		return errors.Join(err, data.Close())
 	}
-	report, err := query.Check(context.Background(), data, executor)
+	report, err := node.Check(context.Background(), data, executor)
 	if err == nil {
 		err = client.PrintReport(report)
 	}

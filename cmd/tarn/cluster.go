@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"time"
 
-	"tarn/internal/cluster"
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 	"tarn/internal/store"
+	"tarn/internal/store/cluster"
 	"tarn/lake"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"tarn/internal/query"
+	"tarn/internal/node"
 	"tarn/serve"
 	"tarn/serve/pgwire"
 )
@@ -48,7 +48,7 @@ func (f *postgresFlags) listen(access *accessFlags, http serve.Config, served ch
 }
 
 // ready returns what the log is to say of the door.
-func (d postgresDoor) ready(engine *query.Engine) (attributes []any) {
+func (d postgresDoor) ready(engine *node.Engine) (attributes []any) {
 	if d.server == nil {
 		return nil
 	}

@@ -15,9 +15,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/attach"
-	"tarn/internal/query"
+	"tarn/internal/node"
 	"tarn/internal/store"
+	"tarn/internal/store/attach"
 	"tarn/serve"
 	"tarn/sqlexec"
 )
@@ -127,7 +127,7 @@ func (c *serveCommand) Run() error {
 	return errors.Join(err, server.Shutdown(context.Background()), awaitPostgres(), closeEngine())
 }
 
-func (c *serveCommand) open(ctx context.Context, memory memoryShares, logger *slog.Logger) (*query.Engine, func() error, error) {
+func (c *serveCommand) open(ctx context.Context, memory memoryShares, logger *slog.Logger) (*node.Engine, func() error, error) {
 	allowed, err := attach.Allow(c.AllowAttach)
 	if err != nil {
 		return nil, nil, fmt.Errorf("--allow-attach: %w", err)
@@ -160,7 +160,7 @@ func (c *serveCommand) open(ctx context.Context, memory memoryShares, logger *sl
 		executor.Close()
 		return closeStore()
 	}
-	engine, err := query.New(query.Config{
+	engine, err := node.New(node.Config{
 		Store: data, Executor: executor, CacheBytes: memory.results, PatchBytes: int(memory.patching), QueryTimeout: c.QueryTimeout, SlowQuery: c.SlowQuery,
 		Attach: attach.Config{Allowed: allowed, Buckets: buckets, PollEvery: c.AttachPoll}, Logger: logger,
 	})

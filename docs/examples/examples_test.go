@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 // printed is an example's output when its rows are new, and when the server has them already.

@@ -9,7 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // batchSink takes the schema and the record batches of an Arrow or Parquet file.

@@ -7,10 +7,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 const uuidBytes = 16

@@ -9,7 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
-	"tarn/internal/arrowmeta"
+	"tarn/internal/base/arrowmeta"
 )
 
 // readArrowFile starts from the footer, because only that is sure to hold the schema and to say

@@ -5,8 +5,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
-	"tarn/internal/arrowmeta"
-	"tarn/internal/fault"
+	"tarn/internal/base/arrowmeta"
+	"tarn/internal/base/fault"
 )
 
 // arrow-go allocates and recurses as the metadata of a message tells it to, and running out of

@@ -9,7 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // maxPrecision is the most digits that a DECIMAL has.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 var errRowTooLarge = fault.New(fault.TooLarge, fault.StateLimit, "the row is larger than the limit of %d MiB", schema.MaxRowBytes>>20)

@@ -10,9 +10,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 
-	"tarn/internal/arrowmeta"
-	"tarn/internal/parquetmeta"
-	"tarn/internal/parquetmeta/parquettest"
+	"tarn/internal/base/arrowmeta"
+	"tarn/internal/base/parquetmeta"
+	"tarn/internal/testkit/parquettest"
 )
 
 // These targets frame their input, since most changes to a whole file break a length and get no further.

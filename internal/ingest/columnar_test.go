@@ -21,7 +21,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // batchOf makes a batch of BIGINT columns from JSON rows.

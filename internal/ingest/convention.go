@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // convention is one of two ways to write a number, or one of two to write a date. Zero is

@@ -7,9 +7,9 @@ import (
 	"io"
 	"slices"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // csvReader turns the cells of a CSV file into rows of a table.

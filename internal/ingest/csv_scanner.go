@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // maxCells bounds the memory for one record. It is twice the width of a spreadsheet, whose empty

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // csvTable reads the rows of a CSV file, all of one width, from below its header.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 func toUTF16(text string, bigEndian bool) string {

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/transform"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 const utf8Mark = "\xef\xbb\xbf"

@@ -8,9 +8,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // epochUnit is what a number counts since 1970, in UTC.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 const everyKind = "a BIGINT KEY, b VARCHAR, c MONEY, d DATE, e TIMESTAMP, f DOUBLE, g TIME, l LIST, p PAIR, x JSON"

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 )
 
 // columnNames gives the columns of a file names that a table can have: column3 for a third that

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/row/rowtest"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/schema"
+	"tarn/internal/testkit/rowtest"
 )
 
 var namedTypes = map[string]schema.Type{

@@ -9,8 +9,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 )
 
 // Inferred holds the columns that fit a body, and the body itself.

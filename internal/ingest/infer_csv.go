@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 )
 
 // csvGuess describes the columns of one CSV file.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 const (

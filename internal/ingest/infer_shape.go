@@ -6,8 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // class is a set of sorts of value.

@@ -3,7 +3,7 @@ package ingest
 import (
 	"slices"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // storable replaces the structs that a table cannot have with JSON.

@@ -10,7 +10,7 @@ import (
 	"io"
 	"sync"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // Row is one row of a body.

@@ -5,7 +5,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // maxDepth bounds the recursion over nested values.

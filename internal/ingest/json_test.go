@@ -8,9 +8,9 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 const people = "id BIGINT KEY, name VARCHAR"

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // decoder converts JSON values to fields. Its methods append to dst and return it.

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/text/transform"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // maxKeys bounds the time for which one batch lookup pins a snapshot.

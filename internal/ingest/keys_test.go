@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 func integerKey(value int64) []byte {

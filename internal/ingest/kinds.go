@@ -1,8 +1,8 @@
 package ingest
 
 import (
-	"tarn/internal/fault"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 )
 
 func isFloat(kind schema.Kind) bool { return kind == schema.Float || kind == schema.Double }

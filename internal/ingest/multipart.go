@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 func errMultipart(cause error) error {

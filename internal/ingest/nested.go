@@ -5,10 +5,10 @@ import (
 	"cmp"
 	"slices"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // fieldIndex finds a struct's field by name, without regard to case.

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // place is where a row of text starts. Only JSON rows have a number, as they can share a line.

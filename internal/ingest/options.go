@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // Set takes one query parameter, and reports whether its name is that of an option for reading files.

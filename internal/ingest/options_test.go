@@ -6,7 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 const inParts = "type=" + multipartType + " "

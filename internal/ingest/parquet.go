@@ -18,8 +18,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
-	"tarn/internal/fault"
-	"tarn/internal/parquetmeta"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/parquetmeta"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
-	"tarn/internal/arrowmeta"
-	"tarn/internal/fault"
-	"tarn/internal/schema"
+	"tarn/internal/base/arrowmeta"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 )
 
 // durationExtension and a unit mark the integers that a Parquet file's Arrow schema calls durations.

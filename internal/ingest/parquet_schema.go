@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // The file's own field IDs are dropped, so that one can mark a map that is read as a list.

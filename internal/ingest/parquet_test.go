@@ -12,8 +12,8 @@ import (
 	codecs "github.com/apache/arrow-go/v18/parquet/compress"
 	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
 
-	"tarn/internal/fault"
-	pt "tarn/internal/parquetmeta/parquettest"
+	"tarn/internal/base/fault"
+	pt "tarn/internal/testkit/parquettest"
 )
 
 var durationList = pt.File{

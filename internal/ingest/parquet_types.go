@@ -10,8 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // pqarrow gives JSON, enums and intervals as plain bytes, and refuses an INT96 after 2262, such as

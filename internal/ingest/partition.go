@@ -5,10 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"tarn/internal/fault"
-	"tarn/internal/hive"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/hive"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // partitionMode says which folders in the name of a part, such as shop=north, give values.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"regexp"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // The spellings in a Postgres export that are not those of JSON: arrays and bytea.

@@ -5,7 +5,7 @@ import (
 	"mime"
 	"strings"
 
-	"tarn/internal/parquetmeta"
+	"tarn/internal/base/parquetmeta"
 )
 
 // fileKind names a format as a message would.

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"testing"
 
-	"tarn/internal/format"
-	"tarn/internal/row"
-	"tarn/internal/row/rowtest"
-	"tarn/internal/schema"
+	"tarn/internal/base/format"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/testkit/rowtest"
 )
 
 // A file of one narrow row has the least to show of its layout and its conventions.

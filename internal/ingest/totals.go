@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // maxSums bounds the work for each row of a wide table. Totals show in the first columns too.

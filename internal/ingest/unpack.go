@@ -10,7 +10,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // file is a body, or a part of one, that is decompressed and has a known format.

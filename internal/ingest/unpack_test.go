@@ -12,7 +12,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 func must[T any](value T, err error) T {

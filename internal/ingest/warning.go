@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"tarn/internal/fault"
-	"tarn/internal/hive"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/hive"
+	"tarn/internal/base/schema"
 )
 
 // Warning names something that was loaded as it stands, but is probably not what the sender meant.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 	"tarn/keyindex"
 	"tarn/lake"
 	"tarn/tail"

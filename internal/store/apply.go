@@ -3,8 +3,8 @@ package store
 import (
 	"slices"
 
-	"tarn/internal/schema"
-	"tarn/internal/version"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
 	"tarn/lake"
 	"tarn/tail"
 )

@@ -14,8 +14,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"tarn/internal/durable"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/schema"
 	"tarn/lake"
 	"tarn/tail"
 )

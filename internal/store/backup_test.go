@@ -12,7 +12,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/durable"
+	"tarn/internal/base/durable"
 	"tarn/lake"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/relay"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/relay"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 	"tarn/keyindex"
 	"tarn/lake"
 )

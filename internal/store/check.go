@@ -7,8 +7,8 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // Report is what a check has read and found.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"sync"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 	"tarn/tail"
 )
 

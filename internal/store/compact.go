@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 	"tarn/lake"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 func eventually(t *testing.T, what string, holds func() bool) {

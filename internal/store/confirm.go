@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"tarn/internal/fault"
-	"tarn/internal/version"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/version"
 )
 
 // never is before every instant, with room to subtract it from one.

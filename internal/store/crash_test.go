@@ -10,7 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // disk calls a hook before every operation that changes it.

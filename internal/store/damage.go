@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"tarn/internal/durable"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/schema"
 	"tarn/lake"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"tarn/internal/durable"
-	"tarn/internal/fault"
-	"tarn/internal/row"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
 	"tarn/keyindex"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/version"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
 	"tarn/keyindex"
 	"tarn/tail"
 )

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // ErrOvertaken means that a row was written between a Tx's reading it and its commit. Nothing was done.

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"tarn/internal/schema"
-	"tarn/internal/version"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
 	"tarn/tail"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 const dataDir = "/data"

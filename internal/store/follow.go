@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"tarn/internal/durable"
-	"tarn/internal/row"
-	"tarn/internal/schema"
-	"tarn/internal/version"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
 	"tarn/tail"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/durable"
-	"tarn/internal/row"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/row"
 	"tarn/tail"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"runtime/debug"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // contain turns a panic into an error. It is for work that only reads the store and writes new files,

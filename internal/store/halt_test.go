@@ -8,7 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 	"tarn/tail"
 )
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"iter"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
 	"tarn/keyindex"
 	"tarn/tail"
 )

@@ -8,9 +8,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/internal/version"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
 	"tarn/lake"
 	"tarn/tail"
 )

@@ -12,9 +12,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/internal/version"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
 	"tarn/lake"
 	"tarn/tail"
 )

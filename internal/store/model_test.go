@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // Every table of these tests has BIGINT columns: id, v, and then others.

@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 	"tarn/lake"
 	"tarn/tail"
 )

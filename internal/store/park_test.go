@@ -11,8 +11,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/durable"
-	"tarn/internal/fault"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/fault"
 	"tarn/tail"
 )
 

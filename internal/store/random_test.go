@@ -11,8 +11,8 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/schema"
-	"tarn/internal/version"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
 )
 
 type generator struct {

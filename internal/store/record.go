@@ -10,11 +10,11 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/delta"
-	"tarn/internal/durable"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 	"tarn/lake"
+	"tarn/lake/delta"
 	"tarn/tail"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"tarn/internal/durable"
-	"tarn/internal/schema"
-	"tarn/internal/version"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
 	"tarn/keyindex"
 	"tarn/lake"
 	"tarn/tail"

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"tarn/internal/durable"
-	"tarn/internal/extsort"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/extsort"
+	"tarn/internal/base/schema"
 	"tarn/keyindex"
 	"tarn/tail"
 )

@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 
-	"tarn/internal/durable"
-	"tarn/internal/row"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/row"
 	"tarn/keyindex"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"tarn/internal/schema"
-	"tarn/internal/version"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
 	"tarn/keyindex"
 	"tarn/lake"
 	"tarn/tail"

@@ -6,9 +6,9 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/extsort"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/extsort"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 	"tarn/keyindex"
 	"tarn/lake"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
 
-	"tarn/internal/durable"
+	"tarn/internal/base/durable"
 	"tarn/lake"
 )
 

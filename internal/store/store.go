@@ -29,9 +29,9 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/semaphore"
 
-	"tarn/internal/durable"
-	"tarn/internal/fault"
-	"tarn/internal/schema"
+	"tarn/internal/base/durable"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 	"tarn/keyindex"
 	"tarn/lake"
 	"tarn/tail"

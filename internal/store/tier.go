@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 	"tarn/keyindex"
 	"tarn/lake"
 	"tarn/tail"

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 	"tarn/lake"
 )
 

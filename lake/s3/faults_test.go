@@ -16,10 +16,10 @@ import (
 	"testing"
 	"time"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
+	"tarn/internal/testkit/s3test"
 	"tarn/lake"
 	"tarn/lake/s3"
-	"tarn/lake/s3/s3test"
 )
 
 func expectError(t *testing.T, err error, part string) {

@@ -17,9 +17,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"tarn/internal/store"
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/s3test"
+	"tarn/internal/testkit/tarntest"
 	"tarn/lake"
-	"tarn/lake/s3/s3test"
 )
 
 func serveOn(t *testing.T, opener lake.Opener, adjust ...func(*tarntest.Config)) *tarntest.Server {

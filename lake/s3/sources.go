@@ -16,7 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 	"tarn/lake"
 	"tarn/lake/filecache"
 )

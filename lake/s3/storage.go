@@ -13,7 +13,7 @@ import (
 	"path"
 	"sync/atomic"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 	"tarn/lake"
 	"tarn/lake/filecache"
 )

@@ -14,9 +14,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
+	"tarn/internal/testkit/s3test"
 	"tarn/lake"
-	"tarn/lake/s3/s3test"
 )
 
 func check(t *testing.T, err error) {

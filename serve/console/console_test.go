@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 func TestFilesNeedNoTokenAndForbidFraming(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 	"tarn/serve"
 )
 

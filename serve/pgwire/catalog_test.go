@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/sqltext"
+	"tarn/internal/base/sqltext"
 )
 
 const catalog = `

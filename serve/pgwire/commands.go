@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // command runs a statement that the engine does not see.

@@ -10,11 +10,11 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 	"tarn/internal/ingest"
-	"tarn/internal/query"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/node"
 	"tarn/serve/pgwire/internal/copydata"
 	"tarn/serve/pgwire/internal/values"
 )
@@ -58,7 +58,7 @@ func (c *session) copyIn(s sqltext.Statement) error {
 	if err := c.engine.AddLoad(&t.writes, table, c.settings.zone, options, body); err != nil {
 		return err
 	}
-	t.gaps = append(t.gaps, gap{len(c.out), func(reply query.Reply) error {
+	t.gaps = append(t.gaps, gap{len(c.out), func(reply node.Reply) error {
 		c.complete("COPY", reply.Written.Rows)
 		return nil
 	}})
@@ -138,7 +138,7 @@ func (c *session) readCopy(s sqltext.Statement) (string, *copydata.Reader, error
 	if len(path) == 0 || !s.Is(at, "FROM", "STDIN") {
 		return "", nil, errCopyForm
 	}
-	if err := c.checkWritable("COPY", query.Writer); err != nil {
+	if err := c.checkWritable("COPY", node.Writer); err != nil {
 		return "", nil, err
 	}
 	table := c.engine.Store.Head().Catalog.Table(path[len(path)-1])

@@ -7,9 +7,9 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/schema"
 	"tarn/serve/pgwire/internal/values"
 )
 

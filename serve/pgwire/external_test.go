@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/query"
+	"tarn/internal/node"
 )
 
 // runClient runs a program that finds the server as libpq does, and fails unless it succeeds.
@@ -53,9 +53,9 @@ func TestExternalPgbench(t *testing.T) {
 	f := start(t, withTokens)
 	f.runClient("", "pgbench", "-i")
 	for _, mode := range []string{"simple", "extended", "prepared"} {
-		before := f.Engine.Stats.Queries[query.Lookup].Load()
+		before := f.Engine.Stats.Queries[node.Lookup].Load()
 		output := f.runClient("", "pgbench", "-S", "-M", mode, "-c", "2", "-t", "100")
-		if lookups := f.Engine.Stats.Queries[query.Lookup].Load() - before; lookups != 200 || strings.Contains(output, "error") {
+		if lookups := f.Engine.Stats.Queries[node.Lookup].Load() - before; lookups != 200 || strings.Contains(output, "error") {
 			t.Errorf("%s: %d of 200 queries were answered by key\n%s", mode, lookups, output)
 		}
 	}

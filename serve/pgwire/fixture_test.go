@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 	"tarn/serve/pgwire"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 func encoded(t testing.TB, messages ...pgproto3.FrontendMessage) (data []byte) {

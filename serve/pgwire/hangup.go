@@ -5,8 +5,8 @@ import (
 	"net"
 	"time"
 
-	"tarn/internal/fault"
-	"tarn/internal/socket"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/socket"
 )
 
 var errHungUp = fault.New(fault.Unavailable, fault.StateCanceled, "canceling statement because the client closed the connection")

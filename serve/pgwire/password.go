@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/xdg-go/scram"
 
-	"tarn/internal/fault"
-	"tarn/internal/query"
+	"tarn/internal/base/fault"
+	"tarn/internal/node"
 )
 
 const (
@@ -32,13 +32,13 @@ type password struct {
 }
 
 // roleOf is for a token that the client has proved to know. It returns 0 if that gives no rights.
-func (a *access) roleOf(token string) (role query.Role) {
+func (a *access) roleOf(token string) (role node.Role) {
 	if a.tokens == [3]string{} {
-		return query.Admin
+		return node.Admin
 	}
 	for i, known := range a.tokens {
 		if known != "" && known == token {
-			role = query.Reader + query.Role(i)
+			role = node.Reader + node.Role(i)
 		}
 	}
 	return role
@@ -70,7 +70,7 @@ func (c *session) authenticate() error {
 	if err != nil {
 		return err
 	} else if len(passwords) == 0 {
-		c.role = query.Admin
+		c.role = node.Admin
 		return nil
 	}
 	var first pgproto3.SASLInitialResponse

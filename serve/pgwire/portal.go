@@ -6,8 +6,8 @@ import (
 	"encoding/binary"
 	"io"
 
-	"tarn/internal/query"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/node"
 )
 
 type portalState uint8
@@ -32,14 +32,14 @@ type portal struct {
 
 	state             portalState
 	dropped, lookedUp bool
-	reply             query.Reply
+	reply             node.Reply
 	// The rows that are left are in rest, or in file if the answer is too large for memory.
 	rest []byte
 	file *bufio.Reader
 }
 
 // open takes over a reply, whose bytes are messages.
-func (p *portal) open(reply query.Reply) {
+func (p *portal) open(reply node.Reply) {
 	p.state, p.reply, p.rest, p.file = fetching, reply, reply.Bytes, nil
 	switch {
 	case reply.Body == nil:
@@ -52,7 +52,7 @@ func (p *portal) open(reply query.Reply) {
 
 func (p *portal) release() {
 	p.reply.Release()
-	p.reply, p.rest, p.file = query.Reply{}, nil, nil
+	p.reply, p.rest, p.file = node.Reply{}, nil, nil
 }
 
 func (p *portal) drop() {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/query"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/node"
 	"tarn/sqlexec"
 )
 
@@ -105,23 +105,23 @@ func (c *session) run(p *portal, limit int64) error {
 	return c.fetch(p, limit)
 }
 
-func (c *session) requestFor(p *portal, text []byte) query.Request {
-	return query.Request{
+func (c *session) requestFor(p *portal, text []byte) node.Request {
+	return node.Request{
 		SQL: text, Settings: sqlexec.Settings{Params: p.params, Zone: p.zone},
 		Format: p.layout.format, Stale: c.settings.stale, After: c.written, Role: c.role,
 	}
 }
 
-func (c *session) read(p *portal) (query.Reply, error) {
+func (c *session) read(p *portal) (node.Reply, error) {
 	if err := c.confirm(); err != nil {
-		return query.Reply{}, err
+		return node.Reply{}, err
 	}
 	c.request = c.requestFor(p, p.Text())
 	c.request.ReadOnly = true
 	pending := &c.transaction.writes
 	if pending.Len() == 0 {
 		if reply, ready := c.engine.Ready(c.found[:0], &c.request); ready {
-			if p.lookedUp = reply.Outcome == query.Lookup; reply.Bytes != nil && cap(reply.Bytes) <= flushBytes {
+			if p.lookedUp = reply.Outcome == node.Lookup; reply.Bytes != nil && cap(reply.Bytes) <= flushBytes {
 				c.found = reply.Bytes
 			}
 			return reply, nil
@@ -131,7 +131,7 @@ func (c *session) read(p *portal) (query.Reply, error) {
 	defer done()
 	if pending.Len() > 0 && p.verb == sqltext.Query {
 		if sees, err := c.engine.SeesWrites(ctx, pending, p.Statement); err != nil {
-			return query.Reply{}, err
+			return node.Reply{}, err
 		} else if sees {
 			return c.readOwnWrites(ctx, p)
 		}
@@ -146,7 +146,7 @@ func (c *session) define(p *portal) error {
 	if p.verb == sqltext.Other {
 		return fault.Unsupported("%s is not supported: SQL reads and changes tarn's tables and views, and cannot reach files, extensions or settings", name)
 	}
-	if err := c.checkWritable(name, query.Admin); err != nil {
+	if err := c.checkWritable(name, node.Admin); err != nil {
 		return err
 	}
 	if c.transaction.status != idle {
@@ -163,7 +163,7 @@ func (c *session) define(p *portal) error {
 		written, err = c.engine.AddKey(ctx, c.role, table, key)
 	} else {
 		request := c.requestFor(p, c.oneByOne(p.Statement))
-		var reply query.Reply
+		var reply node.Reply
 		if reply, err = c.engine.Run(ctx, nil, &request); err == nil {
 			written = *reply.Written
 		}

@@ -3,7 +3,7 @@
 //
 // Invariants:
 //   - P1: A write is committed only by COMMIT, or by the end of its simple query or batch. Until
-//     then it is a step of a query.Transaction, and the store has nothing of it.
+//     then it is a step of a node.Transaction, and the store has nothing of it.
 //   - P2: Replies go out in the order of their messages. A queued write leaves a gap in the output,
 //     and nothing is sent until the gaps are filled.
 //   - P3: A portal's rows have the types that its statement was described with.
@@ -21,9 +21,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"tarn/internal/fault"
-	"tarn/internal/query"
-	"tarn/internal/socket"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/socket"
+	"tarn/internal/node"
 )
 
 // Config holds a server's limits and who may use it.
@@ -54,7 +54,7 @@ const (
 type Server struct {
 	config     Config
 	access     atomic.Pointer[access]
-	engine     atomic.Pointer[query.Engine]
+	engine     atomic.Pointer[node.Engine]
 	statements statementCache
 	stopping   atomic.Bool
 	running    sync.WaitGroup
@@ -85,7 +85,7 @@ func (s *Server) SetAccess(readToken, writeToken, adminToken string, secure *tls
 }
 
 // Ready starts answering with engine.
-func (s *Server) Ready(engine *query.Engine) { s.engine.Store(engine) }
+func (s *Server) Ready(engine *node.Engine) { s.engine.Store(engine) }
 
 // Serve accepts connections until Shutdown.
 func (s *Server) Serve(listener net.Listener) error {

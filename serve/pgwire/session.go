@@ -13,17 +13,17 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"tarn/internal/fault"
-	"tarn/internal/query"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/node"
 )
 
 // session is one connection. Other goroutines use only its socket, secret and interrupt.
 type session struct {
 	wire
 	server *Server
-	engine *query.Engine
+	engine *node.Engine
 	socket net.Conn
 	id     uint32
 	secret [4]byte
@@ -36,7 +36,7 @@ type session struct {
 	// role is what token gives under access.
 	access *access
 	token  string
-	role   query.Role
+	role   node.Role
 	// initial is what RESET goes back to, and reported is what the client has been told.
 	settings, initial, reported *settings
 	// written is the session's last commit. Its reads include that, whatever tarn.stale_ms allows.
@@ -49,7 +49,7 @@ type session struct {
 
 	// These are reused, so that a point query allocates little.
 	tokens  []sqltext.Token
-	request query.Request
+	request node.Request
 	found   []byte
 	simple  portal
 }

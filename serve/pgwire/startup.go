@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // What a connection's first message can start with, besides a version of the protocol.

@@ -5,10 +5,10 @@ import (
 	"os"
 	"slices"
 
-	"tarn/internal/fault"
-	"tarn/internal/query"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/node"
 )
 
 // status is in the order of ReadyForQuery's letters I, T and E. An implicit transaction is idle.
@@ -29,7 +29,7 @@ const (
 // transaction is what a session has done since its last commit.
 type transaction struct {
 	status status
-	writes query.Transaction
+	writes node.Transaction
 	gaps   []gap
 	bytes  int
 	// spools hold the rows of each COPY.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"tarn/internal/fault"
+	"tarn/internal/base/fault"
 )
 
 // wire frames messages. pgproto3's own reader is not used, because it takes a message's memory on

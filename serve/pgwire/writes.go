@@ -6,19 +6,19 @@ import (
 	"errors"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/query"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/node"
 )
 
 // gap is the place in the output of a queued write's reply (P2).
 type gap struct {
 	at int
 	// fill sends the reply, and releases it. It is nil for a write that has none of its own.
-	fill func(query.Reply) error
+	fill func(node.Reply) error
 }
 
-func (c *session) checkWritable(action string, needed query.Role) error {
+func (c *session) checkWritable(action string, needed node.Role) error {
 	if err := c.checkLeads(); err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (c *session) keep(p *portal, text []byte) error {
 // is alone in its transaction, and a batch of them runs in one go.
 func (c *session) queueWrite(p *portal, limit int64) error {
 	_, at := p.Verb()
-	if err := c.checkWritable(strings.ToUpper(string(p.Token(at))), query.Writer); err != nil {
+	if err := c.checkWritable(strings.ToUpper(string(p.Token(at))), node.Writer); err != nil {
 		return err
 	}
 	texts := [][]byte{p.Text()}
@@ -60,7 +60,7 @@ func (c *session) queueWrite(p *portal, limit int64) error {
 		t.gaps = append(t.gaps, gap{at: len(c.out)})
 	}
 	p.state = queued
-	t.gaps[len(t.gaps)-1].fill = func(reply query.Reply) error {
+	t.gaps[len(t.gaps)-1].fill = func(reply node.Reply) error {
 		switch p.state = spent; {
 		case reply.Returned:
 			p.open(reply)
@@ -143,13 +143,13 @@ func (c *session) relieve() error {
 }
 
 // readOwnWrites answers a query that must see what the transaction has written.
-func (c *session) readOwnWrites(ctx context.Context, p *portal) (query.Reply, error) {
+func (c *session) readOwnWrites(ctx context.Context, p *portal) (node.Reply, error) {
 	if err := c.keep(p, p.Text()); err != nil {
-		return query.Reply{}, err
+		return node.Reply{}, err
 	}
 	settled, err := c.engine.Settle(ctx, &c.transaction.writes, false)
 	if err != nil {
-		return query.Reply{}, err
+		return node.Reply{}, err
 	}
 	return settled.Replies[0], nil
 }

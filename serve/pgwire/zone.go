@@ -10,8 +10,8 @@ import (
 	// A container may have no zone files of its own.
 	_ "time/tzdata"
 
-	"tarn/internal/format"
-	"tarn/internal/query"
+	"tarn/internal/base/format"
+	"tarn/internal/node"
 	"tarn/serve/pgwire/internal/values"
 	"tarn/sqlexec"
 )
@@ -56,9 +56,9 @@ func setZone(c *session, s *settings, value string) (string, error) {
 
 // zoneSpelling returns a zone's name in its proper case, or "".
 func (c *session) zoneSpelling(name string) string {
-	reply, err := c.engine.Run(context.Background(), nil, &query.Request{
+	reply, err := c.engine.Run(context.Background(), nil, &node.Request{
 		SQL:      []byte("SELECT name FROM pg_timezone_names() WHERE lower(name) = lower($name)"),
-		Settings: sqlexec.Settings{Params: map[string]any{"name": name}}, Format: format.JSON, Role: query.Reader,
+		Settings: sqlexec.Settings{Params: map[string]any{"name": name}}, Format: format.JSON, Role: node.Reader,
 	})
 	if err != nil {
 		return ""

@@ -11,7 +11,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"tarn/internal/durable"
+	"tarn/internal/base/durable"
 	"tarn/internal/store"
 )
 

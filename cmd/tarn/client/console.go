@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/term"
 
-	"tarn/internal/format"
+	"tarn/internal/base/format"
 )
 
 // console is a command's standard streams.

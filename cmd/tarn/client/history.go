@@ -10,7 +10,7 @@ import (
 
 	"github.com/peterh/liner"
 
-	"tarn/internal/sqltext"
+	"tarn/internal/base/sqltext"
 )
 
 // history keeps the shell's entries in ~/.tarn_history, or in the file that TARN_HISTORY names.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"tarn/internal/hive"
+	"tarn/internal/base/hive"
 )
 
 // Load is the command that sends files to a table, as one commit.

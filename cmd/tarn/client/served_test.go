@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/internal/tarntest"
+	"tarn/internal/testkit/tarntest"
 )
 
 // served starts a real server, and returns a user at a terminal.

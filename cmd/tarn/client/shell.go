@@ -8,7 +8,7 @@ import (
 
 	"github.com/peterh/liner"
 
-	"tarn/internal/sqltext"
+	"tarn/internal/base/sqltext"
 )
 
 const shellHelp = `End a statement with a semicolon. BEGIN waits for its COMMIT, and all between is sent at once.

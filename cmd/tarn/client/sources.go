@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode"
 
-	"tarn/internal/hive"
+	"tarn/internal/base/hive"
 )
 
 // source is one file of a load. It can be read again and again.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/format"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/format"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // Tables is the command that lists the tables, or the columns of one.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
-	"tarn/internal/hive"
+	"tarn/internal/base/hive"
 )
 
 // mediaTypeOf names only the formats whose first bytes may mislead. The server recognises the rest.

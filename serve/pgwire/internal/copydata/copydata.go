@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 	"tarn/serve/pgwire/internal/values"
 )
 

@@ -12,8 +12,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 	"tarn/serve/pgwire/internal/copydata"
 	"tarn/serve/pgwire/internal/values"
 )

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 	"tarn/serve/pgwire/internal/values"
 )
 

@@ -12,9 +12,9 @@ import (
 	"strings"
 	"sync"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // The version of PostgreSQL whose catalog this is.

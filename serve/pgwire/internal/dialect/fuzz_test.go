@@ -4,9 +4,9 @@ import (
 	"slices"
 	"testing"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 	"tarn/serve/pgwire/internal/dialect"
 )
 

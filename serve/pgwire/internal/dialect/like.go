@@ -3,7 +3,7 @@ package dialect
 import (
 	"bytes"
 
-	"tarn/internal/sqltext"
+	"tarn/internal/base/sqltext"
 )
 
 // endOfPattern returns the token after the pattern of a LIKE at i that needs an ESCAPE clause, or 0.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 	"tarn/serve/pgwire/internal/values"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 	"tarn/serve/pgwire/internal/values"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // clause is the part of a query that a token is in.

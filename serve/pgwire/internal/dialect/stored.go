@@ -1,8 +1,8 @@
 package dialect
 
 import (
-	"tarn/internal/fault"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/sqltext"
 )
 
 // isStored reports whether a statement's expressions are kept, to be evaluated later for other sessions.

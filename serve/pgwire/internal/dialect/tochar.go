@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strings"
 
-	"tarn/internal/fault"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/sqltext"
 )
 
 // timeFields spells to_char's patterns as expressions of _moment.

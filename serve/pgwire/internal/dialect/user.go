@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"tarn/internal/schema"
-	"tarn/internal/sqltext"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 // userIsKeyword reports whether a bare user stands for current_user. DuckDB lets a column or a table

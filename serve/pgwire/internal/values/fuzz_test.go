@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"tarn/internal/fault"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // fieldOf stores what Decode gave. It fails for a spelling that only DuckDB reads.

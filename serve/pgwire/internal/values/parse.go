@@ -13,8 +13,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"tarn/internal/fault"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 )
 
 // Bytes is a BYTEA that a client has sent.

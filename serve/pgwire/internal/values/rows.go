@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"tarn/internal/fault"
-	"tarn/internal/format"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 // Column is how a client has been told that a column will come.

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"time"
 
-	"tarn/internal/format"
-	"tarn/internal/row"
-	"tarn/internal/schema"
+	"tarn/internal/base/format"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
 const (

@@ -4,7 +4,7 @@ package values
 import (
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"tarn/internal/schema"
+	"tarn/internal/base/schema"
 )
 
 // OID names a type of PostgreSQL.

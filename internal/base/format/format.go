@@ -1,0 +1,65 @@
+// Package format turns rows into the bytes of an answer. Lookups and SQL share it, so the same
+// rows make the same bytes on every path.
+package format
+
+import (
+	"io"
+	"strconv"
+
+	"tarn/internal/base/schema"
+)
+
+// Format is one way to write an answer.
+type Format struct {
+	// Name is part of the cache key.
+	Name        string
+	ContentType string
+	// Open starts an answer with these columns.
+	Open func(w io.Writer, columns []schema.Field) (Writer, error)
+
+	// mediaTypes ask for this format in an Accept header.
+	mediaTypes []string
+}
+
+// Writer streams one answer. After an error the answer is incomplete; it need not be closed.
+type Writer interface {
+	// Write adds a row, and keeps no reference to it.
+	Write(fields []byte) error
+	// Close ends the answer. It leaves the underlying writer open.
+	Close() error
+}
+
+// JSON is an array of objects.
+var JSON = &Format{"json", "application/json", openJSON, []string{"application/json"}}
+
+var formats = []*Format{
+	JSON,
+	{"ndjson", "application/x-ndjson", openNDJSON, []string{"application/x-ndjson", "application/ndjson", "application/jsonl"}},
+	{"csv", "text/csv; charset=utf-8", openCSV, []string{"text/csv"}},
+	{"arrow", "application/vnd.apache.arrow.stream", openArrow, []string{"application/vnd.apache.arrow.stream"}},
+	{"parquet", "application/vnd.apache.parquet", openParquet, []string{"application/vnd.apache.parquet", "application/x-parquet"}},
+	{"table", "text/plain; charset=utf-8", openTable, []string{"text/plain"}},
+	{"typed", "application/json", openTyped, nil},
+}
+
+// uniqueNames renames a repeated column, id to id_1, without taking another column's name.
+func uniqueNames(columns []schema.Field) []string {
+	names := make([]string, len(columns))
+	repeats := make(map[string]int, len(columns))
+	for _, column := range columns {
+		repeats[column.Name] = -1
+	}
+	for i, column := range columns {
+		names[i] = column.Name
+		repeats[column.Name]++
+		for repeats[column.Name] > 0 {
+			names[i] = column.Name + "_" + strconv.Itoa(repeats[column.Name])
+			if _, taken := repeats[names[i]]; !taken {
+				repeats[names[i]] = 0
+				break
+			}
+			repeats[column.Name]++
+		}
+	}
+	return names
+}

@@ -1,0 +1,152 @@
+package node
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/ingest"
+	"tarn/internal/store"
+	"tarn/sqlexec"
+)
+
+// AppendRequest is a body of rows for a table.
+type AppendRequest struct {
+	Table    []byte
+	Body     io.Reader
+	Options  ingest.Options
+	Mode     store.Mode
+	Producer *store.Producer
+	// Create makes a missing table from the body, with Key as its primary key.
+	Create bool
+	Key    []string
+	Role   Role
+}
+
+// Appended describes an append that was acknowledged.
+type Appended struct {
+	ingest.Result
+	store.Receipt
+	// Replaced counts the rows whose key an earlier row of the body had.
+	Replaced int64
+	// Created holds the columns of the table, if the append made it.
+	Created []schema.Field
+}
+
+// Append writes a body's rows in one commit.
+func (e *Engine) Append(ctx context.Context, request *AppendRequest) (Appended, error) {
+	if err := request.Role.Require(Writer, "an append"); err != nil {
+		return Appended{}, err
+	}
+	request.Options.TempDir, request.Options.Partial = e.Store.TempDir(), request.Mode == store.Merge || request.Mode == store.Update
+	if request.Create {
+		if err := request.Role.Require(Admin, "create=true"); err != nil {
+			return Appended{}, err
+		}
+		if head := e.Store.Head(); head.Find(request.Table) == nil && head.Catalog.View(string(request.Table)) == nil {
+			return e.appendToNew(ctx, request)
+		}
+	}
+	return e.appendToExisting(ctx, request)
+}
+
+func (e *Engine) appendToExisting(ctx context.Context, request *AppendRequest) (Appended, error) {
+	table, err := findTable(e.Store.Head(), request.Table)
+	if err != nil {
+		return Appended{}, err
+	}
+	if err := table.CheckWritable(); err != nil {
+		return Appended{}, err
+	}
+	if request.Key != nil && !table.Keyed() {
+		return Appended{}, fault.Bad(fault.StateBadParameter, "key: table %q exists, and has no primary key", table.Name)
+	}
+	if request.Key != nil && !slices.EqualFunc(request.Key, table.KeyNames(), strings.EqualFold) {
+		return Appended{}, fault.Bad(fault.StateBadParameter, "key: table %q exists, and its key is (%s)", table.Name, strings.Join(table.KeyNames(), ", "))
+	}
+	// A mark that is visible is durable, so a retry need not be read again.
+	if producer := request.Producer; producer != nil {
+		if mark := table.Mark(producer.Name); producer.Seq <= mark {
+			return Appended{Receipt: store.Receipt{Commit: e.Store.Settled(), Duplicate: true, Mark: mark}}, nil
+		}
+	}
+	tx, err := e.Store.Begin(ctx)
+	if err != nil {
+		return Appended{}, err
+	}
+	defer tx.Close()
+	return e.load(ctx, tx, table.Table, request)
+}
+
+// appendToNew has the whole body on disk before it takes the catalog's turn.
+func (e *Engine) appendToNew(ctx context.Context, request *AppendRequest) (Appended, error) {
+	request.Options.Key = request.Key
+	inferred, err := ingest.Infer(request.Body, request.Options)
+	if err != nil {
+		return Appended{}, err
+	}
+	// A spooled file that stays goes at the next start.
+	defer func() { _ = inferred.Close() }()
+	request.Body = inferred.Body()
+	table, err := schema.NewTable(string(request.Table), inferred.Columns, request.Key)
+	if err != nil {
+		return Appended{}, err
+	}
+	tx, err := e.Store.Begin(ctx, store.Catalog)
+	if err != nil {
+		return Appended{}, err
+	}
+	defer tx.Close()
+	if catalog := e.Store.Head().Catalog; catalog.Table(table.Name) != nil || catalog.View(table.Name) != nil {
+		tx.Close()
+		return e.appendToExisting(ctx, request)
+	}
+	if err := tx.Define(table); err != nil {
+		return Appended{}, err
+	}
+	appended, err := e.load(ctx, tx, table, request)
+	if err != nil {
+		return Appended{}, err
+	}
+	inferred.AddWarnings(&appended.Result)
+	appended.Created = inferred.Columns
+	return appended, nil
+}
+
+func (e *Engine) load(ctx context.Context, tx *store.Tx, table *schema.Table, request *AppendRequest) (appended Appended, err error) {
+	batch, err := tx.Write(table, request.Mode)
+	if err != nil {
+		return Appended{}, err
+	}
+	defaults := sqlexec.Defaults{Executor: e.Executor, Context: ctx, Table: table}
+	request.Options.Default = defaults.Next
+	appended.Result, err = ingest.Read(request.Body, table, request.Options, func(r ingest.Row) error {
+		if r.Deleted {
+			return batch.Delete(r.Fields)
+		}
+		return batch.Put(r.Fields, r.Given)
+	})
+	if err != nil {
+		return Appended{}, err
+	}
+	if request.Mode == store.Replace && appended.Rows == 0 && appended.RejectedRows > 0 {
+		return Appended{}, fault.Bad(fault.StateBadData, "mode=replace: all %d rows were rejected, so table %q is unchanged; the first: %s", appended.RejectedRows, table.Name, appended.Rejected[0].Error)
+	}
+	if request.Mode == store.Replace && appended.Rows == 0 {
+		return Appended{}, fault.Bad(fault.StateBadData, "mode=replace: the body is empty, with no row to write; to empty table %q, use TRUNCATE", table.Name)
+	}
+	tx.Identify(table.ID, request.Producer)
+	if appended.Receipt, err = tx.Commit(ctx); err != nil {
+		return Appended{}, err
+	}
+	if appended.Rows -= batch.Skipped(); appended.Duplicate {
+		appended.Result = ingest.Result{}
+	} else if table.Keyed() {
+		appended.Replaced = max(appended.Rows-batch.Keys(), 0)
+	}
+	e.Stats.RowsIn.Add(appended.Rows)
+	return appended, nil
+}

@@ -1,0 +1,42 @@
+package node
+
+import (
+	"strings"
+	"time"
+
+	"tarn/internal/base/fault"
+	"tarn/internal/base/sqltext"
+)
+
+// maxTextBytes keeps an INSERT of many rows from filling the log, or the record of costs.
+const maxTextBytes = 2048
+
+// textOf returns the start of some statements, without their comments.
+func textOf(statements ...sqltext.Statement) string {
+	var text strings.Builder
+	for i, statement := range statements {
+		if i > 0 {
+			text.WriteString("; ")
+		}
+		// Every token has a byte, so this many are more than enough.
+		text.WriteString(statement.Slice(0, min(statement.Len(), maxTextBytes+1)).String())
+		if text.Len() > maxTextBytes {
+			return strings.ToValidUTF8(text.String()[:maxTextBytes], "") + "…"
+		}
+	}
+	return text.String()
+}
+
+// logIfSlow gives a failure's code and not its message, which may quote a parameter's value.
+func (e *Engine) logIfSlow(started time.Time, outcome Outcome, err error, statements ...sqltext.Statement) {
+	took := time.Since(started)
+	if e.config.SlowQuery == 0 || took < e.config.SlowQuery {
+		return
+	}
+	name, value := "cache", outcome.String()
+	if err != nil {
+		name = "sqlstate"
+		_, value = fault.Classify(err)
+	}
+	e.config.Logger.Warn("a statement was slow", "took", took.Round(time.Microsecond), name, value, "sql", textOf(statements...))
+}

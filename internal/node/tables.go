@@ -1,0 +1,71 @@
+package node
+
+import (
+	"strings"
+
+	"tarn/internal/base/schema"
+	"tarn/internal/store/attach"
+)
+
+// TableInfo describes a table to users.
+type TableInfo struct {
+	Name      string            `json:"name"`
+	Columns   []ColumnInfo      `json:"columns"`
+	Key       []string          `json:"key"`
+	Rows      *int64            `json:"rows"`
+	Bytes     int64             `json:"bytes"`
+	Version   schema.Commit     `json:"version"`
+	Producers map[string]uint64 `json:"producers"`
+	Options   map[string]string `json:"options"`
+	// Location is the table's Delta table, or else what was attached.
+	Location string         `json:"location"`
+	Source   *attach.Status `json:"source,omitempty"`
+	// Error says why Rows is nil.
+	Error string `json:"error,omitempty"`
+}
+
+// ColumnInfo describes a column to users.
+type ColumnInfo struct {
+	Name    string `json:"name"`
+	Type    string `json:"type"`
+	NotNull bool   `json:"not_null"`
+	Default string `json:"default,omitempty"`
+}
+
+// Tables describes every table as of one commit. Producers' marks may be newer.
+func (e *Engine) Tables() ([]TableInfo, schema.Commit, error) {
+	snapshot := e.Store.Acquire()
+	defer snapshot.Release()
+	tables := make([]TableInfo, len(snapshot.Tables))
+	for i, table := range snapshot.Tables {
+		info := TableInfo{
+			Name: table.Name, Key: table.KeyNames(), Bytes: table.Bytes(), Version: table.Version.Commit,
+			Producers: table.Producers(), Options: map[string]string{},
+		}
+		// An index that is being rebuilt is worth waiting for, but a damaged table must not hide the others.
+		if rows, err := snapshot.Count(table); err == nil {
+			info.Rows = &rows
+		} else if table.IndexFailed() {
+			info.Error = err.Error()
+		} else {
+			return nil, 0, err
+		}
+		for _, column := range table.Columns {
+			info.Columns = append(info.Columns, ColumnInfo{column.Name, column.Type.String(), column.NotNull, column.Default})
+			if column.ID == table.Options.VersionColumn {
+				info.Options["version_column"] = column.Name
+			}
+			if column.ID == table.Options.TTLColumn {
+				info.Options["ttl_column"], info.Options["ttl"] = column.Name, table.Options.TTL
+			}
+		}
+		if names := table.ClusterNames(); names != nil {
+			info.Options["cluster_by"] = strings.Join(names, ",")
+		}
+		if info.Location, info.Source = e.Store.Location(table.ID), e.Attached.Status(table); info.Source != nil {
+			info.Location = info.Source.Path
+		}
+		tables[i] = info
+	}
+	return tables, snapshot.Commit, nil
+}

@@ -1,0 +1,27 @@
+//go:build external
+
+package attach_test
+
+import (
+	"os/exec"
+	"testing"
+	"time"
+
+	"tarn/internal/testkit/tarntest"
+)
+
+func TestExternalEngines(t *testing.T) {
+	if output, err := exec.Command("python3", "-c", "import deltalake, duckdb, pyarrow").CombinedOutput(); err != nil {
+		t.Fatalf("install deltalake, python-duckdb and pyarrow from conda-forge, as make tools does: %v\n%s", err, output)
+	}
+	for _, scenario := range []string{"pyarrow_writes", "pyarrow_writes_odd_types", "duckdb_writes", "delta_rs_writes", "delta_rs_repeats_a_key", "delta_rs_reads", "delta_rs_reads_every_type", "export_is_plain"} {
+		t.Run(scenario, func(t *testing.T) {
+			l := startLake(t, func(c *tarntest.Config) {
+				c.Engine.Attach.PollEvery, c.Store.Retention = 50*time.Millisecond, time.Hour
+			})
+			if output, err := exec.Command("python3", "-B", "testdata/engines.py", scenario, l.URL, l.dir).CombinedOutput(); err != nil {
+				t.Fatalf("%v\n%s", err, output)
+			}
+		})
+	}
+}

@@ -1,0 +1,238 @@
+// Package attach keeps read-only tables in step with Parquet files and Delta tables that other
+// programs write.
+//
+// Invariants:
+//   - A1: No file is opened unless its path, with links resolved, is in an allowed directory or
+//     under an allowed prefix of a bucket.
+//   - A2: Nothing there is changed or removed.
+//   - A3: Each change of a table's files is one commit. Until then, the old files are the table.
+package attach
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/store"
+	"tarn/lake"
+	"tarn/lake/s3"
+	"tarn/sqlexec"
+)
+
+// Config says where attached data may lie, and how often to look at it.
+type Config struct {
+	Allowed Allowed
+	Buckets *s3.Sources
+	// PollEvery is zero if only Refresh notices changes.
+	PollEvery time.Duration
+}
+
+const (
+	// maxRefreshes bounds the memory that indexing takes.
+	maxRefreshes = 4
+	// pollShare makes a source that is slow to list wait this many times as long for its next poll.
+	pollShare = 20
+	// mendEvery is how often a table without its index tries to get one, even if polling is off.
+	mendEvery = time.Second
+)
+
+// Manager is safe for concurrent use.
+type Manager struct {
+	config   Config
+	store    *store.Store
+	executor *sqlexec.Executor
+	logger   *slog.Logger
+	slots    chan struct{}
+	// life ends at Close. A refresh runs under it, so that a caller's time limit cannot keep a large
+	// table from ever being indexed.
+	life    context.Context
+	end     context.CancelFunc
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	watches map[schema.TableID]*watch
+	// running holds the refreshes under way, those of new tables too.
+	running map[*watch]string
+}
+
+// Open returns once the tables that lack their index have it, or have failed to get it.
+func Open(config Config, data *store.Store, executor *sqlexec.Executor, logger *slog.Logger) *Manager {
+	m := &Manager{
+		config: config, store: data, executor: executor, logger: logger, slots: make(chan struct{}, maxRefreshes),
+		watches: map[schema.TableID]*watch{}, running: map[*watch]string{},
+	}
+	m.life, m.end = context.WithCancel(context.Background())
+	for _, table := range data.Head().Tables {
+		if table.Source != nil && !table.Indexed() {
+			logger.Info("rebuilding the key index from the attached files", "table", table.Name)
+			<-m.start(table.Table).done
+		}
+	}
+	m.workers.Go(m.poll)
+	return m
+}
+
+// Close stops the refreshes under way, which changes nothing.
+func (m *Manager) Close() {
+	m.end()
+	m.workers.Wait()
+}
+
+type job struct {
+	done chan struct{}
+	err  error
+}
+
+func (j *job) wait(ctx context.Context) error {
+	select {
+	case <-j.done:
+		return j.err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Attach makes a table of a source. It goes on if ctx ends first.
+func (m *Manager) Attach(ctx context.Context, name string, source schema.Source, key []string) error {
+	switch {
+	case s3.IsURL(source.Path):
+		address, err := m.config.Buckets.Resolve(source.Path)
+		if err != nil {
+			return err
+		}
+		source.Path = address.String()
+	case filepath.IsAbs(source.Path):
+		source.Path = filepath.Clean(source.Path)
+	default:
+		return fault.Bad(fault.StateBadParameter, "path: %q is not an absolute path on the server's machine, nor s3://bucket/prefix", fault.Excerpt(source.Path))
+	}
+	if err := checkFree(m.store.Head().Catalog, name); err != nil {
+		return err
+	}
+	w, j := &watch{}, &job{done: make(chan struct{})}
+	m.workers.Go(func() {
+		defer close(j.done)
+		w.turn.Lock()
+		defer w.turn.Unlock()
+		j.err = m.run(w, name, func() *refresh {
+			return &refresh{old: &schema.Table{Name: name, Source: &source}, before: &lake.Attachment{}, key: key, anew: true}
+		})
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if j.err == nil && m.watches[w.table] == nil {
+			m.watches[w.table] = w
+		}
+	})
+	return j.wait(ctx)
+}
+
+// Refresh returns once a table has the files that were there when it was called.
+func (m *Manager) Refresh(ctx context.Context, table *schema.Table) error {
+	if table.Source == nil {
+		return fault.Bad(fault.StateBadParameter, "table %q is not attached, so there is nothing to refresh", table.Name)
+	}
+	if m.store.Follows() {
+		return errLeaderRefreshes
+	}
+	return m.start(table).wait(ctx)
+}
+
+// start shares a refresh that has not begun to list the files yet.
+func (m *Manager) start(table *schema.Table) *job {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	w := m.watches[table.ID]
+	if w == nil {
+		w = &watch{table: table.ID}
+		m.watches[table.ID] = w
+	}
+	if w.waiting != nil {
+		return w.waiting
+	}
+	j := &job{done: make(chan struct{})}
+	w.waiting = j
+	m.workers.Go(func() {
+		defer close(j.done)
+		w.turn.Lock()
+		defer w.turn.Unlock()
+		if m.store.Follows() {
+			j.err = m.follow(w, table.ID, table.Name)
+			return
+		}
+		j.err = m.run(w, table.Name, func() *refresh {
+			current := m.store.Head().Table(table.ID)
+			if current == nil {
+				return nil
+			}
+			return &refresh{old: current.Table, before: current.Attached(), anew: !current.Indexed()}
+		})
+	})
+	return j
+}
+
+// maxAttempts bounds how often a refresh starts over because files change under it.
+const maxAttempts = 3
+
+// run needs w.turn. prepare returns nil if the table is gone.
+func (m *Manager) run(w *watch, name string, prepare func() *refresh) (err error) {
+	m.slots <- struct{}{}
+	defer func() { <-m.slots }()
+	m.begin(w, name)
+	defer func() { m.finish(w, name, err) }()
+	for range maxAttempts {
+		r := prepare()
+		if r == nil {
+			return errDetached(name)
+		}
+		r.Manager, r.watch = m, w
+		w.rows.Store(0)
+		w.rowsRead.Store(0)
+		var changed *sqlexec.FilesChanged
+		if err = r.run(m.life); !errors.As(err, &changed) && !errors.As(err, new(*lake.ReplacedError)) && !errors.Is(err, sqlexec.ErrReopened) {
+			break
+		}
+	}
+	return err
+}
+
+func (m *Manager) poll() {
+	period := mendEvery
+	if m.config.PollEvery > 0 {
+		period = min(period, m.config.PollEvery/4+time.Millisecond)
+	}
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-m.life.Done():
+			return
+		case <-ticker.C:
+		}
+		for _, table := range m.due() {
+			m.start(table)
+		}
+	}
+}
+
+func (m *Manager) due() (tables []*schema.Table) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	head := m.store.Head()
+	maps.DeleteFunc(m.watches, func(id schema.TableID, _ *watch) bool { return head.Table(id) == nil })
+	for _, table := range head.Tables {
+		if table.Source == nil || (m.config.PollEvery == 0 || m.store.Follows()) && table.Indexed() {
+			continue
+		}
+		w := m.watches[table.ID]
+		if _, busy := m.running[w]; w == nil || !busy && w.waiting == nil && time.Since(w.ended) >= m.restAfter(w) {
+			tables = append(tables, table.Table)
+		}
+	}
+	return tables
+}

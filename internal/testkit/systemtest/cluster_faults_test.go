@@ -1,0 +1,205 @@
+package systemtest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"tarn/internal/base/fault"
+	"tarn/internal/testkit/natstest"
+	"tarn/internal/testkit/s3test"
+)
+
+const resumeLimit = 10 * time.Second
+
+// storm is a history of clients that use all nodes while faults come and go.
+type storm struct {
+	history
+	*cluster
+	clients  sync.WaitGroup
+	finished atomic.Bool
+	// undecided indexes the operations whose outcome is unknown, until the next calm.
+	undecided []int
+	// produced is the producer's last acknowledged seq.
+	produced atomic.Int64
+}
+
+func (s *storm) act(client int, random *rand.Rand) error {
+	op, path, body, slack := s.choose(random)
+	called := time.Since(s.began)
+	answer, err := s.nodes[client%len(s.nodes)].send(path, body)
+	returned := time.Since(s.began)
+	switch {
+	case err != nil && answer.status != 0 && answer.status != http.StatusServiceUnavailable:
+		return err
+	case err != nil:
+		time.Sleep(20 * time.Millisecond)
+		// Any other 503 promises that nothing was written, and the model holds it to that.
+		if op.verb == "read" || errors.Is(err, errNotRunning) || answer.status != 0 && !strings.Contains(answer.body, fault.StateInDoubt) {
+			return nil
+		}
+		op.unknown = true
+	case op.verb == "read":
+		var rows []struct{ ID, V int }
+		if err := json.Unmarshal([]byte(answer.body), &rows); err != nil || len(rows) != 1 && len(rows) != registerCount {
+			return fmt.Errorf("%s %s gives %s", path, body, answer.body)
+		}
+		for _, row := range rows {
+			op.values[row.ID] = row.V
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if op.unknown {
+		s.undecided = append(s.undecided, len(s.operations))
+	}
+	s.operations = append(s.operations, porcupine.Operation{ClientId: client, Input: op, Call: int64(called - slack), Return: int64(returned)})
+	s.outcomes[answer.header.Get("Tarn-Cache")]++
+	s.completed.Add(1)
+	return nil
+}
+
+// produce adds each number once to a table without a key, through one node after another.
+func (s *storm) produce() {
+	for attempt := 0; !s.finished.Load() || s.produced.Load() == 0; attempt++ {
+		seq := s.produced.Load() + 1
+		path := fmt.Sprintf("/append/events?producer=p&seq=%d&prev_seq=%d", seq, seq-1)
+		if answer, err := s.nodes[attempt%len(s.nodes)].send(path, fmt.Sprintf(`{"n":%d}`, seq)); err == nil {
+			s.produced.Store(seq)
+		} else if answer.status != 0 && answer.status != http.StatusServiceUnavailable {
+			s.t.Error(err)
+			return
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// expectWrites holds a node that is well to taking writes again in time.
+func (s *storm) expectWrites(what string, through *node, since time.Time) {
+	eventually(s.t, "writes resume", func() bool {
+		_, err := through.send("/append/probes", `{"n":1}`)
+		return err == nil
+	})
+	if s.t.Logf("%s: writes resumed after %s", what, time.Since(since).Round(time.Millisecond)); time.Since(since) > resumeLimit {
+		s.t.Errorf("that is more than %s", resumeLimit)
+	}
+}
+
+// calm waits until every node takes writes and the clients have got on. What is undecided by then never happens.
+func (s *storm) calm() {
+	for _, n := range s.nodes {
+		eventually(s.t, "a node takes writes", func() bool {
+			_, err := n.send("/append/probes", `{"n":1}`)
+			return err == nil
+		})
+	}
+	target := s.completed.Load() + 150
+	eventually(s.t, "the clients have got on", func() bool { return s.t.Failed() || s.completed.Load() > target })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, index := range s.undecided {
+		s.operations[index].Return = int64(time.Since(s.began))
+	}
+	s.outcomes["unknown"] += len(s.undecided)
+	s.undecided = nil
+}
+
+func (s *storm) killLeader() {
+	leader, followers := s.roles()
+	since := time.Now()
+	leader.kill()
+	s.expectWrites("the leader was killed", followers[0], since)
+	leader.launch()
+	leader.await()
+}
+
+func (s *storm) pauseLeader() {
+	leader, followers := s.roles()
+	since := time.Now()
+	check(s.t, leader.process.Process.Signal(syscall.SIGSTOP))
+	s.expectWrites("the leader was paused", followers[0], since)
+	followers[0].must("/append/woken", numbered(1, 2, 1))
+	// This read waits in the socket of a node that still believes that it leads.
+	wake := time.AfterFunc(100*time.Millisecond, func() { _ = leader.process.Process.Signal(syscall.SIGCONT) })
+	defer wake.Stop()
+	if got := leader.must("/lookup/woken/1", ""); got != `[{"id":1,"v":1}]` {
+		s.t.Errorf("on waking, the former leader answers %s", got)
+	}
+}
+
+func (s *storm) cutFollowerOff() {
+	leader, followers := s.roles()
+	cut := followers[0]
+	cut.link.Cut.Store(true)
+	defer cut.link.Cut.Store(false)
+	s.expectWrites("a follower was cut off", leader, time.Now())
+	cut.must("/lookup/r/0?stale_ms=60000", "")
+	var reads sync.WaitGroup
+	for _, path := range []string{"/lookup/r/0", "/lookup/r/0?stale_ms=1", "/sql?q=FROM+r", "/tables", "/export/r", "/live?q=FROM+r"} {
+		reads.Go(func() { cut.expectRefusal(http.StatusServiceUnavailable, path, "", "up to date") })
+	}
+	reads.Wait()
+}
+
+// weather runs the faults of tarn's nodes, and then loseNATS.
+func weather(c *cluster, loseNATS func(*storm)) {
+	t, s := c.t, &storm{cluster: c, history: history{began: time.Now(), outcomes: map[string]int{}}}
+	first := c.add(3)[0]
+	first.sql(`CREATE TABLE r (id INTEGER PRIMARY KEY, v BIGINT); CREATE TABLE woken (id INTEGER PRIMARY KEY, v BIGINT);
+		CREATE TABLE events (n BIGINT); CREATE TABLE probes (n BIGINT)`)
+	first.must("/append/r", numbered(0, registerCount, 1))
+	// A read with stale_ms is entitled to a time before the rows.
+	time.Sleep(staleBound)
+	finish := func() {
+		s.finished.Store(true)
+		s.clients.Wait()
+	}
+	defer finish()
+	s.clients.Go(s.produce)
+	for client := range 6 {
+		s.clients.Go(func() {
+			for random := rand.New(rand.NewPCG(1, uint64(client))); !s.finished.Load(); time.Sleep(5 * time.Millisecond) {
+				if err := s.act(client, random); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	for _, cause := range []func(*storm){(*storm).killLeader, (*storm).pauseLeader, (*storm).cutFollowerOff, loseNATS} {
+		s.calm()
+		cause(s)
+	}
+	s.calm()
+	finish()
+	if result := porcupine.CheckOperationsTimeout(registerModel, s.operations, 2*time.Minute); result != porcupine.Ok {
+		t.Fatalf("the history is %s: %v", result, s.operations)
+	}
+	last := s.produced.Load()
+	first.must(fmt.Sprintf("/append/events?producer=p&seq=%d", last+1), fmt.Sprintf(`{"n":%d}`, last+1))
+	c.expectEverywhere("/sql", "SELECT count(*) AS a, count(DISTINCT n) AS b, max(n) AS c FROM events", fmt.Sprintf(`[{"a":%d,"b":%[1]d,"c":%[1]d}]`, last+1))
+	for _, n := range c.nodes {
+		run(t, 0, "check", "--url", n.url())
+	}
+	t.Logf("%d operations and %d events; by Tarn-Cache: %v", len(s.operations), last, s.outcomes)
+}
+
+func TestClusterKeepsItsPromisesUnderFaults(t *testing.T) {
+	c := &cluster{t: t, nats: natstest.Start(t, "always"), env: s3test.Start(t).Environ(), flags: []string{"--lake", "s3://bucket/l"}}
+	weather(c, func(s *storm) {
+		since := time.Now()
+		c.nats.Stop(0)
+		s.expectWrites("a NATS server was stopped", c.nodes[0], since)
+		c.nats.Restart(t, 0)
+	})
+}

@@ -1,0 +1,165 @@
+package systemtest
+
+import (
+	"bufio"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"tarn/internal/testkit/natstest"
+)
+
+func TestClusterInUse(t *testing.T) {
+	single, archive := serve(t, t.TempDir()), filepath.Join(t.TempDir(), "tarn.tar")
+	single.sql("CREATE TABLE t (id INTEGER PRIMARY KEY, v BIGINT); INSERT INTO t VALUES (1, 1); CHECKPOINT")
+	single.must("/append/t?producer=p&seq=7", numbered(2, 4, 2))
+	run(t, 0, "backup", archive, "--url", single.url())
+	single.stop()
+	shared, files := t.TempDir(), t.TempDir()
+	expectIn(t, run(t, 0, "restore", archive, "--cluster", "--lake", shared), "Restored commit 3")
+
+	c := &cluster{t: t, nats: natstest.Start(t, "always"), flags: []string{
+		"--lake", shared, "--retain", "1s", "--allow-attach", files, "--pg-addr", "127.0.0.1:0", "--admin-token", "admin", "--read-token", "read",
+	}}
+	leader := c.add(1)[0]
+	reader, spare := c.add(1, "--read-only")[0], c.add(1)[0]
+	leader.token, reader.token, spare.token = "admin", "admin", "admin"
+	const sum = "SELECT count(*) AS n, sum(v) AS s FROM t"
+
+	t.Log("the single server's rows and marks have moved")
+	c.expectEverywhere("/sql", sum, `[{"n":3,"s":5}]`)
+	expectIn(t, reader.must("/append/t?producer=p&seq=7", numbered(2, 4, 9)), `"duplicate":true`)
+
+	t.Log("writes are passed on, with the client's token")
+	reader.sql("CREATE TABLE u (id INTEGER PRIMARY KEY, v BIGINT)")
+	expectIn(t, reader.must("/lookup/u/1?stale_ms=60000", ""), "[]")
+	expectIn(t, reader.sql("INSERT INTO u VALUES (1, 5) RETURNING v"), `[{"v":5}]`)
+	reader.expectRefusal(http.StatusBadRequest, "/append/u", `{"id":"x"}`, "line 1")
+	reader.expectRefusal(http.StatusBadRequest, "/append/u", numbered(2, 9000, 1)+"{\"id\":\"x\"}\n"+numbered(2, 300_000, 1), "line 8999")
+	expectIn(t, reader.must("/backup", ""), "tarn-backup.json")
+	reader.token = "read"
+	reader.expectRefusal(http.StatusForbidden, "/append/u", `{"id":2}`, "write token")
+	reader.expectRefusal(http.StatusForbidden, "/sql", "DROP TABLE u", "admin token")
+	reader.token = "admin"
+
+	t.Log("a bulk write streams through, and every index takes it in")
+	reader.must("/append/t", numbered(3, 100_000, 1)+`{"id":1,"_deleted":true}`)
+	c.expectEverywhere("/lookup/t", `{"keys":[1,2,3,99999]}`, `[null,{"id":2,"v":2},{"id":3,"v":1},{"id":99999,"v":1}]`)
+	c.expectEverywhere("/sql", sum, `[{"n":99998,"s":99999}]`)
+
+	t.Log("a live query follows")
+	events := subscribe(t, reader, "SELECT+v+FROM+u")
+	expectIn(t, events(), `[{"v":5}]`)
+	written, err := leader.send("/sql", "UPDATE u SET v = 6")
+	check(t, err)
+	expectIn(t, reader.must("/lookup/u/1?after="+written.header.Get("Tarn-Commit"), ""), `"v":6`)
+	expectIn(t, events(), `[{"v":6}]`)
+
+	t.Log("an attached table is indexed on every node")
+	check(t, os.WriteFile(filepath.Join(files, "u.parquet"), []byte(spare.must("/export/u", "")), 0o600))
+	reader.must("/attach/a", fmt.Sprintf(`{"path":%q,"key":["id"]}`, files))
+	c.expectEverywhere("/sql", "FROM a", `[{"id":1,"v":6}]`)
+	eventually(t, "the follower has the index", func() bool {
+		answer, err := reader.send("/lookup/a/1", "")
+		if answer.status != http.StatusServiceUnavailable && answer.body != `[{"id":1,"v":6}]` {
+			t.Fatalf("the lookup gives %s, %v", answer.body, err)
+		}
+		return err == nil
+	})
+
+	t.Log("a Postgres client finds the leader, and reads its writes anywhere")
+	writing, reading := connectTo(t, "read-write", reader, leader), connectTo(t, "any", reader)
+	for value := 7; value < 30; value++ {
+		var got int
+		_, err := writing.Exec(t.Context(), "UPDATE u SET v = $1 WHERE id = 1", value)
+		check(t, err)
+		if check(t, reading.QueryRow(t.Context(), "SELECT v FROM u WHERE id = $1", 1).Scan(&got)); got != value {
+			t.Fatalf("the follower reads %d after %d was written", got, value)
+		}
+	}
+	_, err = reading.Exec(t.Context(), "UPDATE u SET v = 0")
+	expectIn(t, fmt.Sprint(err), "this node follows the one at "+leader.url())
+
+	t.Log("a node behind the trimmed log reloads")
+	reader.link.Cut.Store(true)
+	leader.sql("UPDATE t SET v = 3 WHERE id < 10; DROP TABLE u; CREATE TABLE w AS SELECT 1 AS x; CHECKPOINT")
+	time.Sleep(2 * time.Second)
+	leader.sql("DELETE FROM t WHERE id >= 50; CHECKPOINT")
+	reader.link.Cut.Store(false)
+	eventually(t, "the node has reloaded", func() bool { return strings.Contains(reader.logged(), "reloaded from the lake") })
+	c.expectEverywhere("/sql", sum, `[{"n":48,"s":64}]`)
+	c.expectEverywhere("/lookup/t", `{"keys":[9,50]}`, `[{"id":9,"v":3},null]`)
+	c.expectEverywhere("/sql", "FROM w", `[{"x":1}]`)
+
+	t.Log("a leader that stops hands over, and never to a read-only node")
+	leader.stop()
+	reader.sql("INSERT INTO w VALUES (2)")
+	spare.stop()
+	reader.expectRefusal(http.StatusServiceUnavailable, "/sql", "INSERT INTO w VALUES (3)", "nothing was written")
+	leader.launch()
+	leader.await()
+	expectIn(t, reader.sql("SELECT sum(x) AS s FROM w"), `{"s":3}`)
+
+	t.Log("a node that waits for NATS stops when it is told to")
+	spare.link.Cut.Store(true)
+	spare.launch()
+	eventually(t, "the node waits", func() bool { return strings.Contains(spare.logged(), "waiting for NATS") })
+	spare.stop()
+
+	t.Log("what does not fit together is refused")
+	start := []string{"serve", "--addr", "127.0.0.1:0", "--data", t.TempDir()}
+	for words, flags := range map[string][]string{
+		"start with --log":       {"--lake", shared},
+		"a single server's data": {"--lake", shared, "--log", c.nats.URLs(), "--data", single.dir},
+		"a single server's lake": {"--lake", filepath.Join(single.dir, "lake"), "--log", c.nats.URLs()},
+	} {
+		expectIn(t, run(t, 1, append(start, flags...)...), words)
+	}
+	for words, flags := range map[string][]string{
+		"--log needs --lake": {"--log", c.nats.URLs()},
+		"need --log":         {"--read-only"},
+		"--log takes URLs":   {"--lake", shared, "--log", c.nats.Addrs[0]},
+		"without a path":     {"--lake", shared, "--log", c.nats.URLs(), "--advertise", leader.url() + "/x"},
+	} {
+		expectIn(t, run(t, 80, append(start, flags...)...), words)
+	}
+}
+
+// subscribe returns a function that waits for the next answer.
+func subscribe(t *testing.T, n *node, query string) func() string {
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, n.url()+"/live?q="+query, nil)
+	check(t, err)
+	request.Header.Set("Authorization", "Bearer "+n.token)
+	response, err := n.client.Do(request)
+	check(t, err)
+	t.Cleanup(func() { _ = response.Body.Close() })
+	lines := bufio.NewScanner(response.Body)
+	return func() string {
+		for lines.Scan() {
+			if strings.HasPrefix(lines.Text(), "data: ") {
+				return lines.Text()
+			}
+		}
+		return ""
+	}
+}
+
+var postgresLine = regexp.MustCompile(`postgres=(\S+)`)
+
+func connectTo(t *testing.T, wanted string, nodes ...*node) *pgx.Conn {
+	var hosts []string
+	for _, n := range nodes {
+		hosts = append(hosts, postgresLine.FindStringSubmatch(n.logged())[1])
+	}
+	conn, err := pgx.Connect(t.Context(), "postgres://tarn:admin@"+strings.Join(hosts, ",")+"/tarn?sslmode=disable&target_session_attrs="+wanted)
+	check(t, err)
+	t.Cleanup(func() { _ = conn.Close(t.Context()) })
+	return conn
+}

@@ -1,0 +1,125 @@
+package duck
+
+import (
+	"cmp"
+	"context"
+
+	c "github.com/duckdb/duckdb-go-bindings"
+
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+)
+
+// Rows is a result that streams.
+type Rows struct {
+	Columns []schema.Field
+	// Casts is nil if every column can be read. Otherwise it holds, for each column that cannot,
+	// the type to cast it to in another statement.
+	Casts []string
+
+	ctx       context.Context
+	stop      func()
+	statement c.PreparedStatement
+	result    c.Result
+	readers   []*reader
+}
+
+// start prepares before it runs, because preparing refuses a text with several statements.
+func (r *Rows) start(conn *Conn, statement string, params map[string]any) error {
+	if c.Prepare(conn.handle, shielded(statement), &r.statement) == c.StateError {
+		return newError(c.PrepareError(r.statement))
+	}
+	if err := bind(r.statement, statement, params); err != nil {
+		return err
+	}
+	if c.ExecutePreparedStreaming(r.statement, &r.result) == c.StateError {
+		return newError(c.ResultError(&r.result))
+	}
+	count := c.ColumnCount(&r.result)
+	for i := range count {
+		column := newReader(c.ColumnLogicalType(&r.result, i))
+		if column.cast != "" {
+			if r.Casts == nil {
+				r.Casts = make([]string, count)
+			}
+			r.Casts[i] = column.cast
+		}
+		r.readers = append(r.readers, column)
+		r.Columns = append(r.Columns, schema.Field{Name: c.ColumnName(&r.result, i), Type: column.typ})
+	}
+	return nil
+}
+
+func (r *Rows) failure(err error) error {
+	if r.ctx.Err() != nil {
+		return context.Cause(r.ctx)
+	}
+	return err
+}
+
+// Each visits the rows. The fields are valid during the visit.
+func (r *Rows) Each(visit func(fields []byte) error) error {
+	if r.Casts != nil {
+		return fault.Unsupported("a column has a type that cannot be returned here; cast it to VARCHAR")
+	}
+	var fields []byte
+	for {
+		chunk := c.FetchChunk(r.result)
+		if chunk.Ptr == nil {
+			// A stream that fails looks like one that has ended.
+			if message := c.ResultError(&r.result); message != "" {
+				return r.failure(newError(message))
+			}
+			return nil
+		}
+		for i, column := range r.readers {
+			column.open(c.DataChunkGetVector(chunk, c.IdxT(i)))
+		}
+		err := r.failure(nil)
+		for index, size := 0, int(c.DataChunkGetSize(chunk)); index < size && err == nil; index++ {
+			fields = fields[:0]
+			for _, column := range r.readers {
+				fields = column.appendField(fields, index)
+			}
+			err = visit(fields)
+		}
+		if c.DestroyDataChunk(&chunk); err != nil {
+			return err
+		}
+	}
+}
+
+// Close ends the statement.
+func (r *Rows) Close() {
+	r.stop()
+	c.DestroyResult(&r.result)
+	c.DestroyPrepare(&r.statement)
+}
+
+// Describe binds one statement without running it. params has, by name, the parameters whose type
+// DuckDB could work out. columns is nil if the result's types depend on the others.
+func (conn *Conn) Describe(ctx context.Context, statement string) (params map[string]schema.Type, columns []schema.Field, err error) {
+	defer conn.watch(ctx)()
+	var prepared c.PreparedStatement
+	defer c.DestroyPrepare(&prepared)
+	if c.Prepare(conn.handle, shielded(statement), &prepared) == c.StateError {
+		return nil, nil, cmp.Or(context.Cause(ctx), newError(c.PrepareError(prepared)))
+	}
+	params = map[string]schema.Type{}
+	for i := range c.NParams(prepared) {
+		if form := c.ParamType(prepared, i+1); form != c.TypeInvalid && form != c.TypeAny && form != c.TypeSQLNull {
+			params[c.ParameterName(prepared, i+1)] = newReader(c.ParamLogicalType(prepared, i+1)).typ
+		}
+	}
+	for i := range c.PreparedStatementColumnCount(prepared) {
+		if c.PreparedStatementColumnType(prepared, i) == c.TypeInvalid {
+			return params, nil, nil
+		}
+		column := newReader(c.PreparedStatementColumnLogicalType(prepared, i))
+		if column.cast == "JSON" {
+			column.typ = schema.Type{Kind: schema.JSON}
+		}
+		columns = append(columns, schema.Field{Name: c.PreparedStatementColumnName(prepared, i), Type: column.typ})
+	}
+	return params, columns, nil
+}

@@ -1,0 +1,178 @@
+package patch
+
+import (
+	"github.com/google/btree"
+
+	"tarn/internal/base/row"
+	"tarn/internal/store"
+)
+
+// tally is the partial aggregates of a set of rows.
+type tally struct {
+	rows     int64
+	partials []partial
+}
+
+// group is a row of the aggregation.
+type group struct {
+	tally
+	// key holds the fields of GROUP BY.
+	key   string
+	dirty bool
+	// output holds the fields of the answer's row, and rank its place. rank is empty while the
+	// group is not in the answer.
+	output []byte
+	rank   string
+}
+
+// groups is the state of a patchable query.
+type groups struct {
+	*summary
+	byKey map[string]*group
+	dirty []*group
+	// ranked holds the groups that pass HAVING, in the answer's order.
+	ranked *btree.BTreeG[*group]
+	// partners holds the fact rows' tallies by join key.
+	partners map[string]*partner
+	bytes    int
+
+	// The frames are for old rows, new rows and joined rows.
+	before, after, joined frame
+	key, joinKey, merged  []byte
+	arguments             []value
+}
+
+// The memory of a group besides its key and partials, and of one partial.
+const (
+	groupOverhead = 256
+	partialBytes  = 96
+)
+
+func newGroups(s *summary) *groups {
+	g := &groups{summary: s, byKey: map[string]*group{}, partners: map[string]*partner{}, arguments: make([]value, len(s.aggregates))}
+	g.ranked = btree.NewG(16, func(a, b *group) bool { return a.rank < b.rank })
+	if len(s.keys) == 0 {
+		g.touch(nil)
+	}
+	return g
+}
+
+func (g *groups) unsure() bool { return g.before.unsure || g.after.unsure || g.joined.unsure }
+
+func (g *groups) tallyBytes(key string) int {
+	size := groupOverhead + 3*len(key)
+	for i := range g.aggregates {
+		if size += partialBytes; g.aggregates[i].form == floatSumming || !g.aggregates[i].input.Kind.StoredAsInteger() {
+			size += 2 * partialBytes
+		}
+	}
+	return size
+}
+
+// touch returns the group with a key, made if need be, and notes that it is about to change.
+func (g *groups) touch(key []byte) *group {
+	found := g.byKey[string(key)]
+	if found == nil {
+		found = &group{tally: tally{partials: make([]partial, len(g.aggregates))}, key: string(key)}
+		g.byKey[found.key] = found
+		g.bytes += g.tallyBytes(found.key)
+	}
+	if !found.dirty {
+		found.dirty, g.dirty = true, append(g.dirty, found)
+	}
+	return found
+}
+
+func (g *groups) remove(empty *group) {
+	delete(g.byKey, empty.key)
+	g.bytes -= g.tallyBytes(empty.key)
+}
+
+func (g *groups) mergeTally(into, other *tally, sign int64) {
+	into.rows += sign * other.rows
+	for i := range g.aggregates {
+		g.aggregates[i].merge(&into.partials[i], &other.partials[i], sign)
+	}
+}
+
+// addArguments adds the row whose arguments are in g.arguments, or takes it back.
+func (g *groups) addArguments(into *tally, sign int64) {
+	into.rows += sign
+	for i := range g.aggregates {
+		g.aggregates[i].add(&into.partials[i], g.arguments[i], sign)
+	}
+}
+
+// appendKeys appends the fields of the group keys that one of the tables gives.
+func (g *groups) appendKeys(dst []byte, f *frame, ofJoined bool) []byte {
+	for i := range g.keys {
+		if key := &g.keys[i]; key.ofJoined == ofJoined {
+			v := key.evaluate(f)
+			f.unsure = f.unsure || v.isNegativeZero()
+			dst = appendField(dst, key.typ.Kind, v)
+		}
+	}
+	return dst
+}
+
+// loadKeys is appendKeys for the keys at the front of a row that DuckDB has computed.
+func (g *groups) loadKeys(dst, fields []byte, ofJoined bool) (keys, rest []byte) {
+	for i := range g.keys {
+		if key := &g.keys[i]; key.ofJoined == ofJoined {
+			var data []byte
+			data, fields = row.Next(fields)
+			v := decode(key.typ.Kind, data)
+			g.after.unsure = g.after.unsure || v.isNegativeZero()
+			dst = appendField(dst, key.typ.Kind, v)
+		}
+	}
+	return dst, fields
+}
+
+// loader returns the visitor for the rows of summary.query.
+func (g *groups) loader() func(fields []byte) error {
+	loaded := tally{partials: make([]partial, len(g.aggregates))}
+	return func(fields []byte) error {
+		if g.join != nil {
+			fields = g.loadJoinKey(fields)
+		}
+		g.key, fields = g.loadKeys(g.key[:0], fields, false)
+		rows, fields := row.Next(fields)
+		loaded.rows = row.Int(rows)
+		for i := range g.aggregates {
+			fields = g.aggregates[i].load(&loaded.partials[i], fields)
+		}
+		if g.join != nil {
+			g.loadPartner(&loaded, fields)
+		} else if loaded.rows > 0 {
+			g.mergeTally(&g.touch(g.key).tally, &loaded, 1)
+		}
+		return nil
+	}
+}
+
+// apply takes in a change to the fact table. Adding first lets an extreme be replaced by a better one.
+func (g *groups) apply(fact *sieve, change store.RowChange, find finder) {
+	old, current := fact.sift(&g.before, &g.after, change)
+	if current {
+		g.addRow(&g.after, 1, find)
+	}
+	if old {
+		g.addRow(&g.before, -1, find)
+	}
+}
+
+func (g *groups) addRow(f *frame, sign int64, find finder) {
+	g.key = g.appendKeys(g.key[:0], f, false)
+	for i := range g.aggregates {
+		g.arguments[i] = g.aggregates[i].argumentOf(f)
+	}
+	if f.unsure {
+		return
+	}
+	if g.join != nil {
+		g.addJoinedRow(f, sign, find)
+	} else {
+		g.addArguments(&g.touch(g.key).tally, sign)
+	}
+}

@@ -1,0 +1,288 @@
+package patch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tarn/internal/base/schema"
+	"tarn/sqlexec"
+)
+
+// scan is one reading of a table.
+type scan struct {
+	index int
+	table *schema.Table
+	// columns lists the positions that the query reads.
+	columns []int
+	// filters are conditions without which a row of this scan has no effect on the answer.
+	filters []*term
+}
+
+func (s *scan) bit() uint64   { return 1 << s.index }
+func (s *scan) alias() string { return "t" + strconv.Itoa(s.index) }
+
+// relation is what is known of an operator's output.
+type relation struct {
+	// columns may be only the first ones, unless complete is set.
+	columns  []*term
+	complete bool
+	// open has the bits of the scans to which a filter on this relation applies.
+	open uint64
+	// refusal says why the relation is not one that can be patched, if it is not.
+	refusal string
+
+	scans []*scan
+	// joins holds the conditions that tie scans together, and outer the scan that a LEFT JOIN
+	// may leave NULL.
+	joins []*term
+	outer *scan
+	// afterJoin holds the filters that no single scan has taken.
+	afterJoin []*term
+	grouping  *grouping
+}
+
+// grouping is the aggregation, and what follows it.
+type grouping struct {
+	keys       []*term
+	aggregates []aggregateTerm
+	having     []*term
+	order      []orderTerm
+	// limit is negative if there is none.
+	offset, limit int64
+	limited       bool
+}
+
+type aggregateTerm struct {
+	name string
+	typ  schema.Type
+	// Either may be nil.
+	argument, filter *term
+}
+
+type orderTerm struct {
+	*term
+	descending, nullsFirst bool
+}
+
+// maxScans and maxOperators bound the work on a plan, in which each use of a CTE is read anew.
+const (
+	maxScans     = 62
+	maxOperators = 2000
+)
+
+var errTooComplex = errors.New("its plan is too large")
+
+type planReader struct {
+	catalog   *schema.Catalog
+	scans     []*scan
+	ctes      map[int64]sqlexec.Node
+	operators int
+}
+
+func readTerms(nodes []sqlexec.Node, columns []*term) (terms []*term) {
+	for _, node := range nodes {
+		terms = append(terms, readTerm(node, columns))
+	}
+	return terms
+}
+
+func (r *planReader) read(node sqlexec.Node) (relation, error) {
+	if r.operators++; r.operators > maxOperators || len(r.scans) >= maxScans {
+		return relation{}, errTooComplex
+	}
+	kind, children := strings.TrimPrefix(node.Text("type"), "LOGICAL_"), node.Children("children")
+	if index, ok := integerMember(node, "table_index"); ok && kind == "MATERIALIZED_CTE" && len(children) == 2 {
+		r.ctes[index] = children[0]
+		return r.read(children[1])
+	}
+	if index, ok := integerMember(node, "cte_index"); ok && kind == "CTE_REF" && r.ctes[index] != nil {
+		return r.read(r.ctes[index])
+	}
+	inputs := make([]relation, len(children))
+	for i, child := range children {
+		var err error
+		if inputs[i], err = r.read(child); err != nil {
+			return relation{}, err
+		}
+	}
+	switch {
+	case kind == "GET" && len(inputs) == 0:
+		return r.readScan(node), nil
+	case len(inputs) == 2 && (kind == "COMPARISON_JOIN" || kind == "CROSS_PRODUCT"):
+		return readJoin(node, inputs[0], inputs[1]), nil
+	case len(inputs) == 1 && node["projection_map"] == nil && node["projections"] == nil:
+		if output, ok := r.readStep(kind, node, inputs[0]); ok {
+			return output, nil
+		}
+	}
+	return relation{refusal: "it has the operator " + kind}, nil
+}
+
+func (r *planReader) readScan(node sqlexec.Node) relation {
+	table := r.catalog.Table(node.Child("function_data").Text("table"))
+	if table == nil || functionName(node) != "seq_scan" {
+		return relation{refusal: "it reads the table function " + functionName(node)}
+	}
+	s := &scan{index: len(r.scans), table: table}
+	r.scans = append(r.scans, s)
+	output := relation{complete: true, open: s.bit(), scans: []*scan{s}}
+	for _, column := range node.Children("column_indexes") {
+		position, ok := integerMember(column, "index")
+		if !ok || position >= int64(len(table.Columns)) {
+			output.columns = append(output.columns, unknown())
+			continue
+		}
+		s.columns = append(s.columns, int(position))
+		output.columns = append(output.columns, s.column(int(position)))
+	}
+	return output
+}
+
+func (s *scan) column(position int) *term {
+	return &term{op: opColumn, typ: s.table.Columns[position].Type, sources: s.bit(), source: s, position: position}
+}
+
+func (out *relation) refuse(reason string) {
+	if out.refusal == "" {
+		out.refusal = reason
+	}
+}
+
+// readStep reads an operator with one input, and reports false if it is not a known one.
+func (r *planReader) readStep(kind string, node sqlexec.Node, out relation) (relation, bool) {
+	expressions, g := readTerms(node.Children("expressions"), out.columns), out.grouping
+	switch kind {
+	case "PROJECTION":
+		out.columns, out.complete = expressions, true
+	case "FILTER":
+		for _, condition := range expressions {
+			for _, conjunct := range condition.conjuncts() {
+				r.addFilter(&out, conjunct)
+			}
+		}
+	case "AGGREGATE_AND_GROUP_BY":
+		readAggregation(node, &out)
+	case "ORDER_BY":
+		if g == nil || g.order != nil || g.limited {
+			out.refuse("it sorts something other than its groups")
+			break
+		}
+		for _, order := range node.Children("orders") {
+			g.order = append(g.order, orderTerm{readTerm(order.Child("expression"), out.columns), order.Text("type") == "DESCENDING", order.Text("null_order") == "NULLS FIRST"})
+		}
+	case "LIMIT":
+		limit, hasLimit := constantLimit(node.Child("limit_val"), -1)
+		offset, hasOffset := constantLimit(node.Child("offset_val"), 0)
+		if out.open = 0; g == nil || g.limited || !hasLimit || !hasOffset {
+			out.refuse("it has a LIMIT that is not a number of its groups")
+			break
+		}
+		g.limit, g.offset, g.limited = limit, offset, true
+	default:
+		return out, false
+	}
+	return out, true
+}
+
+func constantLimit(node sqlexec.Node, unset int64) (int64, bool) {
+	if node.Text("type") == "UNSET" {
+		return unset, true
+	}
+	count, ok := integerMember(node, "constant_integer")
+	return count, ok && node.Text("type") == "CONSTANT_VALUE"
+}
+
+func (r *planReader) addFilter(out *relation, condition *term) {
+	owner := slices.IndexFunc(r.scans, func(s *scan) bool { return s.bit()&out.open != 0 && condition.sources&^s.bit() == 0 })
+	switch {
+	case out.grouping != nil && out.grouping.limited:
+		out.refuse("it filters after a LIMIT")
+	case out.grouping != nil:
+		out.grouping.having = append(out.grouping.having, condition)
+	case owner >= 0:
+		r.scans[owner].filters = append(r.scans[owner].filters, condition)
+	default:
+		out.afterJoin = append(out.afterJoin, condition)
+	}
+}
+
+func readAggregation(node sqlexec.Node, out *relation) {
+	g := &grouping{keys: readTerms(node.Children("groups"), out.columns), limit: -1}
+	for _, aggregate := range node.Children("expressions") {
+		read := aggregateTerm{name: functionName(aggregate), typ: readType(aggregate.Child("return_type"))}
+		arguments := readTerms(aggregate.Children("children"), out.columns)
+		switch {
+		case aggregate.Text("aggregate_type") != "NON_DISTINCT":
+			out.refuse(fmt.Sprintf("it has %s(DISTINCT …)", read.name))
+		case len(arguments) > 1 || aggregate["order_bys"] != nil || aggregate.Text("state_export") != "NONE":
+			out.refuse("it has this form of the aggregate " + read.name)
+		case len(arguments) == 1:
+			read.argument = arguments[0]
+		}
+		if filter := aggregate.Child("filter"); filter != nil {
+			read.filter = readTerm(filter, out.columns)
+		}
+		g.aggregates = append(g.aggregates, read)
+	}
+	if sets, _ := node["grouping_sets"].([]any); len(sets) > 1 || node["grouping_functions"] != nil {
+		out.refuse("it has grouping sets")
+	}
+	if out.grouping != nil {
+		out.refuse("it aggregates twice")
+	}
+	out.columns, out.complete, out.open, out.grouping = nil, out.refusal == "", 0, g
+	for _, key := range g.keys {
+		out.columns = append(out.columns, &term{op: opColumn, typ: key.typ, sources: groupsSource, position: len(out.columns)})
+	}
+	for _, aggregate := range g.aggregates {
+		out.columns = append(out.columns, &term{op: opColumn, typ: aggregate.typ, sources: groupsSource, position: len(out.columns)})
+	}
+}
+
+func readJoin(node sqlexec.Node, left, right relation) relation {
+	out := left
+	out.scans, out.joins = slices.Concat(left.scans, right.scans), slices.Concat(left.joins, right.joins)
+	out.afterJoin, out.grouping = slices.Concat(left.afterJoin, right.afterJoin), nil
+	if out.refuse(right.refusal); left.grouping != nil || right.grouping != nil {
+		out.refuse("it joins groups")
+	}
+	for _, condition := range node.Children("conditions") {
+		if condition["left"] == nil || condition["right"] == nil || operators[condition.Text("comparison")] == "" {
+			out.joins = append(out.joins, unknown())
+			continue
+		}
+		out.joins = append(out.joins, call(operators[condition.Text("comparison")], of(schema.Boolean),
+			readTerm(condition.Child("left"), left.columns), readTerm(condition.Child("right"), right.columns)))
+	}
+	if !node.HasOnly("children", "join_type", "mark_index", "conditions", "delim_flipped", "mark_types") {
+		return relation{refusal: "it has this form of join"}
+	}
+	switch kind := node.Text("join_type"); kind {
+	case "", "INNER":
+		out.open |= right.open
+	case "LEFT":
+		// Anything but a column of the right side is NULL without a match, and so no longer itself.
+		right.columns = slices.Clone(right.columns)
+		for i, column := range right.columns {
+			if column.op != opColumn || column.source == nil {
+				right.columns[i] = unknown()
+			}
+		}
+		if len(right.scans) != 1 || len(right.scans[0].filters) > 0 || len(right.afterJoin) > 0 {
+			out.refuse("it filters the right side of a LEFT JOIN before joining")
+		} else {
+			out.outer = right.scans[0]
+		}
+	case "MARK", "SEMI", "ANTI":
+		return relation{columns: left.columns, open: left.open, refusal: "it has a subquery in a condition"}
+	default:
+		return relation{refusal: "it has a " + kind + " join"}
+	}
+	if left.complete {
+		out.columns, out.complete = slices.Concat(left.columns, right.columns), right.complete
+	}
+	return out
+}

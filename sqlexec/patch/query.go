@@ -1,0 +1,212 @@
+package patch
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
+	"tarn/internal/store"
+	"tarn/sqlexec"
+)
+
+// Outcome is what changes have done to an answer.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Unaffected Outcome = iota
+	Patched
+	// Rerun leaves the Query unusable.
+	Rerun
+	// Outcomes counts them.
+	Outcomes
+)
+
+func (o Outcome) String() string { return [...]string{"unaffected", "patched", "rerun"}[o] }
+
+// Query is a program with its state at one commit. It is not safe for concurrent use.
+type Query struct {
+	// Reading is what the answer is as of. Each Advance gives it a new Versions.
+	sqlexec.Reading
+	program *Program
+	// groups is nil if the query has only its sieves.
+	groups *groups
+	// rows is how many rows of the fact table went into the groups at first.
+	rows          int64
+	before, after frame
+}
+
+// Watch starts the feeds of a program's tables. Call it before the run that a Query is to start from.
+func (k *Keeper) Watch(p *Program) {
+	head := k.store.Head()
+	for _, id := range p.plan.Tables {
+		if table := head.Table(id); table != nil {
+			table.Watch()
+		}
+	}
+}
+
+// Follow returns a query that knows of an answer only when it was run.
+func Follow(p *Program, reading sqlexec.Reading) *Query { return &Query{Reading: reading, program: p} }
+
+// Idle returns a query that only keeps its program for the next run. It cannot be advanced.
+func Idle(p *Program) *Query { return &Query{program: p} }
+
+// Program returns what the query was made from.
+func (q *Query) Program() *Program { return q.program }
+
+// ErrUnsure means that the rows that are there hold something that only DuckDB can answer for (P2).
+var ErrUnsure = errors.New("the query cannot be patched over these rows")
+
+// Build has DuckDB compute the groups of a program that has no Refusal, which is a full run of it.
+func (k *Keeper) Build(ctx context.Context, p *Program) (*Query, error) {
+	k.executor.Executions.Add(1)
+	q, err := k.scan(ctx, p, p.summary, p.summary.fact.filters)
+	if err != nil {
+		return nil, err
+	}
+	return q, q.settleFirst()
+}
+
+func (k *Keeper) scan(ctx context.Context, p *Program, s *summary, filters []*term) (q *Query, err error) {
+	q = &Query{program: p, groups: newGroups(s)}
+	load := q.groups.loader()
+	q.Reading, err = k.executor.Scan(ctx, p.plan, p.zoneName, func(run sqlexec.Runner) error {
+		return run(s.query(filters), nil, func(fields []byte) error {
+			if q.groups.bytes > k.maxStateBytes() {
+				return ErrUnsure
+			}
+			return load(fields)
+		})
+	})
+	return q, err
+}
+
+func (q *Query) settleFirst() error {
+	for _, each := range q.groups.byKey {
+		q.rows += each.rows
+	}
+	if q.groups.settle(q.program.finish); q.groups.unsure() {
+		return ErrUnsure
+	}
+	return nil
+}
+
+// Write writes the answer of a query that has groups.
+func (q *Query) Write(sink sqlexec.Sink) error { return q.groups.write(q.program.finish, sink) }
+
+// Bytes is about the memory that the query holds.
+func (q *Query) Bytes() int {
+	if q.groups == nil {
+		return q.program.bytes
+	}
+	return q.program.bytes + q.groups.bytes
+}
+
+// A changed row costs Go about as much as rowsPerChange rows cost a run, and a run has to take
+// the changes in as well. Past that, running again is cheaper.
+const (
+	rowsPerChange = 20
+	freeChanges   = 50_000
+)
+
+// Advance brings the query to a snapshot (P1).
+func (q *Query) Advance(snapshot *store.Snapshot) Outcome {
+	if !snapshot.Catalog.Includes(q.program.plan.Catalog) {
+		return Rerun
+	}
+	if snapshot.Commit <= q.Commit {
+		return Unaffected
+	}
+	versions := make([]*version.Version, len(q.Versions))
+	for i, id := range q.program.plan.Tables {
+		versions[i] = snapshot.Table(id).Version
+	}
+	outcome := q.advance(snapshot, snapshot.Commit)
+	q.Commit, q.Versions = snapshot.Commit, versions
+	return outcome
+}
+
+// eachChange visits the changes to a sieve's table up to a commit, until visit returns false.
+func (q *Query) eachChange(snapshot *store.Snapshot, through schema.Commit, s *sieve, visit func(store.RowChange) bool) bool {
+	table := snapshot.Table(s.table.ID)
+	deltas, unbroken := table.Deltas(q.Versions[slices.Index(q.program.plan.Tables, s.table.ID)])
+	budget := freeChanges + q.rows/rowsPerChange
+	for _, delta := range deltas {
+		if s.pinned == nil {
+			budget -= int64(delta.Size)
+		}
+	}
+	if !unbroken || budget < 0 {
+		return false
+	}
+	for _, delta := range deltas {
+		if delta.Commit > through {
+			break
+		}
+		changes, ok := s.candidates(snapshot, table, delta)
+		if !ok || slices.ContainsFunc(changes, func(change store.RowChange) bool { return !visit(change) }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (q *Query) advance(snapshot *store.Snapshot, through schema.Commit) Outcome {
+	if q.groups == nil {
+		return q.sift(snapshot)
+	}
+	g, sieves := q.groups, q.program.sieves
+	var find finder
+	if g.join != nil {
+		// The joined rows go first, straight to the snapshot, so that fact rows meet them as they end up.
+		joined := snapshot.Table(g.join.scan.table.ID)
+		buffer := make([]byte, 0, 256)
+		find = func(key []byte) ([]byte, bool) {
+			fields, err := snapshot.Get(buffer, joined, key)
+			return fields, err == nil
+		}
+		if !q.eachChange(snapshot, through, &sieves[g.join.scan.index], func(change store.RowChange) bool {
+			g.rejoin(change, find)
+			return !g.unsure()
+		}) {
+			return Rerun
+		}
+	}
+	fact := &sieves[g.fact.index]
+	if !q.eachChange(snapshot, through, fact, func(change store.RowChange) bool {
+		g.apply(fact, change, find)
+		return !g.unsure()
+	}) {
+		return Rerun
+	}
+	changed := g.settle(q.program.finish)
+	switch {
+	case g.unsure():
+		return Rerun
+	case changed:
+		return Patched
+	}
+	return Unaffected
+}
+
+// sift needs every table to have a sieve, since a table that has none may matter in any way.
+func (q *Query) sift(snapshot *store.Snapshot) Outcome {
+	for i, id := range q.program.plan.Tables {
+		if snapshot.Table(id).Version != q.Versions[i] && !slices.ContainsFunc(q.program.sieves, func(s sieve) bool { return s.table.ID == id }) {
+			return Rerun
+		}
+	}
+	for i := range q.program.sieves {
+		s := &q.program.sieves[i]
+		if !q.eachChange(snapshot, snapshot.Commit, s, func(change store.RowChange) bool {
+			old, current := s.sift(&q.before, &q.after, change)
+			return !old && !current && !q.before.unsure && !q.after.unsure
+		}) {
+			return Rerun
+		}
+	}
+	return Unaffected
+}

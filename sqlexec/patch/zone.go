@@ -1,0 +1,179 @@
+package patch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"time"
+	// A machine need not have a zone database.
+	_ "time/tzdata"
+
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/sqlexec"
+)
+
+// zone is a time zone, for the span in which Go's rules for it agree with DuckDB's. nil is UTC.
+type zone struct {
+	location    *time.Location
+	from, until int64
+}
+
+func (z *zone) offset(f *frame, micros int64) int64 {
+	if z == nil {
+		return 0
+	}
+	if micros < z.from || micros >= z.until {
+		f.giveUp()
+	}
+	_, seconds := time.UnixMicro(micros).In(z.location).Zone()
+	return int64(seconds) * second
+}
+
+// instant gives up on a reading of the clock that occurs twice or never.
+func (z *zone) instant(f *frame, wall int64) int64 {
+	var found, matches int64
+	for _, near := range []int64{wall - day, wall + day} {
+		if candidate := wall - z.offset(f, near); candidate+z.offset(f, candidate) == wall && (matches == 0 || candidate != found) {
+			found = candidate
+			matches++
+		}
+	}
+	if matches != 1 {
+		f.giveUp()
+	}
+	return found
+}
+
+// bucket returns the start of an instant's time_bucket, for a width of whole days. DuckDB finds both
+// ends of the bucket by adding days to the origin, and before the origin steps back from the later.
+func (z *zone) bucket(f *frame, at, width int64) int64 {
+	origin := z.instant(f, bucketOrigin)
+	start := bucketOrigin + floorTo(at+z.offset(f, at)-bucketOrigin, width)
+	end := z.addDays(f, origin, start+width)
+	if start < bucketOrigin {
+		z.addDays(f, end, start)
+	}
+	return z.addDays(f, origin, start)
+}
+
+// addDays returns the instant of wall, which is whole days from another instant. DuckDB adds 24 hours
+// for each and corrects once, by the offset that it finds there and by less than a day. This gives up
+// where that goes astray.
+func (z *zone) addDays(f *frame, from, wall int64) int64 {
+	instant, uncorrected := z.instant(f, wall), wall-z.offset(f, from)
+	if correction := instant - uncorrected; z.offset(f, uncorrected) != wall-instant || max(correction, -correction) >= day/2 {
+		f.giveUp()
+	}
+	return instant
+}
+
+// zoneNamed compares the two sets of rules once, on both sides of every change that Go knows and
+// every ten days between, since they come from different releases of the zone database.
+func (k *Keeper) zoneNamed(ctx context.Context, catalog *schema.Catalog, name string) (*zone, error) {
+	if name == "" {
+		return nil, nil
+	}
+	if known, ok := k.zones.Load(name); ok {
+		return known.(*zone), nil
+	}
+	location, err := time.LoadLocation(name)
+	if err != nil {
+		return nil, refusal{errors.New("its time zone is not spelled as in the IANA database")}
+	}
+	first, last := time.Unix(0, 0).In(location), time.Date(2100, 1, 1, 0, 0, 0, 0, location)
+	var samples []any
+	for at := first; at.Before(last); {
+		samples = append(samples, json.Number(strconv.FormatInt(at.Unix()-1, 10)), json.Number(strconv.FormatInt(at.Unix(), 10)))
+		_, change := at.ZoneBounds()
+		if next := at.Add(10 * 24 * time.Hour); change.After(at) && change.Before(next) {
+			at = change
+		} else {
+			at = next
+		}
+	}
+	checked, now := &zone{location, first.UnixMicro(), last.UnixMicro()}, time.Now().Unix()
+	err = k.executor.Evaluate(ctx, catalog, name, func(run sqlexec.Runner) error {
+		return run("SELECT s, timezone(to_timestamp(s)) FROM unnest($samples) t(s)", map[string]any{"samples": samples}, func(fields []byte) error {
+			at := row.Int(row.At(fields, 0))
+			if _, offset := time.Unix(at, 0).In(location).Zone(); int64(offset) == row.Int(row.At(fields, 1)) {
+				return nil
+			}
+			if at < now {
+				checked.from = max(checked.from, at*second+10*day)
+			} else {
+				checked.until = min(checked.until, at*second-10*day)
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	k.zones.Store(name, checked)
+	return checked, nil
+}
+
+// zoneArgument returns the constant that names a call's zone, or nil.
+func zoneArgument(t *term) *value {
+	var name *term
+	if t.op == "timezone" && len(t.args) == 2 {
+		name = t.args[0]
+	} else if t.op == "time_bucket" && len(t.args) == 3 {
+		name = t.args[2]
+	}
+	if name == nil || t.value != nil || name.typ.Kind != schema.Varchar || name.value == nil || name.value.null {
+		return nil
+	}
+	return name.value
+}
+
+// zonesIn leaves out a name that Go or DuckDB does not know, and so its call is not compiled.
+func (k *Keeper) zonesIn(ctx context.Context, catalog *schema.Catalog, terms []*term) (named map[string]*zone, failure error) {
+	named = map[string]*zone{"UTC": nil}
+	for _, root := range terms {
+		root.visit(func(t *term) bool {
+			if name := zoneArgument(t); name != nil && len(name.bytes) > 0 && string(name.bytes) != "UTC" {
+				z, err := k.zoneNamed(ctx, catalog, string(name.bytes))
+				if kind, _ := fault.Classify(err); err == nil {
+					named[string(name.bytes)] = z
+				} else if kind != fault.Invalid && !errors.As(err, new(refusal)) {
+					failure = err
+				}
+			}
+			return failure == nil
+		})
+	}
+	return named, failure
+}
+
+// inNamedZone covers AT TIME ZONE, and time_bucket with a zone.
+func (c compiler) inNamedZone(t *term, args []expression) expression {
+	name := zoneArgument(t)
+	if name == nil {
+		return nil
+	}
+	z, known := c.named[string(name.bytes)]
+	there, from, width := compiler{zone: z}, t.args[1].typ.Kind, t.args[0].value
+	switch {
+	case !known || from != schema.Timestamp && from != schema.TimestampTZ:
+		return nil
+	case t.op == "timezone":
+		return there.castMoment(from, t.typ.Kind, args[1])
+	case width == nil || width.null || from != schema.TimestampTZ:
+		return nil
+	}
+	// Days follow the zone's calendar. Anything shorter is counted from the origin's instant.
+	switch months, days, micros := row.Interval(width.bytes); {
+	case months == 0 && micros == 0 && days > 0 && days < 1<<20:
+		return onMoment(from, args[1], func(f *frame, at int64) value { return value{whole: z.bucket(f, at, int64(days)*day)} })
+	case months == 0 && days == 0 && micros > 0 && micros < lastMoment:
+		return onMoment(from, args[1], func(f *frame, at int64) value {
+			origin := z.instant(f, bucketOrigin)
+			return value{whole: origin + floorTo(at-origin, micros)}
+		})
+	}
+	return nil
+}
