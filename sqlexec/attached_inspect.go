@@ -18,19 +18,12 @@ import (
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/lake"
+	"tarn/lake/filetype"
 	"tarn/sqlexec/duck"
 )
 
-const (
-	// inspectedFiles bounds the footers that one statement holds.
-	inspectedFiles = 1000
-	// shapeVersion starts a shape's digest. Version 1 had no prefix and no notes, and took a file's
-	// count of rows on trust.
-	shapeVersion = "2:"
-)
-
-// Inspected reports whether a file's Rows and Shape are as Inspect sets them in this release.
-func Inspected(file *lake.AttachedFile) bool { return strings.HasPrefix(file.Shape, shapeVersion) }
+// inspectedFiles bounds the footers that one statement holds.
+const inspectedFiles = 1000
 
 // Inspect reads the files' footers, and sets their Rows and Shape. A file whose Rows it changes loses its IDs.
 func (e *Executor) Inspect(ctx context.Context, files []*lake.AttachedFile) error {
@@ -87,7 +80,7 @@ func (s *session) inspect(ctx context.Context, files []*lake.AttachedFile, copie
 			return fault.Bad(fault.StateBadData, "%s cannot be read as a Parquet file with columns", file.Path)
 		}
 		sum := sha256.Sum256(fmt.Appendf(nil, "%s %q", digest, durations[i]))
-		file.Shape = fmt.Sprintf("%s%x", shapeVersion, sum[:16])
+		file.Shape = fmt.Sprintf("%s%x", filetype.DigestPrefix, sum[:16])
 	}
 	return nil
 }
@@ -163,7 +156,7 @@ func (e *Executor) ShapeOf(ctx context.Context, file *lake.AttachedFile) (shape 
 		}
 		columns, err := s.readSchema(ctx, copies.list(files), shape.Names)
 		for position, column := range columns {
-			if notes := column.notes(footer.Durations[column.name]); notes != nil {
+			if notes := filetype.Notes(column.leaves, footer.Durations[column.name]); notes != nil {
 				shape.Notes[position] = notes
 			}
 		}
@@ -174,13 +167,7 @@ func (e *Executor) ShapeOf(ctx context.Context, file *lake.AttachedFile) (shape 
 // parquetColumn is a field at the top of a Parquet schema.
 type parquetColumn struct {
 	name   string
-	leaves []parquetLeaf
-}
-
-type parquetLeaf struct {
-	physicalType, duckType string
-	precision              int64
-	oldTimestamp           bool
+	leaves []filetype.Leaf
 }
 
 // readSchema returns the columns of a file, and adds its field IDs to names.
@@ -200,28 +187,14 @@ func (s *session) readSchema(ctx context.Context, list string, names map[int]str
 		}
 		if lacking += children - 1; children == 0 {
 			column := &columns[len(columns)-1]
-			column.leaves = append(column.leaves, parquetLeaf{
-				physicalType: string(row.At(fields, 3)), duckType: string(row.At(fields, 4)),
-				precision: row.Int(row.At(fields, 5)), oldTimestamp: row.Int(row.At(fields, 6)) != 0,
+			column.leaves = append(column.leaves, filetype.Leaf{
+				PhysicalType: string(row.At(fields, 3)), DuckType: string(row.At(fields, 4)),
+				Precision: row.Int(row.At(fields, 5)), OldTimestamp: row.Int(row.At(fields, 6)) != 0,
 			})
 		}
 		return nil
 	})
 	return columns, err
-}
-
-// notes returns nil if there is nothing to note.
-func (c parquetColumn) notes(units []arrowmeta.Unit) (notes []string) {
-	if len(units) != len(c.leaves) {
-		units = make([]arrowmeta.Unit, len(c.leaves))
-	}
-	for i, leaf := range c.leaves {
-		notes = append(notes, leaf.note(units[i]))
-	}
-	if strings.Join(notes, "") == "" {
-		return nil
-	}
-	return notes
 }
 
 // ColumnsOf returns every column of the files, with a type that holds the values of all.

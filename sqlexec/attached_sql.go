@@ -13,6 +13,7 @@ import (
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 	"tarn/lake"
+	"tarn/lake/filetype"
 )
 
 // fileScan is a query of some rows of an attached table: its columns, and then the row ID.
@@ -103,9 +104,9 @@ func (b *branch) sql(table *schema.Table, origins []schema.Origin, copies localC
 		case origin.Partition || position < 0 && slices.ContainsFunc(b.files, func(file *lake.AttachedFile) bool { return file.PartitionValue(origin) != nil }):
 			value = "p.v" + strconv.Itoa(i)
 			texts := "unnest(" + b.listOf("VARCHAR", func(file *lake.AttachedFile) any { return file.PartitionValue(origin) }) + ")"
-			fmt.Fprintf(&partitions, ", %s AS v%d", convert(texts, FileType{Type: schema.Type{Kind: schema.Varchar}}, column.Type, origin, nil, 0), i)
+			fmt.Fprintf(&partitions, ", %s AS v%d", convert(texts, filetype.Type{Type: schema.Type{Kind: schema.Varchar}}, column.Type, origin, nil, 0), i)
 		case position >= 0:
-			value = convert("f.c"+strconv.Itoa(position), FileTypeOf(b.shape, position), column.Type, origin, b.shape.Names, 0)
+			value = convert("f.c"+strconv.Itoa(position), filetype.Of(b.shape, position), column.Type, origin, b.shape.Names, 0)
 		}
 		fmt.Fprintf(&list, "%s AS %s, ", value, schema.Quote(column.Name))
 	}
@@ -143,13 +144,22 @@ func listLiteral[T any](element string, values []T) string {
 	return fmt.Sprintf(`from_json(%s, '["%s"]')`, sqltext.Quote(string(text)), element)
 }
 
+// toMicroseconds has the arithmetic for each unit of a duration. Nanoseconds are cut, as in a load.
+var toMicroseconds = map[string]string{"s": " * 1000000", "ms": " * 1000", "us": "", "ns": " // 1000"}
+
+// mendInt96 corrects a timestamp of the year 287,000 or later, such as Spark's highest. Spark lets its
+// Julian microseconds overflow into a negative day, which DuckDB takes for unsigned. That adds 2^32
+// days, and an overflow of its own puts the sum at or below this instant.
+const mendInt96 = `CASE WHEN %[1]s < make_timestamp(-7073079136645808129)
+	THEN make_timestamp((epoch_us(%[1]s)::HUGEINT + 16296451173500583936)::BIGINT)
+	WHEN %[1]s = make_timestamp(-7073079136645808129) THEN TIMESTAMP 'infinity' ELSE %[1]s END`
+
 // convert turns a file's value into the table's type, in a way that no query's time zone affects.
-func convert(value string, from FileType, to schema.Type, origin schema.Origin, names map[int]string, depth int) string {
-	hasInt96 := slices.Contains(from.notes, int96)
-	if from.Kind == to.Kind && to.Kind.IsNested() && (hasInt96 || !from.Equal(to) || !byOwnNames(to, origin)) {
+func convert(value string, from filetype.Type, to schema.Type, origin schema.Origin, names map[int]string, depth int) string {
+	if from.Kind == to.Kind && to.Kind.IsNested() && (from.HasInt96() || !from.Equal(to) || !byOwnNames(to, origin)) {
 		value = convertNested(value, from, to, origin, names, depth)
 	}
-	if from.Note() == int96 {
+	if from.IsInt96() {
 		value = "(" + fmt.Sprintf(mendInt96, value) + ")"
 	}
 	switch {
@@ -189,7 +199,7 @@ func byOwnNames(t schema.Type, origin schema.Origin) bool {
 	return true
 }
 
-func convertNested(value string, from FileType, to schema.Type, origin schema.Origin, names map[int]string, depth int) string {
+func convertNested(value string, from filetype.Type, to schema.Type, origin schema.Origin, names map[int]string, depth int) string {
 	element := "e" + strconv.Itoa(depth)
 	part := func(value string, source, target int) string {
 		return convert(value, from.Field(source), to.Fields[target].Type, originOf(target, to, origin), names, depth+1)
