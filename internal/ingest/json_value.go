@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/pgtext"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 )
@@ -17,8 +18,8 @@ type decoder struct {
 	spans []span
 	maps  mapChecker
 	// inner reads the JSON inside a string while this decoder is in use.
-	inner  *decoder
-	arrays arrayReader
+	inner    *decoder
+	postgres pgtext.Array
 }
 
 // value reads the next value as type t.
@@ -268,7 +269,7 @@ func (d *decoder) parseText(dst []byte, t *schema.Type, text []byte) ([]byte, er
 	if t.Kind == schema.JSON {
 		dst, err = inner.document(dst)
 	} else if array, isArray := cutArrayBounds(t, text); isArray {
-		dst, err = d.arrays.read(dst, t, array, inner)
+		dst, err = inner.array(dst, t, array)
 		inner.reset(nil)
 	} else {
 		dst, err = inner.value(dst, t)

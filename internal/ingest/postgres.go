@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"regexp"
@@ -31,107 +32,44 @@ func cutArrayBounds(t *schema.Type, text []byte) (array []byte, isArray bool) {
 // Postgres writes no space outside double quotes.
 var pythonBraces = regexp.MustCompile(`^\{'[^"]*'[,:] `)
 
-// arrayReader converts an array such as {1,NULL,"a \"b\""} to a list.
-type arrayReader struct {
-	rest []byte
-	// element is the text of the current one, and values reads those that are JSON.
-	element []byte
-	values  *decoder
-}
-
-func (a *arrayReader) read(dst []byte, t *schema.Type, array []byte, values *decoder) ([]byte, error) {
-	if bytes.HasPrefix(array, []byte("{'")) && pythonBraces.Match(array) {
+// array reads a whole Postgres array as a list.
+func (d *decoder) array(dst []byte, t *schema.Type, text []byte) ([]byte, error) {
+	if bytes.HasPrefix(text, []byte("{'")) && pythonBraces.Match(text) {
 		return nil, fault.Bad(fault.StateBadText, `this looks like a Python set or dict; write a list as ["a","b"] or {a,b}`)
 	}
-	a.rest, a.values = array, values
-	dst, err := a.list(dst, t)
-	if a.skipSpaces(); err == nil && len(a.rest) > 0 {
-		err = a.unexpected("the end of the text")
-	}
-	return dst, err
+	d.postgres.Rest = text
+	dst, err := d.arrayItem(dst, t)
+	return dst, cmp.Or(err, d.postgres.End())
 }
 
-func (a *arrayReader) unexpected(wanted string) error {
-	if len(a.rest) == 0 {
-		return fault.Bad(fault.StateBadText, "the Postgres array ends before it is complete")
-	}
-	return fault.Bad(fault.StateBadText, "invalid Postgres array: expected %s, found %#q", wanted, fault.Excerpt(a.rest))
-}
-
-const arraySpaces = " \t\n\r\v\f"
-
-func (a *arrayReader) skipSpaces() { a.rest = bytes.TrimLeft(a.rest, arraySpaces) }
-
-func (a *arrayReader) skip(c byte) (found bool) {
-	a.skipSpaces()
-	a.rest, found = bytes.CutPrefix(a.rest, []byte{c})
-	return found
-}
-
-// list goes no deeper than its type does.
-func (a *arrayReader) list(dst []byte, t *schema.Type) (_ []byte, err error) {
-	if !a.skip('{') {
-		return nil, a.unexpected("{")
-	}
-	dst, start := row.Begin(dst)
-	for index := 0; !a.skip('}'); index++ {
-		if index > 0 && !a.skip(',') {
-			return nil, a.unexpected("a comma or }")
+// arrayItem goes no deeper than its type does.
+func (d *decoder) arrayItem(dst []byte, t *schema.Type) ([]byte, error) {
+	if !d.postgres.Nested() {
+		switch element, err := d.postgres.Element(); {
+		case element == nil:
+			return row.AppendNull(dst), err
+		case t.Kind != schema.List:
+			return d.parseText(dst, t, element)
 		}
-		if dst, err = a.value(dst, &t.Fields[0].Type); err != nil {
-			return nil, fmt.Errorf("element %d: %w", index+1, err)
-		}
-		if len(dst) > schema.MaxRowBytes {
-			return nil, errRowTooLarge
-		}
-	}
-	return row.End(dst, start), nil
-}
-
-func (a *arrayReader) value(dst []byte, t *schema.Type) ([]byte, error) {
-	if a.skipSpaces(); bytes.HasPrefix(a.rest, []byte{'{'}) {
-		if t.Kind != schema.List {
-			return nil, fault.Bad(fault.StateBadText, "the array has more dimensions than the column")
-		}
-		return a.list(dst, t)
-	}
-	switch literal, err := a.scanElement(); {
-	case err != nil:
-		return nil, err
-	case !literal && isAny(a.element, "NULL"):
-		return row.AppendNull(dst), nil
-	case t.Kind == schema.List:
 		return nil, fault.Bad(fault.StateBadText, "the array has fewer dimensions than the column")
 	}
-	return a.values.parseText(dst, t, a.element)
-}
-
-// scanElement reports whether the element has quotes or escapes, which keep it from being NULL.
-func (a *arrayReader) scanElement() (literal bool, err error) {
-	quoted := a.skip('"')
-	a.element, literal = a.element[:0], quoted
-	// kept is the length without the spaces at the end of an element that has no quotes.
-	for kept := 0; len(a.rest) > 0; a.rest = a.rest[1:] {
-		switch c := a.rest[0]; {
-		case c == '\\' && len(a.rest) > 1:
-			a.rest = a.rest[1:]
-			a.element = append(a.element, a.rest[0])
-			literal, kept = true, len(a.element)
-		case quoted && c == '"':
-			a.rest = a.rest[1:]
-			return true, nil
-		case quoted || c != '"' && c != '{' && c != '}' && c != ',':
-			if a.element = append(a.element, c); c > ' ' || !bytes.ContainsRune([]byte(arraySpaces), rune(c)) {
-				kept = len(a.element)
-			}
-		case kept == 0:
-			return false, a.unexpected("an element")
-		default:
-			a.element = a.element[:kept]
-			return literal, nil
-		}
+	if t.Kind != schema.List {
+		return nil, fault.Bad(fault.StateBadText, "the array has more dimensions than the column")
 	}
-	return false, a.unexpected("")
+	dst, start := row.Begin(dst)
+	err := d.postgres.Each(func(index int) (err error) {
+		if dst, err = d.arrayItem(dst, &t.Fields[0].Type); err != nil {
+			return fmt.Errorf("element %d: %w", index+1, err)
+		}
+		if len(dst) > schema.MaxRowBytes {
+			return errRowTooLarge
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return row.End(dst, start), nil
 }
 
 // parseBlob takes bytea, such as \x6162, besides base64, which has no backslash.
