@@ -3,8 +3,40 @@ package ingest
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"testing"
 )
+
+func BenchmarkOneRow(b *testing.B) {
+	table, body := newTable(people), new(bytes.Reader)
+	text := []byte(`{"id":1,"name":"Ann"}`)
+	b.ReportAllocs()
+	for b.Loop() {
+		body.Reset(text)
+		must(Read(body, table, Options{ContentType: "application/json"}, discard))
+	}
+}
+
+func BenchmarkKeys(b *testing.B) {
+	table, body := newTable(people), []byte(`{"keys":[`+strings.Repeat("123456,", 99)+`1]}`)
+	b.ReportAllocs()
+	for b.Loop() {
+		must(Keys(body, table))
+	}
+}
+
+func BenchmarkColumnar(b *testing.B) {
+	batch := batchOf(b, "["+numbered(`{"a":%d,"b":%[1]d},`, 5000)+"{}]", "a", "b")
+	table := newTable("a BIGINT, b DOUBLE")
+	for name, body := range map[string][]byte{"Arrow": arrowStream(b, batch), "Parquet": parquetOf(b, batch)} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				must(Read(bytes.NewReader(body), table, Options{}, discard))
+			}
+		})
+	}
+}
 
 func BenchmarkText(b *testing.B) {
 	table := newTable("id BIGINT, name VARCHAR, price DOUBLE, day DATE")

@@ -249,7 +249,7 @@ func (s *csvScanner) atLastRecord() bool {
 }
 
 // decodeCells makes the record UTF-8. The first record that is not ASCII tells the encoding, and
-// the others must agree with it.
+// the others must agree with it. No library does that: they judge a file by its start alone.
 func (s *csvScanner) decodeCells() error {
 	record := bytes.TrimRight(s.data[s.start:s.pos], "\r\n")
 	if s.charset != utf8Text && isASCII(record) {

@@ -100,9 +100,10 @@ type keyReader struct {
 }
 
 func (r *keyReader) open(body []byte) (err error) {
-	order, markBytes := unicodeForm(body)
-	if body = body[markBytes:]; order != nil {
-		body, _, err = transform.Bytes(utf16Decoder{order: order}, body)
+	form, markBytes := unicodeForm(body)
+	body = body[markBytes:]
+	if form == utf16LE || form == utf16BE {
+		body, _, err = transform.Bytes(strictDecoder{form.NewDecoder(), form}, body)
 	}
 	r.reset(body)
 	return err
