@@ -1,15 +1,16 @@
 package ingest
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 )
 
 // batchSink takes the schema and the record batches of an Arrow or Parquet file.
@@ -17,26 +18,6 @@ type batchSink interface {
 	// open reports whether the sink wants the batches too.
 	open(source *arrow.Schema) (more bool, err error)
 	read(batch arrow.RecordBatch) error
-}
-
-func readBatches(f *file, tempDir string, sink batchSink) (err error) {
-	if f.kind == arrowStreamFile {
-		return readArrowStream(f.content, sink)
-	}
-	// The other formats have their index at the end.
-	stored := f.stored
-	if stored == nil {
-		copied := spool{dir: tempDir}
-		defer func() { err = errors.Join(err, copied.close()) }()
-		if _, err := io.Copy(&copied, f.content); err != nil {
-			return err
-		}
-		stored = copied.from(0)
-	}
-	if f.kind == arrowFile {
-		return readArrowFile(stored, sink)
-	}
-	return readParquet(stored, sink)
 }
 
 func fieldNames(source *arrow.Schema) []string {
@@ -47,11 +28,12 @@ func fieldNames(source *arrow.Schema) []string {
 	return names
 }
 
-// batchReader turns record batches into rows.
+// newBatchReader returns the sink that turns record batches into rows.
+func newBatchReader(f *file, rows *assembler) batchSink { return &batchReader{file: f, rows: rows} }
+
 type batchReader struct {
-	rows      *assembler
-	bytes     *allowance
-	durations *bareUnits
+	rows *assembler
+	file *file
 	// count numbers the current row.
 	count   int64
 	columns []batchColumn
@@ -73,7 +55,7 @@ func (r *batchReader) open(source *arrow.Schema) (bool, error) {
 	for i, position := range positions {
 		if field := source.Field(i); position != dropped {
 			column := r.rows.column(position)
-			if err := r.durations.check(column.Name, field, column.Type); err != nil {
+			if err := r.checkUnits(column.Name, field, column.Type); err != nil {
 				return false, err
 			}
 			r.columns = append(r.columns, batchColumn{field: field, index: i, position: position})
@@ -91,7 +73,7 @@ func (r *batchReader) read(batch arrow.RecordBatch) error {
 	for i := range int(batch.NumRows()) {
 		r.count++
 		err := r.convertRow(i)
-		if tooLarge := r.bytes.spend(max(len(r.rows.values), 1)); tooLarge != nil {
+		if tooLarge := r.file.decoded.spend(max(len(r.rows.values), 1)); tooLarge != nil {
 			return tooLarge
 		}
 		if err == nil {
@@ -116,7 +98,8 @@ func (r *batchReader) bind(batch arrow.RecordBatch) (err error) {
 			return fmt.Errorf("column %q: %w", column.Name, errMalformedArrow(err))
 		}
 		if int64(values.Len()) != batch.NumRows() {
-			return fault.Bad(fault.StateBadData, "column %q has %d values in a batch of %d rows", column.Name, values.Len(), batch.NumRows())
+			return fault.Bad(fault.StateBadData,
+				"column %q has %d values in a batch of %d rows", column.Name, values.Len(), batch.NumRows())
 		}
 		from.convert = newConverter(from.field, values, &column.Type)
 	}
@@ -156,6 +139,51 @@ func (r *batchReader) convertRow(index int) (err error) {
 		column := &r.columns[i]
 		values, err := column.convert(r.rows.values, index)
 		if err := r.rows.set(column.position, values, err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkUnits refuses a second unit for durations that load as bare integers in one place.
+// t is the type that field is loaded into.
+func (r *batchReader) checkUnits(path string, field arrow.Field, t schema.Type) error {
+	if nested, ok := field.Type.(arrow.NestedType); ok {
+		return r.checkNested(path, nested, t)
+	}
+	unit, isDuration := strings.CutPrefix(extensionName(field), durationExtension)
+	if !isDuration || t.Kind == schema.Interval {
+		return nil
+	}
+	if r.file.units == nil {
+		r.file.units = map[string]string{}
+	}
+	if earlier, has := r.file.units[path]; has && earlier != unit {
+		return fault.Bad(fault.StateBadData, "column %q is a duration that counts %s in one file and %s in another, and "+
+			"%s keeps no unit; load it into an INTERVAL, or write one unit", fault.Excerpt(path), earlier, unit, t)
+	}
+	r.file.units[path] = unit
+	return nil
+}
+
+func (r *batchReader) checkNested(path string, source arrow.NestedType, t schema.Type) error {
+	fields := source.Fields()
+	if entries, ok := source.(*arrow.MapType); ok {
+		fields = []arrow.Field{entries.KeyField(), entries.ItemField()}
+	}
+	for i, field := range fields {
+		// Writers differ in what they call the parts of lists and maps.
+		name, index := strconv.Itoa(i+1), i
+		if source.ID() == arrow.STRUCT {
+			if name = schema.Fold(field.Name); !isTuple(&t) {
+				index = schema.Origin{Name: name}.Find(t.Fields, nil)
+			}
+		}
+		inner := t
+		if index >= 0 && index < len(t.Fields) {
+			inner = t.Fields[index].Type
+		}
+		if err := r.checkUnits(path+"."+name, field, inner); err != nil {
 			return err
 		}
 	}

@@ -13,8 +13,6 @@ import (
 	"tarn/internal/base/schema"
 )
 
-const uuidBytes = 16
-
 // converter appends the field for one element of an Arrow array. It panics if the array's offsets
 // are out of range.
 type converter func(dst []byte, index int) ([]byte, error)
@@ -35,7 +33,7 @@ func newConverter(field arrow.Field, values arrow.Array, t *schema.Type) convert
 }
 
 func valueConverter(field arrow.Field, values arrow.Array, t *schema.Type) converter {
-	natural := storedType(field)
+	natural := typeOf(field, false)
 	switch values := values.(type) {
 	case *array.Null:
 		return appendNull

@@ -1,35 +1,19 @@
 package ingest
 
 import (
-	"encoding/binary"
+	"bytes"
 	"errors"
-	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"tarn/internal/base/fault"
-)
-
-const (
-	// maxBatchBytes bounds a record batch, which is held whole, and apart from it all dictionaries.
-	maxBatchBytes = 256 << 20
-	// maxMetadataBytes is far more than a schema of schema.MaxColumns takes.
-	maxMetadataBytes = 16 << 20
-	// continuation precedes the length of each message.
-	continuation = 0xffffffff
-)
-
-var (
-	errBatchTooLarge = fault.New(fault.TooLarge, fault.StateLimit,
-		"an Arrow record batch or its dictionaries are larger than the limit of %d MiB; write smaller batches", maxBatchBytes>>20)
-	errArrowCutShort = fault.Bad(fault.StateBadData,
-		"the Arrow stream ends before its end-of-stream marker: it was cut short, or its writer was not closed")
+	"tarn/internal/base/arrowmeta"
 )
 
 func errMalformedArrow(cause any) error {
-	return fatal{fault.Bad(fault.StateBadData, "the Arrow data is malformed: %v", cause)}
+	return fatal(arrowmeta.Malformed(cause))
 }
 
 // catchMalformed, when deferred, turns a panic into an error. arrow-go and flatbuffers report an
@@ -41,8 +25,9 @@ func catchMalformed(err *error) {
 }
 
 func readArrowStream(input io.Reader, sink batchSink) error {
-	messages := &messageReader{input: input}
-	reader, err := ipc.NewReaderFromMessageReader(messages, ipc.WithAllocator(boundedAllocator{}), ipc.WithEnsureNativeEndian(true))
+	messages := &messageReader{messages: arrowmeta.Stream{Input: input}}
+	bounded := ipc.WithAllocator(&allocator{limit: arrowmeta.MaxBatchBytes, refusal: arrowmeta.ErrBatchTooLarge})
+	reader, err := ipc.NewReaderFromMessageReader(messages, bounded, ipc.WithEnsureNativeEndian(true))
 	if err != nil {
 		return messages.explain(err)
 	}
@@ -64,12 +49,10 @@ func readArrowStream(input io.Reader, sink batchSink) error {
 	return nil
 }
 
-// messageReader stands in for arrow-go's own, which allocates whatever a message claims and takes
-// a stream that is cut between two messages for a whole one.
+// messageReader gives arrow-go messages that have been checked.
 type messageReader struct {
-	input   io.Reader
-	checker messageChecker
-	failure error
+	messages arrowmeta.Stream
+	failure  error
 }
 
 // Retain and Release do nothing, because the garbage collector owns the messages.
@@ -77,11 +60,14 @@ func (*messageReader) Retain()  {}
 func (*messageReader) Release() {}
 
 func (r *messageReader) Message() (*ipc.Message, error) {
-	message, err := r.next()
+	metadata, body, err := r.messages.Next()
+	if err == nil {
+		return ipc.NewMessage(memory.NewBufferBytes(metadata), memory.NewBufferBytes(body)), nil
+	}
 	if !errors.Is(err, io.EOF) {
 		r.failure = err
 	}
-	return message, err
+	return nil, err
 }
 
 // explain classifies an error of arrow-go's reader.
@@ -92,78 +78,63 @@ func (r *messageReader) explain(err error) error {
 	return errMalformedArrow(err)
 }
 
-func (r *messageReader) next() (*ipc.Message, error) {
-	size, err := r.readUint32()
-	if size == continuation {
-		size, err = r.readUint32()
-	}
-	switch {
-	case err != nil:
-		return nil, err
-	case size == 0:
-		return nil, io.EOF
-	case size > maxMetadataBytes:
-		return nil, errMalformedArrow(fmt.Sprintf("a message claims %d bytes of metadata", size))
-	}
-	metadata, err := r.readBytes(int64(size))
-	if err != nil {
-		return nil, err
-	}
-	bodyBytes, err := messageBodyBytes(metadata)
-	if err != nil {
-		return nil, err
-	}
-	body, err := r.readBytes(bodyBytes)
-	if err != nil {
-		return nil, err
-	}
-	if err := r.checker.check(metadata, body); err != nil {
-		return nil, err
-	}
-	return ipc.NewMessage(memory.NewBufferBytes(metadata), memory.NewBufferBytes(body)), nil
+// allocator guards the buffers that arrow-go sizes from unchecked offsets, as when it joins the parts
+// of a dictionary. An allocator can only refuse by a panic, which its user must recover.
+type allocator struct {
+	// limit bounds each buffer, and if metered is set, all that are in use.
+	limit   int
+	metered bool
+	refusal error
+	// used is atomic because arrow-go frees some buffers from finalizers.
+	used atomic.Int64
 }
 
-func (r *messageReader) readUint32() (uint32, error) {
-	data, err := r.readBytes(4)
-	if err != nil {
-		return 0, err
-	}
-	return binary.LittleEndian.Uint32(data), nil
-}
+// Allocate implements memory.Allocator.
+func (a *allocator) Allocate(size int) []byte { return a.Reallocate(size, nil) }
 
-// readBytes allocates in step with what arrives, so a false size costs little.
-func (r *messageReader) readBytes(size int64) ([]byte, error) {
-	const firstBytes, growth = 1 << 20, 4
-	var data []byte
-	for int64(len(data)) < size {
-		if len(data) == maxBatchBytes {
-			return nil, errBatchTooLarge
-		}
-		grown := make([]byte, min(size, maxBatchBytes, max(firstBytes, growth*int64(len(data)))))
-		_, err := io.ReadFull(r.input, grown[copy(grown, data):])
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return nil, errArrowCutShort
-		} else if err != nil {
-			return nil, err
-		}
-		data = grown
-	}
-	return data, nil
-}
-
-// boundedAllocator guards the buffers that arrow-go sizes from unchecked offsets, as when it joins
-// the parts of a dictionary. An allocator can only refuse by a panic, which the reader recovers.
-type boundedAllocator struct{}
-
-func (a boundedAllocator) Allocate(size int) []byte { return a.Reallocate(size, nil) }
-
-func (boundedAllocator) Reallocate(size int, old []byte) []byte {
-	if size > maxBatchBytes {
-		panic(errBatchTooLarge)
+// Reallocate implements memory.Allocator.
+func (a *allocator) Reallocate(size int, old []byte) []byte {
+	if size > a.limit || a.metered && a.used.Add(int64(size-len(old))) > int64(a.limit) {
+		panic(a.refusal)
 	}
 	data := make([]byte, size)
 	copy(data, old)
 	return data
 }
 
-func (boundedAllocator) Free([]byte) {}
+// Free implements memory.Allocator.
+func (a *allocator) Free(data []byte) { a.used.Add(-int64(len(data))) }
+
+// arrowTypes name the format in a Content-Type. A real file is told from a stream by its signature.
+var arrowTypes = []string{"application/vnd.apache.arrow.stream", "application/vnd.apache.arrow.file"}
+
+// startsAsArrow reports whether a file starts as a stream or a file does.
+func startsAsArrow(head []byte) bool {
+	_, found := cutAny(head, "\xff\xff\xff\xff", arrowmeta.FileStart)
+	return found != ""
+}
+
+// resemblesArrow knows that before version 0.15 a stream began with the length of its schema, a multiple of 4.
+func resemblesArrow(head []byte) bool {
+	return len(head) >= 8 && head[0]%4 == 0 && head[2] == 0 && head[3] == 0 && head[4] != 0
+}
+
+// readArrow gives the rows of a stream or a file to an assembler.
+func readArrow(f *file, rows *assembler) error { return arrowBatches(f, newBatchReader(f, rows)) }
+
+// inferArrow adds the columns of a stream or a file to a new table.
+func inferArrow(f *file, table *inference) error { return arrowBatches(f, newBatchGuess(table)) }
+
+// arrowBatches gives a stream or a file to a sink.
+func arrowBatches(f *file, sink batchSink) error {
+	if !bytes.HasPrefix(f.head, []byte(arrowmeta.FileStart)) {
+		return readArrowStream(f.content, sink)
+	}
+	return f.readStored(func(stored *io.SectionReader) error {
+		stream, err := arrowmeta.FileAsStream(stored)
+		if err != nil {
+			return err
+		}
+		return readArrowStream(stream, sink)
+	})
+}

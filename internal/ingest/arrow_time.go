@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 
@@ -10,8 +11,6 @@ import (
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 )
-
-const microsPerDay = 86_400_000_000
 
 // timeConverter returns nil unless values holds dates, times, timestamps, durations or intervals.
 func timeConverter(values arrow.Array, natural, t *schema.Type) converter {
@@ -57,19 +56,6 @@ func timeConverter(values arrow.Array, natural, t *schema.Type) converter {
 
 func timeUnit(values arrow.Array) arrow.TimeUnit {
 	return values.DataType().(arrow.TemporalWithUnit).TimeUnit()
-}
-
-// toMicros truncates nanoseconds towards zero, as DuckDB does.
-func toMicros(ticks int64, unit arrow.TimeUnit) (micros int64, fits bool) {
-	switch unit {
-	case arrow.Second:
-		return ticks * 1e6, ticks >= math.MinInt64/1_000_000 && ticks <= math.MaxInt64/1_000_000
-	case arrow.Millisecond:
-		return ticks * 1e3, ticks >= math.MinInt64/1000 && ticks <= math.MaxInt64/1000
-	case arrow.Microsecond:
-		return ticks, true
-	}
-	return ticks / 1000, true
 }
 
 func errTicksOutOfRange(ticks int64, unit any, t *schema.Type) error {
@@ -119,5 +105,32 @@ func durationConverter[T ~int64](values []T, unit arrow.TimeUnit, t *schema.Type
 			return nil, errTicksOutOfRange(int64(values[index]), unit, t)
 		}
 		return row.AppendInterval(dst, 0, 0, micros), nil
+	}
+}
+
+// int96Converter reads nanoseconds of the day and a Julian day.
+func int96Converter(bytesAt func(int) []byte, t *schema.Type) converter {
+	const unixEpochDay, mostDays = 2_440_588, math.MaxInt64/microsPerDay - 1
+	return func(dst []byte, index int) ([]byte, error) {
+		value := bytesAt(index)
+		nanos := int64(binary.LittleEndian.Uint64(value))
+		julianDay := int64(int32(binary.LittleEndian.Uint32(value[8:]))) + nanos/(1000*microsPerDay)
+		days := julianDay - unixEpochDay
+		// From the year 287,000 on, Spark's Julian microseconds overflow into a negative day. The
+		// same overflow here brings them back.
+		micros := days*microsPerDay + nanos/1000%microsPerDay
+		if days >= mostDays || julianDay < -mostDays || micros < row.EarliestTimestamp {
+			return nil, errTicksOutOfRange(days, "days", t)
+		}
+		return row.AppendInt(dst, micros), nil
+	}
+}
+
+// packedIntervalConverter reads months, days and milliseconds.
+func packedIntervalConverter(bytesAt func(int) []byte) converter {
+	return func(dst []byte, index int) ([]byte, error) {
+		value, order := bytesAt(index), binary.LittleEndian
+		months, days, millis := order.Uint32(value), order.Uint32(value[4:]), order.Uint32(value[8:])
+		return row.AppendInterval(dst, int32(months), int32(days), 1000*int64(millis)), nil
 	}
 }

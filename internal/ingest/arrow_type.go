@@ -7,10 +7,20 @@ import (
 	"tarn/internal/base/schema"
 )
 
-// maxPrecision is the most digits that a DECIMAL has.
-const maxPrecision = 38
+// The extension types that are understood. Those of Parquet are tarn's own, for what Arrow has no type for.
+const (
+	uuidExtension, jsonExtension      = "arrow.uuid", "arrow.json"
+	int96Extension, intervalExtension = "parquet.int96", "parquet.interval"
+	// durationExtension and a unit mark the integers that a Parquet file's Arrow schema calls durations.
+	durationExtension = "parquet.duration."
+	// packedBytes is the size of an INT96 and of a Parquet interval.
+	packedBytes, uuidBytes = 12, 16
+)
 
-const uuidExtension, jsonExtension = "arrow.uuid", "arrow.json"
+var durationUnits = map[string]arrow.TimeUnit{
+	durationExtension + "s": arrow.Second, durationExtension + "ms": arrow.Millisecond,
+	durationExtension + "us": arrow.Microsecond, durationExtension + "ns": arrow.Nanosecond,
+}
 
 var plainKinds = map[arrow.Type]schema.Kind{
 	arrow.BOOL: schema.Boolean,
@@ -34,33 +44,28 @@ func extensionName(field arrow.Field) string {
 	return name
 }
 
-// meantType is storedType with an INTERVAL for each Parquet duration, which is stored as an integer.
-func meantType(field arrow.Field) schema.Type { return typing{intervals: true}.of(field) }
+// typeOf returns the type that holds the values of a field as they are. With intervals, it has an
+// INTERVAL for each Parquet duration.
+func typeOf(field arrow.Field, intervals bool) schema.Type {
+	return typeOfValues(field.Type, extensionName(field), intervals)
+}
 
-// storedType returns the type that holds the values of an Arrow field as they are.
-func storedType(field arrow.Field) schema.Type { return typing{}.of(field) }
-
-// typing maps Arrow's types to a table's.
-type typing struct{ intervals bool }
-
-func (m typing) of(field arrow.Field) schema.Type { return m.ofType(field.Type, extensionName(field)) }
-
-func (m typing) ofType(source arrow.DataType, extension string) schema.Type {
+func typeOfValues(source arrow.DataType, extension string, intervals bool) schema.Type {
 	switch source := source.(type) {
 	case arrow.ExtensionType:
-		return m.ofType(source.StorageType(), source.ExtensionName())
+		return typeOfValues(source.StorageType(), source.ExtensionName(), intervals)
 	case *arrow.DictionaryType:
-		return m.ofType(source.ValueType, extension)
+		return typeOfValues(source.ValueType, extension, intervals)
 	case *arrow.RunEndEncodedType:
-		return m.ofType(source.Encoded(), extension)
+		return typeOfValues(source.Encoded(), extension, intervals)
 	case *arrow.MapType:
-		return schema.MapOf(m.of(source.KeyField()), m.of(source.ItemField()))
+		return schema.MapOf(typeOf(source.KeyField(), intervals), typeOf(source.ItemField(), intervals))
 	case arrow.ListLikeType:
-		return schema.ListOf(m.of(source.ElemField()))
+		return schema.ListOf(typeOf(source.ElemField(), intervals))
 	case *arrow.StructType:
 		natural := schema.Type{Kind: schema.Struct}
 		for _, field := range source.Fields() {
-			natural.Fields = append(natural.Fields, schema.Field{Name: field.Name, Type: m.of(field)})
+			natural.Fields = append(natural.Fields, schema.Field{Name: field.Name, Type: typeOf(field, intervals)})
 		}
 		return natural
 	case arrow.DecimalType:
@@ -82,7 +87,7 @@ func (m typing) ofType(source arrow.DataType, extension string) schema.Type {
 		width = sized.ByteWidth
 	}
 	switch _, isDuration := durationUnits[extension]; {
-	case isDuration && m.intervals && kind == schema.BigInt:
+	case isDuration && intervals && kind == schema.BigInt:
 		kind = schema.Interval
 	case extension == uuidExtension && width == uuidBytes:
 		kind = schema.UUID
@@ -95,3 +100,26 @@ func (m typing) ofType(source arrow.DataType, extension string) schema.Type {
 	}
 	return schema.Type{Kind: kind}
 }
+
+// newBatchGuess returns the sink that adds columns to a new table.
+func newBatchGuess(table *inference) batchSink { return batchGuess{table} }
+
+type batchGuess struct{ table *inference }
+
+func (g batchGuess) open(source *arrow.Schema) (bool, error) {
+	for i, name := range columnNames(fieldNames(source)) {
+		if isReserved([]byte(name)) {
+			continue
+		}
+		column, err := g.table.column([]byte(name))
+		if field := source.Field(i); err == nil && field.Type.ID() != arrow.NULL {
+			err = column.declare(typeOf(field, false), typeOf(field, true))
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}
+
+func (batchGuess) read(arrow.RecordBatch) error { return nil }

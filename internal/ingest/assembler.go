@@ -1,50 +1,44 @@
 package ingest
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 )
 
-var errRowTooLarge = fault.New(fault.TooLarge, fault.StateLimit, "the row is larger than the limit of %d MiB", schema.MaxRowBytes>>20)
-
 func errRepeatedColumn(name string) error {
 	return fault.Bad(fault.StateBadData, "column %q is given twice", name)
 }
 
-// deletedColumn lets readers treat the delete marker as one more column, after the table's last.
-var deletedColumn = schema.Column{Name: schema.DeletedField, Type: schema.Type{Kind: schema.Boolean}}
-
-// dropped is the position of a body's column that goes nowhere.
-const dropped = -1
-
-// span is the place of a field in a buffer. A field is never empty, so the zero span is none.
-type span struct{ start, end int }
-
-func (s span) given() bool { return s.end != 0 }
+// Row is one row of a body.
+type Row struct {
+	// Fields holds one field per column of the table, in order. It is valid during the call only.
+	Fields []byte
+	// Deleted marks a delete. Columns left out are NULL: NOT NULL and defaults do not apply.
+	Deleted bool
+	// Given says for each column whether the body has it, as NULL too. It is nil unless
+	// Options.Partial is set, and valid during the call only.
+	Given []bool
+}
 
 // assembler makes rows from values that come in any order, whatever the body's format.
 // For each row a reader calls begin, then set for each value that it has, then finish.
 type assembler struct {
-	table   *schema.Table
-	options *Options
+	binder
+	result Result
+	// summing is set where sums, which show a row of totals, are worth their cost. JSON for a table
+	// that exists is how programs write, so it does not pay for them.
+	summing bool
 	emit    func(Row) error
-	result  Result
 	// fileName goes into rejections and warnings.
 	fileName string
 	folders  []folderValue
 	totals   totals
-	// columns are the table's as readers see them, and units is nil without the option epoch:
-	// see bindEpochs. count is space for the text of one time.
-	columns []schema.Column
-	units   []*epochUnit
-	count   []byte
+	// count is space for the text of one time.
+	count []byte
 
 	// values holds the current row's fields in the order of their arrival.
 	values []byte
@@ -54,46 +48,32 @@ type assembler struct {
 	given   []bool
 }
 
-func (a *assembler) reset(table *schema.Table, options *Options, emit func(Row) error) {
-	a.table, a.options, a.emit, a.result = table, options, emit, Result{}
-	a.columns, a.units = table.Columns, nil
+// reset starts a body.
+func (a *assembler) reset(table *schema.Table, options *settings, emit func(Row) error) error {
+	a.binder, a.emit = binder{table: table, options: options, columns: table.Columns}, emit
 	count := len(table.Columns) + 1
 	a.spans = slices.Grow(a.spans[:0], count)[:count]
+	return a.bindEpochs()
 }
 
-func (a *assembler) column(position int) *schema.Column {
-	if position == len(a.columns) {
-		return &deletedColumn
-	}
-	return &a.columns[position]
+// maxPooledBytes keeps the buffers of one huge row from staying in a pool.
+const maxPooledBytes = 1 << 20
+
+// release forgets the body, and returns the size of the largest buffer that is kept.
+func (a *assembler) release() int {
+	a.binder, a.emit, a.result = binder{}, nil, Result{}
+	return max(cap(a.values), cap(a.ordered), cap(a.totals.last), cap(a.totals.previous))
 }
 
-// find returns the position of a column, or dropped. Most bodies follow the table's order, so it
-// tries a guess first.
-func (a *assembler) find(name []byte, guess int) (int, error) {
-	if guess < len(a.table.Columns) && a.table.Columns[guess].Name == string(name) {
-		return guess, nil
+// readFile takes the rows of one file from its format's reader.
+func (a *assembler) readFile(f *file, read func(*file, *assembler) error) error {
+	a.fileName, a.totals.rows = f.name, 0
+	if err := a.bindFolders(f); err != nil {
+		return err
 	}
-	if position, ok := a.lookup(name); ok || a.options.IgnoreUnknown {
-		return position, nil
-	}
-	return dropped, a.errUnknownColumn(string(name))
-}
-
-func (a *assembler) lookup(name []byte) (position int, known bool) {
-	if bytes.EqualFold(name, []byte(schema.DeletedField)) {
-		return len(a.table.Columns), true
-	}
-	if position, ok := a.table.ColumnIndex(name); ok {
-		return position, true
-	}
-	// The lake's own files have the row ID, which means nothing in another table.
-	return dropped, bytes.EqualFold(name, []byte(schema.RowIDColumn))
-}
-
-func (a *assembler) errUnknownColumn(name string) error {
-	return fault.Bad(fault.StateUndefinedColumn, "table %q has no column %q; its columns are %s; unknown=ignore drops the others",
-		a.table.Name, fault.Excerpt(name), fault.Excerpt(strings.Join(a.table.ColumnNames(), ", ")))
+	err := read(f, a)
+	a.totals.warn(a.table, f.name, &a.result)
+	return err
 }
 
 func (a *assembler) begin() {
@@ -140,7 +120,7 @@ func (a *assembler) finish() error {
 		default:
 			field, err := a.options.Default(position)
 			if err != nil {
-				return fatal{fmt.Errorf("the default of column %q: %w", column.Name, err)}
+				return fatal(fmt.Errorf("the default of column %q: %w", column.Name, err))
 			}
 			fields = append(fields, field...)
 		}
@@ -178,20 +158,6 @@ func (a *assembler) deleted() (bool, error) {
 	return true, nil
 }
 
-// fatal marks an error that is met in one row but puts the others in doubt.
-type fatal struct{ error }
-
-func (f fatal) Unwrap() error { return f.error }
-
-// skips reports whether the row that has this error may be left out.
-func (o *Options) skips(err error) bool {
-	if !o.SkipBad || errors.As(err, new(fatal)) {
-		return false
-	}
-	kind, _ := fault.Classify(err)
-	return kind == fault.Invalid || kind == fault.TooLarge
-}
-
 // maxRejections keeps the answer small when every row of a large body is bad.
 const maxRejections = 100
 
@@ -200,8 +166,28 @@ func (a *assembler) reject(line int64, err error) error {
 	if !a.options.skips(err) {
 		return err
 	}
-	if a.result.RejectedRows++; len(a.result.Rejected) < maxRejections {
+	a.result.RejectedRows++
+	if len(a.result.Rejected) < maxRejections {
 		a.result.Rejected = append(a.result.Rejected, Rejection{Line: line, Error: err.Error(), File: a.fileName})
 	}
 	return nil
+}
+
+// finishAt is finish for a row of text, which may be one of totals.
+func (a *assembler) finishAt(at place) error {
+	err := a.finish()
+	// A delete has gaps by its nature.
+	if deleted, _ := a.deleted(); err == nil && !deleted {
+		a.ordered = a.totals.add(a.table, a.ordered, at, a.summing)
+	}
+	return err
+}
+
+// finishNote is finish for a row that may be a note below the totals.
+func (a *assembler) finishNote(line int64) error {
+	err := a.finish()
+	if err == nil && len(a.totals.notes) <= maxNotes {
+		a.totals.notes = append(a.totals.notes, line)
+	}
+	return err
 }

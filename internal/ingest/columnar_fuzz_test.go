@@ -85,7 +85,7 @@ func FuzzArrowMetadata(f *testing.F) {
 		body := slices.Concat(arrowMessage(header), arrowMessage(batch), rest)
 		readColumnar(t, body)
 		var sink schemaSink
-		if readArrowStream(bytes.NewReader(body), &sink) != nil || sink.schema.NumFields() != 1 || durations == nil {
+		if arrowBatches(&file{content: bytes.NewReader(body)}, &sink) != nil || sink.schema.NumFields() != 1 || durations == nil {
 			return
 		}
 		field := sink.schema.Field(0)

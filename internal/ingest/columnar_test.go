@@ -272,7 +272,7 @@ func TestParquetBatchesShrinkForLongValues(t *testing.T) {
 	batch := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{{Name: "x", Type: column.DataType()}}, nil), []arrow.Array{column}, rows)
 	body := parquetOf(t, batch, parquet.WithDictionaryPageSizeLimit(2*valueBytes))
 	var sizes batchSizes
-	if err := readParquet(io.NewSectionReader(bytes.NewReader(body), 0, int64(len(body))), &sizes); err != nil {
+	if err := readParquet(&file{stored: io.NewSectionReader(bytes.NewReader(body), 0, int64(len(body)))}, &sizes); err != nil {
 		t.Fatal(err)
 	}
 	if sizes.total != rows || sizes.largest*valueBytes > parquetBatchBytes {

@@ -7,19 +7,9 @@ import (
 	"tarn/internal/base/fault"
 )
 
-// convention is one of two ways to write a number, or one of two to write a date. Zero is
-// neither, and the sum is both.
-type convention uint8
-
-const (
-	decimalPoint, decimalComma convention = 1, 2
-	dayFirst, monthFirst       convention = 1, 2
-	either                     convention = 3
-)
-
 // speller rewrites the numbers and dates of a CSV file in their standard form.
 type speller struct {
-	options *TextOptions
+	options *settings
 	// texts holds the last value's standard form under each convention.
 	texts [either][]byte
 }
@@ -71,7 +61,7 @@ type sighting struct {
 type habit struct {
 	// dates is false for a column of numbers.
 	dates bool
-	// way is zero until something settles it. If a value did, that is the proof.
+	// way is zero until it is decided. If a value decided it, that is the proof.
 	way   convention
 	proof sighting
 	// doubt is the first value that reads two ways, and marks has the marks of all such numbers.
@@ -80,71 +70,77 @@ type habit struct {
 }
 
 // note takes in what speller.follows said of a value.
-func (h *habit) note(text []byte, line int64, ways convention, ambiguous bool) {
+func (e *habit) note(text []byte, line int64, ways convention, ambiguous bool) {
 	switch {
 	case ambiguous:
-		if h.doubt.text == "" {
-			h.doubt = sighting{string(text), line}
+		if e.doubt.text == "" {
+			e.doubt = sighting{string(text), line}
 		}
 		if bytes.IndexByte(text, ',') >= 0 {
-			h.marks |= decimalComma
+			e.marks |= decimalComma
 		} else {
-			h.marks |= decimalPoint
+			e.marks |= decimalPoint
 		}
-	case h.way == 0 && ways != 0 && ways != either:
-		h.way, h.proof = ways, sighting{string(text), line}
+	case e.way == 0 && ways != 0 && ways != either:
+		e.way, e.proof = ways, sighting{string(text), line}
 	}
 }
 
-func (h *habit) inDoubt() bool { return h.way == 0 && h.doubt.text != "" }
+func (e *habit) inDoubt() bool { return e.way == 0 && e.doubt.text != "" }
 
 // provenMark returns the decimal mark that the column's own values prove.
-func (h *habit) provenMark() convention {
-	if h.dates || h.proof.text == "" {
+func (e *habit) provenMark() convention {
+	if e.dates || e.proof.text == "" {
 		return 0
 	}
-	return h.way
+	return e.way
 }
 
 // settle decides a column in which every number with a mark is like 1.234 or 1,234, from the rest
 // of the file: the marks that other columns prove, the delimiter, and whether the column is for
-// whole numbers. Nothing settles dates.
-func (h *habit) settle(whole bool, others convention, delimiter byte) error {
+// whole numbers. Nothing decides dates.
+func (e *habit) settle(whole bool, others convention, delimiter byte) error {
 	switch {
-	case h.dates, h.marks == either, others == either:
+	case e.dates, e.marks == either, others == either:
 	case others == decimalPoint:
-		h.way = decimalPoint
+		e.way = decimalPoint
 	case others == decimalComma:
 		// Coordinates and the like keep their points in files that otherwise have commas.
-		if h.marks == decimalComma || whole {
-			h.way = decimalComma
+		if e.marks == decimalComma || whole {
+			e.way = decimalComma
 		}
-	case h.marks == decimalPoint && delimiter != ';', whole && delimiter == ',':
-		h.way = decimalPoint
+	case e.marks == decimalPoint && delimiter != ';', whole && delimiter == ',':
+		e.way = decimalPoint
 	}
-	if h.way == 0 {
-		return h.errAmbiguous()
+	if e.way == 0 {
+		return e.errAmbiguous()
 	}
 	return nil
 }
 
-func (h *habit) errAmbiguous() error {
-	if h.dates {
-		return fatal{fault.Bad(fault.StateBadText, "%q can have the day or the month first, and no date in the column shows which; give dates=dmy or dates=mdy", h.doubt.text)}
+func (e *habit) errAmbiguous() error {
+	problem := "a decimal mark or a thousands separator, and no number"
+	if e.dates {
+		problem = "the day or the month first, and no date"
 	}
-	return fatal{fault.Bad(fault.StateBadText, "%q can have a decimal mark or a thousands separator, and no number in the column shows which; give decimal=point or decimal=comma", h.doubt.text)}
+	return fatal(fault.Bad(fault.StateBadText, "%q can have %s in the column shows which; give %s or %s",
+		e.doubt.text, problem, e.option(1), e.option(2)))
+}
+
+// option returns the query parameter that sets a convention.
+func (e *habit) option(way convention) string {
+	if e.dates {
+		return [either]string{1: "dates=dmy", 2: "dates=mdy"}[way]
+	}
+	return [either]string{1: "decimal=point", 2: "decimal=comma"}[way]
 }
 
 // errOtherWay refuses a value that follows only the convention that the column does not have.
-func (h *habit) errOtherWay(text []byte) error {
-	options := [either]string{1: "decimal=point", 2: "decimal=comma"}
-	if h.dates {
-		options = [either]string{1: "dates=dmy", 2: "dates=mdy"}
+func (e *habit) errOtherWay(text []byte) error {
+	problem := fmt.Sprintf("%q is written for %s", fault.Excerpt(text), e.option(either-e.way))
+	if e.proof.text == "" {
+		return fault.Bad(fault.StateBadText, "%s, not for %s", problem, e.option(e.way))
 	}
-	problem := fmt.Sprintf("%q is written for %s", fault.Excerpt(text), options[either-h.way])
-	if h.proof.text == "" {
-		return fault.Bad(fault.StateBadText, "%s, not for %s", problem, options[h.way])
-	}
-	return fatal{fault.Bad(fault.StateBadText, "%s, but %q on line %d for %s; correct one, or give the option that is right",
-		problem, fault.Excerpt(h.proof.text), h.proof.line, options[h.way])}
+	return fatal(fault.Bad(fault.StateBadText, "%s, but %q on line %d for %s; correct one, or give the option that is right",
+		problem, fault.Excerpt(e.proof.text), e.proof.line, e.option(e.way)))
 }

@@ -54,7 +54,7 @@ func sample(s *csvScanner, size int, delimiter byte, omit *omitter) layout {
 		scanner.data, scanner.inputErr = s.data[:s.pos+size], errSampleEnd
 	}
 	result := layout{delimiter: delimiter}
-	spelling := speller{options: &TextOptions{}}
+	spelling := speller{options: &settings{}}
 	for apart := false; len(result.records) < sampleRecords; {
 		err := scanner.next()
 		if err != nil && (errors.Is(err, io.EOF) || errors.Is(err, scanner.inputErr)) {
@@ -248,7 +248,7 @@ func byNames(readings []layout, rows *assembler, movable bool) (best layout, fou
 		widest := 0
 		for index, record := range reading.records[:min(maxTitleRecords+1, len(reading.records))] {
 			// Rows that are as full as the header would be lost, were they taken for a title.
-			if known := countKnown(record.cells, rows); known > most && (record.apart && known == record.filled() || widest < record.filled() || index == 0) {
+			if known := rows.countKnown(record.cells); known > most && (record.apart && known == record.filled() || widest < record.filled() || index == 0) {
 				best, most, best.header = reading, known, index
 			}
 			if !record.isComment() {
@@ -260,13 +260,4 @@ func byNames(readings []layout, rows *assembler, movable bool) (best layout, fou
 		}
 	}
 	return best, most > 0
-}
-
-func countKnown(names []string, rows *assembler) (count int) {
-	for i, name := range columnNames(names) {
-		if _, known := rows.lookupLoosely(name); known && names[i] != "" {
-			count++
-		}
-	}
-	return count
 }

@@ -15,12 +15,13 @@ import (
 // csvReader turns the cells of a CSV file into rows of a table.
 type csvReader struct {
 	csvTable
-	rows     *assembler
-	future   lookahead
-	columns  []csvColumn
-	spelling speller
-	nested   decoder
-	suspects csvSuspects
+	rows    *assembler
+	future  lookahead
+	columns []csvColumn
+	nested  decoder
+	// unitsLine is the line of a row of units, if there is one, and unitsColumn a column that shows it.
+	unitsLine   int64
+	unitsColumn int
 	// typed is set if some column is not text.
 	typed bool
 	// surveyed is set once all of the file has been seen.
@@ -41,12 +42,16 @@ func (c *csvColumn) hasConvention() bool {
 	return c.typ != nil && (isNumber(c.typ.Kind) || isMoment(c.typ.Kind))
 }
 
-// readCSV takes its window from buffer and leaves it there, for the next file.
-func readCSV(f *file, buffer *[]byte, rows *assembler) (err error) {
-	r := &csvReader{rows: rows, spelling: speller{options: &rows.options.Text}}
-	r.options, r.data = rows.options, (*buffer)[:0]
-	r.future = lookahead{input: f.content, spool: spool{dir: r.options.TempDir}}
-	defer func() { *buffer, err = r.data, errors.Join(err, r.future.spool.close()) }()
+const tsvMediaType = "text/tab-separated-values"
+
+// csvTypes name the format in a Content-Type.
+var csvTypes = []string{"text/csv", tsvMediaType}
+
+// readCSV gives the rows of a file to an assembler.
+func readCSV(f *file, rows *assembler) (err error) {
+	r := &csvReader{rows: rows, future: lookahead{input: f.content, spool: spool{dir: f.options.TempDir}}}
+	r.data, rows.summing = f.buffer[:0], true
+	defer func() { f.buffer, err = r.data, errors.Join(err, r.future.spool.close()) }()
 	if err := r.open(f, &r.future, rows); errors.Is(err, io.EOF) {
 		return nil
 	} else if err != nil {
@@ -55,7 +60,9 @@ func readCSV(f *file, buffer *[]byte, rows *assembler) (err error) {
 	if err := r.bind(); err != nil {
 		return err
 	}
-	r.watch()
+	if r.options.headerLine != noHeader {
+		r.unitsLine, r.unitsColumn = r.layout.unitsRow()
+	}
 	defer r.warnOfHeaders()
 	return r.each(r.readRow, rows.reject)
 }
@@ -68,8 +75,10 @@ func (r *csvReader) bind() error {
 	r.columns = make([]csvColumn, len(positions))
 	for i, position := range positions {
 		column := &r.columns[i]
-		if column.position = position; position != dropped {
-			if column.typ = &r.rows.column(position).Type; r.rows.takesCounts(position) {
+		column.position = position
+		if position != dropped {
+			column.typ = &r.rows.column(position).Type
+			if r.rows.takesCounts(position) {
 				column.typ, column.counts = &r.rows.table.Columns[position].Type, true
 			}
 			column.habit.dates = isMoment(column.typ.Kind)
@@ -81,9 +90,9 @@ func (r *csvReader) bind() error {
 }
 
 func (r *csvReader) positions() ([]int, error) {
-	if r.options.Text.headerLine != noHeader {
+	if r.options.headerLine != noHeader {
 		positions, err := r.rows.bindHeader(r.header)
-		if err != nil && countKnown(r.header, r.rows) == 0 {
+		if err != nil && r.rows.countKnown(r.header) == 0 {
 			err = fmt.Errorf("%w; if this line is not the header, give header=none or the number of the header's line", err)
 		}
 		if err != nil {
@@ -100,7 +109,8 @@ func (r *csvReader) positions() ([]int, error) {
 		}
 	}
 	if r.width < len(positions) {
-		return nil, fault.Bad(fault.StateBadData, "line %d has %d fields, but with header=none it needs all %d columns of table %q, in order",
+		return nil, fault.Bad(fault.StateBadData,
+			"line %d has %d fields, but with header=none it needs all %d columns of table %q, in order",
 			r.line, r.width, len(positions), r.rows.table.Name)
 	}
 	return append(positions, slices.Repeat([]int{dropped}, r.width-len(positions))...), nil
@@ -128,7 +138,9 @@ func (r *csvReader) loadRow() error {
 				return err
 			}
 		} else if text, null := r.word(c); !null && r.header[i] == "" && !r.options.IgnoreUnknown {
-			return fault.Bad(fault.StateUndefinedColumn, "field %d has the value %q but no column; name it in the header, or give unknown=ignore", i+1, fault.Excerpt(text))
+			return fault.Bad(fault.StateUndefinedColumn,
+				"field %d has the value %q but no column; name it in the header, or give unknown=ignore",
+				i+1, fault.Excerpt(text))
 		}
 	}
 	if r.mayBeNote() {
@@ -194,15 +206,15 @@ func (r *csvReader) convertToCount(dst []byte, column *csvColumn, text []byte) (
 }
 
 func (r *csvReader) convertByConvention(dst []byte, column *csvColumn, text []byte) ([]byte, error) {
-	h := &column.habit
-	if isStandard(text, h.dates) {
+	e := &column.habit
+	if isStandard(text, e.dates) {
 		return row.ParseText(dst, column.typ, text)
 	}
-	if h.way != 0 && r.spelling.respell(text, h.dates, h.way) {
-		return parseRespelled(dst, column.typ, text, r.spelling.texts[h.way])
+	if e.way != 0 && r.spelling.respell(text, e.dates, e.way) {
+		return parseRespelled(dst, column.typ, text, r.spelling.texts[e.way])
 	}
-	ways, ambiguous := r.spelling.follows(text, h.dates)
-	h.note(text, r.recordLine, ways, ambiguous)
+	ways, ambiguous := r.spelling.follows(text, e.dates)
+	e.note(text, r.recordLine, ways, ambiguous)
 	switch {
 	case ambiguous:
 		if err := r.resolve(column); err != nil {
@@ -213,8 +225,8 @@ func (r *csvReader) convertByConvention(dst []byte, column *csvColumn, text []by
 		return parseRespelled(dst, column.typ, text, r.spelling.texts[1])
 	case ways == 0:
 		return parseUnusual(dst, column, text)
-	case ways != h.way:
-		return nil, h.errOtherWay(text)
+	case ways != e.way:
+		return nil, e.errOtherWay(text)
 	}
 	return parseRespelled(dst, column.typ, text, r.spelling.texts[ways])
 }
@@ -235,7 +247,9 @@ func parseUnusual(dst []byte, column *csvColumn, text []byte) ([]byte, error) {
 	}
 	for _, order := range []convention{dayFirst, monthFirst} {
 		if _, ok := respellMoment(nil, text, order, true); ok {
-			return nil, fault.Bad(fault.StateBadText, "%q has a year of two digits; give dates=dmy or dates=mdy to read it as one from 1969 to 2068", fault.Excerpt(text))
+			return nil, fault.Bad(fault.StateBadText,
+				"%q has a year of two digits; give dates=dmy or dates=mdy to read it as one from 1969 to 2068",
+				fault.Excerpt(text))
 		}
 	}
 	return nil, err
@@ -245,7 +259,7 @@ func parseUnusual(dst []byte, column *csvColumn, text []byte) ([]byte, error) {
 func (r *csvReader) resolve(column *csvColumn) error {
 	if !r.surveyed {
 		if err := r.survey(); err != nil {
-			return fatal{err}
+			return fatal(err)
 		}
 	}
 	if !column.habit.inDoubt() {
@@ -258,19 +272,19 @@ func (r *csvReader) resolve(column *csvColumn) error {
 	return column.habit.settle(column.typ.Kind.IsInteger(), others, r.delimiter)
 }
 
-// survey reads ahead from the current row until no column is in doubt. So no row is surveyed
+// survey reads ahead from the current row until no column is undecided. So no row is surveyed
 // twice, and the file is spooled no further than it has to be.
 func (r *csvReader) survey() error {
 	ahead := r.csvTable
 	ahead.csvScanner = csvScanner{delimiter: r.delimiter, charset: r.charset, line: r.recordLine}
 	ahead.input = io.MultiReader(bytes.NewReader(r.data[r.start:]), r.future.ahead())
-	for doubts := true; doubts; {
+	for undecided := true; undecided; {
 		switch err := ahead.next(); {
 		case errors.Is(err, io.EOF):
 			r.surveyed = true
 			return ahead.failure()
 		case err == nil:
-			doubts = r.noteHabits(&ahead)
+			undecided = r.noteHabits(&ahead)
 		case !r.options.skips(err):
 			return fmt.Errorf("reading ahead to %w", ahead.locate(err))
 		}
@@ -279,16 +293,41 @@ func (r *csvReader) survey() error {
 	return ahead.failure()
 }
 
-func (r *csvReader) noteHabits(ahead *csvTable) (doubts bool) {
+func (r *csvReader) noteHabits(ahead *csvTable) (undecided bool) {
 	for i, c := range ahead.cells {
 		column := &r.columns[i]
-		if h := &column.habit; column.hasConvention() && h.way == 0 {
+		if e := &column.habit; column.hasConvention() && e.way == 0 {
 			if text, null := ahead.word(c); !null {
-				ways, ambiguous := r.spelling.follows(text, h.dates)
-				h.note(text, ahead.recordLine, ways, ambiguous)
+				ways, ambiguous := r.spelling.follows(text, e.dates)
+				e.note(text, ahead.recordLine, ways, ambiguous)
 			}
-			doubts = doubts || h.inDoubt()
+			undecided = undecided || e.inDoubt()
 		}
 	}
-	return doubts
+	return undecided
+}
+
+// lookahead is a reader whose future can be read. It spools only as far as that is done.
+type lookahead struct {
+	input io.Reader
+	spool spool
+	// pos is how much of the spool has been read.
+	pos int64
+}
+
+func (l *lookahead) Read(p []byte) (int, error) {
+	if l.pos == l.spool.size {
+		return l.input.Read(p)
+	}
+	count, err := l.spool.from(l.pos).Read(p)
+	l.pos += int64(count)
+	if l.pos == l.spool.size {
+		l.pos, err = 0, l.spool.close()
+	}
+	return count, err
+}
+
+// ahead returns what Read has yet to return. It is valid until the next Read.
+func (l *lookahead) ahead() io.Reader {
+	return io.MultiReader(l.spool.from(l.pos), io.TeeReader(l.input, &l.spool))
 }

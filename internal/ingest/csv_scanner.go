@@ -75,7 +75,7 @@ func (s *csvScanner) next() error {
 		}
 		if !oneLine {
 			// A quote has gone astray, so there is no telling where the next row starts.
-			return fatal{err}
+			return fatal(err)
 		}
 		s.skipLine()
 		return err
@@ -84,6 +84,8 @@ func (s *csvScanner) next() error {
 
 // ended reports whether the window holds the end of the whole text.
 func (s *csvScanner) ended() bool { return errors.Is(s.inputErr, io.EOF) }
+
+func (s *csvScanner) record() []byte { return bytes.TrimRight(s.data[s.start:s.pos], "\r\n") }
 
 func isLineEnd(c byte) bool { return c == '\n' || c == '\r' }
 
@@ -187,7 +189,8 @@ func (s *csvScanner) scanQuotation(quoted []byte, end int) error {
 	}
 	text := s.data[s.pos:end]
 	if s.cellEnd(s.pos) != end || bytes.Count(text, []byte{'"'}) != 2 || bytes.HasSuffix(quoted, []byte{'\\'}) {
-		return fault.Bad(fault.StateBadText, `%#q has text after its closing quote; inside quotes, write a quote as ""`, fault.Excerpt(text))
+		return fault.Bad(fault.StateBadText,
+			`%#q has text after its closing quote; inside quotes, write a quote as ""`, fault.Excerpt(text))
 	}
 	s.cells = append(s.cells, cell{text: text})
 	s.pos = end
@@ -197,7 +200,8 @@ func (s *csvScanner) scanQuotation(quoted []byte, end int) error {
 func (s *csvScanner) undouble(text []byte) []byte {
 	start := len(s.rewritten)
 	for i := 0; i < len(text); i++ {
-		if s.rewritten = append(s.rewritten, text[i]); text[i] == '"' {
+		s.rewritten = append(s.rewritten, text[i])
+		if text[i] == '"' {
 			i++
 		}
 	}
@@ -251,21 +255,24 @@ func (s *csvScanner) atLastRecord() bool {
 // decodeCells makes the record UTF-8. The first record that is not ASCII tells the encoding, and
 // the others must agree with it. No library does that: they judge a file by its start alone.
 func (s *csvScanner) decodeCells() error {
-	record := bytes.TrimRight(s.data[s.start:s.pos], "\r\n")
+	record := s.record()
 	if s.charset != utf8Text && isASCII(record) {
 		return nil
 	}
-	const remedy = "save the file as UTF-8, or name its encoding with encoding="
+	refuse := func(problem string) error {
+		return fault.Bad(fault.StateBadText, "%q %s; save the file as UTF-8, or name its encoding with encoding=",
+			fault.Excerpt(record), problem)
+	}
 	switch valid := utf8.Valid(record); {
 	case valid && s.charset == windows1252Text:
-		return fatal{fault.Bad(fault.StateBadText, "%q is UTF-8, but an earlier line is not; %s", fault.Excerpt(record), remedy)}
+		return fatal(refuse("is UTF-8, but an earlier line is not"))
 	case valid:
 		s.charset = utf8Text
 		return nil
 	case s.charset == utf8Text:
-		return fault.Bad(fault.StateBadText, "%q is not valid UTF-8; %s", fault.Excerpt(record), remedy)
+		return refuse("is not valid UTF-8")
 	case !isWesternText(record):
-		return fatal{fault.Bad(fault.StateBadText, "%q is neither UTF-8 nor Windows-1252; %s", fault.Excerpt(record), remedy)}
+		return fatal(refuse("is neither UTF-8 nor Windows-1252"))
 	}
 	s.charset = windows1252Text
 	for i := range s.cells {
@@ -306,4 +313,12 @@ func isBlank(cells []cell) bool {
 		}
 	}
 	return true
+}
+
+func isASCII(text []byte) bool {
+	var seen byte
+	for _, c := range text {
+		seen |= c
+	}
+	return seen < utf8.RuneSelf
 }

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -69,7 +70,7 @@ func (t *csvTable) repeatsHeader() bool {
 			return false
 		}
 	}
-	return len(t.cells) >= len(t.header) && t.options.Text.headerLine != noHeader
+	return len(t.cells) >= len(t.header) && t.options.headerLine != noHeader
 }
 
 // mayBeNote reports whether the current record is like a footnote: a text or two, and an empty end.
@@ -89,64 +90,48 @@ func (t *csvTable) mayBeNote() bool {
 	return true
 }
 
-// hasDistinctHeader reports whether no row of data would equal the header by chance.
-func (t *csvTable) hasDistinctHeader() bool {
-	header := &t.layout.records[t.layout.header]
-	return header.filled() > 1 && strings.Contains(header.pattern, "a")
-}
-
-// csvSuspects watches the rows that a csvReader loads.
-type csvSuspects struct {
-	unitsLine   int64
-	unitsColumn int
-	// headers counts the repeats of the header, if watchHeader is set. firstHeader is the first's line.
-	watchHeader          bool
-	headers, firstHeader int64
-}
-
-func (r *csvReader) watch() {
-	if r.options.Text.headerLine != noHeader {
-		r.suspects.unitsLine, r.suspects.unitsColumn = r.layout.unitsRow()
-		r.suspects.watchHeader = r.hasDistinctHeader()
+// isRepeat reports whether the current record is a repeat of the header, and counts it.
+func (t *csvTable) isRepeat() bool {
+	if !t.distinct || !t.repeatsHeader() {
+		return false
 	}
+	t.repeats, t.firstRepeat = t.repeats+1, cmp.Or(t.firstRepeat, t.recordLine)
+	return true
 }
 
 // noteLoaded takes the current row once it is emitted.
 func (r *csvReader) noteLoaded() {
-	switch s := &r.suspects; {
-	case s.watchHeader && r.repeatsHeader():
-		if s.headers++; s.headers == 1 {
-			s.firstHeader = r.recordLine
-		}
-	case r.recordLine == s.unitsLine:
-		value := string(bytes.TrimSpace(r.cells[s.unitsColumn].text))
-		units := suspect{r.rows.fileName, place{line: s.unitsLine}, columnNames(r.header)[s.unitsColumn], value}
-		r.rows.result.warn(units.warning("is in what looks like a row of units"))
+	if !r.isRepeat() && r.recordLine == r.unitsLine {
+		name, value := columnNames(r.header)[r.unitsColumn], bytes.TrimSpace(r.cells[r.unitsColumn].text)
+		r.warn(r.unitsLine, name, string(value), "is in what looks like a row of units", "")
 	}
 }
 
+func (r *csvReader) warn(line int64, column, value, problem, omit string) {
+	found := suspect{file: r.omit.file, at: place{line: line}, column: column, value: value}
+	r.rows.result.warn(found.warning(problem, omit))
+}
+
 func (r *csvReader) warnOfHeaders() {
-	s := &r.suspects
-	if s.headers == 0 {
+	if r.repeats == 0 {
 		return
 	}
 	name := r.header[max(slices.IndexFunc(r.header, func(name string) bool { return name != "" }), 0)]
 	problem := "is in a row that repeats the header"
-	if s.headers > 1 {
-		problem += fmt.Sprintf(", as %d rows do", s.headers)
+	if r.repeats > 1 {
+		problem += fmt.Sprintf(", as %d rows do", r.repeats)
 	}
-	header := suspect{r.rows.fileName, place{line: s.firstHeader}, name, name}
-	r.rows.result.warn(header.warningWith(problem, "omit="+labelled(header.file, "headers")))
+	r.warn(r.firstRepeat, name, name, problem, labelled(r.omit.file, "headers"))
 }
 
 // advise adds the way out to the refusal of a row that does not look like data.
 func (r *csvReader) advise(err error) error {
-	sort, rows := "", omitting(r.rows.fileName, place{line: r.recordLine})
+	sort, rows := "", omitting(r.omit.file, place{line: r.recordLine})
 	isLabel := func(c cell) bool { _, only := totalsLabel(c.text); return only }
 	switch {
-	case r.suspects.watchHeader && r.repeatsHeader():
-		sort, rows = "the header again", labelled(r.rows.fileName, "headers")
-	case r.recordLine == r.suspects.unitsLine:
+	case r.distinct && r.repeatsHeader():
+		sort, rows = "the header again", labelled(r.omit.file, "headers")
+	case r.recordLine == r.unitsLine:
 		sort = "a row of units"
 	case slices.ContainsFunc(r.cells, isLabel):
 		sort = "a row of totals"

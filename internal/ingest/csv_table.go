@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"tarn/internal/base/fault"
 )
@@ -14,9 +15,10 @@ import (
 // csvTable reads the rows of a CSV file, all of one width, from below its header.
 type csvTable struct {
 	csvScanner
-	options *Options
-	omit    *omitter
-	layout  layout
+	options  *settings
+	omit     *omitter
+	layout   layout
+	spelling speller
 	// header has an empty name for each cell if the file has none.
 	header []string
 	width  int
@@ -24,21 +26,26 @@ type csvTable struct {
 	padded bool
 	// started is set once a row has had the right width.
 	started bool
+	// repeats counts the rows that isRepeat found, and firstRepeat is the line of the first.
+	repeats, firstRepeat int64
+	// distinct is set if no row of data would equal the header by chance.
+	distinct bool
 }
 
 // open finds the layout and reads the header. It returns io.EOF for a file of blank lines. The
 // table's columns help if rows is not nil.
 func (t *csvTable) open(f *file, input io.Reader, rows *assembler) error {
-	t.input, t.omit, t.line, t.delimiter = input, f.omit, 1, t.options.Text.delimiter
+	t.options, t.omit, t.spelling.options = f.options, &f.omit, f.options
+	t.input, t.line, t.delimiter = input, 1, f.options.delimiter
 	if f.unicode {
 		t.charset = utf8Text
 	}
-	if f.tabs && t.delimiter == 0 {
+	if f.mediaType == tsvMediaType && t.delimiter == 0 {
 		t.delimiter = '\t'
 	}
 	t.fill()
 	t.readSeparatorLine()
-	for wanted := t.options.Text.headerLine; t.line < wanted; {
+	for wanted := t.options.headerLine; t.line < wanted; {
 		if !t.skipLine() {
 			return fault.Bad(fault.StateBadData, "header=%d is past the end of the file", wanted)
 		}
@@ -49,13 +56,14 @@ func (t *csvTable) open(f *file, input io.Reader, rows *assembler) error {
 	}
 	t.layout = t.choose(readings, rows)
 	t.delimiter, t.width = t.layout.delimiter, t.layout.width()
-	if t.options.Text.headerLine == noHeader && t.layout.names() != nil {
+	if t.options.headerLine == noHeader && t.layout.names() != nil {
 		t.width = len(t.layout.names())
 		t.header = make([]string, t.width)
 		return nil
 	}
 	header := &t.layout.records[t.layout.header]
 	t.pos, t.line = header.start, header.line
+	t.distinct = header.filled() > 1 && strings.Contains(header.pattern, "a")
 	return t.readHeader()
 }
 
@@ -65,7 +73,7 @@ func (t *csvTable) readSeparatorLine() {
 	if line = bytes.Trim(line, `"`); len(line) != len("sep=;") || !isAny(line[:4], "sep=") || !canDelimit(line[4]) {
 		return
 	}
-	if t.options.Text.delimiter == 0 {
+	if t.options.delimiter == 0 {
 		t.delimiter = line[4]
 	}
 	t.skipLine()
@@ -110,18 +118,17 @@ func (t *csvTable) candidates(text []byte) []byte {
 }
 
 func (t *csvTable) choose(readings []layout, rows *assembler) layout {
-	movable := t.options.Text.headerLine == 0
-	for i := range readings {
-		if movable {
-			readings[i].findHeader()
-		}
+	movable := t.options.headerLine == 0
+	for i := 0; movable && i < len(readings); i++ {
+		readings[i].findHeader()
 	}
 	shaped := byShape(readings)
-	if rows == nil || t.options.Text.headerLine == noHeader {
+	if rows == nil || t.options.headerLine == noHeader {
 		return shaped
 	}
 	names := shaped.names()
-	if known := countKnown(names, rows); known == shaped.records[shaped.header].filled() && known > 0 && (len(names) > 1 || shaped.agreement() >= 0) {
+	known := rows.countKnown(names)
+	if known == shaped.records[shaped.header].filled() && known > 0 && (len(names) > 1 || shaped.agreement() >= 0) {
 		return shaped
 	}
 	if named, found := byNames(readings, rows, movable); found {
@@ -138,7 +145,8 @@ func (t *csvTable) readHeader() error {
 	for i, c := range t.cells {
 		name := string(bytes.TrimSpace(c.text))
 		if strings.ContainsFunc(name, func(char rune) bool { return char < ' ' && !isSpace(byte(char)) }) {
-			return fault.Bad(fault.StateBadData, "the file is not JSON, CSV, TSV, Parquet or Arrow: it starts with %q", fault.Excerpt(name))
+			return fault.Bad(fault.StateBadData,
+				"the file is not JSON, CSV, TSV, Parquet or Arrow: it starts with %q", fault.Excerpt(name))
 		}
 		t.header = append(t.header, name)
 		t.padded = t.padded && (i == 0 || bytes.HasPrefix(c.text, []byte{' '}) && !c.quoted)
@@ -168,7 +176,7 @@ func (t *csvTable) next() error {
 
 // isOmitted takes the outcome of scanning a record: a malformed line can be left out too.
 func (t *csvTable) isOmitted(err error) bool {
-	if err != nil && (errors.Is(err, io.EOF) || errors.As(err, new(fatal))) {
+	if err != nil && (errors.Is(err, io.EOF) || isFatal(err)) {
 		return false
 	}
 	return t.omit.takes(byLine, t.recordLine) ||
@@ -186,8 +194,8 @@ func (t *csvTable) errRagged() error {
 	} else {
 		advice += ", or leave the row out with omit=" + omitting(t.omit.file, place{line: t.recordLine})
 	}
-	return fault.Bad(fault.StateBadData, "the row %q has %d fields, but line %d has %d; %s", fault.Excerpt(bytes.TrimRight(t.data[t.start:t.pos], "\r\n")),
-		len(t.cells), t.layout.records[t.layout.header].line, t.width, advice)
+	return fault.Bad(fault.StateBadData, "the row %q has %d fields, but line %d has %d; %s",
+		fault.Excerpt(t.record()), len(t.cells), t.layout.records[t.layout.header].line, t.width, advice)
 }
 
 // each calls visit at each row. It hands a row's error to reject, which returns nil to go on.
@@ -229,7 +237,7 @@ func (t *csvTable) word(c cell) (text []byte, null bool) {
 }
 
 func (t *csvTable) isNamedNull(text []byte) bool {
-	for _, null := range t.options.Text.nulls {
+	for _, null := range t.options.nulls {
 		if string(text) == null {
 			return true
 		}
@@ -240,4 +248,9 @@ func (t *csvTable) isNamedNull(text []byte) bool {
 // isNullWord knows how R, spreadsheets, databases and Python write a missing value.
 func isNullWord(text []byte) bool {
 	return !isDigit(text[0]) && isAny(text, "NA", "N/A", "#N/A", "NULL", `\N`, "None", "<NA>", "NaT")
+}
+
+// canDelimit reports whether c can stand between fields.
+func canDelimit(c byte) bool {
+	return c != 0 && c < utf8.RuneSelf && c != '"' && c != '\r' && c != '\n' && !isDigit(c) && !isLetter(c)
 }

@@ -204,10 +204,10 @@ func TestLineEndAtTheWindowsEdge(t *testing.T) {
 
 func TestTextOptionsRefuseNonsense(t *testing.T) {
 	for name, value := range map[string]string{"dates": "ymd", "decimal": ".", "delimiter": `"`, "header": "0", "encoding": "ebcdic"} {
-		_, err := new(TextOptions).Set(name, value)
+		_, err := new(Options).Set(name, value)
 		wantFault(t, err, fault.Invalid, name+"="+value)
 	}
-	if known, err := new(TextOptions).Set("mode", "merge"); known || err != nil {
+	if known, err := new(Options).Set("mode", "merge"); known || err != nil {
 		t.Errorf("got %v, %v for another's option", known, err)
 	}
 }

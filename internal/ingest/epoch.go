@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"bytes"
 	"math/big"
 	"slices"
 	"strconv"
@@ -45,7 +44,7 @@ func parseEpochs(items []string) (epochs []epoch, valid bool) {
 		}
 		epochs = append(epochs, epoch{column, epochUnits[word]})
 	}
-	return epochs, true
+	return epochs, items != nil
 }
 
 func namesEpoch(epochs []epoch, column string) bool {
@@ -54,35 +53,35 @@ func namesEpoch(epochs []epoch, column string) bool {
 
 // bindEpochs finds the columns that take counts. Readers see these as text, so that the numbers
 // of every format arrive alike, and set makes times of them.
-func (a *assembler) bindEpochs() error {
-	if len(a.options.epochs) == 0 {
+func (b *binder) bindEpochs() error {
+	if len(b.options.epochs) == 0 {
 		return nil
 	}
-	a.units, a.columns = make([]*epochUnit, len(a.spans)), slices.Clone(a.columns)
+	b.units, b.columns = make([]*epochUnit, len(b.columns)+1), slices.Clone(b.columns)
 	var general *epochUnit
-	for _, e := range a.options.epochs {
-		switch position, _ := a.lookupLoosely(e.column); {
+	for _, e := range b.options.epochs {
+		switch position, _ := b.lookupLoosely(e.column); {
 		case e.column == "":
 			general = e.unit
-		case position == dropped || !isMoment(a.column(position).Type.Kind):
+		case position == dropped || !isMoment(b.column(position).Type.Kind):
 			return fault.Bad(fault.StateBadParameter, "epoch: table %q has no date or timestamp column %q",
-				a.table.Name, fault.Excerpt(e.column))
+				b.table.Name, fault.Excerpt(e.column))
 		default:
-			a.units[position] = e.unit
+			b.units[position] = e.unit
 		}
 	}
-	for position := range a.columns {
-		if a.units[position] == nil && isMoment(a.columns[position].Type.Kind) {
-			a.units[position] = general
+	for position := range b.columns {
+		if b.units[position] == nil && isMoment(b.columns[position].Type.Kind) {
+			b.units[position] = general
 		}
-		if a.units[position] != nil {
-			a.columns[position].Type = schema.Type{Kind: schema.Varchar}
+		if b.units[position] != nil {
+			b.columns[position].Type = schema.Type{Kind: schema.Varchar}
 		}
 	}
 	return nil
 }
 
-func (a *assembler) takesCounts(position int) bool { return a.units != nil && a.units[position] != nil }
+func (b *binder) takesCounts(position int) bool { return b.units != nil && b.units[position] != nil }
 
 // textToTime replaces the field that extends a.values.
 func (a *assembler) textToTime(position int, extended []byte) ([]byte, error) {
@@ -130,10 +129,4 @@ func (u *epochUnit) fractionToMicros(text []byte) (micros int64, fits bool) {
 	count := row.Big(row.At(field, 0))
 	count.Quo(count, big.NewInt(perMicro))
 	return count.Int64(), count.IsInt64()
-}
-
-func isPlainNumber(text []byte) bool {
-	var buffer [32]byte
-	standard, ok := respellNumber(buffer[:0], text, decimalPoint)
-	return ok && bytes.Equal(standard, text)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -23,7 +24,7 @@ func checkText(t *testing.T, body string, options Options) {
 	wantSendersFault(t, err)
 	// The delete marker has its own type, and so has a count since 1970, which Infer does not check.
 	if !strings.Contains(strings.ToLower(body), schema.DeletedField) && options.epochs == nil {
-		if _, err = inferRows(t, body, options); err == nil && options.omit.items == nil {
+		if _, err = inferRows(t, body, options); err == nil && reflect.ValueOf(options.omit).IsZero() {
 			checkAdvice(t, body, options)
 		}
 		wantSendersFault(t, err)

@@ -2,104 +2,60 @@ package ingest
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
-	"io"
+	"maps"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"tarn/internal/base/fault"
+	"tarn/internal/base/hive"
 	"tarn/internal/base/schema"
 )
 
-// Inferred holds the columns that fit a body, and the body itself.
-type Inferred struct {
-	Columns []schema.Field
-	body    spool
-	// warnings names the values that made a column text.
-	warnings []Warning
-}
-
-// Infer reads a whole body and chooses columns that fit every row of it. It does not look for a
-// key, so rows that delete are for the caller to allow. The result must be closed.
-func Infer(body io.Reader, options Options) (*Inferred, error) {
-	inferred := &Inferred{body: spool{dir: options.TempDir}}
-	if err := inferred.read(body, &options); err != nil {
-		return nil, errors.Join(err, inferred.Close())
-	}
-	return inferred, nil
-}
-
-func (i *Inferred) read(body io.Reader, options *Options) (err error) {
-	if len(options.epochs) == 1 && options.epochs[0].column == "" {
-		return fault.Bad(fault.StateBadParameter, "epoch: for a new table, name the columns that are times, as in epoch=created:ms")
-	}
-	received := source{input: body, bytes: &allowance{limit: options.MaxBytes}}
-	_, err = io.Copy(&i.body, &received)
-	if err := received.explain(err, errReadingBody); err != nil {
-		return err
-	}
-	guess := inference{options: options, byName: map[string]*guessedColumn{}}
-	if err := new(unpacker).unpack(i.Body(), options, &guess); err != nil {
-		return err
-	}
-	if i.Columns, err = guess.fields(); err != nil {
-		return err
-	}
-	for position, column := range guess.columns {
-		if i.Columns[position].Type.Kind == schema.Varchar {
-			i.warnings = append(i.warnings, column.tally.warnings(column.name)...)
-		}
-	}
-	return nil
-}
-
-// Body returns the body from its start, for Read with the options that Infer had.
-func (i *Inferred) Body() io.Reader { return spooledBody{i.body.from(0)} }
-
-// Close frees the body.
-func (i *Inferred) Close() error { return i.body.close() }
-
-// spooledBody tells Read that it need not spool a body again.
-type spooledBody struct{ *io.SectionReader }
-
 // inference gathers the columns of all the files in a body.
 type inference struct {
-	options *Options
+	options *settings
 	columns []*guessedColumn
 	byName  map[string]*guessedColumn
-	doubts  []settledDoubt
-	folders folderGuess
-	json    jsonReader
+	// checks run once the types are chosen. They can ask for a column's kind by its name.
+	checks []func(kindOf func(name string) schema.Kind) error
+	// folders names the columns that folders add, and folderValues has their values by folded name.
+	folders      []string
+	folderValues map[string]map[string]bool
 }
 
+// newInference starts without columns.
+func newInference(options *settings) (*inference, error) {
+	if len(options.epochs) == 1 && namesEpoch(options.epochs, "") {
+		return nil, fault.Bad(fault.StateBadParameter,
+			"epoch: for a new table, name the columns that are times, as in epoch=created:ms")
+	}
+	return &inference{options: options, byName: map[string]*guessedColumn{}, folderValues: map[string]map[string]bool{}}, nil
+}
+
+// guessedColumn is what the files have shown of one column.
 type guessedColumn struct {
 	name string
-	// shape describes the values in JSON and CSV files. declared is the type in Arrow and Parquet
-	// files; it has no kind if they give none.
-	shape     shape
-	declared  schema.Type
-	intervals intervalGuess
+	// shape and tally describe the values in JSON and CSV files.
+	shape shape
+	tally tally
 	// plainText is set if a CSV file has values in the column, which then cannot be JSON.
 	plainText bool
-	tally     tally
+	// stored and meant are as in Declare, and have no kind until then. differ is set if files mean different types.
+	stored, meant schema.Type
+	differ        bool
 }
 
-func (g *inference) readFile(f *file) error {
-	if err := g.folders.note(f, g.options); err != nil {
-		return err
-	}
-	switch f.kind {
-	case jsonFile:
-		return g.json.read(f, &jsonGuess{inference: g, fileName: f.name})
-	case csvFile:
-		return g.readCSV(f)
-	}
-	return readBatches(f, g.options.TempDir, g)
+// declare takes the type that a file gives the column: as it is stored, and as it is meant. The two
+// differ for a Parquet duration, which is stored as an integer.
+func (c *guessedColumn) declare(stored, meant schema.Type) (err error) {
+	meant = storable(meant)
+	c.meant, c.differ = meant, c.differ || c.meant.Kind != 0 && !c.meant.Equal(meant)
+	c.stored, err = c.widen(c.stored, storable(stored))
+	return err
 }
 
-func isReserved(name []byte) bool { return isAny(name, schema.DeletedField, schema.RowIDColumn) }
+func (g *inference) inKey(column string) bool {
+	return slices.ContainsFunc(g.options.Key, func(name string) bool { return schema.Fold(name) == schema.Fold(column) })
+}
 
 // column returns the column of this name in any case, and adds it if it is new.
 func (g *inference) column(name []byte) (*guessedColumn, error) {
@@ -111,33 +67,12 @@ func (g *inference) column(name []byte) (*guessedColumn, error) {
 		return column, nil
 	}
 	if len(g.columns) == schema.MaxColumns {
-		return nil, fatal{fault.Bad(fault.StateLimit, "the body has more than the limit of %d columns", schema.MaxColumns)}
+		return nil, fatal(fault.Bad(fault.StateLimit, "the body has more than the limit of %d columns", schema.MaxColumns))
 	}
 	column := &guessedColumn{name: string(name)}
 	g.columns, g.byName[folded], g.byName[column.name] = append(g.columns, column), column, column
 	return column, nil
 }
-
-func (g *inference) open(source *arrow.Schema) (bool, error) {
-	for i, name := range columnNames(fieldNames(source)) {
-		if isReserved([]byte(name)) {
-			continue
-		}
-		column, err := g.column([]byte(name))
-		if err != nil {
-			return false, err
-		}
-		if field := source.Field(i); field.Type.ID() != arrow.NULL {
-			column.intervals.note(field)
-			if column.declared, err = column.widen(column.declared, storable(storedType(field))); err != nil {
-				return false, err
-			}
-		}
-	}
-	return false, nil
-}
-
-func (*inference) read(arrow.RecordBatch) error { return nil }
 
 func (c *guessedColumn) widen(a, b schema.Type) (schema.Type, error) {
 	wider, ok := widen(a, b)
@@ -147,115 +82,92 @@ func (c *guessedColumn) widen(a, b schema.Type) (schema.Type, error) {
 	return wider, nil
 }
 
-func (g *inference) fields() ([]schema.Field, error) {
+// fields chooses the columns, and names the values that made one text.
+func (g *inference) fields() (fields []schema.Field, warnings []Warning, err error) {
 	if len(g.columns) == 0 {
-		return nil, fault.Bad(fault.StateBadData, "the body has no columns to make a table from")
+		return nil, nil, fault.Bad(fault.StateBadData, "the body has no columns to make a table from")
 	}
-	fields := make([]schema.Field, len(g.columns))
-	for i, column := range g.columns {
-		t, err := column.widen(column.declaredType(g.options.Key), column.shape.choose())
-		if err == nil && column.plainText && (t.Kind.IsNested() || t.Kind == schema.JSON) {
-			_, err = column.widen(t, schema.Type{Kind: schema.Varchar})
+	kinds := map[string]schema.Kind{}
+	add := func(name string, t schema.Type) schema.Kind {
+		if !isMoment(t.Kind) && namesEpoch(g.options.epochs, name) {
+			t = schema.Type{Kind: schema.TimestampTZ}
 		}
+		fields, kinds[schema.Fold(name)] = append(fields, schema.Field{Name: name, Type: t}), t.Kind
+		return t.Kind
+	}
+	for _, column := range g.columns {
+		t, err := column.choose(g.inKey(column.name))
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		fields[i] = schema.Field{Name: column.name, Type: withText(t)}
-	}
-	fields = g.folders.appendFields(fields, g.byName)
-	for i, field := range fields {
-		if !isMoment(field.Type.Kind) && namesEpoch(g.options.epochs, field.Name) {
-			fields[i].Type = schema.Type{Kind: schema.TimestampTZ}
+		if add(column.name, t) == schema.Varchar {
+			warnings = append(warnings, column.tally.warnings(column.name)...)
 		}
 	}
-	return fields, g.checkDoubts(fields)
+	for _, name := range g.folders {
+		if folded := schema.Fold(name); g.byName[folded] == nil {
+			add(name, hive.TypeOf(slices.Collect(maps.Keys(g.folderValues[folded]))))
+		}
+	}
+	for _, check := range g.checks {
+		if err := check(func(name string) schema.Kind { return kinds[schema.Fold(name)] }); err != nil {
+			return nil, nil, err
+		}
+	}
+	return fields, warnings, nil
 }
 
-func (g *inference) checkDoubts(fields []schema.Field) error {
-	kinds := make(map[string]schema.Kind, len(fields))
-	for _, field := range fields {
-		kinds[schema.Fold(field.Name)] = field.Type.Kind
+func (c *guessedColumn) choose(inKey bool) (schema.Type, error) {
+	declared := c.meant
+	// A key cannot have an INTERVAL, and bare integers would not load into one.
+	if inKey || c.differ || c.shape.seen != 0 {
+		declared = c.stored
 	}
-	for _, doubt := range g.doubts {
-		if err := doubt.check(func(name string) schema.Kind { return kinds[schema.Fold(name)] }); err != nil {
-			return err
+	t, err := c.widen(declared, c.shape.choose())
+	if err == nil && c.plainText && (t.Kind.IsNested() || t.Kind == schema.JSON) {
+		_, err = c.widen(t, schema.Type{Kind: schema.Varchar})
+	}
+	return withText(t), err
+}
+
+// noteFolders takes the columns that the folders in a file's name add.
+func (g *inference) noteFolders(f *file) error {
+	partitions, err := f.partitions()
+	if err != nil {
+		return err
+	}
+	for _, partition := range partitions {
+		name := schema.Fold(partition.Name)
+		if !g.inKey(name) && g.options.partitions != allPartitions {
+			continue
+		}
+		if g.folderValues[name] == nil {
+			g.folders, g.folderValues[name] = append(g.folders, partition.Name), map[string]bool{}
+		}
+		if len(g.folders) > schema.MaxColumns {
+			return fault.Bad(fault.StateLimit, "the folders name more than the limit of %d columns", schema.MaxColumns)
+		}
+		if !partition.Null {
+			g.folderValues[name][partition.Value] = true
 		}
 	}
 	return nil
 }
 
-// jsonGuess is the sink that describes JSON rows.
-type jsonGuess struct {
-	*inference
-	fileName string
-	// members holds the current row. It counts only once the row is known to be whole and sound.
-	members []rawMember
-	names   []byte
-	values  decoder
-	// lastRow tells for each column the last row that had it.
-	lastRow map[*guessedColumn]int64
-	rows    int64
-}
-
-type rawMember struct{ name, value []byte }
-
-func (j *jsonGuess) begin() { j.members, j.names = j.members[:0], j.names[:0] }
-
-func (j *jsonGuess) member(d *decoder, name []byte) error {
-	if len(j.members) > 2*schema.MaxColumns {
-		return fault.Bad(fault.StateLimit, "the row has more than the limit of %d columns", schema.MaxColumns)
-	}
-	j.names = append(j.names, name...)
-	name, start := j.names[len(j.names)-len(name):], d.pos
-	err := d.skipValue()
-	if !isReserved(name) {
-		j.members = append(j.members, rawMember{name, d.data[start:d.pos]})
-	}
-	return err
-}
-
-func (j *jsonGuess) finishAt(at place) error {
-	if j.rows++; j.lastRow == nil {
-		j.lastRow = map[*guessedColumn]int64{}
-	}
-	for _, member := range j.members {
-		column, err := j.column(member.name)
-		if err != nil {
-			return err
-		}
-		if j.lastRow[column] == j.rows {
-			return errRepeatedColumn(column.name)
-		}
-		j.lastRow[column] = j.rows
-		if err := j.note(column, member.value, at); err != nil {
-			return fmt.Errorf("column %q: %w", column.name, err)
-		}
-	}
-	return nil
-}
-
-func (j *jsonGuess) note(column *guessedColumn, value []byte, at place) error {
-	j.values.reset(value)
-	if next := j.values.peek(); next == '[' || next == '{' || column.tally.closed {
-		return column.shape.noteJSON(&j.values.scanner)
+// noteJSON takes a value that is known to be sound. values is space for reading it.
+func (c *guessedColumn) noteJSON(values *scanner, value []byte, file string, at place) error {
+	values.reset(value)
+	if next := values.peek(); next == '[' || next == '{' || c.tally.closed {
+		return c.shape.noteJSON(values)
 	}
 	var one shape
-	err := one.noteJSON(&j.values.scanner)
-	if column.shape.merge(&one); column.tally.count(one.seen) {
+	err := one.noteJSON(values)
+	c.shape.merge(&one)
+	if c.tally.count(one.seen) {
 		if value = bytes.TrimSpace(value); value[0] == '"' {
 			value = value[1 : len(value)-1]
 		}
-		column.tally.keep(one.seen, j.fileName, at, value)
-	}
-	return err
-}
-
-func (g *inference) skips(err error) bool { return g.options.skips(err) }
-
-// reject leaves the reporting of a skipped row to Read.
-func (g *inference) reject(_ int64, err error) error {
-	if g.skips(err) {
-		return nil
+		c.tally.keep(one.seen, file, at, value)
 	}
 	return err
 }

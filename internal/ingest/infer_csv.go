@@ -13,14 +13,10 @@ import (
 // csvGuess describes the columns of one CSV file.
 type csvGuess struct {
 	csvTable
-	spelling speller
-	columns  []csvColumnGuess
-	doubts   []settledDoubt
-	fileName string
-	// watchHeader and headers are as in csvSuspects. uncounted is set at the repeats of the header
-	// after the first, which share its warning.
-	watchHeader, uncounted bool
-	headers                int64
+	columns []csvColumnGuess
+	table   *inference
+	// uncounted is set at the repeats of the header after the first, which share its warning.
+	uncounted bool
 }
 
 type csvColumnGuess struct {
@@ -37,11 +33,11 @@ type csvColumnGuess struct {
 	bare, round bool
 }
 
-// settledDoubt is a column of numbers that read two ways, as its own file settled it. Another file
+// settledDoubt is the convention that a file chose for a column of ambiguous numbers. Another file
 // can widen the types that this rested on, and Read would then come to another decision.
 type settledDoubt struct {
 	name string
-	// open is the column's habit before it was settled, and way the outcome.
+	// open is the column's evidence before the choice, and way the outcome.
 	open      habit
 	way       convention
 	delimiter byte
@@ -49,7 +45,7 @@ type settledDoubt struct {
 	proofs map[string]convention
 }
 
-// check settles the doubt again, with the types that the table will have.
+// check decides again, with the types that the table will have.
 func (d settledDoubt) check(kindOf func(name string) schema.Kind) error {
 	var others convention
 	for name, mark := range d.proofs {
@@ -64,36 +60,37 @@ func (d settledDoubt) check(kindOf func(name string) schema.Kind) error {
 	return fmt.Errorf("column %q: %w", d.name, d.open.errAmbiguous())
 }
 
-func (g *inference) readCSV(f *file) error {
-	c := csvGuess{csvTable: csvTable{options: g.options}, spelling: speller{options: &g.options.Text}}
+// inferCSV adds the columns of a file to a new table.
+func inferCSV(f *file, table *inference) error {
+	c := csvGuess{table: table}
 	if err := c.open(f, f.content, nil); errors.Is(err, io.EOF) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if g.options.Text.headerLine == 0 && c.layout.headerIsData() {
-		return c.locate(fault.Bad(fault.StateBadData, "this looks like a row and not like a header; give header=none, or header=%d if it is one", c.recordLine))
+	if c.options.headerLine == 0 && c.layout.headerIsData() {
+		return c.locate(fault.Bad(fault.StateBadData,
+			"this looks like a row and not like a header; give header=none, or header=%d if it is one", c.recordLine))
 	}
-	c.columns, c.fileName, c.watchHeader = make([]csvColumnGuess, c.width), f.name, c.hasDistinctHeader()
-	if err := c.each(c.noteRow, g.reject); err != nil {
+	c.columns = make([]csvColumnGuess, c.width)
+	if err := c.each(c.noteRow, c.options.skip); err != nil {
 		return err
 	}
 	shapes, err := c.decide()
 	if err != nil {
 		return err
 	}
-	g.doubts = append(g.doubts, c.doubts...)
-	return g.addCSVColumns(&c, shapes)
+	return c.addColumns(shapes)
 }
 
-func (g *inference) addCSVColumns(c *csvGuess, shapes []shape) error {
-	headless, known := g.options.Text.headerLine == noHeader, len(g.columns)
+func (c *csvGuess) addColumns(shapes []shape) error {
+	headless, known := c.options.headerLine == noHeader, len(c.table.columns)
 	for i, name := range columnNames(c.header) {
 		// A delimiter at the end of each line leaves a column with no name and no values.
 		if isReserved([]byte(name)) || c.header[i] == "" && shapes[i].seen == 0 && !headless {
 			continue
 		}
-		column, err := g.column([]byte(name))
+		column, err := c.table.column([]byte(name))
 		if err != nil {
 			return err
 		}
@@ -102,16 +99,14 @@ func (g *inference) addCSVColumns(c *csvGuess, shapes []shape) error {
 		column.plainText = column.plainText || shapes[i].seen != 0
 	}
 	if headless && known > 0 && known != c.width {
-		return fault.Bad(fault.StateBadData, "the file has %d columns and an earlier one has %d; with header=none all need the same", c.width, known)
+		return fault.Bad(fault.StateBadData,
+			"the file has %d columns and an earlier one has %d; with header=none all need the same", c.width, known)
 	}
 	return nil
 }
 
 func (c *csvGuess) noteRow() error {
-	if c.uncounted = false; c.watchHeader && c.repeatsHeader() {
-		c.headers++
-		c.uncounted = c.headers > 1
-	}
+	c.uncounted = c.isRepeat() && c.repeats > 1
 	for i, value := range c.cells {
 		column := &c.columns[i]
 		switch text, null := c.word(value); {
@@ -172,8 +167,9 @@ func (c *csvGuess) noteClass(column *csvColumnGuess, text []byte, sort class) {
 }
 
 func (c *csvGuess) noteWay(column *csvColumnGuess, way convention, text []byte, sort class) {
-	if column.shapes[way].seen |= sort; !c.uncounted && column.tallies[way].count(sort) {
-		column.tallies[way].keep(sort, c.fileName, place{line: c.recordLine}, text)
+	column.shapes[way].seen |= sort
+	if !c.uncounted && column.tallies[way].count(sort) {
+		column.tallies[way].keep(sort, c.omit.file, place{line: c.recordLine}, text)
 	}
 }
 
@@ -224,7 +220,8 @@ func (c *csvGuess) decide() ([]shape, error) {
 	names, proofs := columnNames(c.header), map[string]convention{}
 	var others convention
 	for i := range c.columns {
-		if shapes[i] = c.shapeOf(&c.columns[i]); isNumber(shapes[i].choose().Kind) {
+		shapes[i] = c.shapeOf(&c.columns[i])
+		if isNumber(shapes[i].choose().Kind) {
 			proofs[names[i]] = c.columns[i].habit.provenMark()
 			others |= proofs[names[i]]
 		}
@@ -240,15 +237,16 @@ func (c *csvGuess) decide() ([]shape, error) {
 			return nil, fmt.Errorf("line %d: column %q: %w", open.doubt.line, names[i], err)
 		}
 		shapes[i] = c.shapeOf(column)
-		c.doubts = append(c.doubts, settledDoubt{names[i], open, column.habit.way, c.delimiter, proofs})
+		made := settledDoubt{names[i], open, column.habit.way, c.delimiter, proofs}
+		c.table.checks = append(c.table.checks, made.check)
 	}
 	return shapes, nil
 }
 
 func (c *csvGuess) shapeOf(column *csvColumnGuess) shape {
-	h := &column.habit
-	found := column.shapes[max(h.way, 1)]
-	listLike := !h.dates && h.way == decimalComma && c.commasMakeLists()
+	e := &column.habit
+	found := column.shapes[max(e.way, 1)]
+	listLike := !e.dates && e.way == decimalComma && c.commasMakeLists()
 	if listLike || found.seen == 0 && column.words || column.hasOnlyCodes(&found) {
 		found.seen |= texts
 	}
@@ -256,7 +254,7 @@ func (c *csvGuess) shapeOf(column *csvColumnGuess) shape {
 }
 
 // commasMakeLists is true where commas separate fields: "1,2" is then as likely a list as a number.
-func (c *csvGuess) commasMakeLists() bool { return c.delimiter == ',' && c.options.Text.decimal == 0 }
+func (c *csvGuess) commasMakeLists() bool { return c.delimiter == ',' && c.options.decimal == 0 }
 
 // hasOnlyCodes reports whether the column has numbers, each of which may be a code.
 func (c *csvColumnGuess) hasOnlyCodes(found *shape) bool {

@@ -107,7 +107,7 @@ func (t *tally) warnings(column string) (warnings []Warning) {
 			continue
 		}
 		value.column = column
-		warning := value.warning(problem)
+		warning := value.warning(problem, "")
 		// The option null is for CSV, whose rows have no number.
 		if value.at.row == 0 && placeholder.MatchString(value.value) {
 			warning.Message += fmt.Sprintf(", and null=%s reads the value as NULL", value.value)

@@ -215,11 +215,7 @@ func (s *shape) noteString(values *scanner) error {
 func (s *shape) noteObject(values *scanner) error {
 	s.seen |= objects
 	var given uint64
-	return values.each('}', func(int) error {
-		name, err := values.name()
-		if err != nil {
-			return err
-		}
+	return values.members(func(name []byte) error {
 		index := s.fieldIndex(name)
 		if index < 0 || given&(1<<index) != 0 {
 			s.seen, s.fields = s.seen|irregular, nil

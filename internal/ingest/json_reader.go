@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"sync"
 )
 
 // jsonSink takes the rows of JSON text.
@@ -12,7 +13,6 @@ type jsonSink interface {
 	member(d *decoder, name []byte) error
 	begin()
 	finishAt(at place) error
-	skips(err error) bool
 	reject(line int64, err error) error
 }
 
@@ -20,7 +20,8 @@ type jsonSink interface {
 type jsonReader struct {
 	decoder
 	sink    jsonSink
-	omit    *omitter
+	file    *file
+	rows    jsonRows
 	inArray bool
 	// count numbers the current row.
 	count int64
@@ -28,10 +29,28 @@ type jsonReader struct {
 	rowLine, previousLine int64
 }
 
+var jsonReaders = sync.Pool{New: func() any { return new(jsonReader) }}
+
+// readJSON gives the rows of a file to an assembler.
+func readJSON(f *file, rows *assembler) error {
+	r := jsonReaders.Get().(*jsonReader)
+	defer r.release()
+	r.rows.assembler = rows
+	return r.read(f, &r.rows)
+}
+
+func (r *jsonReader) release() {
+	r.input, r.file, r.sink, r.rows.assembler = nil, nil, nil, nil
+	if cap(r.data) <= maxPooledBytes {
+		jsonReaders.Put(r)
+	}
+}
+
 func (r *jsonReader) read(f *file, sink jsonSink) error {
 	r.reset(r.data[:0])
-	r.input, r.omit, r.sink, r.count, r.rowLine = f.content, f.omit, sink, 0, 0
-	if r.inArray = r.next() == '['; r.inArray {
+	r.input, r.file, r.sink, r.count, r.rowLine = f.content, f, sink, 0, 0
+	r.inArray = r.next() == '['
+	if r.inArray {
 		return r.readArray()
 	}
 	for r.next(); !r.atEnd(); r.next() {
@@ -58,7 +77,8 @@ func (r *jsonReader) readArray() error {
 }
 
 func (r *jsonReader) expectEnd() error {
-	if r.next(); r.atEnd() && r.failure() == nil {
+	r.next()
+	if r.atEnd() && r.failure() == nil {
 		return nil
 	}
 	return r.errBetweenRows("nothing after the array")
@@ -87,7 +107,7 @@ func (r *jsonReader) next() byte {
 func (r *jsonReader) readRow() error {
 	r.previousLine, r.rowLine = r.rowLine, r.line
 	r.count++
-	if r.omit.active && r.skipOmitted() {
+	if r.file.omit.active && r.skipOmitted() {
 		return nil
 	}
 	line, err := r.whole(r.decodeRow)
@@ -95,7 +115,7 @@ func (r *jsonReader) readRow() error {
 		if err = r.sink.finishAt(place{r.rowLine, r.count}); err == nil {
 			return nil
 		}
-	} else if !r.sink.skips(err) || !r.skipRow() {
+	} else if !r.file.options.skips(err) || !r.skipRow() {
 		return r.locate(line, err)
 	}
 	return r.sink.reject(r.rowLine, r.locate(line, err))
@@ -114,8 +134,11 @@ func (r *jsonReader) skipOmitted() bool {
 		if r.starved && r.inputErr == nil {
 			return errCutShort
 		}
-		named := [...]bool{r.omit.takes(byLine, r.rowLine), r.omit.takes(byRow, r.count), last && r.omit.takes(lastRow, 0)}
-		if named == [3]bool{} {
+		// Each item that names the row must count as used.
+		omit := &r.file.omit
+		line, number := omit.takes(byLine, r.rowLine), omit.takes(byRow, r.count)
+		last = last && omit.takes(lastRow, 0)
+		if !line && !number && !last {
 			return errKept
 		}
 		return nil
@@ -182,7 +205,8 @@ func (r *jsonReader) skipRow() bool {
 			r.pos += end
 			return true
 		}
-		if r.pos = len(r.data); r.inputErr != nil {
+		r.pos = len(r.data)
+		if r.inputErr != nil {
 			return true
 		}
 		r.fill()
@@ -229,4 +253,28 @@ func (j *jsonRows) member(d *decoder, name []byte) error {
 	return j.set(position, values, err)
 }
 
-func (j *jsonRows) skips(err error) bool { return j.options.skips(err) }
+// jsonTypes name the format in a Content-Type.
+var jsonTypes = []string{"application/json", "application/x-ndjson", "application/ndjson", "application/jsonl"}
+
+// startsAsJSON reports whether a file starts as JSON does.
+func startsAsJSON(head []byte) bool {
+	head, _ = cutAny(head, "\ufeff", "\xff\xfe", "\xfe\xff")
+	return opensJSON(head)
+}
+
+func opensJSON(head []byte) bool {
+	// Zeros are the high bytes of UTF-16.
+	const padding = " \t\r\n\x00"
+	text := bytes.TrimLeft(head, padding)
+	if _, preface := cutAny(text, "```", "//", "/*"); preface != "" {
+		// JSON has no comments or code fences, but its reader says so better than the CSV reader.
+		_, rest, _ := bytes.Cut(text, []byte{'\n'})
+		return len(rest) > 0 && opensJSON(rest)
+	}
+	if len(text) == 0 || text[0] == '{' {
+		return true
+	}
+	// SQL Server puts brackets around the names in a header.
+	inside := bytes.TrimLeft(text[1:], padding)
+	return text[0] == '[' && (len(inside) == 0 || !isLetter(inside[0]) || bytes.HasPrefix(inside, []byte("null")))
+}

@@ -85,7 +85,8 @@ func (s *scanner) unexpected(wanted string) error {
 // enter steps over the opening bracket that peek returned.
 func (s *scanner) enter() error {
 	s.pos++
-	if s.depth++; s.depth > maxDepth {
+	s.depth++
+	if s.depth > maxDepth {
 		return errTooDeep
 	}
 	return nil
@@ -106,6 +107,17 @@ func (s *scanner) each(closing byte, visit func(index int) error) error {
 	}
 	s.depth--
 	return nil
+}
+
+// members is Each for an object. The name is valid until the next string is read.
+func (s *scanner) members(visit func(name []byte) error) error {
+	return s.each('}', func(int) error {
+		name, err := s.name()
+		if err != nil {
+			return err
+		}
+		return visit(name)
+	})
 }
 
 // name reads a member's name and its colon. The name is valid until the next string is read.
@@ -157,9 +169,11 @@ func (s *scanner) plainRun() ([]byte, error) {
 		s.pos += i
 		switch {
 		case c < ' ':
-			return nil, fault.Bad(fault.StateBadText, "invalid JSON: the string %q has a raw %q; close the string or escape the character", fault.Excerpt(rest[:i]), c)
+			return nil, fault.Bad(fault.StateBadText,
+				"invalid JSON: the string %q has a raw %q; close the string or escape the character", fault.Excerpt(rest[:i]), c)
 		case seen >= utf8.RuneSelf && !utf8.Valid(rest[:i]):
-			return nil, fault.Bad(fault.StateBadText, "%q is not valid UTF-8; save the file as UTF-8, or name its encoding with encoding=", fault.Excerpt(rest[:i]))
+			return nil, fault.Bad(fault.StateBadText,
+				"%q is not valid UTF-8; save the file as UTF-8, or name its encoding with encoding=", fault.Excerpt(rest[:i]))
 		}
 		return rest[:i], nil
 	}
@@ -213,12 +227,7 @@ func (s *scanner) skipValue() (err error) {
 	case '[':
 		err = s.each(']', func(int) error { return s.skipValue() })
 	case '{':
-		err = s.each('}', func(int) error {
-			if _, err := s.name(); err != nil {
-				return err
-			}
-			return s.skipValue()
-		})
+		err = s.members(func([]byte) error { return s.skipValue() })
 	default:
 		_, _, err = s.word()
 	}
@@ -275,11 +284,5 @@ func isJSONNumber(word []byte) bool {
 	if len(rest) > 0 && rest[0] == '.' {
 		rest, ok = cutDigits(rest[1:])
 	}
-	if ok && len(rest) > 1 && rest[0]|0x20 == 'e' {
-		if rest = rest[1:]; rest[0] == '+' || rest[0] == '-' {
-			rest = rest[1:]
-		}
-		rest, ok = cutDigits(rest)
-	}
-	return ok && len(rest) == 0
+	return ok && (len(rest) == 0 || isExponent(rest))
 }

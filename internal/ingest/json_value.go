@@ -124,7 +124,8 @@ func (d *decoder) elements(dst []byte, element *schema.Type) ([]byte, error) {
 func (d *decoder) tuple(dst []byte, t *schema.Type) ([]byte, error) {
 	count := 0
 	err := d.each(']', func(index int) (err error) {
-		if count++; index >= len(t.Fields) {
+		count++
+		if index >= len(t.Fields) {
 			err = d.skipValue()
 		} else {
 			dst, err = d.value(dst, &t.Fields[index].Type)
@@ -167,11 +168,7 @@ func (d *decoder) fields(dst []byte, t *schema.Type) ([]byte, error) {
 	d.spans = slices.Grow(d.spans, len(t.Fields))[:base+len(t.Fields)]
 	defer func() { d.spans = d.spans[:base] }()
 	clear(d.spans[base:])
-	err := d.each('}', func(int) error {
-		name, err := d.name()
-		if err != nil {
-			return err
-		}
+	err := d.members(func(name []byte) error {
 		index, err := fieldIndex(t, name)
 		if err != nil {
 			return err

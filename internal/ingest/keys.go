@@ -58,16 +58,13 @@ func ManyKeys(body []byte, find func(name string) (*schema.Table, error)) ([]Tab
 	}
 	var tables []TableKeys
 	seen := map[string]bool{}
-	err := r.each('}', func(index int) error {
-		name, err := r.name()
+	err := r.members(func(name []byte) (err error) {
 		switch {
-		case err != nil:
-			return err
 		case r.peek() != '{':
 			return errNoTables
 		case seen[string(name)]:
 			return fault.Bad(fault.StateBadData, "table %q is given twice", fault.Excerpt(name))
-		case index == maxKeys:
+		case len(tables) == maxKeys:
 			return errTooManyKeys
 		}
 		request := TableKeys{Name: string(name)}
@@ -125,13 +122,7 @@ func (r *keyReader) readTable(table *schema.Table, readMember func(name []byte) 
 		return errNoKeys
 	}
 	r.table, r.keys, r.columns = table, nil, nil
-	err := r.each('}', func(int) error {
-		name, err := r.name()
-		if err != nil {
-			return err
-		}
-		return readMember(name)
-	})
+	err := r.members(readMember)
 	if err == nil && r.keys == nil {
 		return errNoKeys
 	}
@@ -177,7 +168,8 @@ func (r *keyReader) readKeysMember(name []byte) error {
 		r.encoded, r.parts = make([]byte, 0, len(r.data)), make([]byte, 0, 64)
 	}
 	return r.each(']', func(index int) error {
-		if r.total++; r.total > maxKeys {
+		r.total++
+		if r.total > maxKeys {
 			return errTooManyKeys
 		}
 		if err := r.readParts(); err != nil {
@@ -194,7 +186,8 @@ func (r *keyReader) readParts() error {
 	next, count := r.peek(), 0
 	start := r.pos
 	readPart := func(index int) (err error) {
-		if count++; index >= len(r.table.Key) {
+		count++
+		if index >= len(r.table.Key) {
 			return r.skipValue()
 		}
 		column := &r.table.Columns[r.table.Key[index]]

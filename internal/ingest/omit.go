@@ -39,9 +39,9 @@ type omissions struct {
 func parseOmissions(items []string) (_ omissions, valid bool) {
 	parsed := omissions{index: map[omission]int{}, files: map[string]bool{}}
 	for _, item := range items {
-		var o omission
-		var word string
-		switch o.file, word = cutLabel(item); word {
+		label, word := cutLabel(item)
+		o := omission{file: label}
+		switch word {
 		case "last":
 			o.selector = lastRow
 		case "headers":
@@ -61,7 +61,7 @@ func parseOmissions(items []string) (_ omissions, valid bool) {
 			parsed.items = append(parsed.items, item)
 		}
 	}
-	return parsed, true
+	return parsed, items != nil
 }
 
 // omitting returns the value of the option omit for the row at a place.
@@ -82,20 +82,21 @@ type omitter struct {
 	used   map[omission]bool
 }
 
-func (o *omitter) open(f *file) error {
-	o.file, o.active = f.name, o.files[""] || o.files[f.name]
+// open moves on to the next file. Only text has rows that can be named.
+func (o *omitter) open(name string, text bool) error {
+	o.file, o.active = name, o.files[""] || o.files[name]
 	switch {
 	case !o.active:
 		return nil
-	case f.kind != csvFile && f.kind != jsonFile:
+	case !text:
 		return fault.Bad(fault.StateBadParameter, "omit is for CSV and JSON; in a body of several files, write omit=FILE:LINE")
-	case o.opened[f.name]:
+	case o.opened[name]:
 		return fault.Bad(fault.StateBadParameter, "omit names this file, but an earlier one has the same name")
 	case o.used == nil:
 		o.opened, o.used = map[string]bool{}, map[omission]bool{}
 	}
-	if f.name != "" && o.files[f.name] {
-		o.opened[f.name] = true
+	if name != "" && o.files[name] {
+		o.opened[name] = true
 	}
 	return nil
 }

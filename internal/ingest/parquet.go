@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -60,7 +61,11 @@ func guardParquet(call func() error) (err error) {
 }
 
 // readParquet reads a file as Arrow batches, holding one page of each column at a time.
-func readParquet(stored *io.SectionReader, sink batchSink) error {
+func readParquet(f *file, sink batchSink) error {
+	return f.readStored(func(stored *io.SectionReader) error { return readStoredParquet(stored, sink) })
+}
+
+func readStoredParquet(stored *io.SectionReader, sink batchSink) error {
 	footer, err := parquetmeta.ReadFooter(stored, maxFooterBytes)
 	if err != nil {
 		return err
@@ -87,7 +92,7 @@ func readParquet(stored *io.SectionReader, sink batchSink) error {
 }
 
 func openParquet(stored *io.SectionReader, footer *parquetmeta.Footer) (*pqarrow.FileReader, *arrow.Schema, error) {
-	memory := new(meteredAllocator)
+	memory := &allocator{limit: maxParquetBytes, refusal: errParquetTooLarge, metered: true}
 	properties := parquet.NewReaderProperties(memory)
 	properties.BufferedStreamEnabled = true
 	properties.MaxCompressedPageSize = parquet.DefaultMaxUncompressedPageSize
@@ -131,39 +136,28 @@ func (r *groupReader) read(group int, sink batchSink) error {
 	if left == 0 {
 		return nil
 	}
+	var batch, ahead arrow.RecordBatch
+	decode := func() (err error) {
+		ahead, err = r.next(min(left, r.batchRows))
+		return err
+	}
 	err := guardParquet(func() error { return r.open(group) })
-	// The next batch is decoded while the sink takes this one.
-	type decoded struct {
-		batch arrow.RecordBatch
-		err   error
-	}
-	ahead := make(chan decoded, 1)
-	decode := func(rows int64) {
-		var next decoded
-		next.err = guardParquet(func() (err error) {
-			next.batch, err = r.next(min(rows, r.batchRows))
-			return err
-		})
-		ahead <- next
-	}
 	if err == nil {
-		decode(left)
+		err = guardParquet(decode)
 	}
 	for err == nil && left != 0 {
-		current := <-ahead
-		if err = current.err; err != nil {
-			break
+		// The next batch is decoded while the sink takes this one.
+		var decoding sync.WaitGroup
+		batch, left = ahead, left-ahead.NumRows()
+		if left != 0 {
+			decoding.Go(func() { err = guardParquet(decode) })
 		}
-		if left -= current.batch.NumRows(); left != 0 {
-			go decode(left)
+		refusal := sink.read(batch)
+		batch.Release()
+		decoding.Wait()
+		if refusal != nil {
+			return refusal
 		}
-		if err := sink.read(current.batch); err != nil {
-			if left != 0 {
-				<-ahead
-			}
-			return err
-		}
-		current.batch.Release()
 	}
 	if err == nil {
 		err = guardParquet(r.close)
@@ -249,21 +243,22 @@ func checkEncodings(group *metadata.RowGroupMetaData) error {
 	return nil
 }
 
-// meteredAllocator bounds the memory in use. An allocator can only refuse by a panic.
-type meteredAllocator struct {
-	// used is atomic because arrow-go frees some buffers from finalizers.
-	used atomic.Int64
-}
+// parquetTypes names the format in a Content-Type.
+var parquetTypes = []string{"application/vnd.apache.parquet"}
 
-func (a *meteredAllocator) Allocate(size int) []byte { return a.Reallocate(size, nil) }
-
-func (a *meteredAllocator) Reallocate(size int, old []byte) []byte {
-	if size > maxParquetBytes || a.used.Add(int64(size-len(old))) > maxParquetBytes {
-		panic(errParquetTooLarge)
+// startsAsParquet looks past the signature, since a CSV header can start with the same letters.
+func startsAsParquet(head []byte) bool {
+	if rest, ok := bytes.CutPrefix(head, []byte(parquetmeta.EncryptedMagic)); ok {
+		// A plain column starts with a page's header, and an encrypted one with that header's length.
+		const pageHeader = 0x15
+		return len(rest) >= 4 && (rest[0] == pageHeader || rest[2] == 0 && rest[3] == 0)
 	}
-	data := make([]byte, size)
-	copy(data, old)
-	return data
+	rest, ok := bytes.CutPrefix(head, []byte(parquetmeta.Magic))
+	return ok && (len(rest) == 0 || rest[0] < ' ' && !isSpace(rest[0]) || bytes.IndexByte(rest, 0) >= 0)
 }
 
-func (a *meteredAllocator) Free(data []byte) { a.used.Add(-int64(len(data))) }
+// readParquetFile gives the rows of a file to an assembler.
+func readParquetFile(f *file, rows *assembler) error { return readParquet(f, newBatchReader(f, rows)) }
+
+// inferParquet adds the columns of a file to a new table.
+func inferParquet(f *file, table *inference) error { return readParquet(f, newBatchGuess(table)) }

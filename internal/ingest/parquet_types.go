@@ -1,29 +1,18 @@
 package ingest
 
 import (
-	"encoding/binary"
-	"math"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
 
-	"tarn/internal/base/row"
-	"tarn/internal/base/schema"
+	"tarn/internal/base/arrowmeta"
 )
 
 // pqarrow gives JSON, enums and intervals as plain bytes, and refuses an INT96 after 2262, such as
 // the 9999-12-31 that warehouses use for "no end". So those are read as bytes under the name of
 // an extension type, which tells the converters what they are.
-
-const (
-	int96Extension    = "parquet.int96"
-	intervalExtension = "parquet.interval"
-	// packedBytes is the size of both.
-	packedBytes = 12
-)
 
 func markExtension(field *arrow.Field, name string) {
 	field.Metadata = arrow.NewMetadata([]string{ipc.ExtensionTypeKeyName}, []string{name})
@@ -75,28 +64,25 @@ func annotateLeaf(field *arrow.Field, column *pqschema.Column) {
 	}
 }
 
-// int96Converter reads nanoseconds of the day and a Julian day.
-func int96Converter(bytesAt func(int) []byte, t *schema.Type) converter {
-	const unixEpochDay, mostDays = 2_440_588, math.MaxInt64/microsPerDay - 1
-	return func(dst []byte, index int) ([]byte, error) {
-		value := bytesAt(index)
-		nanos := leadingInt64(value)
-		julianDay := int64(int32(binary.LittleEndian.Uint32(value[8:]))) + nanos/(1000*microsPerDay)
-		days := julianDay - unixEpochDay
-		// From the year 287,000 on, Spark's Julian microseconds overflow into a negative day. The
-		// same overflow here brings them back.
-		micros := days*microsPerDay + nanos/1000%microsPerDay
-		if days >= mostDays || julianDay < -mostDays || micros < row.EarliestTimestamp {
-			return nil, errTicksOutOfRange(days, "days", t)
+// markDurations takes a unit, or none, for each leaf of a column.
+func markDurations(column *pqarrow.SchemaField, units []arrowmeta.Unit) {
+	leaves := appendLeaves(nil, column)
+	if len(leaves) != len(units) {
+		return
+	}
+	for i, leaf := range leaves {
+		if units[i] != "" && leaf.Type.ID() == arrow.INT64 {
+			markExtension(leaf, durationExtension+string(units[i]))
 		}
-		return row.AppendInt(dst, micros), nil
 	}
 }
 
-// packedIntervalConverter reads months, days and milliseconds.
-func packedIntervalConverter(bytesAt func(int) []byte) converter {
-	return func(dst []byte, index int) ([]byte, error) {
-		value, order := bytesAt(index), binary.LittleEndian
-		return row.AppendInterval(dst, int32(order.Uint32(value)), int32(order.Uint32(value[4:])), 1000*int64(order.Uint32(value[8:]))), nil
+func appendLeaves(leaves []*arrow.Field, node *pqarrow.SchemaField) []*arrow.Field {
+	if len(node.Children) == 0 {
+		return append(leaves, node.Field)
 	}
+	for i := range node.Children {
+		leaves = appendLeaves(leaves, &node.Children[i])
+	}
+	return leaves
 }

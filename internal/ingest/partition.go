@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"tarn/internal/base/fault"
@@ -21,14 +20,13 @@ const (
 	allPartitions
 )
 
-var partitionModes = map[string]partitionMode{"ignore": noPartitions, "known": knownPartitions, "all": allPartitions}
-
 // maxPathBytes is the longest path on Linux. It bounds what folders add to every row of a file.
 const maxPathBytes = 4096
 
-func (o *Options) partitionsOf(f *file) ([]hive.Partition, error) {
+// partitions returns the folders in the file's name that the options ask for.
+func (f *file) partitions() ([]hive.Partition, error) {
 	switch {
-	case o.partitions == noPartitions:
+	case f.options.partitions == noPartitions:
 		return nil, nil
 	case len(f.name) > maxPathBytes:
 		return nil, fault.Bad(fault.StateLimit, "partitions: the file's name is longer than %d bytes", maxPathBytes)
@@ -46,7 +44,7 @@ type folderValue struct {
 
 func (a *assembler) bindFolders(f *file) error {
 	a.folders = nil
-	partitions, err := a.options.partitionsOf(f)
+	partitions, err := f.partitions()
 	if err != nil {
 		return err
 	}
@@ -97,48 +95,4 @@ func (a *assembler) fillFromFolders() error {
 		}
 	}
 	return nil
-}
-
-// folderGuess gathers the columns that folders add to a new table.
-type folderGuess struct {
-	names []string
-	// values has each column's values, by its folded name.
-	values map[string]map[string]bool
-}
-
-func (g *folderGuess) note(f *file, options *Options) error {
-	partitions, err := options.partitionsOf(f)
-	if err != nil {
-		return err
-	}
-	for _, partition := range partitions {
-		name := schema.Fold(partition.Name)
-		inKey := slices.ContainsFunc(options.Key, func(column string) bool { return schema.Fold(column) == name })
-		if !inKey && options.partitions != allPartitions {
-			continue
-		}
-		if g.values == nil {
-			g.values = map[string]map[string]bool{}
-		}
-		if g.values[name] == nil {
-			g.names, g.values[name] = append(g.names, partition.Name), map[string]bool{}
-		}
-		if len(g.names) > schema.MaxColumns {
-			return fault.Bad(fault.StateLimit, "the folders name more than the limit of %d columns", schema.MaxColumns)
-		}
-		if !partition.Null {
-			g.values[name][partition.Value] = true
-		}
-	}
-	return nil
-}
-
-// appendFields adds the columns that no file has.
-func (g *folderGuess) appendFields(fields []schema.Field, inFiles map[string]*guessedColumn) []schema.Field {
-	for _, name := range g.names {
-		if folded := schema.Fold(name); inFiles[folded] == nil {
-			fields = append(fields, schema.Field{Name: name, Type: hive.TypeOf(slices.Collect(maps.Keys(g.values[folded])))})
-		}
-	}
-	return fields
 }

@@ -2,6 +2,17 @@ package ingest
 
 import "bytes"
 
+// convention is one of two ways to write a number, or one of two to write a date. Zero is
+// neither, and the sum is both.
+type convention uint8
+
+// The conventions for numbers, and those for dates.
+const (
+	decimalPoint, decimalComma convention = 1, 2
+	dayFirst, monthFirst       convention = 1, 2
+	either                     convention = 3
+)
+
 // respellNumber appends a number as row.ParseText takes it, if text is one under this decimal mark.
 func respellNumber(dst, text []byte, mark convention) ([]byte, bool) {
 	point, thousands := ".", ","
@@ -71,4 +82,10 @@ func isExponent(text []byte) bool {
 	text, _ = cutAny(text[1:], "+", "-")
 	rest, found := cutDigits(text)
 	return found && len(rest) == 0
+}
+
+func isPlainNumber(text []byte) bool {
+	var buffer [32]byte
+	standard, ok := respellNumber(buffer[:0], text, decimalPoint)
+	return ok && bytes.Equal(standard, text)
 }

@@ -1,6 +1,11 @@
 package ingest
 
-import "bytes"
+import (
+	"bytes"
+	"math"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
 
 var (
 	monthNames = []string{
@@ -139,4 +144,19 @@ func appendClock(dst, text []byte) (_, rest []byte, ok bool) {
 
 func appendTwoDigits(dst []byte, value int) []byte {
 	return append(dst, byte('0'+value/10), byte('0'+value%10))
+}
+
+const microsPerDay = 86_400_000_000
+
+// toMicros truncates nanoseconds towards zero, as DuckDB does.
+func toMicros(ticks int64, unit arrow.TimeUnit) (micros int64, fits bool) {
+	switch unit {
+	case arrow.Second:
+		return ticks * 1e6, ticks >= math.MinInt64/1_000_000 && ticks <= math.MaxInt64/1_000_000
+	case arrow.Millisecond:
+		return ticks * 1e3, ticks >= math.MinInt64/1000 && ticks <= math.MaxInt64/1000
+	case arrow.Microsecond:
+		return ticks, true
+	}
+	return ticks / 1000, true
 }

@@ -65,27 +65,3 @@ func (s *spool) close() (err error) {
 	*s = spool{dir: s.dir}
 	return err
 }
-
-// lookahead is a reader whose future can be read. It spools only as far as that is done.
-type lookahead struct {
-	input io.Reader
-	spool spool
-	// pos is how much of the spool has been read.
-	pos int64
-}
-
-func (l *lookahead) Read(p []byte) (int, error) {
-	if l.pos == l.spool.size {
-		return l.input.Read(p)
-	}
-	count, err := l.spool.from(l.pos).Read(p)
-	if l.pos += int64(count); l.pos == l.spool.size {
-		l.pos, err = 0, l.spool.close()
-	}
-	return count, err
-}
-
-// ahead returns what Read has yet to return. It is valid until the next Read.
-func (l *lookahead) ahead() io.Reader {
-	return io.MultiReader(l.spool.from(l.pos), io.TeeReader(l.input, &l.spool))
-}

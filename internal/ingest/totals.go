@@ -20,8 +20,6 @@ const maxNotes = 10
 // totals tells whether the last row of a file, notes aside, sums up the others.
 type totals struct {
 	rows int64
-	// summing is unset where sums are not worth their cost. A label and a gap still show totals.
-	summing bool
 	// last is the fields of the row at a place, and previous those of the row before it.
 	last, previous []byte
 	at             place
@@ -52,8 +50,10 @@ func (s *columnSum) number(value []byte) float64 {
 }
 
 // add keeps a row's buffer and returns a free one. A file of one row costs no more than that.
-func (t *totals) add(table *schema.Table, fields []byte, at place) (free []byte) {
-	if t.rows++; t.rows == 2 {
+// Without summing, a label and a gap still show totals.
+func (t *totals) add(table *schema.Table, fields []byte, at place, summing bool) (free []byte) {
+	t.rows++
+	if t.rows == 2 {
 		t.sums = t.sums[:0]
 		for position := range table.Columns {
 			if kind := table.Columns[position].Type.Kind; isNumber(kind) && len(t.sums) < maxSums {
@@ -61,7 +61,7 @@ func (t *totals) add(table *schema.Table, fields []byte, at place) (free []byte)
 			}
 		}
 	}
-	if t.summing && t.rows > 1 {
+	if summing && t.rows > 1 {
 		t.sumLast()
 	}
 	free, t.previous, t.last, t.at = t.previous, t.last, fields, at
@@ -185,40 +185,21 @@ func totalsLabel(text []byte) (has, only bool) {
 	return has, has && only
 }
 
-// finishAt is finish for a row of text, which may be one of totals.
-func (a *assembler) finishAt(at place) error {
-	err := a.finish()
-	// A delete has gaps by its nature.
-	if deleted, _ := a.deleted(); err == nil && !deleted {
-		a.ordered = a.totals.add(a.table, a.ordered, at)
-	}
-	return err
-}
-
-// finishNote is finish for a row that may be a note below the totals.
-func (a *assembler) finishNote(line int64) error {
-	err := a.finish()
-	if err == nil && len(a.totals.notes) <= maxNotes {
-		a.totals.notes = append(a.totals.notes, line)
-	}
-	return err
-}
-
-func (a *assembler) warnOfTotals() {
-	position, found := a.totals.find(a.table)
+func (t *totals) warn(table *schema.Table, file string, result *Result) {
+	position, found := t.find(table)
 	if !found {
 		return
 	}
-	option := "omit=" + omitting(a.fileName, a.totals.at)
-	for _, line := range a.totals.notes {
-		option += "," + omitting(a.fileName, place{line: line})
+	omit := omitting(file, t.at)
+	for _, line := range t.notes {
+		omit += "," + omitting(file, place{line: line})
 	}
-	column := &a.table.Columns[position]
-	value := row.AppendText(nil, &column.Type, row.At(a.totals.last, position))
-	sign := suspect{a.fileName, a.totals.at, column.Name, string(value)}
-	warning := sign.warningWith("is in what looks like a row of totals", option)
-	if len(a.totals.notes) > 0 {
+	column := &table.Columns[position]
+	value := row.AppendText(nil, &column.Type, row.At(t.last, position))
+	sign := suspect{file, t.at, column.Name, string(value)}
+	warning := sign.warning("is in what looks like a row of totals", omit)
+	if len(t.notes) > 0 {
 		warning.Message += ", with the notes below it"
 	}
-	a.result.warn(warning)
+	result.warn(warning)
 }

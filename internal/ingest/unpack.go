@@ -2,9 +2,13 @@ package ingest
 
 import (
 	"bufio"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
+	"mime"
+	"mime/multipart"
+	"strconv"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
@@ -13,50 +17,31 @@ import (
 	"tarn/internal/base/fault"
 )
 
-// file is a body, or a part of one, that is decompressed and has a known format.
-type file struct {
-	// name is empty unless the body has parts.
-	name    string
-	kind    fileKind
-	content io.Reader
-	// stored is the content too, if that can be read in any order as it is.
-	stored *io.SectionReader
-	// unicode is set if the content is text that has to be UTF-8.
-	unicode bool
-	// tabs is set if the content is declared to be TSV.
-	tabs bool
-	// omit knows the rows to leave out.
-	omit *omitter
-}
-
 type fileSink interface {
-	readFile(f *file) error
+	readFile(*file, *fileFormat) error
 }
 
 // unpacker takes a body apart into its files.
 type unpacker struct {
-	options *Options
-	sink    fileSink
-	// Each stage has its own count: the body, what decompression gives, and the values of Arrow
-	// and Parquet, which have compression inside.
-	received, inflated, decoded allowance
-	body                        source
-	file                        file
-	omit                        omitter
+	sink fileSink
+	// Each stage has its own count: the body, what decompression gives, and file.Decoded.
+	received, inflated allowance
+	body               source
+	file               file
 }
 
-func (u *unpacker) unpack(body io.Reader, options *Options, sink fileSink) error {
-	limit := allowance{limit: options.MaxBytes}
-	*u = unpacker{options: options, sink: sink, received: limit, inflated: limit, decoded: limit, body: u.body}
-	u.omit.omissions, u.file.omit = options.omit, &u.omit
-	defer func() { u.body.input, u.file = nil, file{} }()
+func (u *unpacker) unpack(body io.Reader, options *settings, sink fileSink) error {
+	limit, f := allowance{limit: options.MaxBytes}, &u.file
+	u.sink, u.received, u.inflated = sink, limit, limit
+	f.options, f.decoded, f.omit.omissions = options, limit, options.omit
+	defer func() { u.body.input, *f = nil, file{buffer: f.buffer} }()
 	if spooled, ok := body.(spooledBody); ok {
-		u.file.stored = spooled.SectionReader
+		f.stored = spooled.SectionReader
 	}
 	u.body.reset(body, &u.received)
 	err := u.open(u.body.buffer, parseMedia(options.ContentType), 0)
 	if err == nil {
-		err = u.omit.checkUsed()
+		err = f.omit.checkUsed()
 	}
 	return u.body.explain(err, errReadingBody)
 }
@@ -84,36 +69,40 @@ func (u *unpacker) open(input *bufio.Reader, declared media, layers int) error {
 	if layers > 0 {
 		f.stored = nil
 	}
-	switch f.kind, f.content = recognise(head, declared.name), input; {
-	case f.kind == gzipFile, f.kind == zstdFile:
-		return u.inflate(input, f.kind, declared, layers+1)
+	format, other := recognise(head, declared.name)
+	switch {
+	case other == "gzip", other == "zstd":
+		return u.inflate(input, other, declared, layers+1)
 	case strings.HasPrefix(declared.name, "multipart/"):
 		return u.openParts(input, declared.boundary, layers+1)
-	case f.kind == jsonFile, f.kind == csvFile:
-		named := u.options.Text.encoding
+	case format == nil:
+		return fault.Unsupported(
+			"the file is %s; send JSON, CSV, TSV, Parquet or Arrow, plain or compressed with gzip or zstd", other)
+	}
+	f.content, f.head, f.mediaType = input, head, declared.name
+	text := format.hasSignature == nil
+	if text {
+		named := f.options.encoding
 		if named == nil && declared.charset != "" {
 			named = declaredEncoding(declared.charset)
 		}
 		f.content, f.unicode = decodeText(input, head, named)
-		f.tabs = declared.name == tsvMediaType
-	case f.kind != arrowStreamFile && f.kind != arrowFile && f.kind != parquetFile:
-		return fault.Unsupported("the file is %s; send JSON, CSV, TSV, Parquet or Arrow, plain or compressed with gzip or zstd", f.kind)
 	}
-	if err := u.omit.open(f); err != nil {
+	if err := f.omit.open(f.name, text); err != nil {
 		return err
 	}
-	return u.sink.readFile(f)
+	return u.sink.readFile(f, format)
 }
 
 // maxZstdWindow is the most memory that the zstd command gives a file unless it is told to.
 const maxZstdWindow = 128 << 20
 
-func (u *unpacker) inflate(input io.Reader, kind fileKind, declared media, layers int) error {
+func (u *unpacker) inflate(input io.Reader, kind string, declared media, layers int) error {
 	describe := func(cause error) error {
 		return fault.Bad(fault.StateBadData, "the %s data is damaged or cut short: %w", kind, cause)
 	}
 	var inflated source
-	if kind == gzipFile {
+	if kind == "gzip" {
 		reader, err := gzip.NewReader(input)
 		if err != nil {
 			return describe(err)
@@ -135,16 +124,6 @@ func (u *unpacker) inflate(input io.Reader, kind fileKind, declared media, layer
 	return inflated.explain(err, describe)
 }
 
-// allowance counts bytes against Options.MaxBytes.
-type allowance struct{ used, limit int64 }
-
-func (a *allowance) spend(count int) error {
-	if a.used += int64(count); a.limit > 0 && a.used > a.limit {
-		return fatal{fault.New(fault.TooLarge, fault.StateLimit, "the body, once decompressed, is larger than the limit of %d bytes; load it in parts", a.limit)}
-	}
-	return nil
-}
-
 // source remembers how its input ended, because buffers and decoders above it may not pass that on.
 type source struct {
 	input io.Reader
@@ -157,7 +136,8 @@ type source struct {
 }
 
 func (s *source) reset(input io.Reader, bytes *allowance) {
-	if *s = (source{input: input, bytes: bytes, buffer: s.buffer}); s.buffer == nil {
+	*s = source{input: input, bytes: bytes, buffer: s.buffer}
+	if s.buffer == nil {
 		s.buffer = bufio.NewReader(nil)
 	}
 	s.buffer.Reset(s)
@@ -176,7 +156,8 @@ func (s *source) Read(p []byte) (int, error) {
 			count, err = 0, tooLarge
 		}
 	}
-	if s.ended = err == io.EOF; !s.ended { //nolint:errorlint // Only a bare io.EOF is a proper end.
+	s.ended = err == io.EOF //nolint:errorlint // Only a bare io.EOF is a proper end.
+	if !s.ended {
 		s.failure = err
 	}
 	return count, err
@@ -188,8 +169,62 @@ func (s *source) explain(err error, describe func(cause error) error) error {
 	switch {
 	case s.failure == nil:
 		return err
-	case errors.As(s.failure, new(fatal)):
+	case isFatal(s.failure):
 		return s.failure
 	}
 	return describe(s.failure)
+}
+
+func errMultipart(cause error) error {
+	return fault.Bad(fault.StateBadData, "the multipart body is malformed or cut short: %w", cause)
+}
+
+// openParts reads each part of a multipart body as a file.
+func (u *unpacker) openParts(input io.Reader, boundary string, layers int) error {
+	if boundary == "" {
+		return fault.Bad(fault.StateBadData, "the multipart Content-Type has no boundary")
+	}
+	// mime/multipart takes a body that stops in a part's headers for a whole one, unless its input
+	// ends in some error other than io.EOF. The line end lets it see a last boundary that has none.
+	parts := multipart.NewReader(io.MultiReader(input, strings.NewReader("\r\n"), abruptEnd{}), boundary)
+	var content source
+	for number := 1; ; number++ {
+		part, err := parts.NextPart()
+		if err == io.EOF { //nolint:errorlint // A wrapped io.EOF means that the body is cut short.
+			return nil
+		} else if err != nil {
+			return errMultipart(err)
+		}
+		name, err := partName(part, number)
+		if err != nil {
+			return err
+		}
+		content.reset(part, nil)
+		if strings.EqualFold(part.Header.Get("Content-Transfer-Encoding"), "base64") {
+			content.input = base64.NewDecoder(base64.StdEncoding, part)
+		}
+		u.file.name = name
+		err = u.open(content.buffer, parseMedia(part.Header.Get("Content-Type")), layers)
+		if err = content.explain(err, errMultipart); err != nil {
+			return fmt.Errorf("file %q: %w", fault.Excerpt(name), err)
+		}
+	}
+}
+
+type abruptEnd struct{}
+
+func (abruptEnd) Read([]byte) (int, error) { return 0, io.ErrUnexpectedEOF }
+
+// partName keeps the directories in a file's name, since the parts of a data set may differ in no more.
+func partName(part *multipart.Part, number int) (string, error) {
+	// A part need not have a disposition.
+	disposition, parameters, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+	switch {
+	case parameters["filename"] != "":
+		return parameters["filename"], nil
+	case disposition == "form-data" && part.Header.Get("Content-Type") == "":
+		return "", fault.Bad(fault.StateBadData,
+			"the form field %q is not a file; give it a file name, and put options in the URL", fault.Excerpt(parameters["name"]))
+	}
+	return "part " + strconv.Itoa(number), nil
 }

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -43,12 +44,9 @@ type suspect struct {
 	column, value string
 }
 
-// warning puts a problem between the value and the option that leaves its row out.
-func (s suspect) warning(problem string) Warning {
-	return s.warningWith(problem, "omit="+omitting(s.file, s.at))
-}
-
-func (s suspect) warningWith(problem, option string) Warning {
+// warning puts a problem between the value and omit, which by default names the value's row.
+func (s suspect) warning(problem, omit string) Warning {
+	option := "omit=" + cmp.Or(omit, omitting(s.file, s.at))
 	column, value := fault.Excerpt(s.column), fault.Excerpt(s.value)
 	message := fmt.Sprintf("line %d: column %q: %q %s; %s leaves the row out", s.at.line, column, value, problem, option)
 	return Warning{Line: s.at.line, Column: column, Value: value, Option: option, Message: message, File: s.file, at: s.at}
@@ -67,15 +65,36 @@ func (r *Result) warnOfFolder(file string, partition hive.Partition) {
 	r.warn(Warning{Column: column, Value: value, Option: option, Message: message, File: file})
 }
 
-// AddWarnings adds the values that made a column text to the result of reading the body.
-func (i *Inferred) AddWarnings(result *Result) {
-	ofRows := len(result.Warnings)
-	for _, w := range i.warnings {
+// warnOfText adds warnings of values that made a column text. One row gets one warning.
+func (r *Result) warnOfText(warnings []Warning) {
+	ofRows := len(r.Warnings)
+	for _, w := range warnings {
 		sameRow := func(other Warning) bool { return other.File == w.File && other.at == w.at }
-		if index := slices.IndexFunc(result.Warnings[:ofRows], sameRow); index >= 0 {
-			result.Warnings[index].Message += fmt.Sprintf("; as it stands, it makes column %q text", w.Column)
+		if index := slices.IndexFunc(r.Warnings[:ofRows], sameRow); index >= 0 {
+			r.Warnings[index].Message += fmt.Sprintf("; as it stands, it makes column %q text", w.Column)
 		} else {
-			result.warn(w)
+			r.warn(w)
 		}
 	}
+}
+
+// Result describes a body that was read.
+type Result struct {
+	// Rows counts the rows that were emitted.
+	Rows int64
+	// RejectedRows counts the rows that Options.SkipBad skipped, and Rejected holds the first 100.
+	RejectedRows int64
+	Rejected     []Rejection
+	// Warnings holds the first 20, and MoreWarnings counts the rest.
+	Warnings     []Warning
+	MoreWarnings int64
+}
+
+// Rejection says why a row was skipped.
+type Rejection struct {
+	// Line is where the row starts in text, and the row's number in Arrow and Parquet.
+	Line  int64  `json:"line"`
+	Error string `json:"error"`
+	// File names the part of a multipart body.
+	File string `json:"file,omitempty"`
 }

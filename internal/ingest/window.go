@@ -1,9 +1,11 @@
 package ingest
 
 import (
+	"bytes"
 	"errors"
 	"io"
 
+	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 )
 
@@ -45,5 +47,56 @@ func (w *window) failure() error {
 	if w.inputErr == nil || errors.Is(w.inputErr, io.EOF) {
 		return nil
 	}
-	return fatal{w.inputErr}
+	return fatal(w.inputErr)
 }
+
+var errRowTooLarge = fault.New(fault.TooLarge, fault.StateLimit, "the row is larger than the limit of %d MiB", schema.MaxRowBytes>>20)
+
+// fatal marks an error that is met in one row but puts the others in doubt, so the row cannot be skipped.
+func fatal(err error) error { return fatalError{err} }
+
+// isFatal reports whether err has that mark.
+func isFatal(err error) bool { return errors.As(err, new(fatalError)) }
+
+type fatalError struct{ error }
+
+func (f fatalError) Unwrap() error { return f.error }
+
+func isDigit(c byte) bool  { return c-'0' <= 9 }
+func isLetter(c byte) bool { return (c|0x20)-'a' < 26 }
+
+func cutDigits(text []byte) (rest []byte, found bool) {
+	digits, rest := cutRun(text, isDigit)
+	return rest, len(digits) > 0
+}
+
+// cutRun splits off the leading bytes that belong.
+func cutRun(text []byte, belongs func(byte) bool) (run, rest []byte) {
+	count := 0
+	for count < len(text) && belongs(text[count]) {
+		count++
+	}
+	return text[:count], text[count:]
+}
+
+// cutAny removes the first of the prefixes that text has.
+func cutAny(text []byte, prefixes ...string) (rest []byte, found string) {
+	for _, prefix := range prefixes {
+		if len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix {
+			return text[len(prefix):], prefix
+		}
+	}
+	return text, ""
+}
+
+// isAny reports whether text is one of the words, in any case.
+func isAny(text []byte, words ...string) bool {
+	for _, word := range words {
+		if len(text) == len(word) && bytes.EqualFold(text, []byte(word)) {
+			return true
+		}
+	}
+	return false
+}
+
+func isSpace(c byte) bool { return c == ' ' || c == '\t' || c == '\r' || c == '\n' }

@@ -20,15 +20,15 @@ func Durations(message []byte) (columns map[string][]Unit) {
 			columns = nil
 		}
 	}()
-	const continuation, lengthBytes = "\xff\xff\xff\xff", 4
-	message = bytes.TrimPrefix(message, []byte(continuation))[lengthBytes:]
+	const marker, lengthBytes = "\xff\xff\xff\xff", 4
+	message = bytes.TrimPrefix(message, []byte(marker))[lengthBytes:]
 	walk := leafWalk{budget: len(message)}
 	columns = map[string][]Unit{}
-	err := Root(message).Child(MessageHeader).EachChild(SchemaFields, func(column Table) error {
+	err := rootOf(message).child(messageHeader).eachChild(schemaFields, func(column table) error {
 		walk.leaves = nil
 		err := walk.field(column, 0)
 		if slices.ContainsFunc(walk.leaves, func(unit Unit) bool { return unit != "" }) {
-			name := column.Vector(FieldName, 1)
+			name := column.vector(fieldName, 1)
 			columns[string(name)], walk.budget = walk.leaves, walk.budget-len(name)
 		}
 		return err
@@ -46,18 +46,18 @@ type leafWalk struct {
 	budget int
 }
 
-func (w *leafWalk) field(field Table, depth int) error {
-	const maxDepth, offsetBytes = 128, 4
+func (w *leafWalk) field(field table, depth int) error {
+	const offsetBytes = 4
 	if w.budget -= offsetBytes; w.budget < 0 || depth > maxDepth {
 		return errors.New("the schema is too large or too deep")
 	}
-	if len(field.Vector(FieldChildren, offsetBytes)) > 0 {
-		return field.EachChild(FieldChildren, func(child Table) error { return w.field(child, depth+1) })
+	if len(field.vector(fieldChildren, offsetBytes)) > 0 {
+		return field.eachChild(fieldChildren, func(child table) error { return w.field(child, depth+1) })
 	}
 	var unit Unit
-	if field.ByteAt(FieldTypeType) == typeDuration {
+	if field.byteAt(fieldTypeType) == typeDuration {
 		const unitSlot, defaultUnit = 0, 1
-		duration := field.Child(FieldType)
+		duration := field.child(fieldType)
 		unit = units[duration.GetInt16Slot(vtableOffset(unitSlot), defaultUnit)]
 	}
 	w.leaves = append(w.leaves, unit)
