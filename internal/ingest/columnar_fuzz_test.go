@@ -3,6 +3,7 @@ package ingest
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"slices"
 	"testing"
@@ -12,6 +13,8 @@ import (
 
 	"tarn/internal/base/arrowmeta"
 	"tarn/internal/base/parquetmeta"
+	batches "tarn/internal/ingest/arrow"
+	"tarn/internal/ingest/load"
 	"tarn/internal/testkit/parquettest"
 )
 
@@ -45,21 +48,27 @@ func FuzzParquetFooter(f *testing.F) {
 		if wantSendersFault(t, err); err != nil {
 			return
 		}
-		var counted int64
-		err = guardParquet(func() error {
-			described, err := metadata.NewFileMetaData(footer.Thrift, nil)
-			if err != nil {
-				return err
-			}
-			for _, group := range described.RowGroups {
-				counted += group.NumRows
-			}
-			return nil
-		})
+		counted, err := rowsByArrowGo(footer.Thrift)
 		if rows := readColumnar(t, body); err == nil && counted != footer.Rows || rows >= 0 && rows != footer.Rows {
 			t.Errorf("the footer counts %d rows, arrow-go %d, and a load %d", footer.Rows, counted, rows)
 		}
 	})
+}
+
+func rowsByArrowGo(thrift []byte) (rows int64, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	described, err := metadata.NewFileMetaData(thrift, nil)
+	if err != nil {
+		return 0, err
+	}
+	for _, group := range described.RowGroups {
+		rows += group.NumRows
+	}
+	return rows, nil
 }
 
 func arrowMessage(metadata []byte) []byte {
@@ -85,7 +94,7 @@ func FuzzArrowMetadata(f *testing.F) {
 		body := slices.Concat(arrowMessage(header), arrowMessage(batch), rest)
 		readColumnar(t, body)
 		var sink schemaSink
-		if arrowBatches(&file{content: bytes.NewReader(body)}, &sink) != nil || sink.schema.NumFields() != 1 || durations == nil {
+		if batches.Batches(&load.File{Content: bytes.NewReader(body)}, &sink) != nil || sink.schema.NumFields() != 1 || durations == nil {
 			return
 		}
 		field := sink.schema.Field(0)
@@ -100,9 +109,9 @@ func FuzzArrowMetadata(f *testing.F) {
 
 type schemaSink struct{ schema *arrow.Schema }
 
-func (s *schemaSink) open(source *arrow.Schema) (bool, error) {
+func (s *schemaSink) Open(source *arrow.Schema) (bool, error) {
 	s.schema = source
 	return false, nil
 }
 
-func (*schemaSink) read(arrow.RecordBatch) error { return nil }
+func (*schemaSink) Read(arrow.RecordBatch) error { return nil }

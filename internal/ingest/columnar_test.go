@@ -3,7 +3,6 @@ package ingest
 import (
 	"bytes"
 	"encoding/binary"
-	"io"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -219,19 +218,6 @@ func allocatedBy(run func()) uint64 {
 	return after.TotalAlloc - before.TotalAlloc
 }
 
-func TestCompressedPageCannotClaimGigabytes(t *testing.T) {
-	for codec, claim := range map[codecs.Compression]string{
-		codecs.Codecs.Snappy: "\xfe\xff\xff\xff\x07\x00",
-		codecs.Codecs.Zstd:   "\x28\xb5\x2f\xfd\x80\x00\x00\x00\x00\x80\x01\x00\x00",
-	} {
-		var err error
-		size := allocatedBy(func() { _, err = codecs.Decode(must(codecs.GetCodec(codec)), make([]byte, 100), []byte(claim)) })
-		if err == nil || size > 64<<20 {
-			t.Errorf("%s took %d bytes: %v", codec, size, err)
-		}
-	}
-}
-
 func TestViewArraysNeedTheirBufferCounts(t *testing.T) {
 	text := func(kind arrow.DataType) []byte {
 		return arrowStream(t, typedBatch(t, `[{"a":"x","b":"y"}]`, arrow.Field{Name: "a", Type: arrow.BinaryTypes.StringView}, arrow.Field{Name: "b", Type: kind}))
@@ -260,31 +246,4 @@ func TestDamagedFiles(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestParquetBatchesShrinkForLongValues(t *testing.T) {
-	const rows, valueBytes = 100, 1 << 20
-	values := array.NewDictionaryBuilder(memory.DefaultAllocator, &arrow.DictionaryType{IndexType: arrowInt32, ValueType: arrowText})
-	for range rows {
-		must(0, values.(*array.BinaryDictionaryBuilder).AppendString(strings.Repeat("x", valueBytes)))
-	}
-	column := values.NewArray()
-	batch := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{{Name: "x", Type: column.DataType()}}, nil), []arrow.Array{column}, rows)
-	body := parquetOf(t, batch, parquet.WithDictionaryPageSizeLimit(2*valueBytes))
-	var sizes batchSizes
-	if err := readParquet(&file{stored: io.NewSectionReader(bytes.NewReader(body), 0, int64(len(body)))}, &sizes); err != nil {
-		t.Fatal(err)
-	}
-	if sizes.total != rows || sizes.largest*valueBytes > parquetBatchBytes {
-		t.Errorf("got %+v", sizes)
-	}
-}
-
-type batchSizes struct{ total, largest int64 }
-
-func (*batchSizes) open(*arrow.Schema) (bool, error) { return true, nil }
-
-func (s *batchSizes) read(batch arrow.RecordBatch) error {
-	s.total, s.largest = s.total+batch.NumRows(), max(s.largest, batch.NumRows())
-	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"unicode/utf16"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/ingest/parse"
 )
 
 func toUTF16(text string, bigEndian bool) string {
@@ -195,7 +196,7 @@ func TestEvidenceFarAhead(t *testing.T) {
 }
 
 func TestLineEndAtTheWindowsEdge(t *testing.T) {
-	for size := windowBytes - 24; size < windowBytes-8; size++ {
+	for size := parse.WindowBytes - 24; size < parse.WindowBytes-8; size++ {
 		body := fmt.Sprintf("id,name\r\n1,\"%s\"\r\n2,b\r\nx,c\r\n", strings.Repeat("a", size))
 		_, err := Read(strings.NewReader(body), newTable(people), Options{}, discard)
 		wantFault(t, err, fault.Invalid, "line 4:")

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/ingest/parse"
 )
 
 var (
@@ -23,7 +24,7 @@ var (
 // unicodeForm returns the encoding that a text's first bytes show, or nil, and the size of its byte
 // order mark. UTF-16 without a mark shows by a zero byte, which x/text does not look for.
 func unicodeForm(head []byte) (form encoding.Encoding, markBytes int) {
-	_, mark := cutAny(head, "\ufeff", "\xff\xfe", "\xfe\xff")
+	_, mark := parse.CutAny(head, "\ufeff", "\xff\xfe", "\xfe\xff")
 	switch {
 	case mark == "\ufeff":
 		form = unicode.UTF8
@@ -70,7 +71,8 @@ func (d strictDecoder) Transform(dst, src []byte, atEOF bool) (written, read int
 		return written, read, err
 	}
 	if d.form != utf16LE && d.form != utf16BE {
-		return at, read, fault.Bad(fault.StateBadText, "the text is not in the encoding that was named; correct encoding=")
+		return at, read, fault.Bad(fault.StateBadText,
+			"the text is not in the encoding that was named; correct encoding=")
 	}
 	// UTF-16 can hold U+FFFD itself, and is sound as far as it encodes back to the same bytes.
 	sound, _ := d.form.NewEncoder().Bytes(dst[:written])

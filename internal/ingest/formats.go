@@ -5,6 +5,13 @@ import (
 	"mime"
 	"slices"
 	"strings"
+
+	"tarn/internal/ingest/arrow"
+	"tarn/internal/ingest/csv"
+	"tarn/internal/ingest/infer"
+	"tarn/internal/ingest/json"
+	"tarn/internal/ingest/load"
+	"tarn/internal/ingest/parquet"
 )
 
 // fileFormat is a format that is read.
@@ -13,16 +20,16 @@ type fileFormat struct {
 	// hasSignature outranks Content-Type, which clients often set once for all their requests. It is
 	// nil for text. resembles, if set, is asked when Content-Type names no format.
 	hasSignature, resembles func(head []byte) bool
-	read                    func(*file, *assembler) error
-	infer                   func(*file, *inference) error
+	read                    func(*load.File, *load.Assembler) error
+	infer                   func(*load.File, *infer.Table) error
 }
 
 // formats ends with the one for files that resemble no other.
 var formats = []fileFormat{
-	{arrowTypes, startsAsArrow, resemblesArrow, readArrow, inferArrow},
-	{parquetTypes, startsAsParquet, nil, readParquetFile, inferParquet},
-	{jsonTypes, nil, startsAsJSON, readJSON, inferJSON},
-	{csvTypes, nil, nil, readCSV, inferCSV},
+	{arrow.MediaTypes, arrow.HasSignature, arrow.Resembles, arrow.Read, arrow.Infer},
+	{parquet.MediaTypes, parquet.HasSignature, nil, parquet.Read, parquet.Infer},
+	{json.MediaTypes, nil, json.Resembles, json.Read, json.Infer},
+	{csv.MediaTypes, nil, nil, csv.Read, csv.Infer},
 }
 
 // otherFiles has the signatures of compression, and of formats that are refused by name so that they

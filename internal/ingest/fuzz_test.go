@@ -2,17 +2,13 @@ package ingest
 
 import (
 	"bytes"
-	"encoding/csv"
 	"encoding/json"
-	"errors"
-	"io"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"tarn/internal/base/schema"
+	"tarn/internal/ingest/parse"
 )
 
 const everyKind = "a BIGINT KEY, b VARCHAR, c MONEY, d DATE, e TIMESTAMP, f DOUBLE, g TIME, l LIST, p PAIR, x JSON"
@@ -23,8 +19,8 @@ func checkText(t *testing.T, body string, options Options) {
 	_, _, err := readRows(strings.NewReader(body), newTable(everyKind), options)
 	wantSendersFault(t, err)
 	// The delete marker has its own type, and so has a count since 1970, which Infer does not check.
-	if !strings.Contains(strings.ToLower(body), schema.DeletedField) && options.epochs == nil {
-		if _, err = inferRows(t, body, options); err == nil && reflect.ValueOf(options.omit).IsZero() {
+	if !strings.Contains(strings.ToLower(body), schema.DeletedField) && options.Epochs == nil {
+		if _, err = inferRows(t, body, options); err == nil && reflect.ValueOf(options.Omit).IsZero() {
 			checkAdvice(t, body, options)
 		}
 		wantSendersFault(t, err)
@@ -74,9 +70,9 @@ func FuzzJSON(f *testing.F) {
 		if applySettings(&options, settings) {
 			checkText(t, body, options)
 		}
-		var s scanner
-		s.reset([]byte(body))
-		if sound := s.skipValue() == nil && s.atEnd(); sound && !json.Valid([]byte(body)) && !strings.Contains(body, "NaN") && !strings.Contains(body, "Infinity") {
+		var s parse.Scanner
+		s.Reset([]byte(body))
+		if sound := s.SkipValue() == nil && s.AtEnd(); sound && !json.Valid([]byte(body)) && !strings.Contains(body, "NaN") && !strings.Contains(body, "Infinity") {
 			t.Error("the scanner takes what encoding/json refuses")
 		}
 	})
@@ -91,36 +87,6 @@ func FuzzCSV(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body, settings string) {
 		if options := (Options{ContentType: "text/csv"}); applySettings(&options, settings) {
 			checkText(t, body, options)
-		}
-	})
-}
-
-// FuzzCSVScanner compares with encoding/csv on what that accepts and leaves unchanged.
-func FuzzCSVScanner(f *testing.F) {
-	f.Add("a,\"b\"\"\nc\",\n\n\"\", d")
-	f.Fuzz(func(t *testing.T, text string) {
-		reference := csv.NewReader(strings.NewReader(text))
-		reference.FieldsPerRecord = -1
-		want, err := reference.ReadAll()
-		if err != nil || strings.Contains(text, "\r") || !utf8.ValidString(text) || len(text) > maxCells {
-			return
-		}
-		s := csvScanner{window: window{input: strings.NewReader(text)}, delimiter: ','}
-		var got [][]string
-		for err := s.next(); !errors.Is(err, io.EOF); err = s.next() {
-			if err != nil {
-				t.Fatal(err)
-			}
-			var record []string
-			for _, c := range s.cells {
-				record = append(record, string(c.text))
-			}
-			if s.data[s.start] != '\n' {
-				got = append(got, record)
-			}
-		}
-		if !slices.EqualFunc(got, want, slices.Equal) {
-			t.Errorf("got %q, want %q", got, want)
 		}
 	})
 }

@@ -12,6 +12,14 @@ import (
 	"tarn/internal/testkit/rowtest"
 )
 
+// The tests in this package go through Read and Infer, whichever package has the code that they reach.
+
+// These limits are promised in docs/files.md.
+const (
+	maxRejections, maxWarnings, maxNotes, maxOddNamed = 100, 20, 10, 5
+	maxStructFields, maxFooterBytes                   = 64, 64 << 20
+)
+
 var namedTypes = map[string]schema.Type{
 	"MONEY": rowtest.Decimal(10, 2),
 	"LIST":  schema.ListOf(rowtest.Of(schema.Integer)),

@@ -11,6 +11,7 @@ import (
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
+	"tarn/internal/ingest/parse"
 )
 
 const people = "id BIGINT KEY, name VARCHAR"
@@ -114,7 +115,7 @@ func TestDefaultsAndGiven(t *testing.T) {
 func TestRowsAcrossTheWindow(t *testing.T) {
 	for _, form := range []struct{ header, row string }{{"", "{\"id\":%d,\"name\":\"%s\\\"\"}\n"}, {"id,name\r\n", "%d,\"%s\"\"\"\r\n"}} {
 		body, want := form.header, []string{}
-		for id, size := range []int{windowBytes - 30, 1, 2, 3, 3 * windowBytes, 0, windowBytes} {
+		for id, size := range []int{parse.WindowBytes - 30, 1, 2, 3, 3 * parse.WindowBytes, 0, parse.WindowBytes} {
 			name := strings.Repeat("é", size/2)
 			body += fmt.Sprintf(form.row, id, name)
 			want = append(want, fmt.Sprintf(`%d,"%s\""`, id, name))
@@ -127,7 +128,7 @@ func TestRowsAcrossTheWindow(t *testing.T) {
 }
 
 func TestRowTooLarge(t *testing.T) {
-	for _, size := range []int{schema.MaxRowBytes + 1, maxRowText + 1} {
+	for _, size := range []int{schema.MaxRowBytes + 1, parse.MaxRowText + 1} {
 		huge := strings.Repeat("x", size)
 		for _, body := range []string{`{"name":"` + huge + "\"}\n{\"id\":2}", "id,name\n0,a\n0,b\n1," + huge + "\n2,"} {
 			_, err := Read(strings.NewReader(body), newTable(people), Options{}, discard)

@@ -11,16 +11,21 @@ import (
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
+	"tarn/internal/ingest/parse"
 )
 
 // maxKeys bounds the time for which one batch lookup pins a snapshot.
 const maxKeys = 10_000
 
 var (
-	errNoKeys      = fault.Bad(fault.StateBadData, `the body must be an object such as {"keys":[1,2]}, or {"keys":[["a",1]]} for a composite key`)
-	errNoTables    = fault.Bad(fault.StateBadData, `the body must name each table, as in {"users":{"keys":[1,2],"columns":["name"]}}`)
-	errNoColumns   = fault.Bad(fault.StateBadData, `"columns" must list from 1 to %d names, as in ["id","name"]; leave it out to get all`, schema.MaxColumns)
-	errTooManyKeys = fault.New(fault.TooLarge, fault.StateLimit, "a batch lookup takes at most %d keys; split the request", maxKeys)
+	errNoKeys = fault.Bad(fault.StateBadData,
+		`the body must be an object such as {"keys":[1,2]}, or {"keys":[["a",1]]} for a composite key`)
+	errNoTables = fault.Bad(fault.StateBadData,
+		`the body must name each table, as in {"users":{"keys":[1,2],"columns":["name"]}}`)
+	errNoColumns = fault.Bad(fault.StateBadData,
+		`"columns" must list from 1 to %d names, as in ["id","name"]; leave it out to get all`, schema.MaxColumns)
+	errTooManyKeys = fault.New(fault.TooLarge, fault.StateLimit,
+		"a batch lookup takes at most %d keys; split the request", maxKeys)
 )
 
 // Keys reads the body of a batch lookup, {"keys":[1,2]} or {"keys":[["a",1]]}, into encoded keys.
@@ -53,14 +58,14 @@ func ManyKeys(body []byte, find func(name string) (*schema.Table, error)) ([]Tab
 	if err := r.open(body); err != nil {
 		return nil, err
 	}
-	if r.peek() != '{' {
+	if r.Peek() != '{' {
 		return nil, errNoTables
 	}
 	var tables []TableKeys
 	seen := map[string]bool{}
-	err := r.members(func(name []byte) (err error) {
+	err := r.Members(func(name []byte) (err error) {
 		switch {
-		case r.peek() != '{':
+		case r.Peek() != '{':
 			return errNoTables
 		case seen[string(name)]:
 			return fault.Bad(fault.StateBadData, "table %q is given twice", fault.Excerpt(name))
@@ -85,7 +90,7 @@ func ManyKeys(body []byte, find func(name string) (*schema.Table, error)) ([]Tab
 }
 
 type keyReader struct {
-	decoder
+	parse.Decoder
 	table   *schema.Table
 	keys    [][]byte
 	columns []string
@@ -102,15 +107,15 @@ func (r *keyReader) open(body []byte) (err error) {
 	if form == utf16LE || form == utf16BE {
 		body, _, err = transform.Bytes(strictDecoder{form.NewDecoder(), form}, body)
 	}
-	r.reset(body)
+	r.Reset(body)
 	return err
 }
 
 func (r *keyReader) expectEnd() error {
-	if r.atEnd() {
+	if r.AtEnd() {
 		return nil
 	}
-	return r.unexpected("nothing after the object")
+	return r.Unexpected("nothing after the object")
 }
 
 // readTable reads the object that holds one table's keys.
@@ -118,11 +123,11 @@ func (r *keyReader) readTable(table *schema.Table, readMember func(name []byte) 
 	if !table.Keyed() {
 		return fault.Bad(fault.StateBadData, "table %q has no primary key to look up", table.Name)
 	}
-	if r.peek() != '{' {
+	if r.Peek() != '{' {
 		return errNoKeys
 	}
 	r.table, r.keys, r.columns = table, nil, nil
-	err := r.members(readMember)
+	err := r.Members(readMember)
 	if err == nil && r.keys == nil {
 		return errNoKeys
 	}
@@ -135,14 +140,14 @@ func (r *keyReader) readKeysOrColumns(name []byte) error {
 		return r.readKeysMember(name)
 	case r.columns != nil:
 		return fault.Bad(fault.StateBadData, `"columns" is given twice`)
-	case r.peek() != '[':
+	case r.Peek() != '[':
 		return errNoColumns
 	}
-	err := r.each(']', func(index int) error {
-		if r.peek() != '"' || index == schema.MaxColumns {
+	err := r.Each(']', func(index int) error {
+		if r.Peek() != '"' || index == schema.MaxColumns {
 			return errNoColumns
 		}
-		column, err := r.text()
+		column, err := r.Text()
 		r.columns = append(r.columns, string(column))
 		return err
 	})
@@ -158,16 +163,16 @@ func (r *keyReader) readKeysMember(name []byte) error {
 		return fmt.Errorf("unknown member %q: %w", fault.Excerpt(name), errNoKeys)
 	case r.keys != nil:
 		return fault.Bad(fault.StateBadData, `"keys" is given twice`)
-	case r.peek() != '[':
+	case r.Peek() != '[':
 		return errNoKeys
 	}
 	r.keys = [][]byte{}
-	if r.depth == 1 {
+	if r.Depth == 1 {
 		// With one table, the commas tell the number of keys.
-		r.keys = slices.Grow(r.keys, min(bytes.Count(r.data, []byte{','})/len(r.table.Key)+1, maxKeys))
-		r.encoded, r.parts = make([]byte, 0, len(r.data)), make([]byte, 0, 64)
+		r.keys = slices.Grow(r.keys, min(bytes.Count(r.Data, []byte{','})/len(r.table.Key)+1, maxKeys))
+		r.encoded, r.parts = make([]byte, 0, len(r.Data)), make([]byte, 0, 64)
 	}
-	return r.each(']', func(index int) error {
+	return r.Each(']', func(index int) error {
 		r.total++
 		if r.total > maxKeys {
 			return errTooManyKeys
@@ -183,22 +188,22 @@ func (r *keyReader) readKeysMember(name []byte) error {
 // readParts reads one key into r.parts, as fields.
 func (r *keyReader) readParts() error {
 	r.parts = r.parts[:0]
-	next, count := r.peek(), 0
-	start := r.pos
+	next, count := r.Peek(), 0
+	start := r.Pos
 	readPart := func(index int) (err error) {
 		count++
 		if index >= len(r.table.Key) {
-			return r.skipValue()
+			return r.SkipValue()
 		}
 		column := &r.table.Columns[r.table.Key[index]]
-		if r.parts, err = r.value(r.parts, &column.Type); err != nil {
+		if r.parts, err = r.Value(r.parts, &column.Type); err != nil {
 			return fmt.Errorf("column %q: %w", column.Name, err)
 		}
 		return nil
 	}
 	var err error
 	if next == '[' {
-		err = r.each(']', readPart)
+		err = r.Each(']', readPart)
 	} else {
 		err = readPart(0)
 	}
@@ -207,7 +212,7 @@ func (r *keyReader) readParts() error {
 		return err
 	}
 	return fault.Bad(fault.StateBadData, "%s has the wrong number of parts: the key is [%s]",
-		fault.Excerpt(r.data[start:r.pos]), strings.Join(r.table.KeyNames(), ", "))
+		fault.Excerpt(r.Data[start:r.Pos]), strings.Join(r.table.KeyNames(), ", "))
 }
 
 func (r *keyReader) encodeParts() []byte {

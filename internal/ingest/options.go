@@ -10,6 +10,8 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/ingest/load"
+	"tarn/internal/ingest/parse"
 )
 
 // splitList reads one line of CSV, so that quotes let a name have a comma. It returns nil for anything else.
@@ -24,7 +26,7 @@ func splitList(value string) []string {
 var delimiterNames = map[string]byte{"comma": ',', "semicolon": ';', "tab": '\t', `\t`: '\t', "pipe": '|', "space": ' '}
 
 // Options says how to read a body. Its fields are described in package load.
-type Options settings
+type Options load.Options
 
 // Set takes one query parameter, and reports whether its name is that of an option for reading files.
 func (o *Options) Set(name, value string) (known bool, err error) {
@@ -33,38 +35,39 @@ func (o *Options) Set(name, value string) (known bool, err error) {
 	var wanted string
 	switch name {
 	case "omit":
-		o.omit, valid = parseOmissions(splitList(value))
+		o.Omit, valid = load.ParseOmissions(splitList(value))
 		wanted = "a list such as 2,row7,last,headers,FILE:5"
 	case "epoch":
-		o.epochs, valid = parseEpochs(splitList(value))
+		o.Epochs, valid = load.ParseEpochs(splitList(value))
 		wanted = "s, ms, us or ns, or a list such as created:s,seen:ms that has each column once"
 	case "partitions":
-		o.partitions, valid = partitionModes[word]
+		o.Partitions, valid = partitionModes[word]
 		wanted = "ignore, known or all"
 	case "dates":
-		o.dates, valid = map[string]convention{"dmy": dayFirst, "mdy": monthFirst}[word]
+		o.Dates, valid = map[string]parse.Convention{"dmy": parse.DayFirst, "mdy": parse.MonthFirst}[word]
 		wanted = "dmy or mdy"
 	case "decimal":
-		o.decimal, valid = map[string]convention{"point": decimalPoint, "comma": decimalComma}[word]
+		o.Decimal, valid = map[string]parse.Convention{"point": parse.DecimalPoint, "comma": parse.DecimalComma}[word]
 		wanted = "point or comma"
 	case "delimiter":
-		o.delimiter, valid = delimiterNames[word]
-		if len(value) == 1 && canDelimit(value[0]) {
-			o.delimiter, valid = value[0], true
+		o.Delimiter, valid = delimiterNames[word]
+		if len(value) == 1 && parse.CanDelimit(value[0]) {
+			o.Delimiter, valid = value[0], true
 		}
 		wanted = "comma, semicolon, tab, pipe, space or one other ASCII sign"
 	case "header":
-		o.headerLine, err = strconv.ParseInt(value, 10, 64)
-		valid = err == nil && o.headerLine > 0
+		o.HeaderLine, err = strconv.ParseInt(value, 10, 64)
+		valid = err == nil && o.HeaderLine > 0
 		if word == "none" {
-			o.headerLine, valid = noHeader, true
+			o.HeaderLine, valid = load.NoHeader, true
 		}
 		wanted = "the number of the header's line, or none"
 	case "encoding":
-		o.encoding, err = htmlindex.Get(value)
-		valid, wanted = err == nil && o.encoding != encoding.Replacement, "a name such as utf-8, windows-1250 or shift_jis"
+		o.Encoding, err = htmlindex.Get(value)
+		valid = err == nil && o.Encoding != encoding.Replacement
+		wanted = "a name such as utf-8, windows-1250 or shift_jis"
 	case "null":
-		o.nulls, valid = append(slices.Clip(o.nulls), value), true
+		o.Nulls, valid = append(slices.Clip(o.Nulls), value), true
 	default:
 		return false, nil
 	}
@@ -74,4 +77,6 @@ func (o *Options) Set(name, value string) (known bool, err error) {
 	return true, nil
 }
 
-var partitionModes = map[string]partitionMode{"ignore": noPartitions, "known": knownPartitions, "all": allPartitions}
+var partitionModes = map[string]load.PartitionMode{
+	"ignore": load.NoPartitions, "known": load.KnownPartitions, "all": load.AllPartitions,
+}

@@ -7,13 +7,14 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/ingest/parse"
 )
 
 const inParts = "type=" + multipartType + " "
 
 func TestOmit(t *testing.T) {
 	const table = "k VARCHAR, n BIGINT"
-	blanks, spaces := strings.Repeat(",\n", windowBytes), strings.Repeat(" ", 2*windowBytes)
+	blanks, spaces := strings.Repeat(",\n", parse.WindowBytes), strings.Repeat(" ", 2*parse.WindowBytes)
 	runScenarios(t, []scenario{
 		{"lines", "", "omit=2,5", "k,n\n,kg\n\"a\nb\",1\nTotal\n", `k VARCHAR, n BIGINT: "a\nb",1`},
 		{"a title", "", "omit=1", "x,y\nk,n\na,1\n", `k VARCHAR, n BIGINT: "a",1`},

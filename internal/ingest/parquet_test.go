@@ -1,15 +1,11 @@
 package ingest
 
 import (
-	"bytes"
-	"encoding/binary"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
-	codecs "github.com/apache/arrow-go/v18/parquet/compress"
 	pqschema "github.com/apache/arrow-go/v18/parquet/schema"
 
 	"tarn/internal/base/fault"
@@ -57,34 +53,6 @@ func TestParquetDurationAsNewKey(t *testing.T) {
 	got, err := inferRows(t, pt.Durations(arrow.Second, 90).String(), Options{Key: []string{"X"}})
 	if want := "x BIGINT: 90"; err != nil || got != want {
 		t.Errorf("got %s, %v, want %s", got, err, want)
-	}
-}
-
-func TestPagesWithoutBytes(t *testing.T) {
-	all := codecs.Codecs
-	for _, name := range []codecs.Compression{all.Snappy, all.Gzip, all.Brotli, all.Zstd, all.Lz4, all.Lz4Raw} {
-		if decoded, err := codecs.Decode(must(codecs.GetCodec(name)), []byte{}, nil); err != nil || len(decoded) > 0 {
-			t.Errorf("%s gave %q, %v", name, decoded, err)
-		}
-	}
-}
-
-func TestOldLZ4(t *testing.T) {
-	raw := must(codecs.GetCodec(codecs.Codecs.Lz4Raw))
-	hadoop := func(text []byte) []byte {
-		block, order := raw.Encode(nil, text), binary.BigEndian
-		return append(order.AppendUint32(order.AppendUint32(nil, uint32(len(text))), uint32(len(block))), block...)
-	}
-	text := bytes.Repeat([]byte("a page of values "), 20)
-	decode := func(page []byte) bool {
-		got, err := codecs.Decode(must(codecs.GetCodec(codecs.Codecs.Lz4)), make([]byte, len(text)), page)
-		return err == nil && bytes.Equal(got, text)
-	}
-	if !decode(raw.Encode(nil, text)) || !decode(slices.Concat(hadoop(text[:100]), hadoop(text[100:]))) {
-		t.Error("a sound page is not read")
-	}
-	if decode(hadoop(text[:100])) {
-		t.Error("a page that lacks a block is read")
 	}
 }
 

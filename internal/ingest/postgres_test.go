@@ -8,6 +8,7 @@ import (
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
+	"tarn/internal/ingest/parse"
 )
 
 func csvColumnOf(values ...string) (body string) {
@@ -44,10 +45,10 @@ func FuzzPostgresArray(f *testing.F) {
 	f.Add(`[1:2]={{1,NULL},{ "2" ,\3}}`)
 	f.Add("a\"b\\| NULL |{,}|\t")
 	f.Fuzz(func(t *testing.T, text string) {
-		var d decoder
+		var d parse.Decoder
 		words, grid := namedTypes["WORDS"], namedTypes["GRID"]
 		for _, list := range []*schema.Type{&words, &grid} {
-			_, err := d.parseText(nil, list, []byte(text))
+			_, err := d.Parse(nil, list, []byte(text))
 			wantSendersFault(t, err)
 		}
 		if !utf8.ValidString(text) {
@@ -64,7 +65,7 @@ func FuzzPostgresArray(f *testing.F) {
 			}
 		}
 		array := "{" + strings.Join(elements, ",") + "}"
-		if got, err := d.parseText(nil, &words, []byte(array)); err != nil || !bytes.Equal(got, row.AppendBytes(nil, want)) {
+		if got, err := d.Parse(nil, &words, []byte(array)); err != nil || !bytes.Equal(got, row.AppendBytes(nil, want)) {
 			t.Errorf("%s: got %q, %v", array, got, err)
 		}
 	})

@@ -15,33 +15,35 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/ingest/load"
+	"tarn/internal/ingest/parse"
 )
 
 type fileSink interface {
-	readFile(*file, *fileFormat) error
+	readFile(*load.File, *fileFormat) error
 }
 
 // unpacker takes a body apart into its files.
 type unpacker struct {
 	sink fileSink
 	// Each stage has its own count: the body, what decompression gives, and file.Decoded.
-	received, inflated allowance
+	received, inflated load.Quota
 	body               source
-	file               file
+	file               load.File
 }
 
-func (u *unpacker) unpack(body io.Reader, options *settings, sink fileSink) error {
-	limit, f := allowance{limit: options.MaxBytes}, &u.file
+func (u *unpacker) unpack(body io.Reader, options *load.Options, sink fileSink) error {
+	limit, f := load.Quota{Limit: options.MaxBytes}, &u.file
 	u.sink, u.received, u.inflated = sink, limit, limit
-	f.options, f.decoded, f.omit.omissions = options, limit, options.omit
-	defer func() { u.body.input, *f = nil, file{buffer: f.buffer} }()
+	f.Options, f.Decoded, f.Omit.Omissions = options, limit, options.Omit
+	defer func() { u.body.input, *f = nil, load.File{Buffer: f.Buffer} }()
 	if spooled, ok := body.(spooledBody); ok {
-		f.stored = spooled.SectionReader
+		f.Stored = spooled.SectionReader
 	}
 	u.body.reset(body, &u.received)
 	err := u.open(u.body.buffer, parseMedia(options.ContentType), 0)
 	if err == nil {
-		err = f.omit.checkUsed()
+		err = f.Omit.CheckUsed()
 	}
 	return u.body.explain(err, errReadingBody)
 }
@@ -67,7 +69,7 @@ func (u *unpacker) open(input *bufio.Reader, declared media, layers int) error {
 	}
 	f := &u.file
 	if layers > 0 {
-		f.stored = nil
+		f.Stored = nil
 	}
 	format, other := recognise(head, declared.name)
 	switch {
@@ -79,16 +81,16 @@ func (u *unpacker) open(input *bufio.Reader, declared media, layers int) error {
 		return fault.Unsupported(
 			"the file is %s; send JSON, CSV, TSV, Parquet or Arrow, plain or compressed with gzip or zstd", other)
 	}
-	f.content, f.head, f.mediaType = input, head, declared.name
+	f.Content, f.Head, f.MediaType = input, head, declared.name
 	text := format.hasSignature == nil
 	if text {
-		named := f.options.encoding
+		named := f.Options.Encoding
 		if named == nil && declared.charset != "" {
 			named = declaredEncoding(declared.charset)
 		}
-		f.content, f.unicode = decodeText(input, head, named)
+		f.Content, f.Unicode = decodeText(input, head, named)
 	}
-	if err := f.omit.open(f.name, text); err != nil {
+	if err := f.Omit.Open(f.Name, text); err != nil {
 		return err
 	}
 	return u.sink.readFile(f, format)
@@ -128,14 +130,14 @@ func (u *unpacker) inflate(input io.Reader, kind string, declared media, layers 
 type source struct {
 	input io.Reader
 	// bytes is nil if the input is counted elsewhere.
-	bytes *allowance
+	bytes *load.Quota
 	// buffer reads from the source.
 	buffer  *bufio.Reader
 	ended   bool
 	failure error
 }
 
-func (s *source) reset(input io.Reader, bytes *allowance) {
+func (s *source) reset(input io.Reader, bytes *load.Quota) {
 	*s = source{input: input, bytes: bytes, buffer: s.buffer}
 	if s.buffer == nil {
 		s.buffer = bufio.NewReader(nil)
@@ -152,7 +154,7 @@ func (s *source) Read(p []byte) (int, error) {
 	}
 	count, err := s.input.Read(p)
 	if s.bytes != nil {
-		if tooLarge := s.bytes.spend(count); tooLarge != nil {
+		if tooLarge := s.bytes.Spend(count); tooLarge != nil {
 			count, err = 0, tooLarge
 		}
 	}
@@ -169,7 +171,7 @@ func (s *source) explain(err error, describe func(cause error) error) error {
 	switch {
 	case s.failure == nil:
 		return err
-	case isFatal(s.failure):
+	case parse.IsFatal(s.failure):
 		return s.failure
 	}
 	return describe(s.failure)
@@ -203,7 +205,7 @@ func (u *unpacker) openParts(input io.Reader, boundary string, layers int) error
 		if strings.EqualFold(part.Header.Get("Content-Transfer-Encoding"), "base64") {
 			content.input = base64.NewDecoder(base64.StdEncoding, part)
 		}
-		u.file.name = name
+		u.file.Name = name
 		err = u.open(content.buffer, parseMedia(part.Header.Get("Content-Type")), layers)
 		if err = content.explain(err, errMultipart); err != nil {
 			return fmt.Errorf("file %q: %w", fault.Excerpt(name), err)
@@ -224,7 +226,8 @@ func partName(part *multipart.Part, number int) (string, error) {
 		return parameters["filename"], nil
 	case disposition == "form-data" && part.Header.Get("Content-Type") == "":
 		return "", fault.Bad(fault.StateBadData,
-			"the form field %q is not a file; give it a file name, and put options in the URL", fault.Excerpt(parameters["name"]))
+			"the form field %q is not a file; give it a file name, and put options in the URL",
+			fault.Excerpt(parameters["name"]))
 	}
 	return "part " + strconv.Itoa(number), nil
 }

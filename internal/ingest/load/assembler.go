@@ -1,0 +1,197 @@
+package load
+
+import (
+	"fmt"
+	"slices"
+
+	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/ingest/parse"
+)
+
+// RepeatedColumn refuses a column that is given twice.
+func RepeatedColumn(name string) error {
+	return fault.Bad(fault.StateBadData, "column %q is given twice", name)
+}
+
+// Row is one row of a body.
+type Row struct {
+	// Fields holds one field per column of the table, in order. It is valid during the call only.
+	Fields []byte
+	// Deleted marks a delete. Columns left out are NULL: NOT NULL and defaults do not apply.
+	Deleted bool
+	// Given says for each column whether the body has it, as NULL too. It is nil unless
+	// Options.Partial is set, and valid during the call only.
+	Given []bool
+}
+
+// Assembler makes rows from values that come in any order, whatever the body's format.
+// For each row a reader calls begin, then set for each value that it has, then finish.
+type Assembler struct {
+	Binder
+	Result Result
+	// Summing is set where sums, which show a row of totals, are worth their cost. JSON for a table
+	// that exists is how programs write, so it does not pay for them.
+	Summing bool
+	emit    func(Row) error
+	// fileName goes into rejections and warnings.
+	fileName string
+	folders  []folderValue
+	totals   totals
+	// count is space for the text of one time.
+	count []byte
+
+	// Values holds the current row's fields in the order of their arrival.
+	Values []byte
+	// spans locates each column's field in values, and last the delete marker's.
+	spans   []parse.Span
+	ordered []byte
+	given   []bool
+}
+
+// Reset starts a body.
+func (a *Assembler) Reset(table *schema.Table, options *Options, emit func(Row) error) error {
+	a.Binder, a.emit = Binder{Table: table, Options: options, columns: table.Columns}, emit
+	count := len(table.Columns) + 1
+	a.spans = slices.Grow(a.spans[:0], count)[:count]
+	return a.bindEpochs()
+}
+
+// MaxPooledBytes keeps the buffers of one huge row from staying in a pool.
+const MaxPooledBytes = 1 << 20
+
+// Release forgets the body, and returns the size of the largest buffer that is kept.
+func (a *Assembler) Release() int {
+	a.Binder, a.emit, a.Result = Binder{}, nil, Result{}
+	return max(cap(a.Values), cap(a.ordered), cap(a.totals.last), cap(a.totals.previous))
+}
+
+// ReadFile takes the rows of one file from its format's reader.
+func (a *Assembler) ReadFile(f *File, read func(*File, *Assembler) error) error {
+	a.fileName, a.totals.rows = f.Name, 0
+	if err := a.bindFolders(f); err != nil {
+		return err
+	}
+	err := read(f, a)
+	a.totals.warn(a.Table, f.Name, &a.Result)
+	return err
+}
+
+// Begin starts a row.
+func (a *Assembler) Begin() {
+	a.Values = a.Values[:0]
+	clear(a.spans)
+}
+
+// Set takes the outcome of appending the field of one column to a.values.
+func (a *Assembler) Set(position int, extended []byte, err error) error {
+	if err == nil && a.TakesCounts(position) {
+		extended, err = a.textToTime(position, extended)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("column %q: %w", a.Column(position).Name, err)
+	case a.spans[position].Given():
+		return RepeatedColumn(a.Column(position).Name)
+	case len(extended) > schema.MaxRowBytes:
+		return fmt.Errorf("column %q: %w", a.Column(position).Name, parse.ErrRowTooLarge)
+	}
+	a.spans[position] = parse.Span{Start: len(a.Values), End: len(extended)}
+	a.Values = extended
+	return nil
+}
+
+// Finish fills in the columns that were left out, and emits the row.
+func (a *Assembler) Finish() error {
+	if err := a.fillFromFolders(); err != nil {
+		return err
+	}
+	deleted, err := a.deleted()
+	if err != nil {
+		return err
+	}
+	fields := a.ordered[:0]
+	for position, place := range a.spans[:len(a.Table.Columns)] {
+		switch column := &a.Table.Columns[position]; {
+		case place.Given():
+			fields = append(fields, a.Values[place.Start:place.End]...)
+		case deleted, column.Default == "" && column.DefaultField == nil:
+			fields = row.AppendNull(fields)
+		case column.DefaultField != nil:
+			fields = append(fields, column.DefaultField...)
+		default:
+			field, err := a.Options.Default(position)
+			if err != nil {
+				return parse.Fatal(fmt.Errorf("the default of column %q: %w", column.Name, err))
+			}
+			fields = append(fields, field...)
+		}
+	}
+	a.ordered = fields
+	if err := a.emit(Row{Fields: fields, Deleted: deleted, Given: a.givenColumns()}); err != nil {
+		return err
+	}
+	a.Result.Rows++
+	return nil
+}
+
+func (a *Assembler) givenColumns() []bool {
+	if !a.Options.Partial {
+		return nil
+	}
+	a.given = a.given[:0]
+	for _, place := range a.spans[:len(a.Table.Columns)] {
+		a.given = append(a.given, place.Given())
+	}
+	return a.given
+}
+
+func (a *Assembler) deleted() (bool, error) {
+	marker := a.spans[len(a.Table.Columns)]
+	if !marker.Given() {
+		return false, nil
+	}
+	if value, _ := row.Next(a.Values[marker.Start:]); value == nil || !row.Bool(value) {
+		return false, nil
+	}
+	if !a.Table.Keyed() {
+		return false, fault.Bad(fault.StateBadData, "%q needs a primary key, and table %q has none",
+			schema.DeletedField, a.Table.Name)
+	}
+	return true, nil
+}
+
+// maxRejections keeps the answer small when every row of a large body is bad.
+const maxRejections = 100
+
+// Reject reports a bad row and returns nil, or returns err if the row cannot be skipped.
+func (a *Assembler) Reject(line int64, err error) error {
+	if !a.Options.Skips(err) {
+		return err
+	}
+	a.Result.RejectedRows++
+	if len(a.Result.Rejected) < maxRejections {
+		a.Result.Rejected = append(a.Result.Rejected, Rejection{Line: line, Error: err.Error(), File: a.fileName})
+	}
+	return nil
+}
+
+// FinishAt is finish for a row of text, which may be one of totals.
+func (a *Assembler) FinishAt(at Place) error {
+	err := a.Finish()
+	// A delete has gaps by its nature.
+	if deleted, _ := a.deleted(); err == nil && !deleted {
+		a.ordered = a.totals.add(a.Table, a.ordered, at, a.Summing)
+	}
+	return err
+}
+
+// FinishNote is finish for a row that may be a note below the totals.
+func (a *Assembler) FinishNote(line int64) error {
+	err := a.Finish()
+	if err == nil && len(a.totals.notes) <= maxNotes {
+		a.totals.notes = append(a.totals.notes, line)
+	}
+	return err
+}
