@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-
 )
 
 const fileMagic = "ARROW1"
