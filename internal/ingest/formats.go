@@ -54,10 +54,10 @@ var otherFiles = []struct{ prefix, name string }{
 // headBytes is how much of a file recognise looks at.
 const headBytes = 512
 
-// recognise returns a file's format, or else its name in otherFiles.
+// recognise returns the format of a file that is not empty, or else its name in otherFiles.
 func recognise(head []byte, mediaType string) (_ *fileFormat, other string) {
 	for _, known := range otherFiles {
-		if bytes.HasPrefix(head, []byte(known.prefix)) {
+		if head[0] == known.prefix[0] && bytes.HasPrefix(head, []byte(known.prefix)) {
 			return nil, known.name
 		}
 	}

@@ -72,7 +72,8 @@ func (o *Options) Set(name, value string) (known bool, err error) {
 		return false, nil
 	}
 	if !valid {
-		return true, fault.Bad(fault.StateBadParameter, "%s=%s is not valid: give %s", name, fault.Excerpt(value), wanted)
+		return true, fault.Bad(fault.StateBadParameter, "%s=%s is not valid: give %s",
+			name, fault.Excerpt(value), wanted)
 	}
 	return true, nil
 }

@@ -8,10 +8,8 @@ import (
 	"slices"
 )
 
-const fileMagic = "ARROW1"
-
-// FileStart is the signature of the file form.
-const FileStart = fileMagic + "\x00\x00"
+// FileStart is the signature of the file form, which ends with fileMagic.
+const FileStart, fileMagic = "ARROW1\x00\x00", "ARROW1"
 
 func readFooter(file io.ReaderAt, size int64) ([]byte, error) {
 	var trailer [4 + len(fileMagic)]byte

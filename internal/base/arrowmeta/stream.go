@@ -28,7 +28,8 @@ const (
 var (
 	// ErrBatchTooLarge refuses what passes MaxBatchBytes.
 	ErrBatchTooLarge = fault.New(fault.TooLarge, fault.StateLimit,
-		"an Arrow record batch or its dictionaries are larger than the limit of %d MiB; write smaller batches", MaxBatchBytes>>20)
+		"an Arrow record batch or its dictionaries are larger than the limit of %d MiB; write smaller batches",
+		MaxBatchBytes>>20)
 	errCutShort = fault.Bad(fault.StateBadData,
 		"the Arrow stream ends before its end-of-stream marker: it was cut short, or its writer was not closed")
 )

@@ -16,6 +16,40 @@ import (
 	"tarn/internal/ingest/parse"
 )
 
+// MediaTypes name the format in a Content-Type. A real file is told from a stream by its signature.
+var MediaTypes = []string{"application/vnd.apache.arrow.stream", "application/vnd.apache.arrow.file"}
+
+// HasSignature reports whether a file starts as a stream or a file does.
+func HasSignature(head []byte) bool {
+	_, found := parse.CutAny(head, "\xff\xff\xff\xff", arrowmeta.FileStart)
+	return found != ""
+}
+
+// Resembles knows that before version 0.15 a stream began with the length of its schema, a multiple of 4.
+func Resembles(head []byte) bool {
+	return len(head) >= 8 && head[0]%4 == 0 && head[2] == 0 && head[3] == 0 && head[4] != 0
+}
+
+// Read gives the rows of a stream or a file to an assembler.
+func Read(f *load.File, rows *load.Assembler) error { return Batches(f, ToRows(f, rows)) }
+
+// Infer adds the columns of a stream or a file to a new table.
+func Infer(f *load.File, table *infer.Table) error { return Batches(f, ToColumns(table)) }
+
+// Batches gives a stream or a file to a sink.
+func Batches(f *load.File, sink Sink) error {
+	if !bytes.HasPrefix(f.Head, []byte(arrowmeta.FileStart)) {
+		return readStream(f.Content, sink)
+	}
+	return f.ReadStored(func(stored *io.SectionReader) error {
+		stream, err := arrowmeta.FileAsStream(stored)
+		if err != nil {
+			return err
+		}
+		return readStream(stream, sink)
+	})
+}
+
 func errMalformed(cause any) error {
 	return parse.Fatal(arrowmeta.Malformed(cause))
 }
@@ -82,10 +116,10 @@ func (r *messageReader) explain(err error) error {
 	return errMalformed(err)
 }
 
-// Allocator guards the buffers that arrow-go sizes from unchecked offsets, as when it joins the parts
+// Allocator bounds the buffers that arrow-go sizes from unchecked offsets, as when it joins the parts
 // of a dictionary. An allocator can only refuse by a panic, which its user must recover.
 type Allocator struct {
-	// Limit bounds each buffer, and if metered is set, all that are in use.
+	// Limit bounds each buffer, and if Metered is set, all that are in use.
 	Limit   int
 	Metered bool
 	Refusal error
@@ -108,37 +142,3 @@ func (a *Allocator) Reallocate(size int, old []byte) []byte {
 
 // Free implements memory.Allocator.
 func (a *Allocator) Free(data []byte) { a.used.Add(-int64(len(data))) }
-
-// MediaTypes name the format in a Content-Type. A real file is told from a stream by its signature.
-var MediaTypes = []string{"application/vnd.apache.arrow.stream", "application/vnd.apache.arrow.file"}
-
-// HasSignature reports whether a file starts as a stream or a file does.
-func HasSignature(head []byte) bool {
-	_, found := parse.CutAny(head, "\xff\xff\xff\xff", arrowmeta.FileStart)
-	return found != ""
-}
-
-// Resembles knows that before version 0.15 a stream began with the length of its schema, a multiple of 4.
-func Resembles(head []byte) bool {
-	return len(head) >= 8 && head[0]%4 == 0 && head[2] == 0 && head[3] == 0 && head[4] != 0
-}
-
-// Read gives the rows of a stream or a file to an assembler.
-func Read(f *load.File, rows *load.Assembler) error { return Batches(f, ToRows(f, rows)) }
-
-// Infer adds the columns of a stream or a file to a new table.
-func Infer(f *load.File, table *infer.Table) error { return Batches(f, ToColumns(table)) }
-
-// Batches gives a stream or a file to a sink.
-func Batches(f *load.File, sink Sink) error {
-	if !bytes.HasPrefix(f.Head, []byte(arrowmeta.FileStart)) {
-		return readStream(f.Content, sink)
-	}
-	return f.ReadStored(func(stored *io.SectionReader) error {
-		stream, err := arrowmeta.FileAsStream(stored)
-		if err != nil {
-			return err
-		}
-		return readStream(stream, sink)
-	})
-}

@@ -12,12 +12,15 @@ import (
 
 // The extension types that are understood. Those of Parquet are tarn's own, for what Arrow has no type for.
 const (
-	UUIDExtension, JSONExtension      = "arrow.uuid", "arrow.json"
-	Int96Extension, IntervalExtension = "parquet.int96", "parquet.interval"
+	UUIDExtension     = "arrow.uuid"
+	JSONExtension     = "arrow.json"
+	Int96Extension    = "parquet.int96"
+	IntervalExtension = "parquet.interval"
 	// DurationExtension and a unit mark the integers that a Parquet file's Arrow schema calls durations.
 	DurationExtension = "parquet.duration."
 	// PackedBytes is the size of an INT96 and of a Parquet interval.
-	PackedBytes, UUIDBytes = 12, 16
+	PackedBytes = 12
+	UUIDBytes   = 16
 )
 
 var durationUnits = map[string]arrow.TimeUnit{

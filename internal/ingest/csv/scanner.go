@@ -41,7 +41,7 @@ type scanner struct {
 	parse.Window
 	delimiter byte
 	charset   charset
-	// line is the number of the line at pos.
+	// line is the number of the line at Pos.
 	line int64
 
 	// The current record, which is valid until the next.

@@ -38,7 +38,7 @@ func NewTable(options *load.Options) (*Table, error) {
 // Column is what the files have shown of one column.
 type Column struct {
 	Name string
-	// Shape and tally describe the values in JSON and CSV files.
+	// Shape and Tally describe the values in JSON and CSV files.
 	Shape Shape
 	Tally Tally
 	// PlainText is set if a CSV file has values in the column, which then cannot be JSON.
@@ -88,7 +88,7 @@ func (c *Column) widen(a, b schema.Type) (schema.Type, error) {
 	return wider, nil
 }
 
-// Choose chooses the columns, and names the values that made one text.
+// Choose returns the columns, and names the values that made one text.
 func (g *Table) Choose() (fields []schema.Field, warnings []load.Warning, err error) {
 	if len(g.Columns) == 0 {
 		return nil, nil, fault.Bad(fault.StateBadData, "the body has no columns to make a table from")

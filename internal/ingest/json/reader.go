@@ -11,6 +11,40 @@ import (
 	"tarn/internal/ingest/parse"
 )
 
+// MediaTypes name the format in a Content-Type.
+var MediaTypes = []string{"application/json", "application/x-ndjson", "application/ndjson", "application/jsonl"}
+
+// Resembles reports whether a file starts as JSON does.
+func Resembles(head []byte) bool {
+	head, _ = parse.CutAny(head, "\ufeff", "\xff\xfe", "\xfe\xff")
+	return opens(head)
+}
+
+func opens(head []byte) bool {
+	// Zeros are the high bytes of UTF-16.
+	const padding = " \t\r\n\x00"
+	text := bytes.TrimLeft(head, padding)
+	if _, preface := parse.CutAny(text, "```", "//", "/*"); preface != "" {
+		// JSON has no comments or code fences, but its reader says so better than the CSV reader.
+		_, rest, _ := bytes.Cut(text, []byte{'\n'})
+		return len(rest) > 0 && opens(rest)
+	}
+	if len(text) == 0 || text[0] == '{' {
+		return true
+	}
+	// SQL Server puts brackets around the names in a header.
+	inside := bytes.TrimLeft(text[1:], padding)
+	return text[0] == '[' && (len(inside) == 0 || !parse.IsLetter(inside[0]) || bytes.HasPrefix(inside, []byte("null")))
+}
+
+// Read gives the rows of a file to an assembler.
+func Read(f *load.File, rows *load.Assembler) error {
+	r := readers.Get().(*reader)
+	defer r.release()
+	r.rows.Assembler = rows
+	return r.read(f, &r.rows)
+}
+
 // sink takes the rows of JSON text.
 type sink interface {
 	// member reads the value of one of the current row's members. A row may be begun again.
@@ -34,14 +68,6 @@ type reader struct {
 }
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
-
-// Read gives the rows of a file to an assembler.
-func Read(f *load.File, rows *load.Assembler) error {
-	r := readers.Get().(*reader)
-	defer r.release()
-	r.rows.Assembler = rows
-	return r.read(f, &r.rows)
-}
 
 func (r *reader) release() {
 	r.Input, r.file, r.sink, r.rows.Assembler = nil, nil, nil, nil
@@ -100,7 +126,7 @@ func (r *reader) cause(err error) error {
 	return err
 }
 
-// next is peek between rows, where it can move the window on.
+// next is Peek between rows, where it can move the window on.
 func (r *reader) next() byte {
 	for r.AtEnd() && r.InputErr == nil {
 		r.Fill()
@@ -255,30 +281,4 @@ func (j *rowSink) member(d *parse.Decoder, name []byte) error {
 		err = fmt.Errorf("%w; %s", err, load.EpochAdvice)
 	}
 	return j.Set(position, values, err)
-}
-
-// MediaTypes name the format in a Content-Type.
-var MediaTypes = []string{"application/json", "application/x-ndjson", "application/ndjson", "application/jsonl"}
-
-// Resembles reports whether a file starts as JSON does.
-func Resembles(head []byte) bool {
-	head, _ = parse.CutAny(head, "\ufeff", "\xff\xfe", "\xfe\xff")
-	return opens(head)
-}
-
-func opens(head []byte) bool {
-	// Zeros are the high bytes of UTF-16.
-	const padding = " \t\r\n\x00"
-	text := bytes.TrimLeft(head, padding)
-	if _, preface := parse.CutAny(text, "```", "//", "/*"); preface != "" {
-		// JSON has no comments or code fences, but its reader says so better than the CSV reader.
-		_, rest, _ := bytes.Cut(text, []byte{'\n'})
-		return len(rest) > 0 && opens(rest)
-	}
-	if len(text) == 0 || text[0] == '{' {
-		return true
-	}
-	// SQL Server puts brackets around the names in a header.
-	inside := bytes.TrimLeft(text[1:], padding)
-	return text[0] == '[' && (len(inside) == 0 || !parse.IsLetter(inside[0]) || bytes.HasPrefix(inside, []byte("null")))
 }

@@ -27,7 +27,7 @@ type Row struct {
 }
 
 // Assembler makes rows from values that come in any order, whatever the body's format.
-// For each row a reader calls begin, then set for each value that it has, then finish.
+// For each row a reader calls Begin, then Set for each value that it has, then Finish.
 type Assembler struct {
 	Binder
 	Result Result
@@ -84,7 +84,7 @@ func (a *Assembler) Begin() {
 	clear(a.spans)
 }
 
-// Set takes the outcome of appending the field of one column to a.values.
+// Set takes the outcome of appending the field of one column to a.Values.
 func (a *Assembler) Set(position int, extended []byte, err error) error {
 	if err == nil && a.TakesCounts(position) {
 		extended, err = a.textToTime(position, extended)
@@ -177,7 +177,7 @@ func (a *Assembler) Reject(line int64, err error) error {
 	return nil
 }
 
-// FinishAt is finish for a row of text, which may be one of totals.
+// FinishAt is Finish for a row of text, which may be one of totals.
 func (a *Assembler) FinishAt(at Place) error {
 	err := a.Finish()
 	// A delete has gaps by its nature.
@@ -187,7 +187,7 @@ func (a *Assembler) FinishAt(at Place) error {
 	return err
 }
 
-// FinishNote is finish for a row that may be a note below the totals.
+// FinishNote is Finish for a row that may be a note below the totals.
 func (a *Assembler) FinishNote(line int64) error {
 	err := a.Finish()
 	if err == nil && len(a.totals.notes) <= maxNotes {

@@ -56,7 +56,7 @@ func NamesEpoch(epochs []Epoch, column string) bool {
 }
 
 // bindEpochs finds the columns that take counts. Readers see these as text, so that the numbers
-// of every format arrive alike, and set makes times of them.
+// of every format arrive alike, and Set makes times of them.
 func (b *Binder) bindEpochs() error {
 	if len(b.Options.Epochs) == 0 {
 		return nil
@@ -88,7 +88,7 @@ func (b *Binder) bindEpochs() error {
 // TakesCounts reports whether a column's numbers are times since 1970.
 func (b *Binder) TakesCounts(position int) bool { return b.units != nil && b.units[position] != nil }
 
-// textToTime replaces the field that extends a.values.
+// textToTime replaces the field that extends a.Values.
 func (a *Assembler) textToTime(position int, extended []byte) ([]byte, error) {
 	text, _ := row.Next(extended[len(a.Values):])
 	if text == nil {

@@ -87,7 +87,7 @@ type File struct {
 	// Name is empty unless the body has parts, and MediaType is what the sender declared.
 	Name, MediaType string
 	Content         io.Reader
-	// Head is the first bytes of content, until that is read.
+	// Head is the first bytes of Content, until that is read.
 	Head []byte
 	// Stored is the content too, if that can be read in any order as it is.
 	Stored *io.SectionReader

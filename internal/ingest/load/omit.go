@@ -77,7 +77,7 @@ func Omitting(file string, at Place) string {
 // Omitter applies the omissions in one pass over a body.
 type Omitter struct {
 	Omissions
-	// File is the current one, and active is set if some item holds for it.
+	// File is the current one, and Active is set if some item holds for it.
 	File   string
 	Active bool
 	opened map[string]bool

@@ -24,10 +24,7 @@ type Spool struct {
 func (s *Spool) Write(p []byte) (int, error) {
 	if s.file == nil && len(s.memory)+len(p) <= spoolMemoryBytes {
 		s.memory = append(s.memory, p...)
-		s.Size += int64(len(p))
-		return len(p), nil
-	}
-	if err := s.writeFile(p); err != nil {
+	} else if err := s.writeFile(p); err != nil {
 		return 0, fmt.Errorf("spool the body: %w", err)
 	}
 	s.Size += int64(len(p))

@@ -1,5 +1,5 @@
 // Package parquet reads a Parquet file as Arrow record batches. DuckDB's reader cannot do this for it,
-// since that refuses some of the files that load here and gives other types or values for others.
+// since that refuses decimals in BYTE_STREAM_SPLIT, rounds those of over 38 digits and drops a duration's unit.
 package parquet
 
 import (
@@ -28,6 +28,26 @@ import (
 	"tarn/internal/ingest/load"
 	"tarn/internal/ingest/parse"
 )
+
+// MediaTypes names the format in a Content-Type.
+var MediaTypes = []string{"application/vnd.apache.parquet"}
+
+// HasSignature looks past the signature, since a CSV header can start with the same letters.
+func HasSignature(head []byte) bool {
+	if rest, ok := bytes.CutPrefix(head, []byte(parquetmeta.EncryptedMagic)); ok {
+		// A plain column starts with a page's header, and an encrypted one with that header's length.
+		const pageHeader = 0x15
+		return len(rest) >= 4 && (rest[0] == pageHeader || rest[2] == 0 && rest[3] == 0)
+	}
+	rest, ok := bytes.CutPrefix(head, []byte(parquetmeta.Magic))
+	return ok && (len(rest) == 0 || rest[0] < ' ' && !parse.IsSpace(rest[0]) || bytes.IndexByte(rest, 0) >= 0)
+}
+
+// Read gives the rows of a file to an assembler.
+func Read(f *load.File, rows *load.Assembler) error { return Batches(f, batches.ToRows(f, rows)) }
+
+// Infer adds the columns of a file to a new table.
+func Infer(f *load.File, table *infer.Table) error { return Batches(f, batches.ToColumns(table)) }
 
 const (
 	// A batch has at most maxBatchRows, and fewer if they would take more than maxBatchBytes.
@@ -150,15 +170,16 @@ func (r *groupReader) read(group int, sink batches.Sink) error {
 		return err
 	}
 	err := guard(func() error { return r.open(group) })
+	var decoding sync.WaitGroup
+	decodeAhead := func() { err = guard(decode) }
 	if err == nil {
-		err = guard(decode)
+		decodeAhead()
 	}
 	for err == nil && left != 0 {
 		// The next batch is decoded while the sink takes this one.
-		var decoding sync.WaitGroup
 		batch, left = ahead, left-ahead.NumRows()
 		if left != 0 {
-			decoding.Go(func() { err = guard(decode) })
+			decoding.Go(decodeAhead)
 		}
 		refusal := sink.Read(batch)
 		batch.Release()
@@ -252,23 +273,3 @@ func checkEncodings(group *metadata.RowGroupMetaData) error {
 	}
 	return nil
 }
-
-// MediaTypes names the format in a Content-Type.
-var MediaTypes = []string{"application/vnd.apache.parquet"}
-
-// HasSignature looks past the signature, since a CSV header can start with the same letters.
-func HasSignature(head []byte) bool {
-	if rest, ok := bytes.CutPrefix(head, []byte(parquetmeta.EncryptedMagic)); ok {
-		// A plain column starts with a page's header, and an encrypted one with that header's length.
-		const pageHeader = 0x15
-		return len(rest) >= 4 && (rest[0] == pageHeader || rest[2] == 0 && rest[3] == 0)
-	}
-	rest, ok := bytes.CutPrefix(head, []byte(parquetmeta.Magic))
-	return ok && (len(rest) == 0 || rest[0] < ' ' && !parse.IsSpace(rest[0]) || bytes.IndexByte(rest, 0) >= 0)
-}
-
-// Read gives the rows of a file to an assembler.
-func Read(f *load.File, rows *load.Assembler) error { return Batches(f, batches.ToRows(f, rows)) }
-
-// Infer adds the columns of a file to a new table.
-func Infer(f *load.File, table *infer.Table) error { return Batches(f, batches.ToColumns(table)) }

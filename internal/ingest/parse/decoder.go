@@ -96,12 +96,10 @@ func (d *Decoder) nested(dst []byte, t *schema.Type, bracket byte) ([]byte, erro
 	dst, start := row.Begin(dst)
 	var err error
 	switch {
-	case t.Kind == schema.List:
-		dst, err = d.elements(dst, &t.Fields[0].Type)
 	case t.Kind == schema.Map:
 		dst, err = d.entries(dst, &t.Fields[0].Type, &t.Fields[1].Type)
-	case IsTuple(t):
-		dst, err = d.tuple(dst, t)
+	case bracket == '[':
+		dst, err = d.elements(dst, t)
 	default:
 		dst, err = d.fields(dst, t)
 	}
@@ -111,31 +109,25 @@ func (d *Decoder) nested(dst []byte, t *schema.Type, bracket byte) ([]byte, erro
 	return row.End(dst, start), nil
 }
 
-func (d *Decoder) elements(dst []byte, element *schema.Type) ([]byte, error) {
-	err := d.Each(']', func(index int) (err error) {
-		if dst, err = d.Value(dst, element); err != nil {
-			return fmt.Errorf("element %d: %w", index+1, err)
-		}
-		return nil
-	})
-	return dst, err
-}
-
-func (d *Decoder) tuple(dst []byte, t *schema.Type) ([]byte, error) {
+// elements reads a list or a tuple.
+func (d *Decoder) elements(dst []byte, t *schema.Type) ([]byte, error) {
 	count := 0
 	err := d.Each(']', func(index int) (err error) {
 		count++
-		if index >= len(t.Fields) {
-			err = d.SkipValue()
-		} else {
+		switch {
+		case t.Kind == schema.List:
+			dst, err = d.Value(dst, &t.Fields[0].Type)
+		case index < len(t.Fields):
 			dst, err = d.Value(dst, &t.Fields[index].Type)
+		default:
+			err = d.SkipValue()
 		}
 		if err != nil {
-			return fmt.Errorf("element %d: %w", index+1, err)
+			return fmt.Errorf("element %d: %w", count, err)
 		}
 		return nil
 	})
-	if err == nil && count != len(t.Fields) {
+	if err == nil && t.Kind != schema.List && count != len(t.Fields) {
 		err = WrongLength(t, count)
 	}
 	return dst, err

@@ -8,9 +8,11 @@ type Convention uint8
 
 // The conventions for numbers, and those for dates.
 const (
-	DecimalPoint, DecimalComma Convention = 1, 2
-	DayFirst, MonthFirst       Convention = 1, 2
-	Either                     Convention = 3
+	DecimalPoint Convention = 1
+	DecimalComma Convention = 2
+	DayFirst     Convention = 1
+	MonthFirst   Convention = 2
+	Either       Convention = 3
 )
 
 // Number appends a number as row.ParseText takes it, if text is one under this decimal mark.

@@ -12,8 +12,6 @@ import (
 	"tarn/internal/base/schema"
 )
 
-// The spellings in a Postgres export that are not those of JSON: arrays and bytea.
-
 // arrayBounds precede an array whose first index is not 1, as in [0:1]={a,b}.
 var arrayBounds = regexp.MustCompile(`^(\[-?\d+:-?\d+\])+=`)
 

@@ -87,20 +87,12 @@ func (s *Scanner) Unexpected(wanted string) error {
 	return fault.Bad(fault.StateBadText, "invalid JSON: expected %s, found %#q", wanted, s.excerpt())
 }
 
-// enter steps over the opening bracket that peek returned.
-func (s *Scanner) enter() error {
+// Each calls visit at each element of the array or object whose opening bracket Peek returned.
+func (s *Scanner) Each(closing byte, visit func(index int) error) error {
 	s.Pos++
 	s.Depth++
 	if s.Depth > maxDepth {
 		return errTooDeep
-	}
-	return nil
-}
-
-// Each calls visit at each element of the array or object whose opening bracket peek returned.
-func (s *Scanner) Each(closing byte, visit func(index int) error) error {
-	if err := s.enter(); err != nil {
-		return err
 	}
 	for index := 0; !s.Skip(closing); index++ {
 		if index > 0 && !s.Skip(',') {
@@ -137,7 +129,7 @@ func (s *Scanner) Name() ([]byte, error) {
 	return name, err
 }
 
-// Text reads the string whose quote peek returned. It is valid until the next string is read.
+// Text reads the string whose quote Peek returned. It is valid until the next string is read.
 func (s *Scanner) Text() ([]byte, error) {
 	s.Pos++
 	s.unescaped = s.unescaped[:0]
@@ -252,7 +244,7 @@ const (
 	NullWord
 )
 
-// Word reads such a value, after peek.
+// Word reads such a value, after Peek.
 func (s *Scanner) Word() ([]byte, WordKind, error) {
 	rest := s.Data[s.Pos:]
 	end := 0

@@ -30,7 +30,7 @@ type Window struct {
 	InputErr error
 }
 
-// Fill drops the text before pos, and reads until the window is full. That a row is scanned again
+// Fill drops the text before Pos, and reads until the window is full. That a row is scanned again
 // only after the window has moved or doubled keeps the work linear, however the body arrives.
 func (w *Window) Fill() {
 	buffer, kept := w.Data[:cap(w.Data)], w.Data[w.Pos:]

@@ -95,7 +95,8 @@ func (c *MapChecker) Check(keyType *schema.Type, entries []byte) error {
 	slices.SortFunc(c.keys, compare)
 	for i := 1; i < len(c.keys); i++ {
 		if compare(c.keys[i-1], c.keys[i]) == 0 {
-			return fault.Bad(fault.StateBadData, "the map has the key %q twice", fault.Excerpt(format.AppendPlain(nil, keyType, c.keys[i])))
+			return fault.Bad(fault.StateBadData, "the map has the key %q twice",
+				fault.Excerpt(format.AppendPlain(nil, keyType, c.keys[i])))
 		}
 	}
 	return nil
