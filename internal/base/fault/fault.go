@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"syscall"
 	"unicode/utf8"
 )
@@ -95,6 +96,13 @@ func Classify(err error) (Kind, string) {
 		return Unavailable, StateCanceled
 	}
 	return Internal, StateInternal
+}
+
+// Recover, when deferred, turns a panic into *err. It is for a goroutine that no request's recovery covers.
+func Recover(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+	}
 }
 
 // Excerpt shortens a user's value for a message.
