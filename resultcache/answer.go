@@ -8,7 +8,7 @@ import (
 )
 
 // Answer is the result of one run, with what it depends on. It is immutable.
-type Answer struct {
+type Answer[S any] struct {
 	Body *Body
 	// Commit is the commit at which the query ran, and Versions are its tables' then.
 	Commit   schema.Commit
@@ -22,7 +22,7 @@ type Answer struct {
 	// Patched marks an answer that was derived from the one before it.
 	Patched bool
 	// State is the maker's, for making the next answer.
-	State any
+	State S
 
 	took time.Duration
 }
@@ -39,8 +39,8 @@ type Bound struct {
 }
 
 // Result is an answer as one request sees it. Its Body must be released.
-type Result struct {
-	Answer *Answer
+type Result[S any] struct {
+	Answer *Answer[S]
 	// Commit is a commit at which the answer is true.
 	Commit schema.Commit
 	// Age is for how long, at most, the answer has been out of date. It is 0 for a current one.
@@ -50,8 +50,8 @@ type Result struct {
 }
 
 // Judge holds an answer to a bound (R1).
-func (a *Answer) Judge(bound *Bound) (Result, bool) {
-	result := Result{Answer: a, Commit: max(a.Commit, bound.Head)}
+func (a *Answer[S]) Judge(bound *Bound) (Result[S], bool) {
+	result := Result[S]{Answer: a, Commit: max(a.Commit, bound.Head)}
 	for _, read := range a.Versions {
 		if by, at := read.Ended(); by != 0 && by <= bound.Head {
 			result.Commit = min(result.Commit, by-1)

@@ -45,19 +45,26 @@ func (b *Body) Release() {
 	}
 }
 
+// Bodies makes the bodies of answers, cached or not.
+type Bodies struct {
+	// maxBytes keeps one export from displacing thousands of small answers. A larger body goes to a file.
+	maxBytes int64
+	tempDir  string
+}
+
 // Builder gathers a Body. End with Finish or Discard.
 type Builder struct {
-	cache *Cache
+	limits *Bodies
 	body  *Body
 	hash  hash.Hash64
 }
 
 // NewBuilder starts a body.
-func (c *Cache) NewBuilder() *Builder { return &Builder{cache: c, body: &Body{}, hash: xxhash.New()} }
+func (b *Bodies) NewBuilder() *Builder { return &Builder{limits: b, body: &Body{}, hash: xxhash.New()} }
 
 func (b *Builder) Write(data []byte) (int, error) {
 	body := b.body
-	if body.file == nil && body.Size+int64(len(data)) > b.cache.maxBodyBytes {
+	if body.file == nil && body.Size+int64(len(data)) > b.limits.maxBytes {
 		if err := b.spill(); err != nil {
 			return 0, err
 		}
@@ -72,7 +79,7 @@ func (b *Builder) Write(data []byte) (int, error) {
 }
 
 func (b *Builder) spill() (err error) {
-	if b.body.file, err = os.CreateTemp(b.cache.config.TempDir, "answer-"); err != nil {
+	if b.body.file, err = os.CreateTemp(b.limits.tempDir, "answer-"); err != nil {
 		return err
 	}
 	b.body.users.Store(1)

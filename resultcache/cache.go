@@ -25,23 +25,22 @@ type Config struct {
 	Idle func() bool
 }
 
-// Cache is safe for concurrent use.
-type Cache struct {
-	config Config
-	// maxBodyBytes keeps one export from displacing thousands of small answers.
-	maxBodyBytes int64
-	entries      *ristretto.Cache[[]byte, *entry]
+// Cache is safe for concurrent use. S is what the maker of an answer keeps with it.
+type Cache[S any] struct {
+	Bodies
+	idle func() bool
+	entries      *ristretto.Cache[[]byte, *entry[S]]
 	refreshing   atomic.Bool
 	running      sync.WaitGroup
 
 	mu   sync.Mutex
-	runs map[string]*run
+	runs map[string]*run[S]
 }
 
 // entry keeps its key, because ristretto keeps only hashes of it.
-type entry struct {
+type entry[S any] struct {
 	key    string
-	answer atomic.Pointer[Answer]
+	answer atomic.Pointer[Answer[S]]
 	cost   int64
 }
 
@@ -49,15 +48,16 @@ type entry struct {
 const entryOverhead = 512
 
 // New returns an empty cache.
-func New(config Config) (*Cache, error) {
-	entries, err := ristretto.NewCache(&ristretto.Config[[]byte, *entry]{
+func New[S any](config Config) (*Cache[S], error) {
+	entries, err := ristretto.NewCache(&ristretto.Config[[]byte, *entry[S]]{
 		MaxCost: config.Bytes, NumCounters: max(1<<10, min(config.Bytes/entryOverhead, 1<<22)), BufferItems: 64,
 	})
-	return &Cache{config: config, maxBodyBytes: min(config.Bytes/16, 16<<20), entries: entries, runs: map[string]*run{}}, err
+	bodies := Bodies{maxBytes: min(config.Bytes/16, 16<<20), tempDir: config.TempDir}
+	return &Cache[S]{Bodies: bodies, idle: config.Idle, entries: entries, runs: map[string]*run[S]{}}, err
 }
 
 // Close stops the runs and waits for them.
-func (c *Cache) Close() {
+func (c *Cache[S]) Close() {
 	c.mu.Lock()
 	for _, r := range c.runs {
 		r.cancel()
@@ -67,7 +67,7 @@ func (c *Cache) Close() {
 	c.entries.Close()
 }
 
-func (c *Cache) find(key []byte) *entry {
+func (c *Cache[S]) find(key []byte) *entry[S] {
 	if found, ok := c.entries.Get(key); ok && found.key == string(key) {
 		return found
 	}
@@ -75,15 +75,15 @@ func (c *Cache) find(key []byte) *entry {
 }
 
 // Get returns the cached answer, if there is one, and whether it meets the bound. It never waits.
-func (c *Cache) Get(key []byte, bound *Bound) (Result, bool) {
+func (c *Cache[S]) Get(key []byte, bound *Bound) (Result[S], bool) {
 	if found := c.find(key); found != nil {
 		return found.answer.Load().Judge(bound)
 	}
-	return Result{}, false
+	return Result[S]{}, false
 }
 
 // Put keeps an answer that was made outside a run, unless the key has a later one (R2).
-func (c *Cache) Put(key []byte, answer *Answer) {
+func (c *Cache[S]) Put(key []byte, answer *Answer[S]) {
 	c.mu.Lock()
 	pending := c.keep(key, answer)
 	c.mu.Unlock()
@@ -93,10 +93,10 @@ func (c *Cache) Put(key []byte, answer *Answer) {
 }
 
 // Maker makes a key's answer as of now or later. previous is the cached one, or nil.
-type Maker func(ctx context.Context, previous *Answer) (*Answer, error)
+type Maker[S any] func(ctx context.Context, previous *Answer[S]) (*Answer[S], error)
 
 // keep needs c.mu.
-func (c *Cache) keep(key []byte, answer *Answer) (pending bool) {
+func (c *Cache[S]) keep(key []byte, answer *Answer[S]) (pending bool) {
 	if !answer.Body.InMemory() {
 		c.entries.Del(key)
 		return false
@@ -104,7 +104,7 @@ func (c *Cache) keep(key []byte, answer *Answer) (pending bool) {
 	cost := int64(entryOverhead + len(key) + cap(answer.Body.Bytes) + len(answer.Body.Bytes)/2)
 	kept := c.find(key)
 	if kept == nil {
-		kept = &entry{key: string(key)}
+		kept = &entry[S]{key: string(key)}
 	} else if kept.answer.Load().Commit > answer.Commit {
 		return false
 	}

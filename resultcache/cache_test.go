@@ -16,8 +16,8 @@ import (
 
 var key = []byte("query")
 
-func newCache(t *testing.T) *Cache {
-	c, err := New(Config{Bytes: 1 << 20, TempDir: t.TempDir(), Idle: func() bool { return true }})
+func newCache(t *testing.T) *Cache[int] {
+	c, err := New[int](Config{Bytes: 1 << 20, TempDir: t.TempDir(), Idle: func() bool { return true }})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,15 +25,15 @@ func newCache(t *testing.T) *Cache {
 	return c
 }
 
-func (c *Cache) answerOf(content string, read *version.Version) *Answer {
+func answerOf(c *Cache[int], content string, read *version.Version) *Answer[int] {
 	body := c.NewBuilder()
 	_, _ = io.WriteString(body, content)
-	return &Answer{Body: body.Finish(), Commit: read.Commit, Versions: []*version.Version{read}}
+	return &Answer[int]{Body: body.Finish(), Commit: read.Commit, Versions: []*version.Version{read}}
 }
 
 func at(head schema.Commit) *Bound { return &Bound{Head: head, Arrived: version.Now()} }
 
-func (c *Cache) awaitWaiters(count int64) {
+func awaitWaiters(c *Cache[int], count int64) {
 	for waiting := int64(-1); waiting != count; time.Sleep(time.Millisecond) {
 		c.mu.Lock()
 		if waiting = 0; c.runs[string(key)] != nil {
@@ -49,9 +49,9 @@ func TestAnAnswerMeetsOnlyTheBoundsThatItShould(t *testing.T) {
 	second.End(9)
 	_, ended := first.Ended()
 	later := ended + version.Instant(time.Second)
-	plain := Answer{Commit: 5, Catalog: 2, Versions: []*version.Version{second, first}}
+	plain := Answer[int]{Commit: 5, Catalog: 2, Versions: []*version.Version{second, first}}
 	for name, c := range map[string]struct {
-		answer Answer
+		answer Answer[int]
 		bound  Bound
 		commit schema.Commit
 		ok     bool
@@ -62,10 +62,10 @@ func TestAnAnswerMeetsOnlyTheBoundsThatItShould(t *testing.T) {
 		"aged by the first write": {plain, Bound{Head: 10, Arrived: later, Stale: time.Second - 1}, 6, false},
 		"before after":            {plain, Bound{Head: 10, Arrived: later, Stale: time.Hour, After: 7}, 6, false},
 		"another catalog":         {plain, Bound{Head: 6, Catalog: 6, Arrived: later, Stale: time.Hour}, 6, false},
-		"an earlier clock":        {Answer{Clock: later - 1}, Bound{Arrived: later}, 0, false},
-		"a later clock":           {Answer{Clock: later + 1}, Bound{Arrived: later}, 0, true},
-		"a rounded clock":         {Answer{Until: time.Now().Add(time.Hour)}, Bound{Arrived: version.Now()}, 0, true},
-		"that has moved on":       {Answer{Until: time.Now().Add(-time.Second)}, Bound{Arrived: version.Now()}, 0, false},
+		"an earlier clock":        {Answer[int]{Clock: later - 1}, Bound{Arrived: later}, 0, false},
+		"a later clock":           {Answer[int]{Clock: later + 1}, Bound{Arrived: later}, 0, true},
+		"a rounded clock":         {Answer[int]{Until: time.Now().Add(time.Hour)}, Bound{Arrived: version.Now()}, 0, true},
+		"that has moved on":       {Answer[int]{Until: time.Now().Add(-time.Second)}, Bound{Arrived: version.Now()}, 0, false},
 	} {
 		if result, ok := c.answer.Judge(&c.bound); ok != c.ok || result.Commit != c.commit {
 			t.Errorf("%s: got commit %d and %v", name, result.Commit, ok)
@@ -78,12 +78,12 @@ func TestWaitersShareARunThatMeetsTheirBound(t *testing.T) {
 	c, old, current := newCache(t), &version.Version{Commit: 1}, &version.Version{Commit: 2}
 	var runs atomic.Int64
 	proceed := make(chan struct{})
-	maker := func(context.Context, *Answer) (*Answer, error) {
+	maker := func(context.Context, *Answer[int]) (*Answer[int], error) {
 		if runs.Add(1) > 1 {
-			return c.answerOf("new", current), nil
+			return answerOf(c, "new", current), nil
 		}
 		<-proceed
-		return c.answerOf("old", old), nil
+		return answerOf(c, "old", old), nil
 	}
 	var waiters sync.WaitGroup
 	fetch := func(head schema.Commit, want string) {
@@ -92,17 +92,17 @@ func TestWaitersShareARunThatMeetsTheirBound(t *testing.T) {
 		}
 	}
 	waiters.Go(func() { fetch(1, "old") })
-	c.awaitWaiters(1)
+	awaitWaiters(c, 1)
 	old.End(2)
 	for range 8 {
 		waiters.Go(func() { fetch(2, "new") })
 	}
-	c.awaitWaiters(9)
+	awaitWaiters(c, 9)
 	close(proceed)
 	if waiters.Wait(); runs.Load() != 2 {
 		t.Errorf("%d runs, not 2", runs.Load())
 	}
-	c.Put(key, c.answerOf("old", old))
+	c.Put(key, answerOf(c, "old", old))
 	if result, ok := c.Get(key, at(2)); !ok || string(result.Answer.Body.Bytes) != "new" {
 		t.Error("the entry has moved backwards (R2)")
 	}
@@ -115,16 +115,16 @@ func TestARunStopsWithItsLastWaiter(t *testing.T) {
 		var ctx context.Context
 		ctx, leave[i] = context.WithCancel(t.Context())
 		go func() {
-			_, _ = c.Fetch(ctx, key, at(1), nil, func(ctx context.Context, _ *Answer) (*Answer, error) {
+			_, _ = c.Fetch(ctx, key, at(1), nil, func(ctx context.Context, _ *Answer[int]) (*Answer[int], error) {
 				<-ctx.Done()
 				close(stopped)
 				return nil, ctx.Err()
 			})
 		}()
 	}
-	c.awaitWaiters(2)
+	awaitWaiters(c, 2)
 	leave[0]()
-	c.awaitWaiters(1)
+	awaitWaiters(c, 1)
 	select {
 	case <-stopped:
 		t.Fatal("the run stopped while it had a waiter")
@@ -136,16 +136,16 @@ func TestARunStopsWithItsLastWaiter(t *testing.T) {
 
 func TestErrorsPanicsAndLargeAnswersAreNotKept(t *testing.T) {
 	c, large := newCache(t), bytes.Repeat([]byte("x"), 1<<20)
-	for _, maker := range []Maker{
-		func(context.Context, *Answer) (*Answer, error) { return nil, errors.New("failed") },
-		func(context.Context, *Answer) (*Answer, error) { panic("failed") },
+	for _, maker := range []Maker[int]{
+		func(context.Context, *Answer[int]) (*Answer[int], error) { return nil, errors.New("failed") },
+		func(context.Context, *Answer[int]) (*Answer[int], error) { panic("failed") },
 	} {
 		if _, err := c.Fetch(t.Context(), key, at(1), nil, maker); err == nil {
 			t.Error("a failure was lost")
 		}
 	}
-	result, err := c.Fetch(t.Context(), key, at(1), nil, func(context.Context, *Answer) (*Answer, error) {
-		return c.answerOf(string(large), &version.Version{Commit: 1}), nil
+	result, err := c.Fetch(t.Context(), key, at(1), nil, func(context.Context, *Answer[int]) (*Answer[int], error) {
+		return answerOf(c, string(large), &version.Version{Commit: 1}), nil
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -164,7 +164,7 @@ func TestErrorsPanicsAndLargeAnswersAreNotKept(t *testing.T) {
 
 func TestAnAgingAnswerIsRefreshedBeforeItsBound(t *testing.T) {
 	c, old := newCache(t), &version.Version{Commit: 1}
-	c.Put(key, c.answerOf("old", old))
+	c.Put(key, answerOf(c, "old", old))
 	old.End(2)
 	_, ended := old.Ended()
 	for age, want := range map[time.Duration]bool{time.Minute: false, 50 * time.Minute: true} {
@@ -173,8 +173,8 @@ func TestAnAgingAnswerIsRefreshedBeforeItsBound(t *testing.T) {
 			t.Errorf("at the age of %s, a refresh is not %v", age, want)
 		}
 	}
-	c.Refresh(key, func(context.Context, *Answer) (*Answer, error) {
-		return c.answerOf("new", &version.Version{Commit: 2}), nil
+	c.Refresh(key, func(context.Context, *Answer[int]) (*Answer[int], error) {
+		return answerOf(c, "new", &version.Version{Commit: 2}), nil
 	})
 	c.running.Wait()
 	if _, ok := c.Get(key, at(2)); !ok {
@@ -185,9 +185,9 @@ func TestAnAgingAnswerIsRefreshedBeforeItsBound(t *testing.T) {
 func TestOnlyItsOwnRequestWaitsAtAGate(t *testing.T) {
 	c, read := newCache(t), &version.Version{Commit: 1}
 	var runs, left atomic.Int64
-	maker := func(context.Context, *Answer) (*Answer, error) {
+	maker := func(context.Context, *Answer[int]) (*Answer[int], error) {
 		runs.Add(1)
-		return c.answerOf("made", read), nil
+		return answerOf(c, "made", read), nil
 	}
 	leave := func() { left.Add(1) }
 	overtaken := func(ctx context.Context) (func(), error) {

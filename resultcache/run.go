@@ -2,22 +2,21 @@ package resultcache
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"time"
 
+	"tarn/internal/base/fault"
 	"tarn/internal/base/version"
 )
 
 // run is one call of a Maker, and those who wait for it.
-type run struct {
+type run[S any] struct {
 	started version.Instant
 	cancel  context.CancelFunc
 	done    chan struct{}
 	// The rest is guarded by Cache.mu until done is closed.
 	waiters  int64
 	finished bool
-	answer   *Answer
+	answer   *Answer[S]
 	err      error
 }
 
@@ -27,7 +26,7 @@ type Gate func(ctx context.Context) (leave func(), err error)
 // Fetch returns an answer that meets the bound, from the cache or from a run that it shares.
 // If the run that is under way proves too old, it waits for the next (R1). Before it starts a run
 // it passes gate, unless that is nil. No run exists meanwhile, so others do not wait with it.
-func (c *Cache) Fetch(ctx context.Context, key []byte, bound *Bound, gate Gate, maker Maker) (Result, error) {
+func (c *Cache[S]) Fetch(ctx context.Context, key []byte, bound *Bound, gate Gate, maker Maker[S]) (Result[S], error) {
 	for {
 		r, cached, err := c.findOrJoin(ctx, key, bound, gate, maker)
 		if r == nil {
@@ -37,11 +36,11 @@ func (c *Cache) Fetch(ctx context.Context, key []byte, bound *Bound, gate Gate, 
 		case <-r.done:
 		case <-ctx.Done():
 			c.leave(key, r)
-			return Result{}, context.Cause(ctx)
+			return Result[S]{}, context.Cause(ctx)
 		}
 		if r.err != nil {
 			if r.started >= bound.Arrived {
-				return Result{}, r.err
+				return Result[S]{}, r.err
 			}
 			continue
 		}
@@ -54,7 +53,7 @@ func (c *Cache) Fetch(ctx context.Context, key []byte, bound *Bound, gate Gate, 
 }
 
 // findOrJoin returns no run if the cache has an answer that meets the bound.
-func (c *Cache) findOrJoin(ctx context.Context, key []byte, bound *Bound, gate Gate, maker Maker) (*run, Result, error) {
+func (c *Cache[S]) findOrJoin(ctx context.Context, key []byte, bound *Bound, gate Gate, maker Maker[S]) (*run[S], Result[S], error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	result, ok := c.Get(key, bound)
@@ -63,28 +62,28 @@ func (c *Cache) findOrJoin(ctx context.Context, key []byte, bound *Bound, gate G
 		leave, err := gate(ctx)
 		c.mu.Lock()
 		if err != nil {
-			return nil, Result{}, err
+			return nil, Result[S]{}, err
 		}
 		if result, ok = c.Get(key, bound); !ok && c.runs[string(key)] == nil {
-			return c.join(key, func(ctx context.Context, previous *Answer) (*Answer, error) {
+			return c.join(key, func(ctx context.Context, previous *Answer[S]) (*Answer[S], error) {
 				defer leave()
 				return maker(ctx, previous)
-			}), Result{}, nil
+			}), Result[S]{}, nil
 		}
 		leave()
 	}
 	if ok {
 		return nil, result, nil
 	}
-	return c.join(key, maker), Result{}, nil
+	return c.join(key, maker), Result[S]{}, nil
 }
 
 // join needs c.mu.
-func (c *Cache) join(key []byte, maker Maker) *run {
+func (c *Cache[S]) join(key []byte, maker Maker[S]) *run[S] {
 	r := c.runs[string(key)]
 	if r == nil {
 		ctx, cancel := context.WithCancel(context.Background())
-		r = &run{started: version.Now(), cancel: cancel, done: make(chan struct{})}
+		r = &run[S]{started: version.Now(), cancel: cancel, done: make(chan struct{})}
 		name := string(key)
 		c.runs[name] = r
 		c.running.Go(func() { c.execute(ctx, name, r, maker) })
@@ -93,7 +92,7 @@ func (c *Cache) join(key []byte, maker Maker) *run {
 	return r
 }
 
-func (c *Cache) leave(key []byte, r *run) {
+func (c *Cache[S]) leave(key []byte, r *run[S]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r.waiters--
@@ -106,10 +105,10 @@ func (c *Cache) leave(key []byte, r *run) {
 	}
 }
 
-func (c *Cache) execute(ctx context.Context, name string, r *run, maker Maker) {
+func (c *Cache[S]) execute(ctx context.Context, name string, r *run[S], maker Maker[S]) {
 	defer r.cancel()
 	key := []byte(name)
-	var previous *Answer
+	var previous *Answer[S]
 	if found := c.find(key); found != nil {
 		previous = found.answer.Load()
 	}
@@ -133,25 +132,20 @@ func (c *Cache) execute(ctx context.Context, name string, r *run, maker Maker) {
 	close(r.done)
 }
 
-// guarded turns a panic into an error, since no request's recovery covers this goroutine.
-func guarded(ctx context.Context, previous *Answer, maker Maker) (_ *Answer, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
+func guarded[S any](ctx context.Context, previous *Answer[S], maker Maker[S]) (_ *Answer[S], err error) {
+	defer fault.Recover(&err)
 	return maker(ctx, previous)
 }
 
 // NeedsRefresh reports whether a run must start about now to end before the result's age reaches
 // the bound, and Refresh would start it.
-func (c *Cache) NeedsRefresh(result Result, bound *Bound) bool {
+func (c *Cache[S]) NeedsRefresh(result Result[S], bound *Bound) bool {
 	lead := min(max(4*result.Answer.took, bound.Stale/4), 3*bound.Stale/4)
-	return result.Age > 0 && result.Age+lead >= bound.Stale && !c.refreshing.Load() && c.config.Idle()
+	return result.Age > 0 && result.Age+lead >= bound.Stale && !c.refreshing.Load() && c.idle()
 }
 
 // Refresh makes a key's answer anew in the background. One refresh runs at a time.
-func (c *Cache) Refresh(key []byte, maker Maker) {
+func (c *Cache[S]) Refresh(key []byte, maker Maker[S]) {
 	if !c.refreshing.CompareAndSwap(false, true) {
 		return
 	}

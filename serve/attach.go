@@ -2,6 +2,7 @@ package serve
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
 
@@ -11,33 +12,30 @@ import (
 	"tarn/internal/node"
 )
 
-func (x *exchange) tableInPath() ([]byte, error) {
-	return x.unescape(bytes.TrimSuffix(x.rest, []byte{'/'}), false)
-}
-
 // postedTable checks a POST without parameters, and returns the table in its path.
-func (x *exchange) postedTable(role node.Role, action string) ([]byte, error) {
-	if err := x.role.Require(role, action); err != nil {
+func postedTable(x *exchange, action node.Action) ([]byte, error) {
+	if err := x.node.Admit(&x.caller, action); err != nil {
 		return nil, err
 	}
 	if !x.ctx.IsPost() {
 		return nil, wrongMethod("POST")
 	}
-	if err := x.eachParameter(func(_, _ []byte) (bool, error) { return false, nil }); err != nil {
+	if err := x.target.noParameters(); err != nil {
 		return nil, err
 	}
-	return x.tableInPath()
+	return x.target.table()
 }
 
-func (x *exchange) attach() error {
-	if len(x.rest) == 0 {
-		return x.attachProgress()
+func serveAttach(x *exchange) error {
+	if len(x.target.rest) == 0 {
+		progress, err := x.node.AttachProgress(&x.caller)
+		return x.response.sendValue(progress, cmp.Or(err, x.onlyGet()))
 	}
-	name, err := x.postedTable(node.Admin, "attaching")
+	name, err := postedTable(x, node.Attaching)
 	if err != nil {
 		return err
 	}
-	body, err := x.readBody()
+	body, err := x.wholeBody()
 	if err != nil {
 		return err
 	}
@@ -51,53 +49,35 @@ func (x *exchange) attach() error {
 	if _, end := decoder.Token(); err != nil || end != io.EOF || request.Path == "" {
 		return fault.Bad(fault.StateBadData, `the body must be one JSON object such as {"path":"/data/users","key":["id"],"copy":false}%s`, detail(err))
 	}
-	ctx, done := x.waiting()
-	defer done()
-	return x.sendAttachment(x.engine.Attach(ctx, name, request.Source, request.Key))
+	return x.response.sendAttachment(x.node.Attach(&x.caller, name, request.Source, request.Key))
 }
 
-func (x *exchange) attachProgress() error {
-	if err := x.onlyGet(); err != nil {
-		return err
-	}
-	body, err := json.Marshal(x.engine.Attached.Progress())
-	x.sendJSON(body)
-	return err
-}
-
-func (x *exchange) refresh() error {
-	name, err := x.postedTable(node.Writer, "a refresh")
+func serveRefresh(x *exchange) error {
+	name, err := postedTable(x, node.Refreshing)
 	if err != nil {
 		return err
 	}
-	ctx, done := x.waiting()
-	defer done()
-	return x.sendAttachment(x.engine.Refresh(ctx, name))
+	return x.response.sendAttachment(x.node.Refresh(&x.caller, name))
 }
 
-func (x *exchange) sendAttachment(attachment node.Attachment, err error) error {
-	if err != nil {
-		return err
-	}
-	body, err := json.Marshal(attachment)
-	x.setCommit(attachment.Commit)
-	x.sendJSON(body)
-	return err
-}
-
-func (x *exchange) export() error {
-	if err := x.onlyGet(); err != nil {
-		return err
-	}
-	name, err := x.tableInPath()
-	if err != nil {
-		return err
-	}
-	ctx, done := x.waiting()
-	defer done()
-	reply, err := x.engine.Export(ctx, name)
+func (r *response) sendAttachment(attachment node.Attachment, err error) error {
 	if err == nil {
-		x.send(&reply, format.ByName("parquet"))
+		r.setCommit(attachment.Commit)
+	}
+	return r.sendValue(attachment, err)
+}
+
+func serveExport(x *exchange) error {
+	if err := x.onlyGet(); err != nil {
+		return err
+	}
+	name, err := x.target.table()
+	if err != nil {
+		return err
+	}
+	reply, err := x.node.Export(&x.caller, name)
+	if err == nil {
+		x.response.send(&reply, format.ByName("parquet"))
 	}
 	return err
 }

@@ -2,7 +2,6 @@ package serve
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -12,11 +11,17 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/memory"
 )
 
-// bodyReader streams a request's body up to a limit, for as long as the client keeps sending.
-type bodyReader struct {
+// requestBody streams a request's body up to a limit, for as long as the client keeps sending.
+type requestBody struct {
 	ctx *fasthttp.RequestCtx
+	// sent has the body as it was sent, once it has been read whole. If that is large, it is reserved in memory.
+	sent     []byte
+	memory   *memory.Account
+	reserved int64
+
 	// left is negative if the length is not known.
 	left, read int64
 	limit      int64
@@ -24,22 +29,36 @@ type bodyReader struct {
 	ended      bool
 }
 
+// restart has the body read from its start, which is length bytes, or -1 if that is not known.
+func (b *requestBody) restart(length int) {
+	b.left, b.read, b.ended = int64(length), 0, length == 0 || length < -1
+}
+
+// finish reports whether the connection can take another request.
+func (b *requestBody) finish() bool {
+	if b.reserved > 0 {
+		b.memory.Release(b.reserved)
+		b.reserved = 0
+	}
+	return b.ended || b.dropSmallRest()
+}
+
 // prefetchedBytes is how much of a body of known length fasthttp has read before the handler runs.
 const prefetchedBytes = 8 << 10
 
-func (b *bodyReader) bound(limit int64, flag string) error {
+func (b *requestBody) bound(limit int64, flag string) error {
 	b.limit, b.flag = limit, flag
 	return b.checkSize(b.left)
 }
 
-func (b *bodyReader) checkSize(size int64) error {
+func (b *requestBody) checkSize(size int64) error {
 	if size > b.limit {
 		return fault.New(fault.TooLarge, fault.StateLimit, "the body is larger than the limit of %d bytes, which %s sets", b.limit, b.flag)
 	}
 	return nil
 }
 
-func (b *bodyReader) Read(buffer []byte) (int, error) {
+func (b *requestBody) Read(buffer []byte) (int, error) {
 	if b.ended {
 		return 0, io.EOF
 	}
@@ -65,7 +84,7 @@ func (b *bodyReader) Read(buffer []byte) (int, error) {
 }
 
 // dropSmallRest keeps the connection open if the body has all but arrived.
-func (b *bodyReader) dropSmallRest() bool {
+func (b *requestBody) dropSmallRest() bool {
 	if b.left < 0 || b.read+b.left > prefetchedBytes {
 		return false
 	}
@@ -74,45 +93,46 @@ func (b *bodyReader) dropSmallRest() bool {
 	return err == nil
 }
 
-// concurrentBodies is how many bodies of the largest size may be in memory at once.
-const concurrentBodies = 8
+// ConcurrentBodies is how many bodies of the largest size may be in memory at once.
+const ConcurrentBodies = 8
 
 // reserve counts memory against the server's allowance for large bodies, until the request ends.
-func (x *exchange) reserve(bytes int64) error {
-	x.reserved += bytes
-	if x.server.bodyBytes.Add(bytes) > concurrentBodies*x.server.config.MaxBodyBytes && bytes > 0 {
+func (b *requestBody) reserve(bytes int64) error {
+	if !b.memory.Reserve(bytes) {
 		return fault.New(fault.Overloaded, fault.StateOverloaded, "too many large requests are in memory; retry shortly")
 	}
+	b.reserved += bytes
 	return nil
 }
 
-// readBody returns the whole body without its Content-Encoding. It is valid until the request ends.
-// x.body has it as it was sent.
-func (x *exchange) readBody() ([]byte, error) {
-	if err := x.input.bound(x.server.config.MaxBodyBytes, "--max-body-mb"); err != nil {
+// whole returns the whole body without its Content-Encoding. It is valid until the request ends.
+func (b *requestBody) whole(limit int64) ([]byte, error) {
+	if err := b.bound(limit, "--max-body-mb"); err != nil {
 		return nil, err
 	}
-	for x.body = x.body[:0]; !x.input.ended; {
-		if len(x.body) == cap(x.body) {
-			step := max(len(x.body), 4<<10)
-			if x.input.left > 0 {
-				step = min(step, int(x.input.left))
+	for b.sent = b.sent[:0]; !b.ended; {
+		if len(b.sent) == cap(b.sent) {
+			step := max(len(b.sent), 4<<10)
+			if b.left > 0 {
+				step = min(step, int(b.left))
 			}
-			if x.body = slices.Grow(x.body, step); len(x.body) >= maxPooledBytes {
-				if err := x.reserve(int64(step)); err != nil {
+			if len(b.sent) >= maxPooledBytes {
+				if err := b.reserve(int64(step)); err != nil {
 					return nil, err
 				}
 			}
+			b.sent = slices.Grow(b.sent, step)
 		}
-		n, err := x.input.Read(x.body[len(x.body):cap(x.body)])
-		if x.body = x.body[:len(x.body)+n]; err != nil && !errors.Is(err, io.EOF) {
+		n, err := b.Read(b.sent[len(b.sent):cap(b.sent)])
+		b.sent = b.sent[:len(b.sent)+n]
+		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, err
 		}
 	}
-	if coding := x.header("Content-Encoding"); len(coding) > 0 && len(x.body) > 0 {
-		return x.decompress(string(bytes.ToLower(coding)))
+	if coding := header(b.ctx, "Content-Encoding"); len(coding) > 0 && len(b.sent) > 0 {
+		return b.decompress(string(bytes.ToLower(coding)))
 	}
-	return x.body, nil
+	return b.sent, nil
 }
 
 var decompressors = map[string]func(dst, src []byte, limit int) ([]byte, error){
@@ -121,26 +141,28 @@ var decompressors = map[string]func(dst, src []byte, limit int) ([]byte, error){
 	"br": fasthttp.AppendUnbrotliBytesWithLimit,
 }
 
-func (x *exchange) decompress(coding string) ([]byte, error) {
-	decompress, limit := decompressors[coding], x.server.config.MaxBodyBytes
+func (b *requestBody) decompress(coding string) ([]byte, error) {
+	decompress, limit := decompressors[coding], b.limit
 	if decompress == nil {
 		// Some clients name their character set here.
-		if utf8.Valid(x.body) {
-			return x.body, nil
+		if utf8.Valid(b.sent) {
+			return b.sent, nil
 		}
 		return nil, fault.Unsupported("Content-Encoding %q is not supported; use gzip, zstd, deflate or br", fault.Excerpt(coding))
 	}
 	// The size is not known beforehand, so only a body that proves large reserves the most that it may take.
-	plain, err := decompress(nil, x.body, int(min(limit, maxPooledBytes)))
+	plain, err := decompress(nil, b.sent, int(min(limit, maxPooledBytes)))
 	if errors.Is(err, fasthttp.ErrBodyTooLarge) && limit > maxPooledBytes {
-		if err := x.reserve(limit); err != nil {
+		if err := b.reserve(limit); err != nil {
 			return nil, err
 		}
-		plain, err = decompress(plain[:0], x.body, int(limit))
-		err = cmp.Or(err, x.reserve(int64(len(plain))-limit))
+		plain, err = decompress(plain[:0], b.sent, int(limit))
+		unused := max(limit-int64(len(plain)), 0)
+		b.memory.Release(unused)
+		b.reserved -= unused
 	}
 	if errors.Is(err, fasthttp.ErrBodyTooLarge) {
-		return nil, x.input.checkSize(limit + 1)
+		return nil, b.checkSize(limit + 1)
 	} else if err != nil {
 		return nil, fault.Bad(fault.StateBadData, "the body is damaged, cut short, or not the %s that Content-Encoding says: %v", coding, err)
 	}

@@ -1,14 +1,14 @@
 package serve
 
 import (
-	"context"
 	"crypto/tls"
 	"io"
 	"net"
 	"sync/atomic"
 	"time"
 
-	"tarn/internal/base/fault"
+	"github.com/valyala/fasthttp"
+
 	"tarn/internal/base/socket"
 )
 
@@ -98,30 +98,10 @@ func (c *conn) Close() error {
 	return c.Conn.Close()
 }
 
-func (x *exchange) linger() {
-	x.ctx.SetConnectionClose()
-	if c, ok := x.ctx.Conn().(*conn); ok {
+// linger closes the connection after the reply, without losing that.
+func linger(ctx *fasthttp.RequestCtx) {
+	ctx.SetConnectionClose()
+	if c, ok := ctx.Conn().(*conn); ok {
 		c.unread.Store(true)
-	}
-}
-
-// hangUpCheck is how often a waiting request looks whether its client is still there.
-const hangUpCheck = 100 * time.Millisecond
-
-var errHungUp = fault.New(fault.Unavailable, fault.StateCanceled, "the client closed the connection")
-
-// waiting returns a context that ends when the client hangs up, which fasthttp does not notice.
-func (x *exchange) waiting() (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	plain := x.ctx.Conn().(*conn).socket
-	timer := time.AfterFunc(hangUpCheck, func() {
-		for ctx.Err() == nil && !socket.HungUp(plain) {
-			time.Sleep(hangUpCheck)
-		}
-		cancel(errHungUp)
-	})
-	return ctx, func() {
-		timer.Stop()
-		cancel(nil)
 	}
 }

@@ -10,27 +10,27 @@ import (
 	"tarn/serve/console"
 )
 
-func (x *exchange) consolePage() error { return x.sendConsoleFile(console.Page) }
+func serveConsolePage(x *exchange) error { return sendConsoleFile(x, console.Page) }
 
-func (x *exchange) consoleFile() error { return x.sendConsoleFile(string(x.rest)) }
+func serveConsoleFile(x *exchange) error { return sendConsoleFile(x, string(x.target.rest)) }
 
 // sendConsoleFile ignores parameters, which sites add to the links that they show.
-func (x *exchange) sendConsoleFile(name string) error {
+func sendConsoleFile(x *exchange, name string) error {
 	content, contentType, found := console.File(name)
 	if !found {
-		return x.notFound()
+		return notFound(x)
 	}
-	if !x.ctx.IsGet() && !x.ctx.IsHead() {
+	if !x.isGet() {
 		return wrongMethod("GET")
 	}
-	header, tag := &x.ctx.Response.Header, fmt.Sprintf(`"%x"`, xxhash.Sum64(content))
-	header.Set("Content-Security-Policy", console.Policy)
-	header.Set("X-Frame-Options", "DENY")
-	header.Set("X-Content-Type-Options", "nosniff")
+	reply, tag := &x.ctx.Response.Header, fmt.Sprintf(`"%x"`, xxhash.Sum64(content))
+	reply.Set("Content-Security-Policy", console.Policy)
+	reply.Set("X-Frame-Options", "DENY")
+	reply.Set("X-Content-Type-Options", "nosniff")
 	// A page that opens the console keeps no handle with which to steer it.
-	header.Set("Cross-Origin-Opener-Policy", "same-origin")
-	header.Set("ETag", tag)
-	if strings.Contains(string(x.header("If-None-Match")), tag) {
+	reply.Set("Cross-Origin-Opener-Policy", "same-origin")
+	reply.Set("ETag", tag)
+	if strings.Contains(string(header(x.ctx, "If-None-Match")), tag) {
 		x.ctx.SetStatusCode(fasthttp.StatusNotModified)
 		return nil
 	}

@@ -1,57 +1,47 @@
 package serve
 
 import (
-	"bytes"
+	"context"
 	"errors"
-	"strconv"
 	"sync"
+	"unsafe"
 
 	"github.com/valyala/fasthttp"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/format"
+	"tarn/internal/base/socket"
 	"tarn/internal/node"
-	"tarn/internal/store"
 )
 
 // exchange is one request and its reply. It is pooled with its buffers, so whatever outlasts
 // the request must be copied out of them.
 type exchange struct {
 	server *Server
-	engine *node.Engine
+	node   *node.Node
 	ctx    *fasthttp.RequestCtx
-	role   node.Role
-	token  digest
-	// path and rawQuery are as they were sent, since fasthttp's own would merge a%2Fb with a/b.
-	path, rawQuery []byte
-	// route indexes routes, or is just past them. rest is the path after the route's name.
-	route   int
-	rest    []byte
-	outcome outcome
-	input   bodyReader
-	// reserved is this request's share of Server.bodyBytes.
-	reserved int64
+	// route indexes routes, or is just past them.
+	route int
 
-	// decoded backs the parts of the URL.
-	decoded, body, reply []byte
-	lookupRequest        node.LookupRequest
-	sqlRequest           node.Request
-	digits               [40]byte
+	caller   node.Caller
+	target   target
+	body     requestBody
+	response response
+
+	lookupRequest node.LookupRequest
+	sqlRequest    node.Request
 }
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 func (s *Server) newExchange(ctx *fasthttp.RequestCtx) *exchange {
 	x := exchanges.Get().(*exchange)
-	x.server, x.ctx, x.decoded, x.reserved = s, ctx, x.decoded[:0], 0
-	x.route, x.outcome = len(routes), succeeded
-	if x.path, x.rawQuery, _ = bytes.Cut(ctx.Request.Header.RequestURI(), []byte{'?'}); !bytes.HasPrefix(x.path, []byte{'/'}) {
-		x.path = ctx.URI().PathOriginal()
-	}
-	// Any reply, an error too, can be outdated by the next commit, so a proxy must ask again.
-	ctx.Response.Header.SetCanonical(cacheControlHeader, noCache)
-	length := ctx.Request.Header.ContentLength()
-	x.input = bodyReader{ctx: ctx, left: int64(length), ended: length == 0 || length < -1}
+	x.server, x.ctx, x.route = s, ctx, len(routes)
+	x.caller = node.Caller{Client: x, Forwards: true}
+	x.target.reset(ctx)
+	x.response.reset(ctx)
+	x.body.ctx, x.body.memory = ctx, s.bodies
+	x.body.restart(ctx.Request.Header.ContentLength())
 	return x
 }
 
@@ -59,64 +49,57 @@ func (s *Server) newExchange(ctx *fasthttp.RequestCtx) *exchange {
 const maxPooledBytes = 128 << 10
 
 func (x *exchange) finish() {
-	if !x.input.ended && !x.input.dropSmallRest() {
-		x.linger()
+	if !x.body.finish() {
+		linger(x.ctx)
 	}
-	if x.reserved > 0 {
-		x.server.bodyBytes.Add(-x.reserved)
-	}
-	if x.sqlRequest.Params = nil; max(cap(x.body), cap(x.reply)) <= maxPooledBytes {
+	x.sqlRequest.Params, x.lookupRequest.Body = nil, nil
+	if max(cap(x.body.sent), cap(x.response.buffer)) <= maxPooledBytes {
 		exchanges.Put(x)
 	}
 }
 
-var statuses = map[fault.Kind]int{
-	fault.Internal: 500, fault.Invalid: 400, fault.Unauthenticated: 401, fault.Forbidden: 403, fault.NotFound: 404,
-	fault.Conflict: 409, fault.TooLarge: 413, fault.Overloaded: 429, fault.Unavailable: 503, fault.Timeout: 504, fault.DiskFull: 507,
-}
-
-// wrongMethod refuses a method, and lists those that the route has.
-type wrongMethod string
-
-func (allowed wrongMethod) Error() string { return "this route takes only " + string(allowed) }
-
 func (x *exchange) fail(err error) {
-	kind, _ := fault.Classify(err)
-	status, header := statuses[kind], &x.ctx.Response.Header
-	var allowed wrongMethod
-	switch {
-	case errors.As(err, &allowed):
-		status = fasthttp.StatusMethodNotAllowed
-		header.Set("Allow", string(allowed))
-	case kind == fault.Unauthenticated:
-		header.Set("WWW-Authenticate", "Bearer")
-	case kind == fault.Overloaded, kind == fault.Unavailable:
-		header.Set("Retry-After", "1")
-	case kind == fault.Internal:
-		x.server.config.Logger.Error("a request failed", "path", fault.Excerpt(x.path), "cause", err)
+	if kind, _ := fault.Classify(err); kind == fault.Internal && !errors.As(err, new(wrongMethod)) {
+		x.server.config.Logger.Error("a request failed", "path", fault.Excerpt(x.target.path), "cause", err)
 	}
-	x.outcome = failed
-	x.ctx.SetStatusCode(status)
-	x.sendJSON(errorBody(err))
+	x.response.fail(err)
 }
 
-func errorBody(err error) []byte {
-	_, state := fault.Classify(err)
-	if errors.As(err, new(wrongMethod)) {
-		state = fault.StateUnsupported
-	}
-	body := format.AppendString([]byte(`{"error":`), bytes.ToValidUTF8([]byte(err.Error()), []byte("\ufffd")))
-	body = format.AppendString(append(body, `,"sqlstate":`...), state)
-	var conflict *store.MarkError
-	if errors.As(err, &conflict) {
-		body = strconv.AppendUint(append(body, `,"mark":`...), conflict.Mark, 10)
-	}
-	return append(body, '}')
+var errHungUp = fault.New(fault.Unavailable, fault.StateCanceled, "the client closed the connection")
+
+// Context is for the node. It ends when the client hangs up, which fasthttp does not notice.
+func (x *exchange) Context() (context.Context, func()) {
+	ctx, cancel := socket.UntilHangUp(x.ctx.Conn().(*conn).socket, errHungUp)
+	return ctx, func() { cancel(nil) }
 }
+
+func (x *exchange) isGet() bool { return x.ctx.IsGet() || x.ctx.IsHead() }
 
 func (x *exchange) onlyGet() error {
-	if !x.ctx.IsGet() && !x.ctx.IsHead() {
+	if !x.isGet() {
 		return wrongMethod("GET")
 	}
-	return x.eachParameter(func(_, _ []byte) (bool, error) { return false, nil })
+	return x.target.noParameters()
+}
+
+func (x *exchange) wholeBody() ([]byte, error) { return x.body.whole(x.server.config.MaxBodyBytes) }
+
+// columns reads a list of a table's columns.
+func (x *exchange) columns(table, raw []byte) ([]string, error) {
+	return x.target.names(raw, func(name string) bool { return x.node.HasColumn(table, name) })
+}
+
+// acceptedFormat is the format when no parameter names one.
+func (x *exchange) acceptedFormat() *format.Format {
+	if accept := header(x.ctx, "Accept"); len(accept) > len("*/*") && string(accept) != format.JSON.ContentType {
+		if accepted := format.ByAccept(string(accept)); accepted != nil {
+			return accepted
+		}
+	}
+	return format.JSON
+}
+
+// header takes a name in its canonical case.
+func header(ctx *fasthttp.RequestCtx, name string) []byte {
+	return ctx.Request.Header.PeekCanonical(unsafe.Slice(unsafe.StringData(name), len(name)))
 }

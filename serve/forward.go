@@ -16,7 +16,7 @@ import (
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
-	"tarn/internal/store"
+	"tarn/internal/node"
 )
 
 const (
@@ -60,64 +60,73 @@ func newForwarder(own *tls.Config) *http.Transport {
 	return transport
 }
 
-// passOn has the leader answer, and reports false if that is this node. held is the body if it has
-// been read. A request is sent again only if it is certain that nothing was done.
-func (x *exchange) passOn(held []byte) (passed bool, err error) {
-	data := x.engine.Store
-	if data.Leads() {
-		return false, nil
-	}
-	for began := time.Now(); ; time.Sleep(forwardPause) {
-		leader, err := data.AwaitLeader(context.Background())
-		if leader == nil {
-			if held != nil {
-				x.ctx.Request.SetBodyStream(bytes.NewReader(held), len(held))
-				x.input = bodyReader{ctx: x.ctx, left: int64(len(held)), ended: len(held) == 0}
-			}
-			return false, err
-		}
-		if x.header(forwardedHeader) != nil {
-			x.fail(fault.New(fault.Unavailable, fault.StateUnavailable, "this node does not lead"))
-			x.ctx.SetStatusCode(http.StatusMisdirectedRequest)
-			return true, nil
-		}
-		if held == nil && (x.input.ended || x.input.left > 0 && x.input.left <= heldBytes) {
-			if held, err = io.ReadAll(&x.input); err != nil {
-				return true, err
-			}
-		}
-		untouched, err := x.forward(leader, held)
-		if !untouched {
-			return true, err
-		}
-		if held == nil && x.input.read > 0 || time.Since(began) > forwardPatience {
-			return true, fault.New(fault.Unavailable, fault.StateUnavailable, "the leader at %s did not take the request, and nothing was written; send it again: %w", leader.URL, err)
-		}
-	}
+// forwarding is one request on its way to the leader.
+type forwarding struct {
+	x *exchange
+	// held is the whole body, if that is in memory.
+	held []byte
 }
 
-func (x *exchange) forward(leader *store.Leader, held []byte) (untouched bool, err error) {
-	ctx, cancel := context.WithCancel(leader.Reign)
+// passOn has the leader answer a request that this node has refused as NotLeader. A request is sent
+// again, or served here after all, only if it is certain that nothing was done.
+func passOn(x *exchange, found *route, leader *node.NotLeader) (err error) {
+	if header(x.ctx, forwardedHeader) != nil {
+		x.fail(fault.New(fault.Unavailable, fault.StateUnavailable, "%w", leader))
+		x.ctx.SetStatusCode(http.StatusMisdirectedRequest)
+		return nil
+	}
+	f, body := forwarding{x: x}, &x.body
+	if body.read > 0 {
+		f.held = body.sent
+	} else if err = body.bound(x.server.config.MaxLoadBytes, "--max-load-gb"); err == nil && (body.ended || body.left > 0 && body.left <= heldBytes) {
+		f.held, err = io.ReadAll(body)
+	}
+	for began := time.Now(); err == nil; {
+		var untouched bool
+		if untouched, err = f.send(leader); !untouched {
+			return err
+		}
+		if f.held == nil && body.read > 0 || time.Since(began) > forwardPatience {
+			const message = "the leader at %s did not take the request, and nothing was written; send it again: %w"
+			return fault.New(fault.Unavailable, fault.StateUnavailable, message, leader.URL, err)
+		}
+		time.Sleep(forwardPause)
+		if f.held != nil {
+			x.ctx.Request.SetBodyStream(bytes.NewReader(f.held), len(f.held))
+			body.restart(len(f.held))
+		}
+		if err = found.serve(x); !errors.As(err, &leader) {
+			return err
+		}
+		err = nil
+	}
+	return err
+}
+
+// send reports untouched if it is certain that the leader has done nothing.
+func (f forwarding) send(leader *node.NotLeader) (untouched bool, err error) {
+	x, held := f.x, f.held
+	ctx, cancel := context.WithCancel(leader.Term)
 	request, err := http.NewRequestWithContext(ctx, string(x.ctx.Method()), leader.URL, nil)
 	if err != nil {
 		cancel()
 		return false, err
 	}
-	request.URL.Opaque, request.URL.RawQuery, request.Host = string(x.path), string(x.rawQuery), string(x.ctx.Request.Header.Host())
+	request.URL.Opaque, request.URL.RawQuery, request.Host = string(x.target.path), string(x.target.query), string(x.ctx.Request.Header.Host())
 	request.Header.Set(forwardedHeader, "1")
 	for _, name := range requestHeaders {
-		if value := x.header(name); value != nil {
+		if value := header(x.ctx, name); value != nil {
 			request.Header.Set(name, string(value))
 		}
 	}
-	body := &lentBody{from: &x.input}
-	if request.ContentLength = x.input.left; held != nil {
+	body := &lentBody{from: &x.body}
+	if request.ContentLength = x.body.left; held != nil {
 		body.from, request.ContentLength = bytes.NewReader(held), int64(len(held))
 	}
 	if request.ContentLength != 0 {
 		request.Body = body
 	}
-	reply, connected, err := x.roundTrip(request, cancel, held != nil)
+	reply, connected, err := f.roundTrip(request, cancel)
 	// A refusal may come while the body is being sent, and ending that early would break the connection.
 	defer func() { _ = body.takeBack() }()
 	if err != nil {
@@ -133,16 +142,17 @@ func (x *exchange) forward(leader *store.Leader, held []byte) (untouched bool, e
 	if reply.StatusCode == http.StatusMisdirectedRequest {
 		return true, errors.Join(errors.New("it no longer leads"), answer.Close())
 	}
-	if err := x.relay(reply, answer); err != nil {
+	if err := f.relay(reply, answer); err != nil {
 		return false, errLeaderSilent(leader, err)
 	}
 	return false, nil
 }
 
 // roundTrip lets the leader see a hang-up, which stops a statement there, once the body is whole.
-func (x *exchange) roundTrip(request *http.Request, cancel func(), whole bool) (reply *http.Response, connected bool, err error) {
-	if whole && !bytes.HasPrefix(x.path, []byte("/append/")) {
-		client, done := x.waiting()
+func (f forwarding) roundTrip(request *http.Request, cancel func()) (reply *http.Response, connected bool, err error) {
+	x := f.x
+	if f.held != nil && !bytes.HasPrefix(x.target.path, []byte("/append/")) {
+		client, done := x.Context()
 		defer done()
 		defer context.AfterFunc(client, cancel)()
 	}
@@ -152,21 +162,23 @@ func (x *exchange) roundTrip(request *http.Request, cancel func(), whole bool) (
 	return reply, connected, err
 }
 
-func errLeaderSilent(leader *store.Leader, err error) error {
+func errLeaderSilent(leader *node.NotLeader, err error) error {
 	return fault.New(fault.Unavailable, fault.StateInDoubt, "the leader at %s did not answer, so the outcome is unknown; a retry is safe with producer and seq: %w", leader.URL, err)
 }
 
-// relay waits for the write to reach this node, so that even a read with stale_ms finds its table.
-func (x *exchange) relay(reply *http.Response, body io.ReadCloser) error {
+// relay gives the leader's reply to the client.
+func (f forwarding) relay(reply *http.Response, body io.ReadCloser) error {
+	x := f.x
 	if reply.ContentLength < 0 || reply.ContentLength > heldBytes {
-		x.stream(body, reply.ContentLength)
+		x.response.stream(body, reply.ContentLength)
 	} else if whole, err := io.ReadAll(body); errors.Join(err, body.Close()) != nil {
 		return err
 	} else {
 		x.ctx.SetBody(whole)
 	}
-	if x.ctx.SetStatusCode(reply.StatusCode); reply.StatusCode >= http.StatusBadRequest {
-		x.outcome = failed
+	x.ctx.SetStatusCode(reply.StatusCode)
+	if reply.StatusCode >= http.StatusBadRequest {
+		x.response.outcome = failed
 	}
 	for _, name := range replyHeaders {
 		for _, value := range reply.Header.Values(name) {
@@ -174,8 +186,7 @@ func (x *exchange) relay(reply *http.Response, body io.ReadCloser) error {
 		}
 	}
 	if commit, err := strconv.ParseUint(reply.Header.Get("Tarn-Commit"), 10, 64); err == nil {
-		// The write stands even if this node stays behind, and its reads keep their promises.
-		_ = x.engine.Store.Await(context.Background(), schema.Commit(commit))
+		x.node.AwaitForwarded(schema.Commit(commit))
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"tarn/internal/base/fault"
 	"tarn/internal/base/format"
 	"tarn/internal/node"
+	"tarn/internal/node/access"
 )
 
 const (
@@ -18,12 +19,12 @@ const (
 	heartbeatEvery = 10 * time.Second
 )
 
-func (x *exchange) live() error {
+func serveLive(x *exchange) error {
 	if !x.ctx.IsGet() {
 		return wrongMethod("GET")
 	}
 	request, minInterval := &x.sqlRequest, defaultMinInterval
-	err := x.readSQL(request, func(name, raw []byte) (known bool, err error) {
+	err := readSQL(x, request, func(name, raw []byte) (known bool, err error) {
 		if known = string(name) == "min_interval_ms"; known {
 			minInterval, err = milliseconds(raw, 0)
 		}
@@ -35,19 +36,17 @@ func (x *exchange) live() error {
 	if request.Format != format.JSON && request.Format.Name != "typed" {
 		return fault.Bad(fault.StateBadParameter, "parameter format: an event is one line, so it is json or typed")
 	}
-	ctx, done := x.waiting()
-	defer done()
-	subscription, first, err := x.engine.Subscribe(ctx, request, minInterval)
+	subscription, first, err := x.node.Subscribe(&x.caller, request, minInterval)
 	if err != nil {
 		return err
 	}
-	events := &eventStream{server: x.server, token: x.token, subscription: subscription, typed: request.Format != format.JSON}
+	events := &eventStream{server: x.server, principal: x.caller.Principal, subscription: subscription, typed: request.Format != format.JSON}
 	events.queue(first)
-	x.setCommit(first.Commit)
+	x.response.setCommit(first.Commit)
 	x.ctx.SetContentType("text/event-stream")
 	x.ctx.Response.Header.Set("Cache-Control", "no-store")
 	x.ctx.Response.Header.Set("X-Accel-Buffering", "no")
-	x.stream(events, -1)
+	x.response.stream(events, -1)
 	return nil
 }
 
@@ -56,7 +55,7 @@ var errTokenReplaced = fault.New(fault.Unauthenticated, fault.StateNoToken, "the
 // eventStream asks for the next answer only once the last has been sent.
 type eventStream struct {
 	server       *Server
-	token        digest
+	principal    access.Principal
 	subscription *node.Subscription
 	reply        node.Reply
 	unsent       io.Reader
@@ -87,7 +86,7 @@ func (s *eventStream) Read(buffer []byte) (int, error) {
 		}
 		s.reply.Release()
 		reply, changed, err := s.subscription.Next(s.server.life, heartbeatEvery)
-		if s.server.guard.Load().roleOf(s.token) == 0 {
+		if renewed := s.server.guard.Load().keyring.Renew(s.principal); !renewed.Has(access.Reader) {
 			changed, err = false, errTokenReplaced
 		}
 		switch s.reply = reply; {

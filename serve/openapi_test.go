@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"tarn/internal/base/format"
+	"tarn/internal/node/access"
 	"tarn/internal/testkit/tarntest"
 	"tarn/serve"
 )
@@ -237,7 +238,7 @@ func TestOpenAPIHasEveryParameter(t *testing.T) {
 
 func TestOpenAPINamesTheTokens(t *testing.T) {
 	server, operations := startDocumented(t)
-	server.Config.Serve.Access = serve.Access{ReadToken: "read", WriteToken: "write", AdminToken: "admin"}
+	server.Config.Serve.Access.Tokens = access.Tokens{ReadToken: "read", WriteToken: "write", AdminToken: "admin"}
 	server.Restart()
 	needs := []string{"needs no token", "needs the read token", "the write token", "needs the admin token"}
 	for _, o := range operations {

@@ -3,8 +3,10 @@ package serve
 import (
 	"bytes"
 	_ "embed"
+	"errors"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/node"
 )
 
 // route serves the paths that start with /name.
@@ -12,7 +14,7 @@ type route struct {
 	name  string
 	serve func(*exchange) error
 	rest  restRule
-	// open marks a route that tells nothing of the data. It needs no token and no engine.
+	// open marks a route that tells nothing of the data. It needs no token and no node.
 	open bool
 }
 
@@ -27,24 +29,24 @@ const (
 
 // routes is searched in order, so the busiest come first. A test holds openapi.json to it.
 var routes = []route{
-	{name: "lookup", serve: (*exchange).lookup, rest: anyRest},
-	{name: "sql", serve: (*exchange).sql},
-	{name: "append", serve: (*exchange).append, rest: needsRest},
-	{name: "live", serve: (*exchange).live},
-	{name: "tables", serve: (*exchange).tables},
-	{name: "attach", serve: (*exchange).attach, rest: anyRest},
-	{name: "refresh", serve: (*exchange).refresh, rest: needsRest},
-	{name: "export", serve: (*exchange).export, rest: needsRest},
-	{name: "queries", serve: (*exchange).queries},
-	{name: "check", serve: (*exchange).check},
-	{name: "backup", serve: (*exchange).backup},
-	{name: "metrics", serve: (*exchange).metrics},
-	{name: "debug/pprof", serve: (*exchange).profile, rest: anyRest},
-	{name: "openapi.json", serve: (*exchange).openAPI},
-	{name: "healthz", serve: (*exchange).alive, open: true},
-	{name: "ready", serve: (*exchange).ready, open: true},
-	{name: "", serve: (*exchange).consolePage, open: true},
-	{name: "console", serve: (*exchange).consoleFile, rest: needsRest, open: true},
+	{name: "lookup", serve: serveLookup, rest: anyRest},
+	{name: "sql", serve: serveSQL},
+	{name: "append", serve: serveAppend, rest: needsRest},
+	{name: "live", serve: serveLive},
+	{name: "tables", serve: serveTables},
+	{name: "attach", serve: serveAttach, rest: anyRest},
+	{name: "refresh", serve: serveRefresh, rest: needsRest},
+	{name: "export", serve: serveExport, rest: needsRest},
+	{name: "queries", serve: serveQueries},
+	{name: "check", serve: serveCheck},
+	{name: "backup", serve: serveBackup},
+	{name: "metrics", serve: serveMetrics},
+	{name: "debug/pprof", serve: serveProfile, rest: anyRest},
+	{name: "openapi.json", serve: serveOpenAPI},
+	{name: "healthz", serve: serveAlive, open: true},
+	{name: "ready", serve: serveReady, open: true},
+	{name: "", serve: serveConsolePage, open: true},
+	{name: "console", serve: serveConsoleFile, rest: needsRest, open: true},
 }
 
 // match returns what follows the route's name and a slash, in a path without its first slash.
@@ -58,58 +60,62 @@ func (r *route) match(path []byte) (rest []byte, ok bool) {
 }
 
 func (x *exchange) dispatch() error {
-	path, found := bytes.TrimPrefix(x.path, []byte{'/'}), &unknownRoute
+	path, found := bytes.TrimPrefix(x.target.path, []byte{'/'}), &unknownRoute
 	for i := range routes {
 		if rest, ok := routes[i].match(path); ok {
-			x.route, x.rest, found = i, rest, &routes[i]
+			x.route, x.target.rest, found = i, rest, &routes[i]
 			break
 		}
 	}
-	if x.engine = x.server.engine.Load(); !found.open {
-		if answered, err := x.server.guard.Load().admit(x); answered || err != nil {
+	x.node = x.server.node.Load()
+	if !found.open {
+		guard := x.server.guard.Load()
+		if answered, err := guard.admit(x.ctx, &x.caller.Principal); answered || err != nil {
 			return err
 		}
-		if x.engine == nil {
+		if x.node == nil {
 			return errNotReady
 		}
-		if x.engine.Store.Shared() {
-			return x.serveInCluster(found)
-		}
+		x.response.vary = guard.vary
 	}
-	return found.serve(x)
+	err := found.serve(x)
+	if leader, elsewhere := errors.AsType[*node.NotLeader](err); elsewhere {
+		return passOn(x, found, leader)
+	}
+	return err
 }
 
-var unknownRoute = route{serve: (*exchange).notFound}
+var unknownRoute = route{serve: notFound}
 
-func (x *exchange) notFound() error {
+func notFound(x *exchange) error {
 	return fault.New(fault.NotFound, fault.StateUndefinedObject,
-		"there is no route %q; tarn has /lookup/{table}/{key}, /sql, /live, /append/{table}, /tables and others, which /openapi.json lists", fault.Excerpt(x.path))
+		"there is no route %q; tarn has /lookup/{table}/{key}, /sql, /live, /append/{table}, /tables and others, which /openapi.json lists", fault.Excerpt(x.target.path))
 }
 
 var errNotReady = fault.New(fault.Unavailable, fault.StateUnavailable, "the server is still recovering its data; try again when GET /ready gives 200")
 
-func (x *exchange) alive() error {
-	x.sendJSON([]byte(`{"ok":true}`))
+func serveAlive(x *exchange) error {
+	x.response.sendJSON([]byte(`{"ok":true}`))
 	return nil
 }
 
-func (x *exchange) ready() error {
-	if x.engine == nil {
+func serveReady(x *exchange) error {
+	if x.node == nil {
 		return errNotReady
 	}
-	if err := x.checkLag(); err != nil {
+	if err := x.node.CheckReady(); err != nil {
 		return err
 	}
-	return x.alive()
+	return serveAlive(x)
 }
 
 //go:embed openapi.json
 var openAPIDocument []byte
 
-func (x *exchange) openAPI() error {
+func serveOpenAPI(x *exchange) error {
 	if err := x.onlyGet(); err != nil {
 		return err
 	}
-	x.sendJSON(openAPIDocument)
+	x.response.sendJSON(openAPIDocument)
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package serve is tarn's HTTP door. It has no storage or cache logic.
+// Package serve is tarn's HTTP door. A route decodes a request, calls the node, and encodes the reply.
 package serve
 
 import (
@@ -17,6 +17,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/memory"
 	"tarn/internal/node"
 )
 
@@ -25,6 +26,8 @@ type Config struct {
 	// MaxBodyBytes bounds a body that is held in memory, and MaxLoadBytes one that streams.
 	MaxBodyBytes, MaxLoadBytes int64
 	Access                     Access
+	// Memory must have room for ConcurrentBodies.
+	Memory *memory.Ledger
 	// TLS is nil for plain HTTP.
 	TLS *tls.Config
 	// Version and MemoryBytes are reported as metrics.
@@ -42,20 +45,20 @@ const (
 	maxConnections = 16384
 )
 
-// Server answers HTTP. Until it has an engine it is alive but not ready.
+// Server answers HTTP. Until it has a node it is alive but not ready.
 type Server struct {
 	config    Config
 	guard     atomic.Pointer[guard]
 	tls       atomic.Pointer[tls.Config]
 	http      *fasthttp.Server
-	engine    atomic.Pointer[node.Engine]
+	node      atomic.Pointer[node.Node]
 	metrics   fasthttp.RequestHandler
 	latencies latencies
 	// forwarder is made when a request is first passed on to a leader.
 	forwarder atomic.Pointer[func() *http.Transport]
-	// bodyBytes counts the memory that large request bodies hold.
-	bodyBytes atomic.Int64
-	// life ends the live queries, which a shutdown would otherwise wait for.
+	// bodies counts the memory that large request bodies hold.
+	bodies *memory.Account
+	// life ends the live queries and the checks, which a shutdown would otherwise wait for.
 	life context.Context
 	end  context.CancelFunc
 }
@@ -63,6 +66,7 @@ type Server struct {
 // New returns a server that is not listening yet.
 func New(config Config) *Server {
 	s := &Server{config: config, latencies: make(latencies, len(routes)+1)}
+	s.bodies = config.Memory.ForWork(ConcurrentBodies * config.MaxBodyBytes)
 	s.SetAccess(config.Access, config.TLS)
 	s.life, s.end = context.WithCancel(context.Background())
 	s.http = &fasthttp.Server{
@@ -78,16 +82,16 @@ func New(config Config) *Server {
 
 // SetAccess takes the place of Config's Access and TLS, for later requests and connections. It ends
 // the live queries whose token no longer counts.
-func (s *Server) SetAccess(access Access, secure *tls.Config) {
-	s.guard.Store(newGuard(access))
+func (s *Server) SetAccess(allowed Access, secure *tls.Config) {
+	s.guard.Store(newGuard(allowed))
 	s.tls.Store(secure)
 	s.forwarder.Store(new(sync.OnceValue(func() *http.Transport { return newForwarder(secure) })))
 }
 
-// Ready starts answering with engine.
-func (s *Server) Ready(engine *node.Engine) {
-	s.metrics = s.newMetrics(engine)
-	s.engine.Store(engine)
+// Ready starts answering through a node.
+func (s *Server) Ready(n *node.Node) {
+	s.metrics = s.newMetrics(n)
+	s.node.Store(n)
 }
 
 // Serve accepts connections until Shutdown.
@@ -108,7 +112,7 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 			s.config.Logger.Error("a request panicked", "cause", cause, "stack", string(debug.Stack()))
 			x.fail(errors.New("the request met a fault in tarn; the server's log has the details"))
 		}
-		s.latencies[x.route][x.outcome].observe(time.Since(arrived))
+		s.latencies[x.route][x.response.outcome].observe(time.Since(arrived))
 		x.finish()
 	}()
 	if err := x.dispatch(); err != nil {
@@ -122,7 +126,8 @@ func (s *Server) refuseMalformed(ctx *fasthttp.RequestCtx, err error) {
 	defer x.finish()
 	var tooLong *fasthttp.ErrSmallBuffer
 	var network net.Error
-	switch x.linger(); {
+	linger(ctx)
+	switch {
 	case errors.As(err, &tooLong):
 		x.fail(fault.New(fault.TooLarge, fault.StateLimit, "the URL and headers are longer than %d KiB; send long SQL or many keys with POST", maxHeadBytes>>10))
 	case errors.As(err, &network) && network.Timeout():

@@ -3,95 +3,46 @@ package serve
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"strconv"
-	"time"
 	"unicode/utf8"
-
-	"github.com/valyala/fasthttp"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 	"tarn/internal/node"
 )
 
-func (x *exchange) sql() error {
+func serveSQL(x *exchange) error {
 	request := &x.sqlRequest
-	if err := x.readSQL(request, nil); err != nil {
+	if err := readSQL(x, request, nil); err != nil {
 		return err
 	}
-	if x.engine.Store.Shared() {
-		return x.sqlInCluster(request)
+	reply, err := x.node.SQL(&x.caller, x.response.buffer, request)
+	if err == nil {
+		x.response.sendResult(&reply, request.Format)
 	}
-	return x.answerSQL(request, 0)
-}
-
-// answerSQL is told how far this node may be behind its cluster.
-func (x *exchange) answerSQL(request *node.Request, lag time.Duration) error {
-	reply, ready := x.engine.Ready(x.reply[:0], request)
-	if !ready {
-		ctx, done := x.waiting()
-		defer done()
-		var err error
-		if reply, err = x.engine.Run(ctx, x.reply[:0], request); err != nil {
-			return err
-		}
-	}
-	x.sendReply(request, &reply, lag)
-	return nil
-}
-
-func (x *exchange) sendReply(request *node.Request, reply *node.Reply, lag time.Duration) {
-	reply.Lagged(lag)
-	x.outcome = outcome(reply.Outcome)
-	x.ctx.Response.Header.SetCanonical(cacheHeader, append(x.digits[:0], reply.Outcome.String()...))
-	x.setNumber(ageHeader, ageMs(reply))
-	switch {
-	case reply.Written != nil:
-		x.setCommit(reply.Commit)
-		x.sendJSON(fmt.Appendf(nil, `{"rows":%d,"commit":%d}`, reply.Written.Rows, reply.Commit))
-	case x.unchanged(reply):
-		x.describe(reply)
-		x.ctx.SetStatusCode(fasthttp.StatusNotModified)
-		reply.Release()
-	default:
-		x.send(reply, request.Format)
-	}
-}
-
-// ageMs rounds up, since an age is a bound.
-func ageMs(reply *node.Reply) uint64 {
-	return uint64((reply.Age + time.Millisecond - 1) / time.Millisecond)
-}
-
-// unchanged sets the ETag, and reports whether the client has that answer. The tag is weak, since
-// it is the same with and without gzip.
-func (x *exchange) unchanged(reply *node.Reply) bool {
-	tag := append(strconv.AppendUint(append(x.digits[:0], `W/"`...), reply.Hash(), 32), '"')
-	x.ctx.Response.Header.SetCanonical(tagHeader, tag)
-	return !reply.Returned && bytes.Contains(x.header("If-None-Match"), tag[len("W/"):])
+	return err
 }
 
 // readSQL fills in a request from the URL and the body. extra, if not nil, takes further parameters.
-func (x *exchange) readSQL(request *node.Request, extra func(name, raw []byte) (bool, error)) error {
-	*request = node.Request{Role: x.role, ReadOnly: !x.ctx.IsPost()}
-	if request.ReadOnly && !x.ctx.IsGet() && !x.ctx.IsHead() {
+func readSQL(x *exchange, request *node.Request, extra func(name, raw []byte) (bool, error)) error {
+	*request = node.Request{ReadOnly: !x.ctx.IsPost()}
+	if request.ReadOnly && !x.isGet() {
 		return wrongMethod("GET, POST")
 	}
-	err := x.eachParameter(func(name, raw []byte) (known bool, err error) {
+	err := x.target.eachParameter(func(name, raw []byte) (known bool, err error) {
 		if param, isParam := bytes.CutPrefix(name, []byte("p.")); isParam {
-			value, err := x.unescape(raw, true)
+			value, err := x.target.unescape(raw, true)
 			if err != nil {
 				return true, err
 			}
 			return true, setParam(request, string(param), string(value))
 		}
 		if string(name) == "q" {
-			request.SQL, err = x.unescape(raw, true)
+			request.SQL, err = x.target.unescape(raw, true)
 			return request.ReadOnly, err
 		}
-		if known, err = x.readTerm(request, name, raw); !known && extra != nil {
+		if known, err = readTerm(x, request, name, raw); !known && extra != nil {
 			return extra(name, raw)
 		}
 		return known, err
@@ -103,7 +54,7 @@ func (x *exchange) readSQL(request *node.Request, extra func(name, raw []byte) (
 	case err != nil:
 		return err
 	case !request.ReadOnly:
-		return x.readSQLBody(request)
+		return readSQLBody(x, request)
 	case request.SQL == nil:
 		return fault.Bad(fault.StateBadParameter, "the parameter q is missing; give the SQL as q=…, or as the body of a POST")
 	}
@@ -111,24 +62,24 @@ func (x *exchange) readSQL(request *node.Request, extra func(name, raw []byte) (
 }
 
 // readTerm takes the parameters that every read has.
-func (x *exchange) readTerm(request *node.Request, name, raw []byte) (known bool, err error) {
+func readTerm(x *exchange, request *node.Request, name, raw []byte) (known bool, err error) {
 	switch string(name) {
 	case "stale_ms":
-		request.Stale, err = milliseconds(raw, 0)
-		request.StaleGiven = true
+		x.caller.Stale, err = milliseconds(raw, 0)
+		x.caller.StaleGiven = true
 	case "timeout_ms":
-		request.Timeout, err = milliseconds(raw, 1)
+		x.caller.Timeout, err = milliseconds(raw, 1)
 	case "after":
-		request.After, err = commitNumber(raw)
+		x.caller.After, err = commitNumber(raw)
 	case "cache":
 		request.NoCache, err = either(raw, "on", "off")
 	case "format":
 		request.Format, err = formatNamed(raw)
 	case "tz":
-		if request.Zone, err = x.text(raw); request.Zone == "UTC" {
+		if request.Zone, err = x.target.text(raw); request.Zone == "UTC" {
 			request.Zone = ""
 		} else if err == nil {
-			err = x.engine.Executor.CheckZone(request.Zone)
+			err = x.node.CheckZone(request.Zone)
 		}
 	default:
 		return false, nil
@@ -151,8 +102,8 @@ func setParam(request *node.Request, name string, value any) error {
 }
 
 // readSQLBody goes by the content, since no statement starts with a brace.
-func (x *exchange) readSQLBody(request *node.Request) (err error) {
-	if request.SQL, err = x.readBody(); err != nil {
+func readSQLBody(x *exchange, request *node.Request) (err error) {
+	if request.SQL, err = x.wholeBody(); err != nil {
 		return err
 	}
 	if request.SQL, err = withoutMark(request.SQL); err != nil {

@@ -55,7 +55,7 @@ func (c *checkCommand) Run() error {
 	if err != nil {
 		return errors.Join(err, data.Close())
 	}
-	report, err := node.Check(context.Background(), data, executor)
+	report, err := node.CheckParts(context.Background(), data, executor)
 	if err == nil {
 		err = client.PrintReport(report)
 	}

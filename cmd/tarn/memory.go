@@ -16,6 +16,8 @@ type memoryShares struct {
 	goHeap              int64
 	tail, results, sort int64
 	feed, patching      int64
+	// ledger holds patching, what is known of statements, and large request bodies.
+	ledger int64
 }
 
 func divideMemory(gigabytes float64) memoryShares {
@@ -31,5 +33,6 @@ func divideMemory(gigabytes float64) memoryShares {
 	return memoryShares{
 		total: total, index: 20 * percent, executor: 30 * percent, goHeap: 35 * percent,
 		tail: 8 * percent, results: 6 * percent, sort: min(3*percent, 256<<20), feed: min(3*percent, 64<<20), patching: 5 * percent,
+		ledger: 7 * percent,
 	}
 }

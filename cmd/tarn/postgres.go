@@ -39,7 +39,7 @@ func (f *postgresFlags) listen(access *accessFlags, http serve.Config, served ch
 		return postgresDoor{}, fmt.Errorf("%w; choose another address with --pg-addr", err)
 	}
 	server := pgwire.New(pgwire.Config{
-		ReadToken: http.Access.ReadToken, WriteToken: http.Access.WriteToken, AdminToken: http.Access.AdminToken, TLS: http.TLS,
+		Tokens: http.Access.Tokens, TLS: http.TLS, Memory: http.Memory,
 		Stale: time.Duration(f.StaleMs) * time.Millisecond, MaxMessageBytes: http.MaxBodyBytes, MaxCopyBytes: http.MaxLoadBytes,
 		Version: http.Version, Logger: http.Logger,
 	})
@@ -48,11 +48,11 @@ func (f *postgresFlags) listen(access *accessFlags, http serve.Config, served ch
 }
 
 // ready returns what the log is to say of the door.
-func (d postgresDoor) ready(engine *node.Engine) (attributes []any) {
+func (d postgresDoor) ready(n *node.Node) (attributes []any) {
 	if d.server == nil {
 		return nil
 	}
-	d.server.Ready(engine)
+	d.server.Ready(n)
 	return []any{"postgres", d.addr}
 }
 

@@ -24,7 +24,7 @@ func (f *accessFlags) reloadOn(ctx context.Context, signals <-chan os.Signal, ht
 		}
 		http.SetAccess(access, secure)
 		if postgres.server != nil {
-			postgres.server.SetAccess(access.ReadToken, access.WriteToken, access.AdminToken, secure)
+			postgres.server.SetAccess(access.Tokens, secure)
 		}
 		logger.Info("read the tokens and the certificate again")
 	}

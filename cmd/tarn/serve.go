@@ -15,6 +15,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"tarn/internal/base/memory"
 	"tarn/internal/node"
 	"tarn/internal/store"
 	"tarn/internal/store/attach"
@@ -75,13 +76,14 @@ func (c *serveCommand) Run() error {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: c.LogLevel}))
-	memory := divideMemory(c.MemoryGB)
-	debug.SetMemoryLimit(memory.goHeap)
+	shares := divideMemory(c.MemoryGB)
+	debug.SetMemoryLimit(shares.goHeap)
 	go releaseGarbage(stopping)
 	config := serve.Config{
 		MaxBodyBytes: int64(c.MaxBodyMB * (1 << 20)), MaxLoadBytes: int64(c.MaxLoadGB * (1 << 30)),
-		Version: version(), MemoryBytes: memory.total, Logger: logger,
+		Version: version(), MemoryBytes: shares.total, Logger: logger,
 	}
+	config.Memory = memory.NewLedger(max(shares.ledger, serve.ConcurrentBodies*config.MaxBodyBytes))
 	address, err := net.ResolveTCPAddr("tcp", c.Addr)
 	if err != nil {
 		return fmt.Errorf("--addr must be HOST:PORT: %w", err)
@@ -107,15 +109,15 @@ func (c *serveCommand) Run() error {
 	go func() { served <- server.Serve(listener) }()
 	go c.Access.reloadOn(stopping, hangUps, server, postgres, logger)
 
-	engine, closeEngine, err := c.open(stopping, memory, logger)
+	n, closeNode, err := c.open(stopping, shares, config.Memory, logger)
 	if errors.Is(err, errStopped) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	server.Ready(engine)
-	attributes := []any{"addr", listener.Addr().String(), "data", c.Data, "commit", engine.Store.Head().Commit, "memory_mib", memory.total >> 20}
-	logger.Info("serving", append(attributes, postgres.ready(engine)...)...)
+	server.Ready(n)
+	attributes := []any{"addr", listener.Addr().String(), "data", c.Data, "commit", n.Commit(), "memory_mib", shares.total >> 20}
+	logger.Info("serving", append(attributes, postgres.ready(n)...)...)
 	select {
 	case err = <-served:
 	case <-stopping.Done():
@@ -124,10 +126,10 @@ func (c *serveCommand) Run() error {
 	stop()
 	logger.Info("finishing the requests in flight")
 	awaitPostgres := postgres.shutdown(c.QueryTimeout)
-	return errors.Join(err, server.Shutdown(context.Background()), awaitPostgres(), closeEngine())
+	return errors.Join(err, server.Shutdown(context.Background()), awaitPostgres(), closeNode())
 }
 
-func (c *serveCommand) open(ctx context.Context, memory memoryShares, logger *slog.Logger) (*node.Engine, func() error, error) {
+func (c *serveCommand) open(ctx context.Context, shares memoryShares, ledger *memory.Ledger, logger *slog.Logger) (*node.Node, func() error, error) {
 	allowed, err := attach.Allow(c.AllowAttach)
 	if err != nil {
 		return nil, nil, fmt.Errorf("--allow-attach: %w", err)
@@ -143,7 +145,7 @@ func (c *serveCommand) open(ctx context.Context, memory memoryShares, logger *sl
 	}
 	data, closeStore, err := c.Cluster.openStore(ctx, store.Config{
 		FS: vfs.Default, Dir: dir, Lake: openLake, BacklogRows: c.Backlog, TierEvery: tierEvery, Retention: c.Retain, Logger: logger,
-		TailBytes: int(memory.tail), FeedBytes: int(memory.feed), IndexBytes: memory.index, SortBytes: int(memory.sort),
+		TailBytes: int(shares.tail), FeedBytes: int(shares.feed), IndexBytes: shares.index, SortBytes: int(shares.sort),
 	})
 	if err != nil {
 		return nil, nil, err
@@ -152,7 +154,7 @@ func (c *serveCommand) open(ctx context.Context, memory memoryShares, logger *sl
 	if err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("--allow-attach: %w", err), closeStore())
 	}
-	executor, err := sqlexec.Open(sqlexec.Config{Store: data, MemoryBytes: memory.executor, CatchUpEvery: catchUpEvery, AttachDirs: append(buckets.Dirs(), allowed...), Buckets: buckets, Logger: logger})
+	executor, err := sqlexec.Open(sqlexec.Config{Store: data, MemoryBytes: shares.executor, CatchUpEvery: catchUpEvery, AttachDirs: append(buckets.Dirs(), allowed...), Buckets: buckets, Logger: logger})
 	if err != nil {
 		return nil, nil, errors.Join(err, closeStore())
 	}
@@ -160,15 +162,16 @@ func (c *serveCommand) open(ctx context.Context, memory memoryShares, logger *sl
 		executor.Close()
 		return closeStore()
 	}
-	engine, err := node.New(node.Config{
-		Store: data, Executor: executor, CacheBytes: memory.results, PatchBytes: int(memory.patching), QueryTimeout: c.QueryTimeout, SlowQuery: c.SlowQuery,
+	n, err := node.New(node.Config{
+		Store: data, Executor: executor, CacheBytes: shares.results, PatchBytes: shares.patching, Memory: ledger,
+		QueryTimeout: c.QueryTimeout, SlowQuery: c.SlowQuery,
 		Attach: attach.Config{Allowed: allowed, Buckets: buckets, PollEvery: c.AttachPoll}, Logger: logger,
 	})
 	if err != nil {
 		return nil, nil, errors.Join(err, closeParts())
 	}
-	return engine, func() error {
-		engine.Close()
+	return n, func() error {
+		n.Close()
 		return closeParts()
 	}, nil
 }

@@ -3,13 +3,60 @@ package node
 import (
 	"context"
 	"errors"
+	"io"
+	"time"
 
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/node/access"
 	"tarn/internal/store"
 	"tarn/sqlexec"
 )
 
-// Check verifies all stored data, and that the index and the executor's copy agree with it.
-func Check(ctx context.Context, data *store.Store, executor *sqlexec.Executor) (*store.Report, error) {
+// Check is CheckParts on a running node.
+func (n *Node) Check(caller *Caller) (*store.Report, error) {
+	if err := caller.Require(access.Admin, "a check"); err != nil {
+		return nil, err
+	}
+	ctx, done := caller.context()
+	defer done()
+	return CheckParts(ctx, n.store, n.executor)
+}
+
+// Backup returns a tar archive of one commit, which must be closed. If it fails half way, so does
+// its reader, so that it never looks complete.
+func (n *Node) Backup(caller *Caller) (io.ReadCloser, schema.Commit, error) {
+	if err := n.Admit(caller, BackingUp); err != nil {
+		return nil, 0, err
+	}
+	ctx, done := caller.context()
+	defer done()
+	backup, err := n.store.Backup(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	reader, writer := io.Pipe()
+	go func() {
+		defer backup.Close()
+		err := backup.WriteTar(writer)
+		if err != nil && !errors.Is(err, io.ErrClosedPipe) {
+			n.logger.Error("a backup failed", "cause", err)
+		}
+		writer.CloseWithError(err)
+	}()
+	return reader, backup.Commit, nil
+}
+
+// checkpoint runs CHECKPOINT.
+func (n *Node) checkpoint(ctx context.Context, statement sqltext.Statement) (Reply, error) {
+	reply, started := Reply{Wrote: true, Commit: n.store.Head().Commit}, time.Now()
+	err := n.store.Publish(ctx)
+	n.writer.slow.note(started, Bypass, withCause(ctx, err), statement)
+	return reply, err
+}
+
+// CheckParts verifies all stored data, and that the index and the executor's copy agree with it.
+func CheckParts(ctx context.Context, data *store.Store, executor *sqlexec.Executor) (*store.Report, error) {
 	report, err := data.Check(ctx)
 	if err != nil {
 		return nil, err

@@ -9,8 +9,30 @@ import (
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 	"tarn/internal/ingest"
+	"tarn/internal/node/access"
 	"tarn/internal/store"
 	"tarn/sqlexec"
+)
+
+type (
+	// Mode says what an append does with the rows that are there.
+	Mode = store.Mode
+	// Rejection is a row that was skipped.
+	Rejection = ingest.Rejection
+	// Warning is a doubt about how a body was read.
+	Warning = ingest.Warning
+	// Producer names a writer and numbers its append, so that a retry is written only once.
+	Producer = store.Producer
+	// MarkError refuses an append whose producer is not at the mark that it expects.
+	MarkError = store.MarkError
+)
+
+// The modes of an append.
+const (
+	Upsert  = store.Upsert
+	Merge   = store.Merge
+	Update  = store.Update
+	Replace = store.Replace
 )
 
 // AppendRequest is a body of rows for a table.
@@ -18,12 +40,11 @@ type AppendRequest struct {
 	Table    []byte
 	Body     io.Reader
 	Options  ingest.Options
-	Mode     store.Mode
-	Producer *store.Producer
+	Mode     Mode
+	Producer *Producer
 	// Create makes a missing table from the body, with Key as its primary key.
 	Create bool
 	Key    []string
-	Role   Role
 }
 
 // Appended describes an append that was acknowledged.
@@ -37,24 +58,26 @@ type Appended struct {
 }
 
 // Append writes a body's rows in one commit.
-func (e *Engine) Append(ctx context.Context, request *AppendRequest) (Appended, error) {
-	if err := request.Role.Require(Writer, "an append"); err != nil {
+func (n *Node) Append(caller *Caller, request *AppendRequest) (Appended, error) {
+	if err := n.Admit(caller, Appending); err != nil {
 		return Appended{}, err
 	}
-	request.Options.TempDir, request.Options.Partial = e.Store.TempDir(), request.Mode == store.Merge || request.Mode == store.Update
+	// A body that has arrived whole is written even if its sender does not wait for the reply.
+	ctx := context.Background()
+	request.Options.TempDir, request.Options.Partial = n.store.TempDir(), request.Mode == Merge || request.Mode == Update
 	if request.Create {
-		if err := request.Role.Require(Admin, "create=true"); err != nil {
+		if err := caller.Require(access.Admin, "create=true"); err != nil {
 			return Appended{}, err
 		}
-		if head := e.Store.Head(); head.Find(request.Table) == nil && head.Catalog.View(string(request.Table)) == nil {
-			return e.appendToNew(ctx, request)
+		if head := n.store.Head(); head.Find(request.Table) == nil && head.Catalog.View(string(request.Table)) == nil {
+			return n.writer.appendToNew(ctx, request)
 		}
 	}
-	return e.appendToExisting(ctx, request)
+	return n.writer.appendToExisting(ctx, request)
 }
 
-func (e *Engine) appendToExisting(ctx context.Context, request *AppendRequest) (Appended, error) {
-	table, err := findTable(e.Store.Head(), request.Table)
+func (w *writer) appendToExisting(ctx context.Context, request *AppendRequest) (Appended, error) {
+	table, err := findTable(w.store.Head(), request.Table)
 	if err != nil {
 		return Appended{}, err
 	}
@@ -70,19 +93,19 @@ func (e *Engine) appendToExisting(ctx context.Context, request *AppendRequest) (
 	// A mark that is visible is durable, so a retry need not be read again.
 	if producer := request.Producer; producer != nil {
 		if mark := table.Mark(producer.Name); producer.Seq <= mark {
-			return Appended{Receipt: store.Receipt{Commit: e.Store.Settled(), Duplicate: true, Mark: mark}}, nil
+			return Appended{Receipt: store.Receipt{Commit: w.store.Settled(), Duplicate: true, Mark: mark}}, nil
 		}
 	}
-	tx, err := e.Store.Begin(ctx)
+	tx, err := w.store.Begin(ctx)
 	if err != nil {
 		return Appended{}, err
 	}
 	defer tx.Close()
-	return e.load(ctx, tx, table.Table, request)
+	return w.load(ctx, tx, table.Table, request)
 }
 
 // appendToNew has the whole body on disk before it takes the catalog's turn.
-func (e *Engine) appendToNew(ctx context.Context, request *AppendRequest) (Appended, error) {
+func (w *writer) appendToNew(ctx context.Context, request *AppendRequest) (Appended, error) {
 	request.Options.Key = request.Key
 	inferred, err := ingest.Infer(request.Body, request.Options)
 	if err != nil {
@@ -95,19 +118,19 @@ func (e *Engine) appendToNew(ctx context.Context, request *AppendRequest) (Appen
 	if err != nil {
 		return Appended{}, err
 	}
-	tx, err := e.Store.Begin(ctx, store.Catalog)
+	tx, err := w.store.Begin(ctx, store.Catalog)
 	if err != nil {
 		return Appended{}, err
 	}
 	defer tx.Close()
-	if catalog := e.Store.Head().Catalog; catalog.Table(table.Name) != nil || catalog.View(table.Name) != nil {
+	if catalog := w.store.Head().Catalog; catalog.Table(table.Name) != nil || catalog.View(table.Name) != nil {
 		tx.Close()
-		return e.appendToExisting(ctx, request)
+		return w.appendToExisting(ctx, request)
 	}
 	if err := tx.Define(table); err != nil {
 		return Appended{}, err
 	}
-	appended, err := e.load(ctx, tx, table, request)
+	appended, err := w.load(ctx, tx, table, request)
 	if err != nil {
 		return Appended{}, err
 	}
@@ -116,12 +139,12 @@ func (e *Engine) appendToNew(ctx context.Context, request *AppendRequest) (Appen
 	return appended, nil
 }
 
-func (e *Engine) load(ctx context.Context, tx *store.Tx, table *schema.Table, request *AppendRequest) (appended Appended, err error) {
+func (w *writer) load(ctx context.Context, tx *store.Tx, table *schema.Table, request *AppendRequest) (appended Appended, err error) {
 	batch, err := tx.Write(table, request.Mode)
 	if err != nil {
 		return Appended{}, err
 	}
-	defaults := sqlexec.Defaults{Executor: e.Executor, Context: ctx, Table: table}
+	defaults := sqlexec.Defaults{Executor: w.executor, Context: ctx, Table: table}
 	request.Options.Default = defaults.Next
 	appended.Result, err = ingest.Read(request.Body, table, request.Options, func(r ingest.Row) error {
 		if r.Deleted {
@@ -132,10 +155,10 @@ func (e *Engine) load(ctx context.Context, tx *store.Tx, table *schema.Table, re
 	if err != nil {
 		return Appended{}, err
 	}
-	if request.Mode == store.Replace && appended.Rows == 0 && appended.RejectedRows > 0 {
+	if request.Mode == Replace && appended.Rows == 0 && appended.RejectedRows > 0 {
 		return Appended{}, fault.Bad(fault.StateBadData, "mode=replace: all %d rows were rejected, so table %q is unchanged; the first: %s", appended.RejectedRows, table.Name, appended.Rejected[0].Error)
 	}
-	if request.Mode == store.Replace && appended.Rows == 0 {
+	if request.Mode == Replace && appended.Rows == 0 {
 		return Appended{}, fault.Bad(fault.StateBadData, "mode=replace: the body is empty, with no row to write; to empty table %q, use TRUNCATE", table.Name)
 	}
 	tx.Identify(table.ID, request.Producer)
@@ -147,6 +170,6 @@ func (e *Engine) load(ctx context.Context, tx *store.Tx, table *schema.Table, re
 	} else if table.Keyed() {
 		appended.Replaced = max(appended.Rows-batch.Keys(), 0)
 	}
-	e.Stats.RowsIn.Add(appended.Rows)
+	w.counts.rowsIn.Add(appended.Rows)
 	return appended, nil
 }

@@ -2,35 +2,10 @@ package node
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
-	"tarn/internal/base/fault"
-	"tarn/internal/base/format"
 	"tarn/internal/base/schema"
-	"tarn/internal/base/sqltext"
 	"tarn/internal/store/attach"
-	"tarn/sqlexec"
 )
-
-// maxRefreshes bounds how often a statement starts over because attached files changed under it.
-const maxRefreshes = 3
-
-// refreshing is retrying, which also refreshes an attached table whose files have moved on.
-func (e *Engine) refreshing(ctx context.Context, attempt func() error) error {
-	for refreshes := 0; ; refreshes++ {
-		var changed *sqlexec.FilesChanged
-		err := retrying(attempt)
-		if !errors.As(err, &changed) || refreshes == maxRefreshes {
-			return err
-		}
-		if failure := e.Attached.Refresh(ctx, changed.Table); ctx.Err() != nil {
-			return context.Cause(ctx)
-		} else if failure != nil {
-			return fmt.Errorf("%w. A refresh failed: %s", err, failure.Error())
-		}
-	}
-}
 
 // Attachment describes an attached table as of a commit.
 type Attachment struct {
@@ -40,63 +15,46 @@ type Attachment struct {
 }
 
 // Attach makes a read-only table of files.
-func (e *Engine) Attach(ctx context.Context, name []byte, source schema.Source, key []string) (Attachment, error) {
-	if err := e.Attached.Attach(ctx, string(name), source, key); err != nil {
-		return Attachment{}, err
-	}
-	return e.describeAttached(name)
+func (n *Node) Attach(caller *Caller, name []byte, source schema.Source, key []string) (Attachment, error) {
+	return n.changeAttached(caller, Attaching, name, func(ctx context.Context) error {
+		return n.attached.Attach(ctx, string(name), source, key)
+	})
 }
 
 // Refresh brings an attached table to its files.
-func (e *Engine) Refresh(ctx context.Context, name []byte) (Attachment, error) {
-	table, err := findTable(e.Store.Head(), name)
-	if err == nil {
-		err = e.Attached.Refresh(ctx, table.Table)
-	}
-	if err != nil {
-		return Attachment{}, err
-	}
-	return e.describeAttached(name)
+func (n *Node) Refresh(caller *Caller, name []byte) (Attachment, error) {
+	return n.changeAttached(caller, Refreshing, name, func(ctx context.Context) error {
+		table, err := findTable(n.store.Head(), name)
+		if err != nil {
+			return err
+		}
+		return n.attached.Refresh(ctx, table.Table)
+	})
 }
 
-func (e *Engine) describeAttached(name []byte) (Attachment, error) {
-	snapshot := e.Store.Acquire()
+// AttachProgress says how far the attaching and refreshing that is under way has come.
+func (n *Node) AttachProgress(caller *Caller) ([]attach.Progress, error) {
+	if err := n.Admit(caller, Watching); err != nil {
+		return nil, err
+	}
+	return n.attached.Progress(), nil
+}
+
+func (n *Node) changeAttached(caller *Caller, action Action, name []byte, change func(context.Context) error) (Attachment, error) {
+	if err := n.Admit(caller, action); err != nil {
+		return Attachment{}, err
+	}
+	ctx, done := caller.context()
+	defer done()
+	if err := change(ctx); err != nil {
+		return Attachment{}, err
+	}
+	snapshot := n.store.Acquire()
 	defer snapshot.Release()
 	table, err := findTable(snapshot, name)
 	if err != nil {
 		return Attachment{}, err
 	}
 	rows, err := snapshot.Count(table)
-	return Attachment{rows, snapshot.Commit, e.Attached.Status(table)}, err
-}
-
-// Export returns a table or a view as Parquet. Unlike a query of it, a table has no time limit.
-func (e *Engine) Export(ctx context.Context, name []byte) (reply Reply, err error) {
-	if head := e.Store.Head(); head.Catalog.View(string(name)) != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = withLimit(ctx, e.config.QueryTimeout, "--query-timeout")
-		defer cancel()
-	} else if table, err := findTable(head, name); err != nil {
-		return Reply{}, err
-	} else {
-		name = []byte(table.Name)
-	}
-	statement, err := sqltext.Lex(nil, []byte("FROM "+schema.Quote(string(name))))
-	if err != nil {
-		return Reply{}, fault.Bad(fault.StateBadParameter, "%w", err)
-	}
-	err = e.refreshing(ctx, func() error {
-		plan, err := e.Executor.Analyze(ctx, e.Store.Head().Catalog, statement)
-		if err != nil {
-			return err
-		}
-		body := e.cache.NewBuilder()
-		defer body.Discard()
-		read, err := e.Executor.Query(ctx, plan, statement.String(), sqlexec.Settings{}, sinkInto(body, format.ByName("parquet")))
-		if err == nil {
-			reply = Reply{Body: body.Finish(), Commit: read.Commit}
-		}
-		return err
-	})
-	return reply, withCause(ctx, err)
+	return Attachment{rows, snapshot.Commit, n.attached.Status(table)}, err
 }

@@ -2,48 +2,79 @@ package node
 
 import (
 	"context"
-	"slices"
 	"time"
 
-	"tarn/internal/base/sqltext"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 )
 
-// afterLag is how far a follower may lag when a read's only bound is After. It keeps a node that
-// is cut off from answering such reads for ever.
-const afterLag = time.Second
-
-// Confirm waits until this node is current enough for a read, and returns how far it may lag.
-// Every door calls it before it looks at the catalog or takes a snapshot.
-func (e *Engine) Confirm(ctx context.Context, request *Request) (time.Duration, error) {
-	stale := request.Stale
-	if request.After > 0 && !request.StaleGiven {
-		stale = afterLag
-	}
-	if lag := e.Store.Lag(); lag <= stale {
-		return lag, nil
-	}
-	ctx, cancel := request.limit(ctx)
-	defer cancel()
-	return e.Store.Confirm(ctx, stale)
+// NotLeader tells a door that Forwards where to send a request. Nothing of it has been done.
+type NotLeader struct {
+	// URL is the leader's. Term ends when this node learns of another leader, or gives up on that one.
+	URL  string
+	Term context.Context
 }
 
-// Lagged adds to a reply that it comes from a node which may have been behind.
-func (r *Reply) Lagged(lag time.Duration) {
-	if r.Age = max(r.Age, lag); r.Outcome == Hit && lag > 0 {
-		r.Outcome = Stale
+func (e *NotLeader) Error() string { return "this node does not lead" }
+
+func (g gate) lag() time.Duration { return g.store.Lag() }
+
+func (g gate) leads() bool { return g.store.Leads() }
+
+// confirm waits until this node lags by no more than allowed.
+func (g gate) confirm(ctx context.Context, caller *Caller, allowed time.Duration) (lag time.Duration, err error) {
+	if caller.Confirmed {
+		return 0, nil
 	}
+	if lag = g.lag(); lag > allowed {
+		lag, err = g.store.Confirm(ctx, allowed)
+		caller.Confirmed = err == nil && lag == 0
+	}
+	return lag, err
 }
 
-// Writes reports whether a request is allowed to change something, and would try to.
-func (r *Request) Writes() bool {
-	if r.ReadOnly {
-		return false
+// awaitLead returns nil once this node leads and is current. It must be both, since a write that
+// finds no row to change never reaches the log.
+func (g gate) awaitLead(caller *Caller) error {
+	if !caller.Forwards {
+		if err := g.store.CheckLeads(); err != nil {
+			return err
+		}
 	}
-	steps, _ := readScript(r)
-	return slices.ContainsFunc(steps, func(s step) bool {
-		return slices.ContainsFunc(s.statements, func(statement sqltext.Statement) bool {
-			verb, _ := statement.Verb()
-			return verb != sqltext.Query && verb != sqltext.Explain
-		})
-	})
+	if g.leads() {
+		return nil
+	}
+	if !caller.Forwards {
+		ctx, done := caller.context()
+		defer done()
+		_, err := g.confirm(ctx, caller, 0)
+		return err
+	}
+	leader, err := g.store.AwaitLeader(context.Background())
+	if leader == nil {
+		return err
+	}
+	return &NotLeader{leader.URL, leader.Reign}
+}
+
+// Follows reports whether this node's changes come from another.
+func (n *Node) Follows() bool { return n.store.Follows() }
+
+// AwaitForwarded waits for the commit of a write that the leader has made for this node, so that even
+// a read with stale_ms finds its table. The write stands even if this node stays behind.
+func (n *Node) AwaitForwarded(commit schema.Commit) { _ = n.store.Await(context.Background(), commit) }
+
+// readyLag outlasts a change of leader, so that a balancer does not drop all nodes at once.
+const readyLag = 10 * time.Second
+
+// CheckReady fails for a node that is far behind its cluster, or has halted and falls behind for good.
+func (n *Node) CheckReady() error {
+	if err := n.store.Halted(); err != nil {
+		return err
+	}
+	if lag := n.gate.lag(); lag > readyLag {
+		const message = "this node has been behind its cluster, or cut off from it, for %s"
+		return fault.New(fault.Unavailable, fault.StateUnavailable, message, lag.Round(time.Second))
+	}
+	return nil
 }

@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"tarn/internal/base/fault"
-	"tarn/resultcache"
+	"tarn/internal/node/access"
 	"tarn/sqlexec"
 )
 
@@ -49,26 +48,31 @@ type rankedCost struct {
 	rank float64
 }
 
-// Costs returns the costliest shapes of query, the highest total first.
-func (e *Engine) Costs() []Cost {
-	e.costs.mu.Lock()
-	list := make([]Cost, 0, len(e.costs.byShape))
-	for _, record := range e.costs.byShape {
+// Costs returns the costliest shapes of query, the highest total first. It is the administrator's,
+// because the text of other users' queries may hold secrets.
+func (n *Node) Costs(caller *Caller) ([]Cost, error) {
+	if err := caller.Require(access.Admin, "the list of queries"); err != nil {
+		return nil, err
+	}
+	c := &n.queries.costs
+	c.mu.Lock()
+	list := make([]Cost, 0, len(c.byShape))
+	for _, record := range c.byShape {
 		cost := record.Cost
 		cost.Why = slices.Clone(cost.Why)
 		list = append(list, cost)
 	}
-	e.costs.mu.Unlock()
+	c.mu.Unlock()
 	slices.SortFunc(list, func(a, b Cost) int { return cmp.Compare(b.TotalMs, a.TotalMs) })
-	return list
+	return list, nil
 }
 
 // claim needs c.mu.
 func (c *costs) claim(j *job) *rankedCost {
-	if record := c.byShape[j.shape.id]; record != nil {
+	if record := c.byShape[j.shapeID]; record != nil {
 		return record
 	}
-	record := &rankedCost{Cost: Cost{SQL: textOf(j.statement)}}
+	record := &rankedCost{Cost: Cost{SQL: textOf(j.Statement)}}
 	if len(c.byShape) == maxCosts {
 		var lowest *rankedCost
 		var victim uint64
@@ -80,12 +84,12 @@ func (c *costs) claim(j *job) *rankedCost {
 		record.rank = lowest.rank
 		delete(c.byShape, victim)
 	}
-	c.byShape[j.shape.id] = record
+	c.byShape[j.shapeID] = record
 	return record
 }
 
 // charge records a run, unless it is about to start over.
-func (j *job) charge(started time.Time, reason string, err error) {
+func (c *costs) charge(j *job, started time.Time, reason string, err error) {
 	if errors.Is(err, sqlexec.ErrRetry) || errors.Is(err, sqlexec.ErrReopened) {
 		return
 	}
@@ -93,7 +97,7 @@ func (j *job) charge(started time.Time, reason string, err error) {
 		_, state := fault.Classify(err)
 		reason = "it failed or was stopped (SQLSTATE " + state + "), and an error is never cached"
 	}
-	took, c := float64(time.Since(started))/float64(time.Millisecond), &j.engine.costs
+	took := float64(time.Since(started)) / float64(time.Millisecond)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	record := c.claim(j)
@@ -106,60 +110,4 @@ func (j *job) charge(started time.Time, reason string, err error) {
 	}
 	record.Why[at].Runs++
 	slices.SortStableFunc(record.Why, func(a, b Reason) int { return cmp.Compare(b.Runs, a.Runs) })
-}
-
-// whyBypassed is for a run that does not go through the cache.
-func (j *job) whyBypassed() string {
-	if volatile := j.shape.plan.Volatile; volatile != "" {
-		return "it is never cached, because " + volatile
-	}
-	return "the request had cache=off"
-}
-
-// whyMissed says why previous, which may be nil, did not do. answer is nil if the run failed.
-func (j *job) whyMissed(previous, answer *resultcache.Answer) string {
-	plan := j.shape.plan
-	switch {
-	case answer == nil:
-		return ""
-	case !answer.Body.InMemory():
-		return "its answer is too large to cache"
-	case answer.Patched:
-		return "its range of time moved, so the ends of the range were read"
-	case previous == nil:
-		return "it was the first run with these literals and parameters, or the cache had no room for its answer"
-	case previous.Catalog != plan.Catalog.Version:
-		return "the schema changed"
-	case plan.ExactClock:
-		return "it reads the clock; round the clock with date_trunc, or send stale_ms"
-	case !previous.Until.Equal(answer.Until):
-		return "its rounded clock moved on"
-	}
-	var written []string
-	for i, read := range previous.Versions {
-		if by, _ := read.Ended(); by != 0 {
-			position, _ := plan.Catalog.Position(plan.Tables[i])
-			written = append(written, plan.Catalog.Tables[position].Name)
-		}
-	}
-	if len(written) == 0 {
-		return "it was refreshed ahead of its stale_ms"
-	}
-	return "a write to " + strings.Join(written, " and ") + " outdated it, and " + whyNotPatched(answer)
-}
-
-func whyNotPatched(answer *resultcache.Answer) string {
-	up, _ := answer.State.(*upkeep)
-	if up == nil {
-		return "patching is off"
-	}
-	up.mu.Lock()
-	defer up.mu.Unlock()
-	switch {
-	case up.refusal != "":
-		return "it cannot be patched, because " + up.refusal
-	case up.builds <= 1:
-		return "it had not yet been asked often enough to be patched"
-	}
-	return "its state could not follow the change, or did not fit in memory"
 }

@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,13 @@ import (
 	"tarn/internal/node"
 	"tarn/internal/testkit/tarntest"
 )
+
+func costsOf(t *testing.T, server *tarntest.Server) (costs []node.Cost) {
+	if err := json.Unmarshal([]byte(server.Must("GET", "/queries", "").Body), &costs); err != nil {
+		t.Fatal(err)
+	}
+	return costs
+}
 
 func TestCostsSayWhyAQueryRan(t *testing.T) {
 	server := tarntest.Start(t, func(c *tarntest.Config) { c.Engine.CacheBytes = 1 << 20 })
@@ -34,7 +42,7 @@ func TestCostsSayWhyAQueryRan(t *testing.T) {
 				server.SQL(c.between)
 			}
 		}
-		costs := server.Engine.Costs()
+		costs := costsOf(t, server)
 		cost, runs := costs[slices.IndexFunc(costs, func(cost node.Cost) bool { return cost.SQL == c.sql })], int64(0)
 		for text, count := range c.want {
 			if runs += count; !slices.ContainsFunc(cost.Why, func(r node.Reason) bool { return strings.Contains(r.Text, text) && r.Runs == count }) {
@@ -58,7 +66,7 @@ func TestCostsAreBoundedAndKeepTheCostly(t *testing.T) {
 	for i := range 270 {
 		server.SQL(fmt.Sprintf("SELECT 1 AS c%d", i))
 	}
-	costs := server.Engine.Costs()
+	costs := costsOf(t, server)
 	if len(costs) != 256 || !slices.ContainsFunc(costs, func(cost node.Cost) bool { return cost.SQL == costly+"0" && cost.Runs == 2 }) {
 		t.Errorf("there are %d records, and the first is %+v", len(costs), costs[0])
 	}

@@ -5,15 +5,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"math/rand/v2"
-	"runtime/debug"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/sqltext"
+	"tarn/internal/base/wait"
 	"tarn/internal/store"
 	"tarn/sqlexec"
 )
@@ -24,7 +22,9 @@ const clockTick = time.Second
 // Subscription follows one query's answer. It holds no answers, so a slow subscriber costs nothing
 // and then gets the newest. Subscribers share their work through the cache, as other requests do.
 type Subscription struct {
-	engine      *Engine
+	gate        gate
+	queries     *queries
+	caller      Caller
 	request     Request
 	statement   sqltext.Statement
 	minInterval time.Duration
@@ -47,43 +47,32 @@ type asked struct {
 }
 
 // Subscribe returns a query's first answer, and the subscription for the rest, which must be closed.
-func (e *Engine) Subscribe(ctx context.Context, request *Request, minInterval time.Duration) (*Subscription, Reply, error) {
-	s := &Subscription{engine: e, request: *request, minInterval: minInterval}
-	s.request.SQL, s.request.ReadOnly = bytes.Clone(request.SQL), true
-	steps, err := readScript(&s.request)
+func (n *Node) Subscribe(caller *Caller, request *Request, minInterval time.Duration) (*Subscription, Reply, error) {
+	s := &Subscription{gate: n.gate, queries: n.queries, caller: *caller, request: *request, minInterval: minInterval}
+	s.request.SQL, s.request.Params, s.request.ReadOnly = bytes.Clone(request.SQL), maps.Clone(request.Params), true
+	steps, err := readScript(caller, &s.request)
 	if err != nil {
 		return nil, Reply{}, err
 	}
 	if len(steps) != 1 || steps[0].verb != sqltext.Query {
 		return nil, Reply{}, fault.Bad(fault.StateBadStatement, "a live query is one query")
 	}
-	lag, err := e.Confirm(ctx, request)
-	if err == nil {
-		err = e.Await(ctx, request)
-	}
+	// Until there is a first answer this is a request like any other, and has its limits.
+	ctx, done := caller.context()
+	defer done()
+	lag, err := n.gate.awaitRead(ctx, caller)
 	if err != nil {
 		return nil, Reply{}, err
 	}
+	ctx, cancel := n.queries.timeout.apply(ctx)
+	defer cancel()
 	s.statement = steps[0].statements[0]
-	// Until there is a first answer this is a request like any other, and has its limits.
-	ctx, cancel := withLimit(ctx, e.config.QueryTimeout, "--query-timeout")
-	defer cancel()
-	ctx, cancel = request.limit(ctx)
-	defer cancel()
-	reply, err := s.askPatiently(ctx, &s.request)
+	reply, err := s.askPatiently(ctx, reading{Request: &s.request})
 	// Only the first answer may be stale: nothing would come to correct a later one.
-	s.request.Stale, s.request.live = 0, true
+	s.caller.Stale, s.caller.Client = 0, nil
 	s.hash, s.askedAt = reply.Hash(), time.Now()
-	reply.Lagged(lag)
+	reply.addLag(lag)
 	return s, reply, err
-}
-
-// Hash is the xxHash of the answer's bytes.
-func (r *Reply) Hash() uint64 {
-	if r.Body != nil {
-		return r.Body.Hash
-	}
-	return xxhash.Sum64(r.Bytes)
 }
 
 // The pause before an ask is repeated doubles between these.
@@ -94,58 +83,57 @@ const (
 
 // askAgain gives up only on a query that takes too long by itself. When a limit has passed that
 // counts waiting too, it finds that out by a run of its own.
-func (s *Subscription) askAgain(ctx context.Context) (Reply, error) {
-	e, alone := s.engine, s.request
+func (s *Subscription) askAgain(ctx context.Context) (_ Reply, err error) {
+	defer fault.Recover(&err)
+	caller, alone, limit := s.caller, s.request, s.queries.timeout
 	if !alone.NoCache {
-		shared, cancel := s.request.limit(ctx)
-		defer cancel()
-		reply, err := s.askPatiently(shared, &s.request)
-		if kind, _ := fault.Classify(err); kind != fault.Timeout || errors.Is(err, e.ranTooLong) {
+		caller.Client = Until(ctx)
+		shared, done := caller.context()
+		defer done()
+		reply, err := s.askPatiently(shared, reading{Request: &s.request, live: true})
+		if kind, _ := fault.Classify(err); kind != fault.Timeout || errors.Is(err, limit.cause) {
 			return reply, err
 		}
 	}
-	limit, cause := e.config.QueryTimeout, e.ranTooLong
-	if alone.NoCache = true; alone.Timeout != 0 && alone.Timeout < limit {
-		limit, cause = alone.Timeout, errTimeLimit(alone.Timeout, "timeout_ms")
+	if caller.Timeout != 0 && caller.Timeout < limit.length {
+		limit = newTimeLimit(caller.Timeout, "timeout_ms")
 	}
-	ctx, cancel := sqlexec.WithRunLimit(ctx, limit, cause)
+	ctx, cancel := limit.applyToRun(ctx)
 	defer cancel()
-	return s.askPatiently(ctx, &alone)
+	alone.NoCache = true
+	return s.askPatiently(ctx, reading{Request: &alone, live: true})
 }
 
 // askPatiently asks again for as long as it is told to come back.
-func (s *Subscription) askPatiently(ctx context.Context, request *Request) (Reply, error) {
+func (s *Subscription) askPatiently(ctx context.Context, r reading) (Reply, error) {
+	r.caller, r.statement = &s.caller, s.statement
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
-		reply, err := s.ask(ctx, request)
+		reply, err := s.ask(ctx, r)
 		if kind, _ := fault.Classify(err); kind != fault.Overloaded && !errors.Is(err, sqlexec.ErrRetry) {
 			return reply, withCause(ctx, err)
 		}
-		select {
-		case <-time.After(pause/2 + rand.N(pause)):
-		case <-ctx.Done():
-			return Reply{}, context.Cause(ctx)
+		if err := wait.For(ctx, pause/2+rand.N(pause)); err != nil {
+			return Reply{}, err
 		}
 	}
 }
 
-func (s *Subscription) ask(ctx context.Context, request *Request) (reply Reply, err error) {
-	e := s.engine
-	key, shapeLength := s.statement.AppendKey(nil)
+func (s *Subscription) ask(ctx context.Context, r reading) (reply Reply, err error) {
 	var head *store.Snapshot
 	var known *shape
 	err = retrying(func() (err error) {
-		head = e.Store.Head()
-		known, err = e.shapeOf(ctx, head.Catalog, key[:shapeLength], s.statement)
+		head = s.queries.store.Head()
+		known, err = s.queries.shapeOf(ctx, s.statement)
 		return err
 	})
 	if err != nil {
 		return Reply{}, err
 	}
-	if known.plan.Volatile != "" {
-		return Reply{}, fault.Bad(fault.StateBadStatement, "the query cannot be live, because %s and so has no one answer", known.plan.Volatile)
+	if known.Plan.Volatile != "" {
+		return Reply{}, fault.Bad(fault.StateBadStatement, "the query cannot be live, because %s and so has no one answer", known.Plan.Volatile)
 	}
-	s.superseded, s.readsClock, s.askedAt = head.Superseded(), known.plan.ReadsClock, time.Now()
-	if reply, err = e.read(ctx, nil, request, s.statement); err != nil {
+	s.superseded, s.readsClock, s.askedAt = head.Superseded(), known.Plan.ReadsClock, time.Now()
+	if reply, err = s.queries.read(ctx, nil, r); err != nil {
 		return Reply{}, err
 	}
 	if reply.Age > 0 {
@@ -184,15 +172,13 @@ func (s *Subscription) Next(ctx context.Context, patience time.Duration) (Reply,
 		}
 	}
 	// A node that is cut off must not pass for one where nothing changes.
-	_, err := s.engine.Store.Confirm(ctx, patience)
+	_, err := s.gate.confirm(ctx, &Caller{}, patience)
 	return Reply{}, false, cmp.Or(ctx.Err(), err)
 }
 
 // awaitChange reports whether the answer may have changed, and false once ctx has ended.
 func (s *Subscription) awaitChange(ctx context.Context) bool {
-	select {
-	case <-time.After(time.Until(s.askedAt.Add(s.minInterval))):
-	case <-ctx.Done():
+	if wait.For(ctx, time.Until(s.askedAt.Add(s.minInterval))) != nil {
 		return false
 	}
 	var tick <-chan time.Time
@@ -215,14 +201,8 @@ func (s *Subscription) startAsking(ctx context.Context) {
 	results := make(chan asked, 1)
 	s.asking = results
 	go func() {
-		var result asked
-		defer func() {
-			if cause := recover(); cause != nil {
-				result.err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-			}
-			results <- result
-		}()
-		result.reply, result.err = s.askAgain(ctx)
+		reply, err := s.askAgain(ctx)
+		results <- asked{reply, err}
 	}()
 }
 

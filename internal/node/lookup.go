@@ -7,13 +7,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/format"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
-	"tarn/internal/ingest"
 	"tarn/internal/store"
+	"tarn/resultcache"
+	"tarn/sqlexec"
 )
 
 // LookupRequest asks for the row with one key, or for the rows whose key has a prefix.
@@ -28,6 +30,18 @@ type LookupRequest struct {
 	// Limit is 0 for no limit.
 	Limit  uint64
 	Cursor string
+
+	// Batch takes the keys from Body, which is JSON, as the answer is. Without a Table, Body names several.
+	Batch bool
+	Body  []byte
+}
+
+// keyReader answers by key, for lookups and point queries. It never waits.
+type keyReader struct {
+	store    *store.Store
+	bodies   *resultcache.Bodies
+	counts   *counts
+	encoders atomic.Pointer[encoders]
 }
 
 func findTable(snapshot *store.Snapshot, name []byte) (*store.Table, error) {
@@ -48,9 +62,9 @@ func findKeyed(snapshot *store.Snapshot, name []byte) (*store.Table, error) {
 	return table, err
 }
 
-func (e *Engine) selectColumns(catalog *schema.Catalog, table *schema.Table, names []string) (selection, error) {
+func (k *keyReader) selectColumns(catalog *schema.Catalog, table *schema.Table, names []string) (selection, error) {
 	if names == nil {
-		return selection{object: e.encodersFor(catalog).object(table)}, nil
+		return selection{object: k.encodersFor(catalog).object(table)}, nil
 	}
 	if len(names) == 0 || len(names) > schema.MaxColumns {
 		return selection{}, fault.Bad(fault.StateBadParameter, "columns: name from 1 to %d columns", schema.MaxColumns)
@@ -67,17 +81,42 @@ func (e *Engine) selectColumns(catalog *schema.Catalog, table *schema.Table, nam
 	return *newSelection(table, columns, positions), nil
 }
 
-// Lookup answers by key. It never waits.
-func (e *Engine) Lookup(buffer []byte, request *LookupRequest) (Reply, error) {
-	e.Stats.Lookups.Add(1)
-	snapshot, work := e.Store.Acquire(), newScratch()
+// Lookup answers by key, into buffer.
+func (n *Node) Lookup(caller *Caller, buffer []byte, request *LookupRequest) (Reply, error) {
+	if _, err := n.gate.admitRead(caller); err != nil {
+		return Reply{}, err
+	}
+	switch {
+	case !request.Batch:
+		return n.keys.lookUp(buffer, request)
+	case len(request.Table) > 0:
+		return n.keys.lookUpBatch(buffer, request)
+	}
+	return n.keys.lookUpTables(buffer, request.Body)
+}
+
+func (k *keyReader) answerPoint(buffer []byte, r *reading) (Reply, error) {
+	snapshot := k.store.Acquire()
+	defer snapshot.Release()
+	if !snapshot.Catalog.Includes(r.shape.Plan.Catalog) {
+		return Reply{}, sqlexec.ErrRetry
+	}
+	r.work.output.start(k.bodies, buffer)
+	table := snapshot.Table(r.shape.Plan.Point.Table.ID)
+	err := r.work.addRows(snapshot, table, *r.shape.selection, r.Format, r.work.keys.List, false)
+	return r.work.output.finish(snapshot.Commit, err)
+}
+
+func (k *keyReader) lookUp(buffer []byte, request *LookupRequest) (Reply, error) {
+	k.counts.lookups.Add(1)
+	snapshot, work := k.store.Acquire(), newScratch()
 	defer snapshot.Release()
 	defer work.release()
 	table, err := findKeyed(snapshot, request.Table)
 	if err != nil {
 		return Reply{}, err
 	}
-	selected, err := e.selectColumns(snapshot.Catalog, table.Table, request.Columns)
+	selected, err := k.selectColumns(snapshot.Catalog, table.Table, request.Columns)
 	if err != nil {
 		return Reply{}, err
 	}
@@ -85,7 +124,7 @@ func (e *Engine) Lookup(buffer []byte, request *LookupRequest) (Reply, error) {
 		return Reply{}, err
 	}
 	out := &work.output
-	out.start(e.cache, buffer)
+	out.start(k.bodies, buffer)
 	if !request.Prefix {
 		return out.finish(snapshot.Commit, work.addRows(snapshot, table, selected, request.Format, [][]byte{work.key}, false))
 	}
@@ -180,61 +219,4 @@ func pastPrefix(prefix []byte) []byte {
 	}
 	// This is longer than any key, even with every byte escaped.
 	return bytes.Repeat([]byte{0xff}, 4*schema.MaxKeyBytes)
-}
-
-// LookupBatch answers the body {"keys":[…]} for one table, in JSON.
-func (e *Engine) LookupBatch(buffer, name, body []byte, columns []string) (Reply, error) {
-	snapshot := e.Store.Acquire()
-	defer snapshot.Release()
-	table, err := findKeyed(snapshot, name)
-	if err != nil {
-		return Reply{}, err
-	}
-	keys, err := ingest.Keys(body, table.Table)
-	if err != nil {
-		return Reply{}, err
-	}
-	work := newScratch()
-	defer work.release()
-	work.output.start(e.cache, buffer)
-	return work.output.finish(snapshot.Commit, e.addBatch(work, snapshot, ingest.TableKeys{Table: table.Table, Keys: keys, Columns: columns}))
-}
-
-// LookupTables answers a body that names several tables, at one commit, in JSON.
-func (e *Engine) LookupTables(buffer, body []byte) (Reply, error) {
-	snapshot := e.Store.Acquire()
-	defer snapshot.Release()
-	batches, err := ingest.ManyKeys(body, func(name string) (*schema.Table, error) {
-		table, err := findKeyed(snapshot, []byte(name))
-		if err != nil {
-			// The name is in the body, so the route itself was found.
-			return nil, fault.Bad(fault.StateUndefinedTable, "%w", err)
-		}
-		return table.Table, nil
-	})
-	if err != nil {
-		return Reply{}, err
-	}
-	work := newScratch()
-	defer work.release()
-	out := &work.output
-	out.start(e.cache, append(buffer, '{'))
-	for i := 0; i < len(batches) && err == nil; i++ {
-		if i > 0 {
-			out.bytes = append(out.bytes, ',')
-		}
-		out.bytes = append(format.AppendString(out.bytes, batches[i].Name), ':')
-		err = e.addBatch(work, snapshot, batches[i])
-	}
-	out.bytes = append(out.bytes, '}')
-	return out.finish(snapshot.Commit, err)
-}
-
-func (e *Engine) addBatch(work *scratch, snapshot *store.Snapshot, batch ingest.TableKeys) error {
-	e.Stats.Lookups.Add(int64(len(batch.Keys)))
-	selected, err := e.selectColumns(snapshot.Catalog, batch.Table, batch.Columns)
-	if err != nil {
-		return err
-	}
-	return work.addRows(snapshot, snapshot.Table(batch.Table.ID), selected, format.JSON, batch.Keys, true)
 }

@@ -31,7 +31,7 @@ const spillBytes = 256 << 10
 
 // output gathers the rows that are found by key. It is pooled, and JSON needs no other memory.
 type output struct {
-	cache   *resultcache.Cache
+	bodies  *resultcache.Bodies
 	bytes   []byte
 	spilled *resultcache.Builder
 
@@ -42,8 +42,8 @@ type output struct {
 	selected []byte
 }
 
-func (o *output) start(cache *resultcache.Cache, buffer []byte) {
-	o.cache, o.bytes, o.spilled = cache, buffer, nil
+func (o *output) start(bodies *resultcache.Bodies, buffer []byte) {
+	o.bodies, o.bytes, o.spilled = bodies, buffer, nil
 }
 
 // open starts a list of rows.
@@ -101,7 +101,7 @@ func (o *output) spill(from int) error {
 		return nil
 	}
 	if o.spilled == nil {
-		o.spilled = o.cache.NewBuilder()
+		o.spilled = o.bodies.NewBuilder()
 	}
 	_, err := o.spilled.Write(o.bytes)
 	o.bytes = o.bytes[:0]

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"log/slog"
 	"strings"
 	"time"
 
@@ -27,10 +28,16 @@ func textOf(statements ...sqltext.Statement) string {
 	return text.String()
 }
 
-// logIfSlow gives a failure's code and not its message, which may quote a parameter's value.
-func (e *Engine) logIfSlow(started time.Time, outcome Outcome, err error, statements ...sqltext.Statement) {
+// slowLog logs the statements that take from a length of time up, unless that is zero.
+type slowLog struct {
+	from   time.Duration
+	logger *slog.Logger
+}
+
+// note gives a failure's code and not its message, which may quote a parameter's value.
+func (l slowLog) note(started time.Time, outcome Outcome, err error, statements ...sqltext.Statement) {
 	took := time.Since(started)
-	if e.config.SlowQuery == 0 || took < e.config.SlowQuery {
+	if l.from == 0 || took < l.from {
 		return
 	}
 	name, value := "cache", outcome.String()
@@ -38,5 +45,5 @@ func (e *Engine) logIfSlow(started time.Time, outcome Outcome, err error, statem
 		name = "sqlstate"
 		_, value = fault.Classify(err)
 	}
-	e.config.Logger.Warn("a statement was slow", "took", took.Round(time.Microsecond), name, value, "sql", textOf(statements...))
+	l.logger.Warn("a statement was slow", "took", took.Round(time.Microsecond), name, value, "sql", textOf(statements...))
 }

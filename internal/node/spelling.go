@@ -32,7 +32,7 @@ func (s *spellings) find(text []byte, catalog *schema.Catalog) (*atomic.Pointer[
 	slot := &s[xxhash.Sum64(text)%spellingSlots]
 	switch held := slot.Load(); {
 	case held == nil:
-	case !catalog.Includes(held.shape.plan.Catalog):
+	case !catalog.Includes(held.shape.Plan.Catalog):
 		slot.CompareAndSwap(held, nil)
 	case bytes.Equal(held.statement.Source, text):
 		return slot, held

@@ -33,8 +33,11 @@ type ColumnInfo struct {
 }
 
 // Tables describes every table as of one commit. Producers' marks may be newer.
-func (e *Engine) Tables() ([]TableInfo, schema.Commit, error) {
-	snapshot := e.Store.Acquire()
+func (n *Node) Tables(caller *Caller) ([]TableInfo, schema.Commit, error) {
+	if _, err := n.gate.admitRead(caller); err != nil {
+		return nil, 0, err
+	}
+	snapshot := n.store.Acquire()
 	defer snapshot.Release()
 	tables := make([]TableInfo, len(snapshot.Tables))
 	for i, table := range snapshot.Tables {
@@ -62,10 +65,26 @@ func (e *Engine) Tables() ([]TableInfo, schema.Commit, error) {
 		if names := table.ClusterNames(); names != nil {
 			info.Options["cluster_by"] = strings.Join(names, ",")
 		}
-		if info.Location, info.Source = e.Store.Location(table.ID), e.Attached.Status(table); info.Source != nil {
+		if info.Location, info.Source = n.store.Location(table.ID), n.attached.Status(table); info.Source != nil {
 			info.Location = info.Source.Path
 		}
 		tables[i] = info
 	}
 	return tables, snapshot.Commit, nil
+}
+
+// Catalog returns the definitions of the tables and views, as current as the caller asks.
+func (n *Node) Catalog(caller *Caller) (*schema.Catalog, error) {
+	if _, err := n.gate.admitRead(caller); err != nil {
+		return nil, err
+	}
+	return n.store.Head().Catalog, nil
+}
+
+// HasColumn helps a door to read a list of names. It does not wait for the node to be current.
+func (n *Node) HasColumn(table []byte, column string) (has bool) {
+	if found := n.store.Head().Catalog.Find(table); found != nil {
+		_, has = found.ColumnIndex([]byte(column))
+	}
+	return has
 }

@@ -14,7 +14,6 @@ import (
 	"testing"
 
 	"tarn/internal/testkit/tarntest"
-	"tarn/serve"
 )
 
 func find(t *testing.T, program string) string {
@@ -57,7 +56,7 @@ func TestExternalSQLView(t *testing.T) {
 func TestExternalOtherViews(t *testing.T) {
 	t.Setenv("OPEN_URL", tarntest.Start(t).URL)
 	t.Setenv("GUARDED_URL", tarntest.Start(t, func(c *tarntest.Config) {
-		c.Serve.Access = serve.Access{ReadToken: "læser", AdminToken: "admin"}
+		c.Serve.Access.ReadToken, c.Serve.Access.AdminToken = "læser", "admin"
 	}).URL)
 	browse(t, "browser/views.js")
 }

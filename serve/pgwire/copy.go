@@ -13,7 +13,6 @@ import (
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
-	"tarn/internal/ingest"
 	"tarn/internal/node"
 	"tarn/serve/pgwire/internal/copydata"
 	"tarn/serve/pgwire/internal/values"
@@ -23,22 +22,22 @@ import (
 const maxSpools = 100
 
 // copyIn runs COPY … FROM STDIN. The rows wait in a file as JSON, and are one step of the transaction.
-func (c *session) copyIn(s sqltext.Statement) error {
-	table, reader, err := c.readCopy(s)
+func copyIn(c *session, s sqltext.Statement) (string, error) {
+	table, reader, err := readCopy(c, s)
 	if err != nil {
-		return err
+		return "", err
 	}
-	t := &c.transaction
+	t := &c.writes
 	if len(t.spools) >= maxSpools {
-		return fault.Bad(fault.StateLimit, "a transaction can have %d COPY statements", maxSpools)
+		return "", fault.Bad(fault.StateLimit, "a transaction can have %d COPY statements", maxSpools)
 	}
-	spool, err := os.CreateTemp(c.engine.Store.TempDir(), "copy-")
+	spool, err := os.CreateTemp(t.steps.TempDir(), "copy-")
 	if err != nil {
-		return err
+		return "", err
 	}
 	t.spools = append(t.spools, spool)
 	if err := os.Remove(spool.Name()); err != nil {
-		return err
+		return "", err
 	}
 	response := pgproto3.CopyInResponse{ColumnFormatCodes: make([]uint16, len(reader.Columns))}
 	if reader.Format == copydata.Binary {
@@ -46,27 +45,25 @@ func (c *session) copyIn(s sqltext.Statement) error {
 	}
 	c.send(&response)
 	c.flush()
-	rows, size, err := c.spoolRows(reader, spool)
+	rows, size, err := spoolRows(c, reader, spool)
 	if err != nil {
-		return err
+		return "", err
 	} else if rows == 0 {
-		c.complete("COPY", 0)
-		return nil
+		return "COPY 0", nil
 	}
 	body := func() io.Reader { return io.NewSectionReader(spool, 0, size) }
-	options := ingest.Options{ContentType: "application/x-ndjson"}
-	if err := c.engine.AddLoad(&t.writes, table, c.settings.zone, options, body); err != nil {
-		return err
+	if err := t.steps.AddLoad(c.client.caller(), table, c.settings.current.zone, body); err != nil {
+		return "", err
 	}
 	t.gaps = append(t.gaps, gap{len(c.out), func(reply node.Reply) error {
-		c.complete("COPY", reply.Written.Rows)
+		c.complete("COPY", reply.Rows)
 		return nil
 	}})
-	return nil
+	return "", nil
 }
 
-func (c *session) spoolRows(reader *copydata.Reader, spool *os.File) (rows, size int64, err error) {
-	ctx, done := c.waiting()
+func spoolRows(c *session, reader *copydata.Reader, spool *os.File) (rows, size int64, err error) {
+	ctx, done := c.client.Context()
 	defer done()
 	data, out := &copyStream{session: c, ctx: ctx}, bufio.NewWriterSize(spool, flushBytes)
 	if rows, err = reader.ToJSON(out, data); err != nil {
@@ -106,10 +103,7 @@ func (s *copyStream) Read(buffer []byte) (int, error) {
 
 func (s *copyStream) next() ([]byte, error) {
 	config := &s.session.server.config
-	kind, body, err := s.session.receive(pauseLimit, config.MaxMessageBytes)
-	if err == nil {
-		err = s.session.followAccess()
-	}
+	kind, body, err := s.session.next(pauseLimit)
 	switch s.total += int64(len(body)); {
 	case err != nil:
 		return nil, err
@@ -132,23 +126,27 @@ func (s *copyStream) next() ([]byte, error) {
 
 var errCopyForm = fault.Unsupported("only COPY table FROM STDIN is supported: SQL cannot reach the server's files, and SELECT gives rows; in psql, use \\copy … from")
 
-func (c *session) readCopy(s sqltext.Statement) (string, *copydata.Reader, error) {
+func readCopy(c *session, s sqltext.Statement) (string, *copydata.Reader, error) {
 	path, at := s.Name(1)
 	names, at := namesIn(s, at)
 	if len(path) == 0 || !s.Is(at, "FROM", "STDIN") {
 		return "", nil, errCopyForm
 	}
-	if err := c.checkWritable("COPY", node.Writer); err != nil {
+	if err := c.writes.admit(s); err != nil {
 		return "", nil, err
 	}
-	table := c.engine.Store.Head().Catalog.Table(path[len(path)-1])
+	catalog, err := c.client.catalog()
+	if err != nil {
+		return "", nil, err
+	}
+	table := catalog.Table(path[len(path)-1])
 	if table == nil || len(path) > 1 && !slices.Contains([]string{"public", "main"}, schema.Fold(path[len(path)-2])) {
 		return "", nil, fault.Bad(fault.StateUndefinedTable, "table %q does not exist", fault.Excerpt(path[len(path)-1]))
 	}
 	if names == nil {
 		names = table.ColumnNames()
 	}
-	reader := &copydata.Reader{Zone: c.settings.location}
+	reader := &copydata.Reader{Zone: c.settings.current.location}
 	for _, name := range names {
 		position, found := table.ColumnIndex([]byte(name))
 		if !found {

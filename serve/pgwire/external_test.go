@@ -7,8 +7,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-
-	"tarn/internal/node"
 )
 
 // runClient runs a program that finds the server as libpq does, and fails unless it succeeds.
@@ -53,10 +51,10 @@ func TestExternalPgbench(t *testing.T) {
 	f := start(t, withTokens)
 	f.runClient("", "pgbench", "-i")
 	for _, mode := range []string{"simple", "extended", "prepared"} {
-		before := f.Engine.Stats.Queries[node.Lookup].Load()
+		before := f.Metric(pointQueries)
 		output := f.runClient("", "pgbench", "-S", "-M", mode, "-c", "2", "-t", "100")
-		if lookups := f.Engine.Stats.Queries[node.Lookup].Load() - before; lookups != 200 || strings.Contains(output, "error") {
-			t.Errorf("%s: %d of 200 queries were answered by key\n%s", mode, lookups, output)
+		if lookups := f.Metric(pointQueries) - before; lookups != 200 || strings.Contains(output, "error") {
+			t.Errorf("%s: %g of 200 queries were answered by key\n%s", mode, lookups, output)
 		}
 	}
 	f.runClient("", "pgbench", "-c", "2", "-t", "3")

@@ -17,6 +17,8 @@ import (
 	"tarn/serve/pgwire"
 )
 
+const pointQueries = `tarn_queries_total{outcome="lookup"}`
+
 // fixture is a whole server with both doors.
 type fixture struct {
 	*tarntest.Server
@@ -28,7 +30,7 @@ type fixture struct {
 func start(t testing.TB, adjust ...func(*pgwire.Config)) *fixture {
 	t.Helper()
 	f := &fixture{Server: tarntest.Start(t), t: t}
-	config := pgwire.Config{MaxMessageBytes: 1 << 20, MaxCopyBytes: 8 << 20, Version: "test", Logger: f.Config.Serve.Logger}
+	config := pgwire.Config{MaxMessageBytes: 1 << 20, MaxCopyBytes: 8 << 20, Memory: f.Config.Serve.Memory, Version: "test", Logger: f.Config.Serve.Logger}
 	for _, change := range adjust {
 		change(&config)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/xdg-go/scram"
 
 	"tarn/internal/base/fault"
-	"tarn/internal/node"
+	"tarn/internal/node/access"
 )
 
 const (
@@ -17,10 +17,9 @@ const (
 	iterations = 4096
 )
 
-// access is what lets a client in.
-type access struct {
-	// tokens is in the order of the roles.
-	tokens    [3]string
+// credentials are what lets a client in.
+type credentials struct {
+	keyring   *access.Keyring
 	passwords func() ([]password, error)
 	tls       *tls.Config
 }
@@ -31,26 +30,10 @@ type password struct {
 	stored scram.StoredCredentials
 }
 
-// roleOf is for a token that the client has proved to know. It returns 0 if that gives no rights.
-func (a *access) roleOf(token string) (role node.Role) {
-	if a.tokens == [3]string{} {
-		return node.Admin
-	}
-	for i, known := range a.tokens {
-		if known != "" && known == token {
-			role = node.Reader + node.Role(i)
-		}
-	}
-	return role
-}
-
 // derivePasswords gives all tokens one salt, so that one challenge does for any of them.
-func (a *access) derivePasswords() (passwords []password, err error) {
+func derivePasswords(tokens []string) (passwords []password, err error) {
 	factors := scram.KeyFactors{Salt: rand.Text(), Iters: iterations}
-	for _, token := range a.tokens {
-		if token == "" {
-			continue
-		}
+	for _, token := range tokens {
 		client, err := scram.SHA256.NewClientUnprepped("", token, "")
 		if err != nil {
 			return nil, err
@@ -64,64 +47,50 @@ func (a *access) derivePasswords() (passwords []password, err error) {
 	return passwords, nil
 }
 
-// authenticate holds one conversation for each token, and gives the role of the one that succeeds.
-func (c *session) authenticate() error {
-	passwords, err := c.access.passwords()
-	if err != nil {
-		return err
-	} else if len(passwords) == 0 {
-		c.role = node.Admin
-		return nil
+// authenticate holds one conversation for each token, and gives the principal of the one that succeeds.
+func (h handshake) authenticate(user string) (principal access.Principal, err error) {
+	passwords, err := h.passwords()
+	if err != nil || h.keyring.Open() {
+		return h.keyring.Identify(nil), err
 	}
 	var first pgproto3.SASLInitialResponse
-	if err := c.challenge(&pgproto3.AuthenticationSASL{AuthMechanisms: []string{mechanism}}, &first); err != nil {
-		return err
+	if err := h.challenge(&pgproto3.AuthenticationSASL{AuthMechanisms: []string{mechanism}}, &first); err != nil {
+		return principal, err
 	} else if first.AuthMechanism != mechanism {
-		return violation("the only mechanism of authentication is %s", mechanism)
+		return principal, violation("the only mechanism of authentication is %s", mechanism)
 	}
 	conversations, nonce := make([]*scram.ServerConversation, len(passwords)), rand.Text()
 	var answer string
 	for i, known := range passwords {
 		server, err := scram.SHA256.NewServer(func(string) (scram.StoredCredentials, error) { return known.stored, nil })
 		if err != nil {
-			return err
+			return principal, err
 		}
 		conversations[i] = server.WithNonceGenerator(func() string { return nonce }).NewConversation()
 		if answer, err = conversations[i].Step(string(first.Data)); err != nil {
-			return violation("the SCRAM message is malformed")
+			return principal, violation("the SCRAM message is malformed")
 		}
 	}
 	var final pgproto3.SASLResponse
-	if err := c.challenge(&pgproto3.AuthenticationSASLContinue{Data: []byte(answer)}, &final); err != nil {
-		return err
+	if err := h.challenge(&pgproto3.AuthenticationSASLContinue{Data: []byte(answer)}, &final); err != nil {
+		return principal, err
 	}
 	for i, conversation := range conversations {
 		if proof, err := conversation.Step(string(final.Data)); err == nil && conversation.Valid() {
-			answer, c.token = proof, passwords[i].token
+			answer, principal = proof, h.keyring.Identify([]byte(passwords[i].token))
 		}
 	}
-	if c.role = c.access.roleOf(c.token); c.role == 0 {
-		return fault.New(fault.Unauthenticated, "28P01", "password authentication failed for user %q: the password is one of the server's tokens", fault.Excerpt(c.user))
+	if !principal.Has(access.Reader) {
+		return principal, fault.New(fault.Unauthenticated, "28P01", "password authentication failed for user %q: the password is one of the server's tokens", fault.Excerpt(user))
 	}
-	c.send(&pgproto3.AuthenticationSASLFinal{Data: []byte(answer)})
-	return nil
+	h.send(&pgproto3.AuthenticationSASLFinal{Data: []byte(answer)})
+	return principal, nil
 }
 
-// followAccess gives the session the rights that its token has now.
-func (c *session) followAccess() error {
-	if current := c.server.access.Load(); current != c.access {
-		c.access, c.role = current, current.roleOf(c.token)
-	}
-	if c.role == 0 {
-		return fault.New(fault.Unauthenticated, "28P01", "the token of this connection has been replaced; connect again with the new one")
-	}
-	return nil
-}
-
-func (c *session) challenge(question pgproto3.BackendMessage, answer pgproto3.FrontendMessage) error {
-	c.send(question)
-	c.flush()
-	kind, body, err := c.receive(stallLimit, maxStartupBytes)
+func (h handshake) challenge(question pgproto3.BackendMessage, answer pgproto3.FrontendMessage) error {
+	h.send(question)
+	h.flush()
+	kind, body, err := h.receive(stallLimit, maxStartupBytes)
 	switch {
 	case err != nil:
 		return err

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"io"
 
+	"tarn/internal/base/fault"
 	"tarn/internal/base/sqltext"
 	"tarn/internal/node"
 )
@@ -30,12 +31,65 @@ type portal struct {
 	// size is about the memory that the parameters take.
 	size int
 
-	state             portalState
-	dropped, lookedUp bool
-	reply             node.Reply
+	state   portalState
+	dropped bool
+	reply   node.Reply
 	// The rows that are left are in rest, or in file if the answer is too large for memory.
 	rest []byte
 	file *bufio.Reader
+}
+
+// portals holds a session's portals. The unnamed one has the name "".
+type portals struct {
+	byName map[string]*portal
+	// spare is one that is no longer in use.
+	spare *portal
+}
+
+const maxPortals = 100
+
+// vacate returns a portal that may be filled in and stored under the name.
+func (all *portals) vacate(name string) (*portal, error) {
+	size := 0
+	for _, open := range all.byName {
+		size += open.size
+	}
+	switch {
+	case name == "":
+		all.drop("")
+	case all.byName[name] != nil:
+		return nil, fault.Bad("42P03", "portal %q already exists", fault.Excerpt(name))
+	case len(all.byName) >= maxPortals || size > maxPreparedBytes:
+		const message = "a transaction can have %d open portals, with %d MiB of parameters; close some"
+		return nil, fault.Bad(fault.StateLimit, message, maxPortals, maxPreparedBytes>>20)
+	}
+	vacant := all.spare
+	all.spare = nil
+	if vacant == nil {
+		vacant = &portal{params: map[string]any{}}
+	}
+	return vacant, nil
+}
+
+func (all *portals) drop(name string) {
+	if old := all.byName[name]; old != nil {
+		delete(all.byName, name)
+		old.dropped = true
+		old.release()
+		if old.state != queued {
+			all.spare = old
+		}
+	}
+}
+
+func (all *portals) dropAll() {
+	for name := range all.byName {
+		all.drop(name)
+	}
+}
+
+func (p *portal) request(text []byte) node.Request {
+	return node.Request{SQL: text, Params: p.params, Zone: p.zone, Format: p.layout.format}
 }
 
 // open takes over a reply, whose bytes are messages.
@@ -55,11 +109,6 @@ func (p *portal) release() {
 	p.reply, p.rest, p.file = node.Reply{}, nil, nil
 }
 
-func (p *portal) drop() {
-	p.dropped = true
-	p.release()
-}
-
 // tag returns the words that start the statement's command tag.
 func (p *portal) tag() string {
 	switch p.verb {
@@ -74,13 +123,13 @@ func (p *portal) tag() string {
 }
 
 // fetch sends up to limit rows, or all if that is 0. Like PostgreSQL, it does not look past the limit.
-func (c *session) fetch(p *portal, limit int64) error {
+func (p *portal) fetch(w *wire, limit int64) error {
 	var sent int64
 	var err error
 	if p.file == nil {
-		sent, err = c.sendFromMemory(p, limit)
+		sent, err = p.sendFromMemory(w, limit)
 	} else {
-		sent, err = c.sendFromFile(p, limit)
+		sent, err = p.sendFromFile(w, limit)
 	}
 	switch {
 	case err != nil:
@@ -89,16 +138,16 @@ func (c *session) fetch(p *portal, limit int64) error {
 		if p.reply.Body == nil && p.reply.Bytes != nil {
 			p.rest, p.reply.Bytes = bytes.Clone(p.rest), nil
 		}
-		c.signal(portalSuspended)
+		w.signal(portalSuspended)
 		return nil
 	case limit > 0 && sent == limit:
-		c.signal(portalSuspended)
+		w.signal(portalSuspended)
 	case p.verb == sqltext.Explain:
-		c.complete("EXPLAIN", uncounted)
+		w.complete("EXPLAIN", uncounted)
 	case p.show:
-		c.complete("SHOW", uncounted)
+		w.complete("SHOW", uncounted)
 	default:
-		c.complete(p.tag(), sent)
+		w.complete(p.tag(), sent)
 	}
 	p.release()
 	return err
@@ -108,20 +157,20 @@ const headerBytes = 5
 
 func messageSize(header []byte) int { return 1 + int(binary.BigEndian.Uint32(header[1:])) }
 
-func (c *session) sendFromMemory(p *portal, limit int64) (sent int64, err error) {
+func (p *portal) sendFromMemory(w *wire, limit int64) (sent int64, err error) {
 	end := 0
 	for ; end < len(p.rest) && (limit == 0 || sent < limit); end += messageSize(p.rest[end:]) {
 		if p.rest[end] == 'D' {
 			sent++
 		}
 	}
-	_, err = c.Write(p.rest[:end])
+	_, err = w.Write(p.rest[:end])
 	p.rest = p.rest[end:]
 	return sent, err
 }
 
 // sendFromFile ends the connection on an error, which may come in the middle of a message.
-func (c *session) sendFromFile(p *portal, limit int64) (sent int64, err error) {
+func (p *portal) sendFromFile(w *wire, limit int64) (sent int64, err error) {
 	for limit == 0 || sent < limit {
 		header, err := p.file.Peek(headerBytes)
 		if err == io.EOF && len(header) == 0 {
@@ -135,7 +184,7 @@ func (c *session) sendFromFile(p *portal, limit int64) (sent int64, err error) {
 		for size := messageSize(header); size > 0; {
 			piece, err := p.file.Peek(min(size, flushBytes))
 			if err == nil {
-				_, err = c.Write(piece)
+				_, err = w.Write(piece)
 			}
 			if err != nil {
 				return sent, fatal{err}

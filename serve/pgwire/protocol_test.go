@@ -13,7 +13,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	p "github.com/jackc/pgx/v5/pgproto3"
 
-	"tarn/internal/node"
 	"tarn/sqlexec"
 )
 
@@ -172,8 +171,8 @@ func TestPointQueriesAndHitsAvoidTheExecutor(t *testing.T) {
 	check(t, c.QueryRow(t.Context(), "SELECT name FROM a WHERE id = ANY($1)", []int64{3, 9}).Scan(&name))
 	r.expect("1 2 D:2000-01-02 C:SELECT_1 Z:I", &p.Parse{Query: "SELECT * FROM d WHERE day = $1", ParameterOIDs: []uint32{1082}},
 		&p.Bind{ParameterFormatCodes: []int16{1}, Parameters: [][]byte{{0, 0, 0, 1}}}, execute, syncUp)
-	if lookups, runs := f.Engine.Stats.Queries[node.Lookup].Load(), f.Executor.Executions.Load(); lookups != 5 || runs != 0 || name != "three" {
-		t.Errorf("%d lookups and %d runs gave %q", lookups, runs, name)
+	if lookups, runs := f.Metric(pointQueries), f.Executor.Executions.Load(); lookups != 5 || runs != 0 || name != "three" {
+		t.Errorf("%g lookups and %d runs gave %q", lookups, runs, name)
 	}
 	for range 3 {
 		c.script("SELECT max(name) FROM a => two")

@@ -1,5 +1,5 @@
-// Package pgwire is tarn's door for the PostgreSQL protocol. Like serve, it has no storage or
-// cache logic.
+// Package pgwire is tarn's door for the PostgreSQL protocol. Like serve, it decodes, calls the node,
+// and encodes.
 //
 // Invariants:
 //   - P1: A write is committed only by COMMIT, or by the end of its simple query or batch. Until
@@ -22,22 +22,26 @@ import (
 	"time"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/memory"
 	"tarn/internal/base/socket"
 	"tarn/internal/node"
+	"tarn/internal/node/access"
 )
 
 // Config holds a server's limits and who may use it.
 type Config struct {
 	// The tokens are the passwords. With none set, every connection has the administrator's rights.
-	ReadToken, WriteToken, AdminToken string
+	access.Tokens
 	// TLS is nil for plain connections. Otherwise every connection must use it.
 	TLS *tls.Config
 	// Stale is the default of tarn.stale_ms.
 	Stale time.Duration
 	// MaxMessageBytes bounds a message, and MaxCopyBytes the data of one COPY.
 	MaxMessageBytes, MaxCopyBytes int64
-	Version                       string
-	Logger                        *slog.Logger
+	// Memory is the ledger in which the translated statements are counted.
+	Memory  *memory.Ledger
+	Version string
+	Logger  *slog.Logger
 }
 
 const (
@@ -50,12 +54,13 @@ const (
 	maxConnections = 4096
 )
 
-// Server answers the PostgreSQL protocol. Until it has an engine it refuses to start sessions.
+// Server answers the PostgreSQL protocol. Until it has a node it refuses to start sessions.
 type Server struct {
-	config     Config
-	access     atomic.Pointer[access]
-	engine     atomic.Pointer[node.Engine]
-	statements statementCache
+	config      Config
+	credentials atomic.Pointer[credentials]
+	node        atomic.Pointer[node.Node]
+	// statements spares DuckDB the clients that parse a statement anew for each run.
+	statements *memory.Cache[*statement]
 	stopping   atomic.Bool
 	running    sync.WaitGroup
 
@@ -68,24 +73,25 @@ type Server struct {
 // New returns a server that is not listening yet.
 func New(config Config) *Server {
 	s := &Server{config: config, sessions: map[uint32]*session{}}
-	s.SetAccess(config.ReadToken, config.WriteToken, config.AdminToken, config.TLS)
+	s.statements = memory.NewCache[*statement](config.Memory, maxCachedBytes)
+	s.SetAccess(config.Tokens, config.TLS)
 	return s
 }
 
 // SetAccess takes the place of Config's tokens and TLS. A session whose token no longer counts is
 // ended at its next message.
-func (s *Server) SetAccess(readToken, writeToken, adminToken string, secure *tls.Config) {
+func (s *Server) SetAccess(tokens access.Tokens, secure *tls.Config) {
 	if secure != nil {
 		secure = secure.Clone()
 		secure.NextProtos = []string{"postgresql"}
 	}
-	a := &access{tokens: [...]string{readToken, writeToken, adminToken}, tls: secure}
-	a.passwords = sync.OnceValues(a.derivePasswords)
-	s.access.Store(a)
+	keyring := access.NewKeyring(tokens)
+	passwords := sync.OnceValues(func() ([]password, error) { return derivePasswords(keyring.Secrets()) })
+	s.credentials.Store(&credentials{keyring, passwords, secure})
 }
 
-// Ready starts answering with engine.
-func (s *Server) Ready(engine *node.Engine) { s.engine.Store(engine) }
+// Ready starts answering through a node.
+func (s *Server) Ready(n *node.Node) { s.node.Store(n) }
 
 // Serve accepts connections until Shutdown.
 func (s *Server) Serve(listener net.Listener) error {
@@ -125,12 +131,12 @@ func (s *Server) admit(conn net.Conn) {
 		s.lastID = s.lastID%(1<<31-1) + 1
 	}
 	c := newSession(s, conn, s.lastID)
-	s.sessions[c.id], c.surplus = c, len(s.sessions) >= maxConnections
+	s.sessions[c.client.id], c.surplus = c, len(s.sessions) >= maxConnections
 	s.running.Go(func() {
 		c.serve()
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.sessions, c.id)
+		delete(s.sessions, c.client.id)
 	})
 }
 
@@ -139,8 +145,9 @@ var errCanceled = fault.New(fault.Timeout, fault.StateCanceled, "canceling state
 func (s *Server) cancel(id uint32, secret []byte) {
 	s.mu.Lock()
 	c := s.sessions[id]
-	if s.mu.Unlock(); c != nil && subtle.ConstantTimeCompare(c.secret[:], secret) == 1 {
-		c.interrupt(errCanceled)
+	s.mu.Unlock()
+	if c != nil && subtle.ConstantTimeCompare(c.client.secret[:], secret) == 1 {
+		c.client.interrupt(errCanceled)
 	}
 }
 
@@ -150,7 +157,7 @@ var errShutdown = fault.New(fault.Unavailable, "57P01", "terminating connection 
 // transactions are rolled back. When ctx ends, it cuts off the connections that are left.
 func (s *Server) Shutdown(ctx context.Context) (err error) {
 	s.stopping.Store(true)
-	s.each(func(c *session) { _ = c.socket.SetReadDeadline(time.Now()) })
+	s.each(func(c *session) { _ = c.client.socket.SetReadDeadline(time.Now()) })
 	s.mu.Lock()
 	if s.listener != nil {
 		err, s.listener = s.listener.Close(), nil
@@ -158,8 +165,8 @@ func (s *Server) Shutdown(ctx context.Context) (err error) {
 	s.mu.Unlock()
 	defer context.AfterFunc(ctx, func() {
 		s.each(func(c *session) {
-			c.interrupt(errShutdown)
-			_ = c.socket.Close()
+			c.client.interrupt(errShutdown)
+			_ = c.client.socket.Close()
 		})
 	})()
 	s.running.Wait()

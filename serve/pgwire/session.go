@@ -2,48 +2,34 @@ package pgwire
 
 import (
 	"bufio"
-	"context"
 	"crypto/rand"
 	"errors"
 	"net"
 	"runtime/debug"
-	"strings"
-	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgproto3"
-
 	"tarn/internal/base/fault"
-	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 	"tarn/internal/node"
+	"tarn/internal/node/access"
 )
 
-// session is one connection. Other goroutines use only its socket, secret and interrupt.
+// session is one connection. It reads each message, and hands it to the part whose job that is.
 type session struct {
 	wire
 	server *Server
-	engine *node.Engine
-	socket net.Conn
-	id     uint32
-	secret [4]byte
 	// surplus marks a connection past the limit.
 	surplus bool
-	// stop ends the statement that is running, if there is one.
-	stop atomic.Pointer[context.CancelCauseFunc]
+	// credentials are those under which the client's principal holds.
+	credentials *credentials
 
-	user, database string
-	// role is what token gives under access.
-	access *access
-	token  string
-	role   node.Role
-	// initial is what RESET goes back to, and reported is what the client has been told.
-	settings, initial, reported *settings
-	// written is the session's last commit. Its reads include that, whatever tarn.stale_ms allows.
-	written schema.Commit
-
+	client      client
+	settings    sessionSettings
 	transaction transaction
+	writes      writeQueue
+	translator  translator
 	prepared    prepared
+	portals     portals
 	// skipping is set from an error in an extended query until the next Sync.
 	skipping bool
 
@@ -55,20 +41,30 @@ type session struct {
 }
 
 func newSession(server *Server, conn net.Conn, id uint32) *session {
-	c := &session{server: server, socket: conn, id: id, access: server.access.Load(), wire: wire{conn: conn, stopping: &server.stopping}}
+	c := &session{server: server, credentials: server.credentials.Load()}
+	c.client.settings, c.client.socket, c.client.id = &c.settings, conn, id
+	c.client.asCaller = node.Caller{Client: &c.client, StaleGiven: true}
+	_, _ = rand.Read(c.client.secret[:])
+	c.wire = wire{conn: conn, stopping: &server.stopping, confirmed: &c.client.asCaller.Confirmed, logger: server.config.Logger}
 	c.in = bufio.NewReaderSize(&c.wire, bufferBytes)
-	c.prepared = prepared{statements: map[string]*preparedStatement{}, portals: map[string]*portal{}}
-	_, _ = rand.Read(c.secret[:])
+	c.writes = writeQueue{wire: &c.wire, client: &c.client, maxBytes: maxPendingMessages * server.config.MaxMessageBytes}
+	c.portals.byName = map[string]*portal{}
+	c.transaction = transaction{wire: &c.wire, settings: &c.settings, writes: &c.writes, portals: &c.portals}
+	c.translator = translator{client: &c.client, status: &c.transaction.status, cache: server.statements}
+	c.prepared = prepared{
+		wire: &c.wire, translator: &c.translator, writes: &c.writes, portals: &c.portals, byName: map[string]*preparedStatement{},
+	}
 	return c
 }
 
 func (c *session) serve() {
 	defer func() { _ = c.conn.Close() }()
 	err := c.converse()
-	c.forgetTransaction()
+	c.transaction.forget()
 	if !errors.Is(err, errGone) && c.broken == nil {
 		c.sendError("FATAL", err)
-		if c.flush(); !c.stopping.Load() {
+		c.flush()
+		if !c.stopping.Load() {
 			c.linger()
 		}
 	}
@@ -86,10 +82,7 @@ func (c *session) converse() (err error) {
 		return err
 	}
 	for c.broken == nil {
-		kind, body, err := c.receive(idleLimit, c.server.config.MaxMessageBytes)
-		if err == nil {
-			err = c.followAccess()
-		}
+		kind, body, err := c.next(idleLimit)
 		if err == nil {
 			err = c.handle(kind, body)
 		}
@@ -98,6 +91,21 @@ func (c *session) converse() (err error) {
 		}
 	}
 	return errGone
+}
+
+// next receives a message, and gives the session the rights that its token has by then.
+func (c *session) next(patience time.Duration) (kind byte, body []byte, err error) {
+	if kind, body, err = c.receive(patience, c.server.config.MaxMessageBytes); err != nil {
+		return 0, nil, err
+	}
+	principal := &c.client.asCaller.Principal
+	if current := c.server.credentials.Load(); current != c.credentials {
+		c.credentials, *principal = current, current.keyring.Renew(*principal)
+	}
+	if !principal.Has(access.Reader) {
+		return 0, nil, fault.New(fault.Unauthenticated, "28P01", "the token of this connection has been replaced; connect again with the new one")
+	}
+	return kind, body, nil
 }
 
 // handle reports an error that the connection survives, and returns any other.
@@ -114,17 +122,17 @@ func (c *session) handle(kind byte, body []byte) (err error) {
 	case 'F':
 		return c.finish(fault.Unsupported("function calls by the fast-path interface are not supported"))
 	case 'P':
-		err = c.parse(body)
+		err = c.prepared.parse(body)
 	case 'B':
-		err = c.bind(body)
+		err = c.prepared.bind(body)
 	case 'D':
-		err = c.describe(body)
+		err = c.prepared.describe(body)
 	case 'E':
 		err = c.execute(body)
 	case 'C':
-		err = c.close(body)
+		err = c.prepared.close(body)
 	case 'H':
-		if err = c.settle(false); err == nil {
+		if err = c.writes.run(false); err == nil {
 			c.flush()
 		}
 	case 'd', 'c', 'f':
@@ -135,7 +143,7 @@ func (c *session) handle(kind byte, body []byte) (err error) {
 		return violation("a message has the unknown type %q", kind)
 	}
 	if err == nil && len(c.out) >= flushBytes {
-		err = c.relieve()
+		err = c.writes.relieve()
 	}
 	if err != nil {
 		c.skipping = true
@@ -148,9 +156,9 @@ func (c *session) handle(kind byte, body []byte) (err error) {
 // finish ends a simple query or a batch, and with it an implicit transaction (P1).
 func (c *session) finish(err error) error {
 	if err == nil && c.transaction.status == idle {
-		err = c.commit()
+		err = c.transaction.commit()
 	} else if err == nil {
-		err = c.settle(false)
+		err = c.writes.run(false)
 	}
 	if err != nil {
 		if err := c.fail(err); err != nil {
@@ -162,7 +170,7 @@ func (c *session) finish(err error) error {
 }
 
 func (c *session) ready() {
-	c.reportSettings()
+	c.settings.report(&c.wire)
 	c.out = append(c.out, 'Z', 0, 0, 0, 5, "ITE"[c.transaction.status])
 	c.flush()
 }
@@ -172,81 +180,16 @@ func (c *session) fail(err error) error {
 	if errors.As(err, new(fatal)) {
 		return err
 	}
-	if earlier := c.settle(false); errors.As(earlier, new(fatal)) {
+	if earlier := c.writes.run(false); errors.As(earlier, new(fatal)) {
 		return earlier
 	} else if earlier != nil {
 		err = earlier
 	}
 	c.sendError("ERROR", err)
 	if c.transaction.status == idle {
-		c.rollBack()
+		c.transaction.rollBack()
 	} else {
 		c.transaction.status = failed
 	}
 	return nil
-}
-
-// finerStates tells apart what PostgreSQL does, and the executor's SQLSTATEs do not.
-var finerStates = []struct{ state, words, finer string }{
-	{fault.StateBadStatement, "Referenced column", fault.StateUndefinedColumn},
-	{fault.StateBadStatement, "Referenced update column", fault.StateUndefinedColumn},
-	{fault.StateBadStatement, "does not have a column", fault.StateUndefinedColumn},
-	{fault.StateBadStatement, "No function matches", "42883"},
-	{fault.StateBadStatement, "Ambiguous reference", "42702"},
-	{fault.StateBadStatement, "must appear in the GROUP BY", "42803"},
-	{fault.StateBadStatement, "already exists", "42P07"},
-	{fault.StateUndefinedObject, "Function with name", "42883"},
-	{fault.StateConstraint, "two rows of table", "23505"},
-}
-
-func (c *session) sendError(severity string, err error) {
-	kind, state := fault.Classify(err)
-	if kind == fault.Internal {
-		c.server.config.Logger.Error("a statement failed", "cause", err)
-	}
-	// DuckDB's excerpt is of the statement as the dialect left it.
-	message, _, _ := strings.Cut(strings.ToValidUTF8(strings.ReplaceAll(err.Error(), "\x00", `\0`), "?"), "\n\nLINE ")
-	for _, known := range finerStates {
-		if state == known.state && strings.Contains(message, known.words) {
-			state = known.finer
-		}
-	}
-	response := pgproto3.ErrorResponse{Severity: severity, SeverityUnlocalized: severity, Code: state, Message: message}
-	if state == fault.StateUnsupported && strings.HasPrefix(message, "cached plan") {
-		// By this the JDBC driver knows to prepare the statement again.
-		response.Routine = "RevalidateCachedQuery"
-	}
-	c.send(&response)
-}
-
-func (c *session) warn(state, message string) {
-	c.send(&pgproto3.NoticeResponse{Severity: "WARNING", SeverityUnlocalized: "WARNING", Code: state, Message: message})
-}
-
-var errTimeout = fault.New(fault.Timeout, fault.StateCanceled, "canceling statement due to statement timeout")
-
-// hangUpCheck is how often a statement that is running looks whether its client is still there.
-const hangUpCheck = 100 * time.Millisecond
-
-// waiting returns the context of work that ends on a cancel, a timeout or a hang-up. Call done when that is over.
-func (c *session) waiting() (ctx context.Context, done func()) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	stopTimer := func() {}
-	if c.settings.timeout > 0 {
-		ctx, stopTimer = context.WithTimeoutCause(ctx, c.settings.timeout, errTimeout)
-	}
-	outer := c.stop.Swap(&cancel)
-	watch := time.AfterFunc(hangUpCheck, func() { cancelOnHangUp(ctx, c.socket, cancel) })
-	return ctx, func() {
-		watch.Stop()
-		c.stop.Store(outer)
-		stopTimer()
-		cancel(nil)
-	}
-}
-
-func (c *session) interrupt(cause error) {
-	if stop := c.stop.Load(); stop != nil {
-		(*stop)(cause)
-	}
 }

@@ -10,10 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgproto3"
-
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
+	"tarn/internal/node"
 	"tarn/serve/pgwire/internal/dialect"
 	"tarn/serve/pgwire/internal/values"
 )
@@ -22,7 +21,7 @@ import (
 type settings struct {
 	values         map[string]string
 	stale, timeout time.Duration
-	// zone is as the engine takes it: empty for UTC.
+	// zone is as the node takes it: empty for UTC.
 	zone     string
 	location *time.Location
 	// simple is the form of a simple query's rows.
@@ -30,7 +29,7 @@ type settings struct {
 }
 
 // check applies a value to s, and returns it as SHOW is to give it.
-type check func(c *session, s *settings, value string) (string, error)
+type check func(n *node.Node, s *settings, value string) (string, error)
 
 type setting struct {
 	name, initial string
@@ -91,21 +90,8 @@ var knownSettings = func() map[string]setting {
 	return known
 }()
 
-func (c *session) defaultSettings() *settings {
-	s := &settings{values: map[string]string{}, stale: c.server.config.Stale, location: time.UTC, simple: &layout{format: values.Described(time.UTC)}}
-	for name, known := range knownSettings {
-		s.values[name] = known.initial
-	}
-	s.values["tarn.stale_ms"], s.values["session_authorization"] = strconv.FormatInt(s.stale.Milliseconds(), 10), c.user
-	// With this, a client that is given several hosts and target_session_attrs=read-write finds the leader.
-	if c.engine.Store.Follows() {
-		s.values["in_hot_standby"] = "on"
-	}
-	return s
-}
-
 // with returns a copy that has one value changed. As in PostgreSQL, a name with a dot is the client's own.
-func (s *settings) with(c *session, name, value string) (_ *settings, err error) {
+func (s *settings) with(n *node.Node, name, value string) (_ *settings, err error) {
 	name = schema.Fold(name)
 	known, isKnown := knownSettings[name]
 	switch _, isSet := s.values[name]; {
@@ -120,61 +106,20 @@ func (s *settings) with(c *session, name, value string) (_ *settings, err error)
 	}
 	changed := *s
 	changed.values = maps.Clone(s.values)
-	if changed.values[name], err = known.check(c, &changed, value); err != nil {
+	if changed.values[name], err = known.check(n, &changed, value); err != nil {
 		_, state := fault.Classify(err)
 		return nil, fault.Bad(state, "invalid value for parameter %q: %q: %w", known.name, fault.Excerpt(value), err)
 	}
 	return &changed, nil
 }
 
-func (c *session) reportSettings() {
-	if c.reported == c.settings {
-		return
-	}
-	for _, name := range slices.Sorted(maps.Keys(knownSettings)) {
-		if value := c.settings.values[name]; knownSettings[name].reported && (c.reported == nil || c.reported.values[name] != value) {
-			c.send(&pgproto3.ParameterStatus{Name: knownSettings[name].name, Value: value})
-		}
-	}
-	c.reported = c.settings
-}
-
-func (c *session) readOnlySetting() string {
-	if c.engine.Store.Follows() {
-		return "on"
-	}
-	return cmp.Or(c.settings.values["transaction_read_only"], c.settings.values["default_transaction_read_only"])
-}
-
-func (c *session) readOnly() bool { return c.readOnlySetting() == "on" }
-
-// Facts is for the dialect.
-func (c *session) Facts() dialect.Facts {
-	facts := dialect.Facts{User: c.user, Database: c.database, Build: c.server.config.Version, ID: c.id, Settings: map[string]string{}}
-	for name, value := range c.settings.values {
-		facts.Settings[cmp.Or(knownSettings[name].name, name)] = value
-	}
-	facts.Settings["transaction_read_only"] = c.readOnlySetting()
-	return facts
-}
-
-// fixedSettings have one value, whatever the session and the node.
-var fixedSettings = strings.Fields(`server_version server_version_num server_encoding integer_datetimes is_superuser
-	max_connections max_identifier_length max_index_keys lc_collate lc_ctype
-	datestyle intervalstyle standard_conforming_strings bytea_output`)
-
-// IsFixed is for the dialect.
-func (*session) IsFixed(setting string) bool {
-	return slices.Contains(fixedSettings, schema.Fold(setting))
-}
-
 func badValue(hint string) (string, error) { return "", fault.Bad(fault.StateBadParameter, "%s", hint) }
 
-func anything(_ *session, _ *settings, value string) (string, error) { return value, nil }
+func anything(_ *node.Node, _ *settings, value string) (string, error) { return value, nil }
 
 // only takes the spellings of one value.
 func only(spellings ...string) check {
-	return func(_ *session, _ *settings, value string) (string, error) {
+	return func(_ *node.Node, _ *settings, value string) (string, error) {
 		if !slices.Contains(spellings, schema.Fold(value)) {
 			return "", fault.Unsupported("tarn supports only %s", spellings[0])
 		}
@@ -182,7 +127,7 @@ func only(spellings ...string) check {
 	}
 }
 
-func boolean(_ *session, _ *settings, value string) (string, error) {
+func boolean(_ *node.Node, _ *settings, value string) (string, error) {
 	on, ok := values.ParseBool(value)
 	if !ok {
 		return badValue("give on or off")
@@ -193,7 +138,7 @@ func boolean(_ *session, _ *settings, value string) (string, error) {
 }
 
 // isolation takes READ UNCOMMITTED, which in PostgreSQL too is READ COMMITTED.
-func isolation(_ *session, _ *settings, value string) (string, error) {
+func isolation(_ *node.Node, _ *settings, value string) (string, error) {
 	if value = schema.Fold(value); value != "read committed" && value != "read uncommitted" {
 		return "", fault.Unsupported("this isolation level is not supported: each statement reads the newest commit, which is READ COMMITTED")
 	}
@@ -201,7 +146,7 @@ func isolation(_ *session, _ *settings, value string) (string, error) {
 }
 
 // encoding takes SQL_ASCII, which asks for no conversion.
-func encoding(_ *session, _ *settings, value string) (string, error) {
+func encoding(_ *node.Node, _ *settings, value string) (string, error) {
 	switch strings.NewReplacer("-", "", "_", "", "'", "").Replace(schema.Fold(value)) {
 	case "utf8", "unicode":
 		return "UTF8", nil
@@ -216,7 +161,7 @@ func wordsOf(list string) []string {
 }
 
 // dateStyle ignores the order of day and month, since dates are read only with the year first.
-func dateStyle(_ *session, _ *settings, value string) (string, error) {
+func dateStyle(_ *node.Node, _ *settings, value string) (string, error) {
 	for _, word := range wordsOf(value) {
 		if !slices.Contains([]string{"iso", "mdy", "dmy", "ymd", "us", "european"}, word) {
 			return "", fault.Unsupported("tarn supports only ISO")
@@ -225,14 +170,14 @@ func dateStyle(_ *session, _ *settings, value string) (string, error) {
 	return "ISO, MDY", nil
 }
 
-func searchPath(_ *session, _ *settings, value string) (string, error) {
+func searchPath(_ *node.Node, _ *settings, value string) (string, error) {
 	if !slices.Contains(wordsOf(value), "public") {
 		return "", fault.Unsupported("tarn has only the schema public, so the path must have it")
 	}
 	return value, nil
 }
 
-func setStale(_ *session, s *settings, value string) (string, error) {
+func setStale(_ *node.Node, s *settings, value string) (string, error) {
 	count, err := strconv.ParseUint(value, 10, 31)
 	if err != nil {
 		return badValue("give a whole number of milliseconds")
@@ -246,7 +191,7 @@ var (
 	timeUnits    = map[string]float64{"": 1, "ms": 1, "s": 1e3, "min": 60e3, "h": 3600e3, "d": 86400e3}
 )
 
-func setTimeout(_ *session, s *settings, value string) (string, error) {
+func setTimeout(_ *node.Node, s *settings, value string) (string, error) {
 	parts := lengthOfTime.FindStringSubmatch(value)
 	if parts == nil {
 		return badValue("give milliseconds, or a number with ms, s, min, h or d")

@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/node"
+	"tarn/serve/pgwire/internal/dialect"
 )
 
 // What a connection's first message can start with, besides a version of the protocol.
@@ -23,46 +25,59 @@ const (
 	maxStartupBytes = 10_000
 )
 
+// handshake is the talk before a session: encryption, the start-up message and the password.
+type handshake struct {
+	*wire
+	*credentials
+	// cancel serves a connection that was made only to cancel another's statement.
+	cancel func(id uint32, secret []byte)
+}
+
 // start takes a connection up to its first ReadyForQuery.
 func (c *session) start() error {
-	defer time.AfterFunc(stallLimit, func() { _ = c.socket.Close() }).Stop()
-	body, err := c.negotiate()
+	defer time.AfterFunc(stallLimit, func() { _ = c.client.socket.Close() }).Stop()
+	h := handshake{&c.wire, c.credentials, c.server.cancel}
+	body, err := h.negotiate()
 	if err != nil {
 		return err
 	}
-	parameters, err := c.readParameters(body)
+	parameters, err := h.readParameters(body)
 	_, encrypted := c.conn.(*tls.Conn)
-	switch c.engine = c.server.engine.Load(); {
+	n, user := c.server.node.Load(), parameters["user"]
+	switch {
 	case err != nil:
 		return err
-	case c.access.tls != nil && !encrypted:
+	case h.tls != nil && !encrypted:
 		return fault.New(fault.Unauthenticated, fault.StateNoToken, "this server takes only TLS connections; set sslmode=require or stricter")
 	case c.surplus:
 		return fault.New(fault.Overloaded, "53300", "too many connections: the limit is %d", maxConnections)
-	case c.engine == nil:
+	case n == nil:
 		return fault.New(fault.Unavailable, fault.StateUnavailable, "the server is still recovering its data; try again shortly")
-	}
-	if c.user = parameters["user"]; c.user == "" {
+	case user == "":
 		return fault.New(fault.Unauthenticated, fault.StateNoToken, "the start-up message has no user name; any will do")
 	}
-	c.database = cmp.Or(parameters["database"], c.user)
-	if err := c.authenticate(); err != nil {
+	if c.client.asCaller.Principal, err = h.authenticate(user); err != nil {
 		return err
 	}
 	c.send(&pgproto3.AuthenticationOk{})
-	if err := c.applyStartup(parameters); err != nil {
+	c.client.node, c.settings.node, c.writes.steps = n, n, n.NewTransaction()
+	c.translator.facts = dialect.Facts{
+		User: user, Database: cmp.Or(parameters["database"], user), ID: c.client.id,
+		Build: "tarn " + c.server.config.Version + ", DuckDB " + node.DuckDBVersion(),
+	}
+	if err := c.settings.start(c.server.config.Stale, parameters); err != nil {
 		return err
 	}
-	c.reportSettings()
-	c.send(&pgproto3.BackendKeyData{ProcessID: c.id, SecretKey: c.secret[:]})
+	c.settings.report(&c.wire)
+	c.send(&pgproto3.BackendKeyData{ProcessID: c.client.id, SecretKey: c.client.secret[:]})
 	c.ready()
 	return nil
 }
 
 // negotiate answers the requests that can come before the start-up message, and returns that.
-func (c *session) negotiate() ([]byte, error) {
+func (h handshake) negotiate() ([]byte, error) {
 	for asked := map[uint32]bool{}; ; {
-		body, err := c.receiveBody(maxStartupBytes)
+		body, err := h.receiveBody(maxStartupBytes)
 		if err != nil {
 			return nil, err
 		} else if len(body) < 4 {
@@ -73,30 +88,30 @@ func (c *session) negotiate() ([]byte, error) {
 		case code == cancelCode:
 			var request pgproto3.CancelRequest
 			if request.Decode(body) == nil {
-				c.server.cancel(request.ProcessID, request.SecretKey)
+				h.cancel(request.ProcessID, request.SecretKey)
 			}
 			return nil, errGone
 		case code != tlsCode && code != gssCode:
 			return body, nil
 		case asked[code]:
 			return nil, violation("encryption was asked for twice")
-		case code == gssCode || c.access.tls == nil:
-			c.out = append(c.out, 'N')
-			c.flush()
-		case c.in.Buffered() > 0:
+		case code == gssCode || h.tls == nil:
+			h.out = append(h.out, 'N')
+			h.flush()
+		case h.in.Buffered() > 0:
 			// These bytes would pass for encrypted ones.
 			return nil, violation("unencrypted data came after the request for TLS")
 		default:
-			c.out = append(c.out, 'S')
-			c.flush()
-			c.conn = tls.Server(c.conn, c.access.tls)
+			h.out = append(h.out, 'S')
+			h.flush()
+			h.conn = tls.Server(h.conn, h.tls)
 		}
 		asked[code] = true
 	}
 }
 
 // readParameters tells a client that asks for more than version 3.0 to do without.
-func (c *session) readParameters(body []byte) (map[string]string, error) {
+func (h handshake) readParameters(body []byte) (map[string]string, error) {
 	major, minor := binary.BigEndian.Uint16(body), binary.BigEndian.Uint16(body[2:])
 	if major != 3 {
 		return nil, fault.Unsupported("unsupported frontend protocol %d.%d: the server speaks 3.0", major, minor)
@@ -114,30 +129,9 @@ func (c *session) readParameters(body []byte) (map[string]string, error) {
 	}
 	if minor > 0 || extensions != nil {
 		// PostgreSQL sends the whole version here, and libpq expects that.
-		c.send(&pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: extensions})
+		h.send(&pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: extensions})
 	}
 	return startup.Parameters, nil
-}
-
-// applyStartup makes the start-up message's settings the ones that RESET goes back to.
-func (c *session) applyStartup(parameters map[string]string) error {
-	c.settings = c.defaultSettings()
-	given, err := readOptions(parameters["options"])
-	if err != nil {
-		return err
-	}
-	for name, value := range parameters {
-		if name != "user" && name != "database" && name != "options" {
-			given = append(given, [2]string{name, value})
-		}
-	}
-	for _, pair := range given {
-		if c.settings, err = c.settings.with(c, pair[0], pair[1]); err != nil {
-			return err
-		}
-	}
-	c.initial = c.settings
-	return nil
 }
 
 // readOptions reads "-c name=value --name=value", where a backslash keeps a space in a word.

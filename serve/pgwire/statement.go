@@ -2,18 +2,20 @@ package pgwire
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
-	"strconv"
-	"sync"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/memory"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
+	"tarn/internal/node"
 	"tarn/serve/pgwire/internal/dialect"
 	"tarn/serve/pgwire/internal/values"
-	"tarn/sqlexec"
 )
 
 // statement is one statement in tarn's SQL. One that is prepared is immutable.
@@ -35,38 +37,53 @@ type statement struct {
 	uses      *schema.Catalog
 }
 
-// forEngine reports whether the statement is neither empty nor about the session.
-func (s *statement) forEngine() bool { return s.Len() > 0 && commandOf(s.Statement) == nil }
+// forNode reports whether the statement is neither empty nor about the session.
+func (s *statement) forNode() bool { return s.Len() > 0 && commandOf(s.Statement) == nil }
+
+// translator turns the client's statements into tarn's, and finds their types.
+type translator struct {
+	client *client
+	status *status
+	cache  *memory.Cache[*statement]
+	// facts has all but the settings.
+	facts dialect.Facts
+}
 
 // translate rewrites a statement of the client's.
-func (c *session) translate(source sqltext.Statement) (statement, error) {
-	s := statement{Statement: source, show: source.Is(0, "SHOW"), catalog: c.engine.Store.Head().Catalog}
-	if s.forEngine() {
-		translated, personal, err := dialect.Translate(source, s.catalog, c)
+func (t *translator) translate(source sqltext.Statement, catalog *schema.Catalog) (statement, error) {
+	s := statement{Statement: source, show: source.Is(0, "SHOW"), catalog: catalog}
+	if s.forNode() {
+		translated, personal, err := dialect.Translate(source, catalog, t)
 		if err != nil {
 			return s, err
 		}
-		if s.Statement = translated; personal {
-			s.settings = c.settings
+		s.Statement = translated
+		if personal {
+			s.settings = t.client.settings.current
 		}
 	}
 	s.verb, _ = s.Verb()
 	return s, nil
 }
 
-func (c *session) current(s *statement) bool {
-	return s.catalog == c.engine.Store.Head().Catalog && (s.settings == nil || s.settings == c.settings)
+// holds reports whether a statement would be translated as it was.
+func (t *translator) holds(s *statement, catalog *schema.Catalog) bool {
+	return s.catalog == catalog && (s.settings == nil || s.settings == t.client.settings.current)
 }
 
 // prepare translates and describes the text of a Parse message.
-func (c *session) prepare(text string, declared []values.OID) (*statement, error) {
+func (t *translator) prepare(text string, declared []values.OID) (*statement, error) {
 	key := append([]byte(text), 0)
 	for _, oid := range declared {
 		key = binary.BigEndian.AppendUint32(key, oid)
 	}
-	known := c.server.statements.get(key)
-	if known != nil && c.current(known) {
-		return known, c.checkNotFailed(known.Statement)
+	catalog, err := t.client.catalog()
+	if err != nil {
+		return nil, err
+	}
+	known := t.cache.Get(key)
+	if known != nil && t.holds(known, catalog) {
+		return known, t.status.checkNotFailed(known.Statement)
 	}
 	script, err := sqltext.Lex(nil, key[:len(text)])
 	if err != nil {
@@ -76,7 +93,7 @@ func (c *session) prepare(text string, declared []values.OID) (*statement, error
 	if len(parts) > 2 {
 		return nil, fault.Bad(fault.StateSyntax, "cannot insert multiple commands into a prepared statement")
 	}
-	if err := c.checkNotFailed(parts[0]); err != nil {
+	if err := t.status.checkNotFailed(parts[0]); err != nil {
 		return nil, err
 	}
 	if parts[0].Is(0, "WITH", "RECURSIVE", "TYPEINFO_TREE") && len(declared) == 0 {
@@ -84,20 +101,20 @@ func (c *session) prepare(text string, declared []values.OID) (*statement, error
 			return nil, err
 		}
 	}
-	s, err := c.translate(parts[0])
+	s, err := t.translate(parts[0], catalog)
 	if err != nil {
 		return nil, err
 	}
 	if known != nil && known.uses != nil && s.catalog.Includes(known.uses) && known.described == s.String() {
-		catalog, settings := s.catalog, s.settings
+		settings := s.settings
 		s = *known
 		s.catalog, s.settings = catalog, settings
-	} else if err := c.findTypes(&s, declared); err != nil {
+	} else if err := t.findTypes(&s, declared); err != nil {
 		return nil, err
 	}
 	// The columns of a PIVOT follow the rows, and not only the catalog.
-	if s.settings == nil && !bytes.Contains(bytes.ToUpper(key), []byte("PIVOT")) {
-		c.server.statements.put(key, &s)
+	if s.settings == nil && len(key)+s.size() <= maxCachedBytes/64 && !bytes.Contains(bytes.ToUpper(key), []byte("PIVOT")) {
+		t.cache.Put(key, &s, s.size())
 	}
 	return &s, nil
 }
@@ -111,14 +128,14 @@ func asyncpgTypeQuery(query sqltext.Statement) (_ sqltext.Statement, declared []
 }
 
 // findTypes fills in a statement's parameters and columns, and casts the parameters that need it.
-func (c *session) findTypes(s *statement, declared []values.OID) error {
+func (t *translator) findTypes(s *statement, declared []values.OID) error {
 	count := len(declared)
 	for i := range s.Len() {
 		if count = max(count, s.ParameterNumber(i)); s.Kind(i) == sqltext.Parameter && s.ParameterNumber(i) == 0 {
 			return fault.Bad(fault.StateSyntax, "syntax error at %q: parameters are written $1, $2 and so on", fault.Excerpt(s.Token(i)))
 		}
 	}
-	signature := sqlexec.Signature{Params: make([]sqlexec.Param, count)}
+	signature := node.Signature{Params: make([]node.Param, count)}
 	s.params = make([]values.Wire, count)
 	for i, oid := range declared {
 		wire, known := values.Find(oid)
@@ -127,14 +144,12 @@ func (c *session) findTypes(s *statement, declared []values.OID) error {
 		}
 		// Drivers declare as text whatever they have a string for, so that takes its type from its place.
 		if s.params[i] = wire; known && (wire.IsArray || wire.Kind != schema.Varchar) {
-			signature.Params[i] = sqlexec.Param{Type: wire.Native(), Imposed: true}
+			signature.Params[i] = node.Param{Type: wire.Native(), Imposed: true}
 		}
 	}
-	if s.forEngine() {
-		ctx, done := c.waiting()
-		defer done()
+	if s.forNode() {
 		var err error
-		if signature, err = c.engine.Describe(ctx, s.Statement, signature.Params); err != nil {
+		if signature, err = t.client.node.Describe(t.client.caller(), s.Statement, signature.Params); err != nil {
 			return err
 		}
 	}
@@ -147,130 +162,40 @@ func (c *session) findTypes(s *statement, declared []values.OID) error {
 	return s.respellParams(signature)
 }
 
-// respellParams closes the gaps in the parameters' numbers, which DuckDB does not take, and casts
-// those whose values do not carry their types.
-func (s *statement) respellParams(signature sqlexec.Signature) (err error) {
-	s.names = make([]string, len(s.params))
-	for i := range s.Len() {
-		if number := s.ParameterNumber(i); number > 0 {
-			s.names[number-1] = "used"
-		}
-	}
-	for i, used := 0, 0; i < len(s.names); i++ {
-		if s.names[i] != "" {
-			used++
-			s.names[i] = strconv.Itoa(used)
-		}
-	}
-	edits, inserted := map[int]string{}, s.insertedValues()
-	for i := range s.Len() {
-		if number := s.ParameterNumber(i); number > 0 {
-			name, param, wire := "$"+s.names[number-1], signature.Params[number-1], s.params[number-1]
-			edits[i] = withCast(name, param, signature.Narrow, inserted(i))
-			isText := wire.Kind == schema.Varchar && param.Type.Kind != schema.Varchar
-			if edits[i] == name && isText && param.Whole && !inserted(i) {
-				edits[i] = fromText(name, param.Type)
-			}
-			// DuckDB's bare NUMERIC would round the value to three places.
-			switch kind := wire.Kind; {
-			case !s.Is(i+1, "::", "NUMERIC") || s.IsAny(i+3, "(", "["):
-			case kind == schema.Decimal:
-				edits[i+1], edits[i+2] = "", ""
-			default:
-				edits[i+2] = dialect.AnyNumeric
-			}
-		}
-	}
-	if len(edits) > 0 {
-		s.Statement, err = sqltext.Lex(nil, []byte(s.Edited(edits)))
-	}
-	return err
-}
-
-// insertedValues returns a test of whether a token is a whole value in a row of INSERT … VALUES.
-func (s *statement) insertedValues() func(at int) bool {
-	start, end := s.Find(0, "VALUES"), min(s.Find(0, "ON", "CONFLICT"), s.Find(0, "RETURNING"))
-	return func(at int) bool {
-		return s.verb == sqltext.Insert && start < at && at < end && s.Tokens[at].Depth == 1 &&
-			s.IsAny(at-1, "(", ",") && s.IsAny(at+1, ")", ",")
-	}
-}
-
-// withCast makes a parameter's value take the type that it was described with. Without a cast, DuckDB
-// would type the statement anew from the values. An inserted value is cast to its column's type
-// anyway, and a long INSERT is much quicker without casts.
-func withCast(name string, param sqlexec.Param, narrow, inserted bool) string {
-	switch kind := values.WireOf(&param.Type).Kind; {
-	case kind == schema.JSON && param.Type.Kind.IsNested():
-		return "(" + name + "::JSON::" + param.Type.String() + ")"
-	case kind == schema.Decimal, kind == schema.Boolean, kind == schema.Varchar, kind.IsInteger() && !narrow:
-		return name
-	case inserted && !param.Imposed && !kind.IsInteger():
-		return name
-	}
-	return "(" + name + "::" + param.Type.String() + ")"
-}
-
-// fromText casts a number or a truth value that the driver has declared as text. A fraction may have
-// more places than its column.
-func fromText(name string, to schema.Type) string {
-	const digits, places = 38, 10
-	if to.Kind == schema.Decimal {
-		to.Precision, to.Scale = digits, max(to.Scale, min(places, digits-to.Precision+to.Scale))
-	}
-	return "(" + name + "::" + to.String() + ")"
-}
-
 func (s *statement) size() int {
 	return 256 + len(s.Source) + 16*s.Len() + 16*len(s.params) + 64*len(s.columns)
 }
 
-// statementCache spares DuckDB the clients that parse a statement anew for each run.
-type statementCache struct {
-	mu     sync.RWMutex
-	byText map[string]*statement
-	bytes  int
-}
-
 const maxCachedBytes = 16 << 20
 
-func (cache *statementCache) get(key []byte) *statement {
-	cache.mu.RLock()
-	defer cache.mu.RUnlock()
-	return cache.byText[string(key)]
-}
-
-// put makes room by dropping statements at random.
-func (cache *statementCache) put(key []byte, s *statement) {
-	size := len(key) + s.size()
-	if size > maxCachedBytes/64 {
-		return
-	}
-	cache.mu.Lock()
-	defer cache.mu.Unlock()
-	if cache.byText == nil {
-		cache.byText = map[string]*statement{}
-	}
-	if old := cache.byText[string(key)]; old != nil {
-		cache.bytes -= len(key) + old.size()
-	}
-	cache.byText[string(key)], cache.bytes = s, cache.bytes+size
-	for text, victim := range cache.byText {
-		if cache.bytes <= maxCachedBytes {
-			break
-		}
-		cache.bytes -= len(text) + victim.size()
-		delete(cache.byText, text)
-	}
-}
-
 // ViewColumns is for the dialect.
-func (c *session) ViewColumns(view *schema.View) ([]schema.Field, error) {
-	s, err := c.prepare("FROM main."+schema.Quote(view.Name), nil)
+func (t *translator) ViewColumns(view *schema.View) ([]schema.Field, error) {
+	s, err := t.prepare("FROM main."+schema.Quote(view.Name), nil)
 	if kind, _ := fault.Classify(err); kind == fault.Invalid {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
 	return s.columns, nil
+}
+
+// Facts is for the dialect.
+func (t *translator) Facts() dialect.Facts {
+	facts, settings := t.facts, t.client.settings
+	facts.Settings = map[string]string{}
+	for name, value := range settings.current.values {
+		facts.Settings[cmp.Or(knownSettings[name].name, name)] = value
+	}
+	facts.Settings["transaction_read_only"] = settings.readOnly()
+	return facts
+}
+
+// fixedSettings have one value, whatever the session and the node.
+var fixedSettings = strings.Fields(`server_version server_version_num server_encoding integer_datetimes is_superuser
+	max_connections max_identifier_length max_index_keys lc_collate lc_ctype
+	datestyle intervalstyle standard_conforming_strings bytea_output`)
+
+// IsFixed is for the dialect.
+func (*translator) IsFixed(setting string) bool {
+	return slices.Contains(fixedSettings, schema.Fold(setting))
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"strconv"
@@ -28,8 +29,9 @@ type wire struct {
 	out      []byte
 	// broken is the first failure to write. Later output is dropped.
 	broken error
-	// confirmed is set if this node has been found current since the last bytes arrived.
-	confirmed bool
+	// confirmed is the Caller's. It is cleared whenever bytes arrive.
+	confirmed *bool
+	logger    *slog.Logger
 }
 
 const (
@@ -63,7 +65,7 @@ func (w *wire) Read(buffer []byte) (int, error) {
 	n, err := w.conn.Read(buffer)
 	switch {
 	case n > 0 || err == nil:
-		w.patience, w.confirmed = stallLimit, false
+		w.patience, *w.confirmed = stallLimit, false
 		return n, nil
 	case w.stopping.Load():
 		return 0, fatal{errShutdown}

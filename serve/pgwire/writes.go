@@ -2,9 +2,8 @@ package pgwire
 
 import (
 	"bytes"
-	"context"
 	"errors"
-	"strings"
+	"os"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/sqltext"
@@ -18,57 +17,82 @@ type gap struct {
 	fill func(node.Reply) error
 }
 
-func (c *session) checkWritable(action string, needed node.Role) error {
-	if err := c.checkLeads(); err != nil {
-		return err
+// writeQueue holds a transaction's writes until their outcome is needed. By then it is known whether
+// a write is alone in its transaction, and a batch of them runs in one go.
+type writeQueue struct {
+	wire   *wire
+	client *client
+	// steps is nil until the session has started.
+	steps *node.Transaction
+	gaps  []gap
+	// spools hold the rows of each COPY.
+	spools          []*os.File
+	bytes, maxBytes int64
+}
+
+// admit refuses a statement that changes something, unless the session may run it on this node.
+func (q *writeQueue) admit(s sqltext.Statement) error {
+	action, c := node.ActionOf(s), q.client
+	// A follower is read-only too, but its own refusal says where to go.
+	if c.settings.readOnly() == "on" && !c.node.Follows() {
+		return fault.Bad(fault.StateReadOnly, "cannot execute %s in a read-only transaction", action.Name)
 	}
-	if c.readOnly() {
-		return fault.Bad(fault.StateReadOnly, "cannot execute %s in a read-only transaction", action)
+	return c.node.Admit(c.caller(), action)
+}
+
+// clear forgets the writes, and the output that waits for them.
+func (q *writeQueue) clear() {
+	if len(q.gaps) > 0 {
+		q.wire.out = q.wire.out[:min(len(q.wire.out), q.gaps[0].at)]
 	}
-	return c.role.Require(needed, action)
+	for _, spool := range q.spools {
+		// The file has no name, and nothing in it is wanted any more.
+		_ = spool.Close()
+	}
+	if q.steps != nil {
+		q.steps.Truncate(0)
+	}
+	q.gaps, q.spools, q.bytes = nil, nil, 0
 }
 
 // maxPendingMessages bounds a transaction's memory, in messages of the largest size.
 const maxPendingMessages = 4
 
 // keep adds a statement to the transaction.
-func (c *session) keep(p *portal, text []byte) error {
-	t := &c.transaction
-	if t.bytes += len(text) + p.size; int64(t.bytes) > maxPendingMessages*c.server.config.MaxMessageBytes {
+func (q *writeQueue) keep(p *portal, text []byte) error {
+	q.bytes += int64(len(text) + p.size)
+	if q.bytes > q.maxBytes {
 		return fault.Bad(fault.StateLimit, "the transaction's statements are more than %d times --max-body-mb; commit more often, or use COPY", maxPendingMessages)
 	}
-	request := c.requestFor(p, bytes.Clone(text))
-	return t.writes.Add(&request)
+	return q.steps.Add(q.client.caller(), p.request(text))
 }
 
-// queueWrite puts a write off until its outcome is needed. By then it is known whether the write
-// is alone in its transaction, and a batch of them runs in one go.
-func (c *session) queueWrite(p *portal, limit int64) error {
-	_, at := p.Verb()
-	if err := c.checkWritable(strings.ToUpper(string(p.Token(at))), node.Writer); err != nil {
+// add queues a portal's write, and leaves a gap for its reply.
+func (q *writeQueue) add(p *portal, limit int64) error {
+	if err := q.admit(p.Statement); err != nil {
 		return err
 	}
 	texts := [][]byte{p.Text()}
 	if p.verb == sqltext.Truncate {
 		texts = truncations(p.Statement)
 	}
-	t := &c.transaction
 	for _, text := range texts {
-		if err := c.keep(p, text); err != nil {
+		if err := q.keep(p, text); err != nil {
 			return err
 		}
-		t.gaps = append(t.gaps, gap{at: len(c.out)})
+		q.gaps = append(q.gaps, gap{at: len(q.wire.out)})
 	}
 	p.state = queued
-	t.gaps[len(t.gaps)-1].fill = func(reply node.Reply) error {
-		switch p.state = spent; {
+	q.gaps[len(q.gaps)-1].fill = func(reply node.Reply) error {
+		p.state = spent
+		switch {
 		case reply.Returned:
 			p.open(reply)
-			return c.fetch(p, limit)
+			return p.fetch(q.wire, limit)
 		case p.verb == sqltext.Truncate:
-			c.complete("TRUNCATE TABLE", uncounted)
+			q.wire.complete("TRUNCATE TABLE", uncounted)
 		default:
-			c.complete(p.tag(), reply.Written.Rows)
+			q.wire.complete(p.tag(), reply.Rows)
 		}
 		return nil
 	}
@@ -98,33 +122,31 @@ type errAtCommit struct{ error }
 
 func (e errAtCommit) Unwrap() error { return e.error }
 
-// settle runs the queued writes and fills their gaps. After a failure it drops the output that
+// run runs the queued writes and fills their gaps. After a failure it drops the output that
 // follows the write at fault, as if those messages had been skipped.
-func (c *session) settle(commit bool) error {
-	t := &c.transaction
-	if len(t.gaps) == 0 && (!commit || t.writes.Len() == 0) {
+func (q *writeQueue) run(commit bool) error {
+	if len(q.gaps) == 0 && (!commit || q.steps.Len() == 0) {
 		return nil
 	}
-	ctx, done := c.waiting()
-	defer done()
-	settled, err := c.engine.Settle(ctx, &t.writes, commit)
-	gaps := t.gaps
-	if t.gaps, c.written = nil, max(c.written, settled.Commit); len(gaps) == 0 {
+	replies, err := q.steps.Run(q.client.caller(), commit)
+	gaps := q.gaps
+	q.gaps = nil
+	if len(gaps) == 0 {
 		if err != nil {
 			return errAtCommit{err}
 		}
 		return nil
 	}
 	base := gaps[0].at
-	held := bytes.Clone(c.out[base:])
-	c.out, gaps = c.out[:base], append(gaps, gap{at: len(c.out)})
-	for i, reply := range settled.Replies {
+	held := bytes.Clone(q.wire.out[base:])
+	q.wire.out, gaps = q.wire.out[:base], append(gaps, gap{at: len(q.wire.out)})
+	for i, reply := range replies {
 		if gaps[i].fill != nil {
 			if failure := gaps[i].fill(reply); failure != nil {
 				err = errors.Join(failure, err)
 			}
 		}
-		c.out = append(c.out, held[gaps[i].at-base:gaps[i+1].at-base]...)
+		q.wire.out = append(q.wire.out, held[gaps[i].at-base:gaps[i+1].at-base]...)
 	}
 	return err
 }
@@ -133,23 +155,23 @@ func (c *session) settle(commit bool) error {
 const maxHeldBytes = 4 << 20
 
 // relieve sends the output that has gathered in a long batch.
-func (c *session) relieve() error {
-	if len(c.transaction.gaps) > 0 && len(c.out) < maxHeldBytes {
+func (q *writeQueue) relieve() error {
+	if len(q.gaps) > 0 && len(q.wire.out) < maxHeldBytes {
 		return nil
 	}
-	err := c.settle(false)
-	c.flush()
+	err := q.run(false)
+	q.wire.flush()
 	return err
 }
 
 // readOwnWrites answers a query that must see what the transaction has written.
-func (c *session) readOwnWrites(ctx context.Context, p *portal) (node.Reply, error) {
-	if err := c.keep(p, p.Text()); err != nil {
+func (q *writeQueue) readOwnWrites(p *portal) (node.Reply, error) {
+	if err := q.keep(p, p.Text()); err != nil {
 		return node.Reply{}, err
 	}
-	settled, err := c.engine.Settle(ctx, &c.transaction.writes, false)
+	replies, err := q.steps.Run(q.client.caller(), false)
 	if err != nil {
 		return node.Reply{}, err
 	}
-	return settled.Replies[0], nil
+	return replies[0], nil
 }

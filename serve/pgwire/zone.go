@@ -1,8 +1,6 @@
 package pgwire
 
 import (
-	"context"
-	"encoding/json"
 	"regexp"
 	"strconv"
 	"strings"
@@ -10,16 +8,14 @@ import (
 	// A container may have no zone files of its own.
 	_ "time/tzdata"
 
-	"tarn/internal/base/format"
 	"tarn/internal/node"
 	"tarn/serve/pgwire/internal/values"
-	"tarn/sqlexec"
 )
 
 var wholeHours = regexp.MustCompile(`^(?i)(UTC|GMT)?([+-]?\d\d?)(:00)?$`)
 
 // setZone needs a zone that DuckDB, which computes in it, and Go, which prints in it, both have.
-func setZone(c *session, s *settings, value string) (string, error) {
+func setZone(n *node.Node, s *settings, value string) (string, error) {
 	name := value
 	if parts := wholeHours.FindStringSubmatch(value); parts != nil {
 		// A bare number counts east. The other forms are POSIX's and count west, as these names do.
@@ -38,35 +34,18 @@ func setZone(c *session, s *settings, value string) (string, error) {
 	}
 	const hint = "give a name such as Europe/Oslo, or an offset in whole hours"
 	if s.zone = ""; name != "UTC" {
-		if c.engine.Executor.CheckZone(name) != nil {
+		if n.CheckZone(name) != nil {
 			return badValue(hint)
 		}
 		s.zone = name
 	}
 	location, err := time.LoadLocation(name)
 	if err != nil {
-		s.zone = c.zoneSpelling(name)
+		s.zone = n.SpellZone(name)
 		if location, err = time.LoadLocation(s.zone); err != nil || s.zone == "" {
 			return badValue(hint)
 		}
 	}
 	s.location, s.simple = location, &layout{format: values.Described(location)}
 	return location.String(), nil
-}
-
-// zoneSpelling returns a zone's name in its proper case, or "".
-func (c *session) zoneSpelling(name string) string {
-	reply, err := c.engine.Run(context.Background(), nil, &node.Request{
-		SQL:      []byte("SELECT name FROM pg_timezone_names() WHERE lower(name) = lower($name)"),
-		Settings: sqlexec.Settings{Params: map[string]any{"name": name}}, Format: format.JSON, Role: node.Reader,
-	})
-	if err != nil {
-		return ""
-	}
-	defer reply.Release()
-	var zones []struct{ Name string }
-	if json.NewDecoder(reply.Body.Reader()).Decode(&zones) != nil || len(zones) == 0 {
-		return ""
-	}
-	return zones[0].Name
 }

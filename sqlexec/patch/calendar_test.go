@@ -13,6 +13,7 @@ import (
 	"tarn/internal/base/sqltext"
 	"tarn/internal/testkit/tarntest"
 	"tarn/sqlexec"
+	"tarn/sqlexec/patch"
 )
 
 var allZones = flag.Bool("all-zones", false, "hold the time functions to DuckDB in every zone, and not only in oddZones")
@@ -121,7 +122,7 @@ func (c *calendarTally) compare(t *testing.T, server *tarntest.Server, zone stri
 	if err != nil {
 		t.Fatal(err)
 	}
-	program, err := server.Engine.Keeper.Compile(t.Context(), plan, statement, settings)
+	program, err := patch.NewBuilder(server.Store, server.Executor, 0).Compile(t.Context(), plan, statement, settings)
 	if err != nil || program.Refusal != "" {
 		t.Fatalf("%s: %v %s", zone, err, program.Refusal)
 	}

@@ -9,5 +9,5 @@
 //   - P2: Where Go is not sure to compute what DuckDB would, errors included, it gives up, and the
 //     query is run again.
 //   - P3: Taking a row back leaves what would be there had it never been added.
-//   - P4: All state is counted by the Keeper, and may be dropped at any moment.
+//   - P4: A Query counts its own memory. Whoever holds it may drop it at any moment.
 package patch

@@ -43,9 +43,9 @@ func (c compiler) finishing(root *relation, columns []schema.Field) (f *finish, 
 	return f, nil
 }
 
-// settle works out the answer's rows for the groups that have changed, and reports whether any of
+// update works out the answer's rows for the groups that have changed, and reports whether any of
 // those rows did. With no finish it only drops the empty groups.
-func (g *groups) settle(how *finish) (changed bool) {
+func (g *groups) update(how *finish) (changed bool) {
 	var output, rank, fields []byte
 	for _, dirty := range g.dirty {
 		dirty.dirty = false
@@ -106,7 +106,7 @@ func (how *finish) appendRank(dst []byte, f *frame) []byte {
 	return append(dst, 0)
 }
 
-// write writes the answer as of the last settle.
+// write writes the answer as of the last update.
 func (g *groups) write(how *finish, sink sqlexec.Sink) error {
 	writer, err := sink(how.columns)
 	if err != nil {

@@ -154,9 +154,12 @@ func TestStateIsBoundedAndMayGo(t *testing.T) {
 	s.SQL("UPDATE orders SET amount = amount + 1")
 	ask("miss", small)
 	ask("patched", small)
-	if s.Engine.Keeper.DropCold(0); fmt.Sprint(s.Engine.Keeper.Held()) != "0 0" {
-		t.Error("cold state was kept")
+	work := s.Config.Engine.Memory.ForWork(tarntest.LedgerBytes)
+	held := s.Metric("tarn_maintained_bytes")
+	if held == 0 || !work.Reserve(tarntest.LedgerBytes) || s.Metric("tarn_maintained_bytes") != 0 {
+		t.Errorf("%g bytes of state did not give way to work", held)
 	}
+	work.Release(tarntest.LedgerBytes)
 	ask("miss", small)
 }
 

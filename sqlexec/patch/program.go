@@ -40,9 +40,9 @@ type refusal struct{ error }
 
 // Compile fails only for a passing cause. A query that it can do nothing for gets a program that
 // every change affects.
-func (k *Keeper) Compile(ctx context.Context, plan *sqlexec.Plan, query sqltext.Statement, settings sqlexec.Settings) (*Program, error) {
+func (b *Builder) Compile(ctx context.Context, plan *sqlexec.Plan, query sqltext.Statement, settings sqlexec.Settings) (*Program, error) {
 	p := &Program{compiled: version.Now(), plan: plan, zoneName: settings.Zone, Until: plan.RoundedUntil(time.Now(), settings.Zone), bytes: 2048 + 256*query.Len()}
-	err := k.compile(ctx, p, query, settings)
+	err := b.compile(ctx, p, query, settings)
 	if kind, _ := fault.Classify(err); kind == fault.Invalid {
 		err = refusal{errors.New("a constant in it cannot be worked out by itself")}
 	}
@@ -52,7 +52,7 @@ func (k *Keeper) Compile(ctx context.Context, plan *sqlexec.Plan, query sqltext.
 	}
 	if err == nil && p.Expired() {
 		// Its constants may be from both sides of the step.
-		return k.Compile(ctx, plan, query, settings)
+		return b.Compile(ctx, plan, query, settings)
 	}
 	return p, err
 }
@@ -68,14 +68,14 @@ func (p *Program) Sieves() bool {
 	return !p.plan.ExactClock && slices.ContainsFunc(p.sieves, func(s sieve) bool { return !s.filters.isEmpty() || len(s.columns) < len(s.table.Columns) })
 }
 
-func (k *Keeper) compile(ctx context.Context, p *Program, query sqltext.Statement, settings sqlexec.Settings) (err error) {
-	if p.compiler.zone, err = k.zoneNamed(ctx, p.plan.Catalog, settings.Zone); err != nil {
+func (b *Builder) compile(ctx context.Context, p *Program, query sqltext.Statement, settings sqlexec.Settings) (err error) {
+	if p.compiler.zone, err = b.zoneNamed(ctx, p.plan.Catalog, settings.Zone); err != nil {
 		return err
 	}
 	reader := planReader{catalog: p.plan.Catalog, ctes: map[int64]sqlexec.Node{}}
 	var root relation
 	var terms []*term
-	err = k.executor.Bind(ctx, p.plan, query, settings, func(bound sqlexec.Node, run sqlexec.Runner) (err error) {
+	err = b.executor.Bind(ctx, p.plan, query, settings, func(bound sqlexec.Node, run sqlexec.Runner) (err error) {
 		if root, err = reader.read(bound); err != nil {
 			return err
 		}
@@ -88,7 +88,7 @@ func (k *Keeper) compile(ctx context.Context, p *Program, query sqltext.Statemen
 	if err != nil {
 		return err
 	}
-	if p.compiler.named, err = k.zonesIn(ctx, p.plan.Catalog, terms); err != nil {
+	if p.compiler.named, err = b.zonesIn(ctx, p.plan.Catalog, terms); err != nil {
 		return err
 	}
 	for _, s := range reader.scans {
@@ -103,7 +103,7 @@ func (k *Keeper) compile(ctx context.Context, p *Program, query sqltext.Statemen
 	if p.window = findWindow(p, &root); p.plan.ExactClock && p.window == nil {
 		return refusal{errors.New("it reads the clock, unrounded, and has no range of time with a lower end on one table")}
 	}
-	columns, err := k.executor.Describe(ctx, p.plan, query.String(), settings)
+	columns, err := b.executor.Describe(ctx, p.plan, query.String(), settings)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"tarn/internal/base/schema"
 	"tarn/internal/base/version"
@@ -38,9 +39,23 @@ type Query struct {
 	before, after frame
 }
 
+// Builder compiles programs, and has DuckDB compute their first state. It is safe for concurrent use.
+type Builder struct {
+	store    *store.Store
+	executor *sqlexec.Executor
+	// maxStateBytes is where the building of one Query gives up (P4).
+	maxStateBytes int
+	zones         sync.Map
+}
+
+// NewBuilder returns a builder.
+func NewBuilder(data *store.Store, executor *sqlexec.Executor, maxStateBytes int) *Builder {
+	return &Builder{store: data, executor: executor, maxStateBytes: maxStateBytes}
+}
+
 // Watch starts the feeds of a program's tables. Call it before the run that a Query is to start from.
-func (k *Keeper) Watch(p *Program) {
-	head := k.store.Head()
+func (b *Builder) Watch(p *Program) {
+	head := b.store.Head()
 	for _, id := range p.plan.Tables {
 		if table := head.Table(id); table != nil {
 			table.Watch()
@@ -61,21 +76,21 @@ func (q *Query) Program() *Program { return q.program }
 var ErrUnsure = errors.New("the query cannot be patched over these rows")
 
 // Build has DuckDB compute the groups of a program that has no Refusal, which is a full run of it.
-func (k *Keeper) Build(ctx context.Context, p *Program) (*Query, error) {
-	k.executor.Executions.Add(1)
-	q, err := k.scan(ctx, p, p.summary, p.summary.fact.filters)
+func (b *Builder) Build(ctx context.Context, p *Program) (*Query, error) {
+	b.executor.Executions.Add(1)
+	q, err := b.scan(ctx, p, p.summary, p.summary.fact.filters)
 	if err != nil {
 		return nil, err
 	}
-	return q, q.settleFirst()
+	return q, q.finishFirst()
 }
 
-func (k *Keeper) scan(ctx context.Context, p *Program, s *summary, filters []*term) (q *Query, err error) {
+func (b *Builder) scan(ctx context.Context, p *Program, s *summary, filters []*term) (q *Query, err error) {
 	q = &Query{program: p, groups: newGroups(s)}
 	load := q.groups.loader()
-	q.Reading, err = k.executor.Scan(ctx, p.plan, p.zoneName, func(run sqlexec.Runner) error {
+	q.Reading, err = b.executor.Scan(ctx, p.plan, p.zoneName, func(run sqlexec.Runner) error {
 		return run(s.query(filters), nil, func(fields []byte) error {
-			if q.groups.bytes > k.maxStateBytes() {
+			if q.groups.bytes > b.maxStateBytes {
 				return ErrUnsure
 			}
 			return load(fields)
@@ -84,11 +99,12 @@ func (k *Keeper) scan(ctx context.Context, p *Program, s *summary, filters []*te
 	return q, err
 }
 
-func (q *Query) settleFirst() error {
+func (q *Query) finishFirst() error {
 	for _, each := range q.groups.byKey {
 		q.rows += each.rows
 	}
-	if q.groups.settle(q.program.finish); q.groups.unsure() {
+	q.groups.update(q.program.finish)
+	if q.groups.unsure() {
 		return ErrUnsure
 	}
 	return nil
@@ -182,7 +198,7 @@ func (q *Query) advance(snapshot *store.Snapshot, through schema.Commit) Outcome
 	}) {
 		return Rerun
 	}
-	changed := g.settle(q.program.finish)
+	changed := g.update(q.program.finish)
 	switch {
 	case g.unsure():
 		return Rerun

@@ -175,53 +175,38 @@ func (p *Program) celled(width int64, covered span) (*Program, error) {
 	return cells, nil
 }
 
-// Slide answers a program that Slides from its cells. It returns nil for the first range of its
-// kind, which is not worth keeping cells for. whole reports that DuckDB had to read the whole range.
-func (k *Keeper) Slide(ctx context.Context, p *Program) (q *Query, whole bool, err error) {
-	within, err := p.window.span(p.compiler.zone)
-	if err != nil || within.last < within.first {
-		return nil, false, err
-	}
-	width, covered := layOut(within)
-	cells, err := p.celled(width, covered)
-	if err != nil {
-		return nil, false, err
-	}
-	name := fmt.Sprint(p.plan.Catalog.Version, p.plan.Tables, p.zoneName, cells.summary.query(cells.summary.fact.filters))
-	shared := k.cellsNamed(name, within)
-	if shared == nil {
-		return nil, false, nil
-	}
-	if err := shared.lock(ctx); err != nil {
-		return nil, false, err
-	}
-	defer shared.unlock()
-	for range 2 {
-		kept := shared.Query()
-		if kept == nil {
-			k.Watch(p)
-			if kept, err = k.Build(ctx, cells); err != nil {
-				return nil, true, err
-			}
-			whole = true
-		}
-		if q, err = k.fromCells(ctx, p, kept, width, covered, within); err != nil {
-			return nil, whole, err
-		}
-		if q != nil {
-			k.Hold(&shared.Holding, kept, 0)
-			q.Clock = p.compiled
-			return q, whole, nil
-		}
-		if k.Drop(&shared.Holding); whole {
-			break
-		}
-	}
-	return nil, whole, ErrUnsure
+// Cells are the tallies from which a range, and others near it, can be answered.
+type Cells struct {
+	// Name is the same for all the ranges that can share the cells. Program computes them.
+	Name    string
+	Program *Program
+
+	width           int64
+	covered, within span
 }
 
-// fromCells returns nil if the cells cannot be used any more.
-func (k *Keeper) fromCells(ctx context.Context, p *Program, cells *Query, width int64, covered, within span) (*Query, error) {
+// Range returns the first and last moments that were asked for.
+func (c *Cells) Range() [2]int64 { return [2]int64{c.within.first, c.within.last} }
+
+// Cells lays out the cells of a program that Slides. It returns nil if its range is empty.
+func (p *Program) Cells() (_ *Cells, err error) {
+	c := &Cells{}
+	if c.within, err = p.window.span(p.compiler.zone); err != nil || c.within.last < c.within.first {
+		return nil, err
+	}
+	c.width, c.covered = layOut(c.within)
+	if c.Program, err = p.celled(c.width, c.covered); err != nil {
+		return nil, err
+	}
+	tallies := c.Program.summary
+	c.Name = fmt.Sprint(p.plan.Catalog.Version, p.plan.Tables, p.zoneName, tallies.query(tallies.fact.filters))
+	return c, nil
+}
+
+// FromCells answers a program from cells, the state of layout.Program, and from the rows at the two
+// ends of its range. It returns nil if the cells cannot be used any more.
+func (b *Builder) FromCells(ctx context.Context, p *Program, layout *Cells, cells *Query) (*Query, error) {
+	width, covered, within := layout.width, layout.covered, layout.within
 	inside := span{floorTo(within.first+width-1, width), unbounded}
 	if within.last != unbounded {
 		inside.last = floorTo(within.last+1, width) - 1
@@ -232,11 +217,11 @@ func (k *Keeper) fromCells(ctx context.Context, p *Program, cells *Query, width 
 	} else if edges = append(edges, p.window.condition(span{within.first, inside.first - 1})); inside.last < within.last {
 		edges = append(edges, p.window.condition(span{inside.last + 1, within.last}))
 	}
-	q, err := k.scan(ctx, p, p.summary, append(slices.Clip(p.window.others), call("or", of(schema.Boolean), edges...)))
+	q, err := b.scan(ctx, p, p.summary, append(slices.Clip(p.window.others), call("or", of(schema.Boolean), edges...)))
 	if err != nil {
 		return nil, err
 	}
-	snapshot := k.store.Acquire()
+	snapshot := b.store.Acquire()
 	defer snapshot.Release()
 	if !snapshot.Catalog.Includes(p.plan.Catalog) || cells.advance(snapshot, q.Commit) == Rerun {
 		return nil, nil
@@ -258,8 +243,9 @@ func (k *Keeper) fromCells(ctx context.Context, p *Program, cells *Query, width 
 			q.groups.mergeTally(&q.groups.touch(key[:len(key)-len(rest)]).tally, &cell.tally, 1)
 		}
 	}
-	if q.settleFirst() != nil {
+	if q.finishFirst() != nil {
 		return nil, nil
 	}
+	q.Clock = p.compiled
 	return q, nil
 }

@@ -72,11 +72,11 @@ func (z *zone) addDays(f *frame, from, wall int64) int64 {
 
 // zoneNamed compares the two sets of rules once, on both sides of every change that Go knows and
 // every ten days between, since they come from different releases of the zone database.
-func (k *Keeper) zoneNamed(ctx context.Context, catalog *schema.Catalog, name string) (*zone, error) {
+func (b *Builder) zoneNamed(ctx context.Context, catalog *schema.Catalog, name string) (*zone, error) {
 	if name == "" {
 		return nil, nil
 	}
-	if known, ok := k.zones.Load(name); ok {
+	if known, ok := b.zones.Load(name); ok {
 		return known.(*zone), nil
 	}
 	location, err := time.LoadLocation(name)
@@ -95,7 +95,7 @@ func (k *Keeper) zoneNamed(ctx context.Context, catalog *schema.Catalog, name st
 		}
 	}
 	checked, now := &zone{location, first.UnixMicro(), last.UnixMicro()}, time.Now().Unix()
-	err = k.executor.Evaluate(ctx, catalog, name, func(run sqlexec.Runner) error {
+	err = b.executor.Evaluate(ctx, catalog, name, func(run sqlexec.Runner) error {
 		return run("SELECT s, timezone(to_timestamp(s)) FROM unnest($samples) t(s)", map[string]any{"samples": samples}, func(fields []byte) error {
 			at := row.Int(row.At(fields, 0))
 			if _, offset := time.Unix(at, 0).In(location).Zone(); int64(offset) == row.Int(row.At(fields, 1)) {
@@ -112,7 +112,7 @@ func (k *Keeper) zoneNamed(ctx context.Context, catalog *schema.Catalog, name st
 	if err != nil {
 		return nil, err
 	}
-	k.zones.Store(name, checked)
+	b.zones.Store(name, checked)
 	return checked, nil
 }
 
@@ -131,12 +131,12 @@ func zoneArgument(t *term) *value {
 }
 
 // zonesIn leaves out a name that Go or DuckDB does not know, and so its call is not compiled.
-func (k *Keeper) zonesIn(ctx context.Context, catalog *schema.Catalog, terms []*term) (named map[string]*zone, failure error) {
+func (b *Builder) zonesIn(ctx context.Context, catalog *schema.Catalog, terms []*term) (named map[string]*zone, failure error) {
 	named = map[string]*zone{"UTC": nil}
 	for _, root := range terms {
 		root.visit(func(t *term) bool {
 			if name := zoneArgument(t); name != nil && len(name.bytes) > 0 && string(name.bytes) != "UTC" {
-				z, err := k.zoneNamed(ctx, catalog, string(name.bytes))
+				z, err := b.zoneNamed(ctx, catalog, string(name.bytes))
 				if kind, _ := fault.Classify(err); err == nil {
 					named[string(name.bytes)] = z
 				} else if kind != fault.Invalid && !errors.As(err, new(refusal)) {

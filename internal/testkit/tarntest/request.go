@@ -2,6 +2,7 @@ package tarntest
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -73,4 +74,13 @@ func (s *Server) Attach(table, path string, key ...string) Reply {
 	body, err := json.Marshal(map[string]any{"path": path, "key": key})
 	s.check(err)
 	return s.Must(http.MethodPost, "/attach/"+table, string(body))
+}
+
+// Metric returns the value of one series of /metrics, such as `tarn_queries_total{outcome="hit"}`.
+func (s *Server) Metric(series string) (value float64) {
+	s.t.Helper()
+	_, rest, _ := strings.Cut(s.Must(http.MethodGet, "/metrics", "").Body, "\n"+series+" ")
+	_, err := fmt.Sscan(rest, &value)
+	s.check(err)
+	return value
 }

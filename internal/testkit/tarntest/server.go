@@ -13,6 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"tarn/internal/base/memory"
 	"tarn/internal/node"
 	"tarn/internal/store"
 	"tarn/internal/store/attach"
@@ -28,12 +29,15 @@ type Config struct {
 	Serve    serve.Config
 }
 
+// LedgerBytes leaves each account of the ledger its own limit.
+const LedgerBytes = 1 << 30
+
 // Server is a running server. A restart replaces its parts and its URL.
 type Server struct {
 	Config   Config
 	Store    *store.Store
 	Executor *sqlexec.Executor
-	Engine   *node.Engine
+	Engine   *node.Node
 	// Addr is HOST:PORT, and URL has the scheme before it.
 	Addr, URL string
 	Client    *http.Client
@@ -84,6 +88,8 @@ func (s *Server) Restart() {
 	s.Executor, err = sqlexec.Open(s.Config.Executor)
 	s.check(err)
 	s.Config.Engine.Store, s.Config.Engine.Executor = s.Store, s.Executor
+	s.Config.Serve.Memory = memory.NewLedger(LedgerBytes)
+	s.Config.Engine.Memory = s.Config.Serve.Memory
 	s.Engine, err = node.New(s.Config.Engine)
 	s.check(err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -10,7 +10,6 @@ import (
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 	"tarn/serve/pgwire/internal/values"
-	"tarn/sqlexec"
 )
 
 // call is a use of a function. Its arguments have been rewritten.
@@ -91,7 +90,7 @@ func quotedNullable(c call) string { return "coalesce(" + quotedLiteral(c) + ", 
 
 var functions = map[string]function{
 	"version": transient(func(c call) string {
-		return sqltext.Quote(fmt.Sprintf("PostgreSQL %s (tarn %s, DuckDB %s)", Version, c.facts().Build, sqlexec.Version()))
+		return sqltext.Quote(fmt.Sprintf("PostgreSQL %s (%s)", Version, c.facts().Build))
 	}),
 	"current_user": userName, "session_user": userName, "current_role": userName, "pg_get_userbyid": userName,
 	"current_database": databaseName, "current_catalog": databaseName,

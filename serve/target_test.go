@@ -12,7 +12,7 @@ func FuzzURL(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, raw string) {
-		x := &exchange{rawQuery: []byte(raw)}
+		x := &target{query: []byte(raw)}
 		path, err := x.unescape([]byte(raw), false)
 		if want, wantErr := url.PathUnescape(raw); (err == nil) != (wantErr == nil) || string(path) != want {
 			t.Fatalf("as a path: got %q, %v; want %q, %v", path, err, want, wantErr)

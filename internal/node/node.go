@@ -1,0 +1,82 @@
+// Package node is the one way in. A door decodes a request, hands it to the Node with its Caller,
+// and encodes the Reply. The node decides about rights, freshness and leadership, and which path
+// answers: by key, from the result cache, by a patch, or by the executor.
+package node
+
+import (
+	"log/slog"
+	"time"
+
+	"tarn/internal/base/memory"
+	"tarn/internal/base/schema"
+	"tarn/internal/node/upkeep"
+	"tarn/internal/store"
+	"tarn/internal/store/attach"
+	"tarn/resultcache"
+	"tarn/sqlexec"
+)
+
+// Config is a node's parts and limits.
+type Config struct {
+	Store    *store.Store
+	Executor *sqlexec.Executor
+	// Memory is the ledger in which the state for patching, and what is known of queries, are counted.
+	Memory *memory.Ledger
+	// CacheBytes bounds the result cache, and PatchBytes the state that keeps its answers current.
+	CacheBytes, PatchBytes int64
+	// QueryTimeout bounds a reading query, its waiting included.
+	QueryTimeout time.Duration
+	// SlowQuery is the time from which a statement is logged. Zero logs none.
+	SlowQuery time.Duration
+	Attach    attach.Config
+	Logger    *slog.Logger
+}
+
+// Node is safe for concurrent use. It exports none of its parts, so no door can go round it.
+type Node struct {
+	store    *store.Store
+	executor *sqlexec.Executor
+	attached *attach.Manager
+	logger   *slog.Logger
+
+	gate    gate
+	keys    *keyReader
+	queries *queries
+	writer  *writer
+	counts  counts
+}
+
+// New returns a node with an empty cache.
+func New(config Config) (*Node, error) {
+	data, executor := config.Store, config.Executor
+	cache, err := upkeep.NewCache(resultcache.Config{Bytes: config.CacheBytes, TempDir: data.TempDir(), Idle: executor.Idle})
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{store: data, executor: executor, logger: config.Logger, gate: gate{data}}
+	n.attached = attach.Open(config.Attach, data, executor, config.Logger)
+	n.keys = &keyReader{store: data, bodies: &cache.Bodies, counts: &n.counts}
+	slow := slowLog{config.SlowQuery, config.Logger}
+	n.queries = &queries{
+		store: data, executor: executor, attached: n.attached, keys: n.keys, cache: cache, slow: slow,
+		costs:   costs{byShape: map[uint64]*rankedCost{}},
+		keeper:  upkeep.NewKeeper(data, executor, cache, config.Memory, config.PatchBytes),
+		shapes:  newShapes(executor, config.Memory, config.CacheBytes/8),
+		timeout: newTimeLimit(config.QueryTimeout, "--query-timeout"),
+	}
+	n.writer = &writer{store: data, executor: executor, attached: n.attached, bodies: &cache.Bodies, counts: &n.counts, slow: slow}
+	return n, nil
+}
+
+// Close stops the node's own work. The store and the executor stay open.
+func (n *Node) Close() {
+	n.queries.keeper.Close()
+	n.attached.Close()
+	n.queries.cache.Close()
+}
+
+// Commit returns the newest commit that this node has.
+func (n *Node) Commit() schema.Commit { return n.store.Head().Commit }
+
+// DuckDBVersion is the version of the embedded DuckDB.
+func DuckDBVersion() string { return sqlexec.Version() }

@@ -1,0 +1,87 @@
+package node
+
+import (
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"tarn/internal/base/schema"
+	"tarn/internal/node/upkeep"
+	"tarn/resultcache"
+)
+
+// Outcome says how an answer came about.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Bypass Outcome = iota
+	Hit
+	Stale
+	Miss
+	Patched
+	Lookup
+	// Outcomes counts them.
+	Outcomes
+)
+
+func (o Outcome) String() string {
+	return [...]string{"bypass", "hit", "stale", "miss", "patched", "lookup"}[o]
+}
+
+// Body is the bytes of an answer, which other requests may share.
+type Body = resultcache.Body
+
+// Reply is an answer. One with a Body must be released.
+type Reply struct {
+	// Bytes holds the answer unless there is a Body. It extends the buffer that the caller gave.
+	Bytes   []byte
+	Body    *Body
+	Commit  schema.Commit
+	Outcome Outcome
+	Age     time.Duration
+	// Took is set for a query that could not be answered at once.
+	Took time.Duration
+	// Wrote is set for all but a query, and Rows counts the rows that it changed. There are bytes
+	// then only if Returned is set too, for a RETURNING clause.
+	Wrote, Returned bool
+	Rows            int64
+	// Next is the cursor for the next page of a prefix lookup.
+	Next string
+}
+
+// Release ends the use of the reply's Body.
+func (r *Reply) Release() {
+	if r.Body != nil {
+		r.Body.Release()
+	}
+}
+
+// Hash is the xxHash of the answer's bytes.
+func (r *Reply) Hash() uint64 {
+	if r.Body != nil {
+		return r.Body.Hash
+	}
+	return xxhash.Sum64(r.Bytes)
+}
+
+// addLag notes that the reply comes from a node which may have been behind its cluster.
+func (r *Reply) addLag(lag time.Duration) {
+	r.Age = max(r.Age, lag)
+	if r.Outcome == Hit && lag > 0 {
+		r.Outcome = Stale
+	}
+}
+
+func replyOf(result upkeep.Result) Reply {
+	reply := Reply{Body: result.Answer.Body, Commit: result.Commit, Age: result.Age, Outcome: Hit}
+	switch {
+	case result.Age > 0:
+		reply.Outcome = Stale
+	case result.Ran && result.Answer.Patched:
+		reply.Outcome = Patched
+	case result.Ran:
+		reply.Outcome = Miss
+	}
+	return reply
+}

@@ -1,0 +1,163 @@
+package node
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/ingest"
+	"tarn/internal/node/access"
+	"tarn/resultcache"
+	"tarn/sqlexec"
+)
+
+// Transaction gathers writes that arrive one by one and make one commit. It holds no turn and no
+// snapshot between calls, so an idle one is in nobody's way.
+type Transaction struct {
+	node  *Node
+	steps sqlexec.Steps
+	// requests holds the request of each step, and nil for a load.
+	requests []*Request
+}
+
+// NewTransaction returns an empty transaction.
+func (n *Node) NewTransaction() *Transaction { return &Transaction{node: n} }
+
+// Len counts the steps.
+func (t *Transaction) Len() int { return len(t.requests) }
+
+// Truncate forgets all but the first length steps.
+func (t *Transaction) Truncate(length int) {
+	t.steps.List, t.requests = slices.Delete(t.steps.List, length, t.Len()), slices.Delete(t.requests, length, t.Len())
+	t.steps.Reported = min(t.steps.Reported, length)
+}
+
+// Add queues a write, or a query that is to see the writes.
+func (t *Transaction) Add(caller *Caller, request Request) error {
+	request.SQL, request.Params = bytes.Clone(request.SQL), maps.Clone(request.Params)
+	statement, err := sqltext.Lex(nil, request.SQL)
+	if verb, _ := statement.Verb(); err == nil && verb != sqltext.Query {
+		err = t.node.Admit(caller, ActionOf(statement))
+	}
+	if err != nil {
+		return err
+	}
+	return t.add(&sqlexec.Step{Statement: statement, Settings: sqlexec.Settings{Params: request.Params, Zone: request.Zone}}, &request)
+}
+
+func (t *Transaction) add(step *sqlexec.Step, request *Request) error {
+	if t.Len() >= maxStatements {
+		return fault.Bad(fault.StateLimit, "a transaction can have %d writes; put many rows in one INSERT, or use COPY", maxStatements)
+	}
+	t.steps.List, t.requests = append(t.steps.List, step), append(t.requests, request)
+	return nil
+}
+
+// AddLoad queues NDJSON for a table, whose defaults are worked out in zone. body gives it anew for each run.
+func (t *Transaction) AddLoad(caller *Caller, table, zone string, body func() io.Reader) error {
+	if err := t.node.Admit(caller, Action{"COPY", access.Writer}); err != nil {
+		return err
+	}
+	options := ingest.Options{ContentType: "application/x-ndjson", TempDir: t.TempDir()}
+	return t.add(&sqlexec.Step{Table: table, Load: func(ctx context.Context, table *schema.Table, put func([]byte) error) error {
+		defaults := sqlexec.Defaults{Executor: t.node.executor, Context: ctx, Table: table, Zone: zone}
+		options.Default = defaults.Next
+		_, err := ingest.Read(body(), table, options, func(r ingest.Row) error { return cmp.Or(ctx.Err(), put(r.Fields)) })
+		return err
+	}}, nil)
+}
+
+// TempDir is where the rows of a load may wait.
+func (t *Transaction) TempDir() string { return t.node.store.TempDir() }
+
+// Affects reports whether a query reads a table that the steps which have been run write.
+func (t *Transaction) Affects(caller *Caller, query sqltext.Statement) (affects bool, err error) {
+	ctx, done := caller.context()
+	defer done()
+	if _, err := t.node.gate.awaitRead(ctx, caller); err != nil {
+		return false, err
+	}
+	err = retrying(func() error {
+		found, err := t.node.queries.shapeOf(ctx, query)
+		affects = err == nil && t.steps.Writes(found.Plan)
+		return err
+	})
+	return affects, err
+}
+
+// Run runs the queued steps and, with commit, commits the whole transaction. It returns a reply for
+// each of those steps, to be released. After an error nothing is committed, and there are replies
+// for the steps before the one at fault.
+func (t *Transaction) Run(caller *Caller, commit bool) ([]Reply, error) {
+	ctx, done := caller.context()
+	defer done()
+	if !commit || t.Len() != 1 || t.steps.Reported > 0 || t.requests[0] == nil {
+		return t.run(ctx, caller, commit)
+	}
+	// A lone write takes the ways that a request has for it.
+	defer t.Truncate(0)
+	lone := t.steps.List[0].Statement
+	verb, _ := lone.Verb()
+	t.node.counts.queries[Bypass].Add(1)
+	reply, err := t.node.writer.write(ctx, t.requests[0], step{verb: verb, statements: []sqltext.Statement{lone}})
+	if err != nil {
+		return nil, withCause(ctx, err)
+	}
+	caller.After = max(caller.After, reply.Commit)
+	return []Reply{reply}, nil
+}
+
+func (t *Transaction) run(ctx context.Context, caller *Caller, commit bool) (replies []Reply, err error) {
+	w, first := t.node.writer, t.steps.Reported
+	bodies := make([]*resultcache.Builder, t.Len()-first)
+	discard := func(i int) {
+		if bodies[i] != nil {
+			bodies[i].Discard()
+		}
+	}
+	for i, step := range t.steps.List[first:] {
+		defer discard(i)
+		step.Sink = func(columns []schema.Field) (format.Writer, error) {
+			discard(i)
+			bodies[i] = w.bodies.NewBuilder()
+			return t.requests[first+i].Format.Open(bodies[i], columns)
+		}
+	}
+	var written sqlexec.Written
+	started := time.Now()
+	err = refreshing(ctx, w.attached, func() (err error) {
+		written, err = w.executor.Perform(ctx, &t.steps, commit)
+		return err
+	})
+	if last := t.steps.List[t.Len()-1]; last.Load == nil {
+		w.slow.note(started, Bypass, withCause(ctx, err), last.Statement)
+	}
+	if err != nil {
+		var earlier error
+		t.Truncate(max(first, t.steps.Failed))
+		if t.Len() > first {
+			replies, earlier = t.run(ctx, caller, false)
+		}
+		return replies, cmp.Or(earlier, withCause(ctx, err))
+	}
+	w.counts.rowsIn.Add(written.Inserted)
+	w.counts.queries[Bypass].Add(int64(len(bodies)))
+	for i, step := range t.steps.List[first:] {
+		reply := Reply{Wrote: true, Rows: step.Rows, Returned: step.Returned}
+		step.Sink = nil
+		if step.Returned {
+			reply.Body = bodies[i].Finish()
+		}
+		replies = append(replies, reply)
+	}
+	t.steps.Reported, caller.After = t.Len(), max(caller.After, written.Commit)
+	return replies, nil
+}

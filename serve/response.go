@@ -1,0 +1,209 @@
+package serve
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/valyala/fasthttp"
+
+	"tarn/internal/base/format"
+	"tarn/internal/base/schema"
+	"tarn/internal/node"
+)
+
+const (
+	// minGzipBytes is about one packet, below which compressing saves no time.
+	minGzipBytes = 1400
+	// streamBytes is the size from which a reply's deadline moves on as the client reads.
+	streamBytes = 256 << 10
+)
+
+var (
+	commitHeader = []byte("Tarn-Commit")
+	cacheHeader  = []byte("Tarn-Cache")
+	ageHeader    = []byte("Tarn-Age-Ms")
+	tagHeader    = []byte("ETag")
+
+	cacheControlHeader, noCache = []byte("Cache-Control"), []byte("no-cache")
+	varyHeader                  = []byte("Vary")
+)
+
+// response is the reply to one request.
+type response struct {
+	ctx *fasthttp.RequestCtx
+	// vary lists the headers of the request that an answer depends on.
+	vary    []byte
+	outcome outcome
+	// buffer is for the node to answer into.
+	buffer []byte
+	digits [40]byte
+}
+
+func (r *response) reset(ctx *fasthttp.RequestCtx) {
+	r.ctx, r.outcome, r.buffer = ctx, succeeded, r.buffer[:0]
+	// Any reply, an error too, can be outdated by the next commit, so a proxy must ask again.
+	ctx.Response.Header.SetCanonical(cacheControlHeader, noCache)
+}
+
+// sendValue sends a value as JSON, unless making it has failed.
+func (r *response) sendValue(value any, err error) error {
+	if err != nil {
+		return err
+	}
+	body, err := json.Marshal(value)
+	r.sendJSON(body)
+	return err
+}
+
+func (r *response) sendJSON(body []byte) {
+	r.ctx.SetContentType(format.JSON.ContentType)
+	r.ctx.SetBody(body)
+}
+
+func (r *response) setNumber(name []byte, value uint64) {
+	r.ctx.Response.Header.SetCanonical(name, strconv.AppendUint(r.digits[:0], value, 10))
+}
+
+func (r *response) setCommit(commit schema.Commit) { r.setNumber(commitHeader, uint64(commit)) }
+
+// describe sets the headers that an answer has in common with its 304.
+func (r *response) describe(reply *node.Reply) {
+	r.setCommit(reply.Commit)
+	r.ctx.Response.Header.SetCanonical(varyHeader, r.vary)
+}
+
+// send takes over the release of the reply.
+func (r *response) send(reply *node.Reply, form *format.Format) {
+	response, body := &r.ctx.Response, reply.Body
+	r.describe(reply)
+	response.Header.SetContentType(form.ContentType)
+	if form != format.JSON {
+		response.Header.Set("X-Content-Type-Options", "nosniff")
+	}
+	size := int64(len(reply.Bytes))
+	if body != nil {
+		size = body.Size
+	} else {
+		r.buffer = reply.Bytes
+	}
+	compress := size >= minGzipBytes && form.Name != "parquet" && r.ctx.Request.Header.HasAcceptEncoding("gzip")
+	if compress {
+		response.Header.SetContentEncoding("gzip")
+	}
+	switch {
+	case body == nil && compress:
+		response.SetBodyRaw(fasthttp.AppendGzipBytesLevel(nil, reply.Bytes, fasthttp.CompressBestSpeed))
+	case body == nil:
+		response.SetBody(reply.Bytes)
+	case !body.InMemory() && compress:
+		r.stream(compressing(body), -1)
+	case !body.InMemory():
+		r.stream(releasing{body.Reader(), body}, size)
+	case compress:
+		r.sendShared(compressed(body))
+	default:
+		r.sendShared(body.Bytes)
+	}
+}
+
+// sendShared sends bytes that never change, without copying them.
+func (r *response) sendShared(data []byte) {
+	if len(data) < streamBytes {
+		r.ctx.Response.SetBodyRaw(data)
+	} else {
+		r.stream(io.NopCloser(bytes.NewReader(data)), int64(len(data)))
+	}
+}
+
+func compressed(body *node.Body) []byte {
+	if kept := body.Compressed.Load(); kept != nil {
+		return *kept
+	}
+	data := fasthttp.AppendGzipBytesLevel(nil, body.Bytes, fasthttp.CompressBestSpeed)
+	if cap(data) <= len(body.Bytes)/2 {
+		body.Compressed.Store(&data)
+	}
+	return data
+}
+
+// compressing passes a failure on to the reader, so that a reply cut short never looks complete.
+func compressing(body *node.Body) io.ReadCloser {
+	reader, writer := io.Pipe()
+	go func() {
+		defer body.Release()
+		compressor, err := gzip.NewWriterLevel(writer, gzip.BestSpeed)
+		if err == nil {
+			_, err = io.Copy(compressor, body.Reader())
+		}
+		if err == nil {
+			err = compressor.Close()
+		}
+		writer.CloseWithError(err)
+	}()
+	return reader
+}
+
+type releasing struct {
+	io.Reader
+	body *node.Body
+}
+
+func (r releasing) Close() error {
+	r.body.Release()
+	return nil
+}
+
+// stream sends a body of any size to a client that keeps reading. fasthttp closes it.
+func (r *response) stream(body io.ReadCloser, size int64) {
+	r.ctx.Response.SetBodyStream(patientReader{body, r.ctx.Conn()}, int(size))
+}
+
+type patientReader struct {
+	io.ReadCloser
+	conn net.Conn
+}
+
+func (p patientReader) Read(buffer []byte) (int, error) {
+	n, err := p.ReadCloser.Read(buffer)
+	if deadlineErr := p.conn.SetWriteDeadline(time.Now().Add(stallLimit)); deadlineErr != nil {
+		return n, deadlineErr
+	}
+	return n, err
+}
+
+// sendResult sends what SQL has given, and says how that came about.
+func (r *response) sendResult(reply *node.Reply, form *format.Format) {
+	r.outcome = outcome(reply.Outcome)
+	r.ctx.Response.Header.SetCanonical(cacheHeader, append(r.digits[:0], reply.Outcome.String()...))
+	r.setNumber(ageHeader, ageMs(reply))
+	switch {
+	case reply.Wrote && !reply.Returned:
+		r.setCommit(reply.Commit)
+		r.sendJSON(fmt.Appendf(nil, `{"rows":%d,"commit":%d}`, reply.Rows, reply.Commit))
+	case r.unchanged(reply):
+		r.describe(reply)
+		r.ctx.SetStatusCode(fasthttp.StatusNotModified)
+		reply.Release()
+	default:
+		r.send(reply, form)
+	}
+}
+
+// ageMs rounds up, since an age is a bound.
+func ageMs(reply *node.Reply) uint64 {
+	return uint64((reply.Age + time.Millisecond - 1) / time.Millisecond)
+}
+
+// unchanged sets the ETag, and reports whether the client has that answer. The tag is weak, since
+// it is the same with and without gzip.
+func (r *response) unchanged(reply *node.Reply) bool {
+	tag := append(strconv.AppendUint(append(r.digits[:0], `W/"`...), reply.Hash(), 32), '"')
+	r.ctx.Response.Header.SetCanonical(tagHeader, tag)
+	return !reply.Returned && bytes.Contains(header(r.ctx, "If-None-Match"), tag[len("W/"):])
+}
