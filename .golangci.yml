@@ -24,7 +24,7 @@ linters:
         serve:
           list-mode: lax
           files: ["${base-path}/serve/**", "!$test"]
-          allow: [tarn/serve, tarn/internal/node, tarn/internal/ingest, tarn/resultcache, tarn/sqlexec, tarn/internal/store, tarn/internal/base/]
+          allow: [tarn/serve, tarn/internal/node$, tarn/internal/node/access, tarn/internal/ingest/parse, tarn/internal/base/]
           deny: *above
         node:
           list-mode: lax

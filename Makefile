@@ -3,7 +3,7 @@ GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
 # These packages share memory between goroutines, so their tests run under the race detector.
 # The store runs without it too, because it thins out its crash sweeps there.
-CONCURRENT := ^tarn/(tail|keyindex|lake|resultcache|internal/store|internal/node|serve)(/|$$)
+CONCURRENT := ^tarn/(tail|keyindex|lake|resultcache|sqlexec|internal/store|internal/node|internal/base/memory|serve)(/|$$)
 
 # The programs that the external tests need are looked for here, and then on PATH.
 TOOLS_ENV ?= .tools/env

@@ -1,10 +1,10 @@
 package serve_test
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"runtime"
-	"sync"
 	"testing"
 	"time"
 
@@ -68,15 +68,24 @@ func TestAFullQueueTurnsQueriesAwayUntilTheirClientsLeave(t *testing.T) {
 	expect(t, server.Do("POST", "/sql", "SELECT 6 * 7"), 200, "42")
 }
 
+// waitingForRuns counts the requests that wait in the result cache.
+func waitingForRuns() int {
+	stacks := make([]byte, 4<<20)
+	return bytes.Count(stacks[:runtime.Stack(stacks, true)], []byte("resultcache.(*Cache[...]).Fetch("))
+}
+
 func TestASharedRunOutlivesTheClientThatStartedIt(t *testing.T) {
 	server := tarntest.Start(t)
 	first := askWithoutWaiting(t, server, endless(0))
 	eventually(t, "the query runs", func() bool { return server.Executor.Executions.Load() == 1 })
-	var second sync.WaitGroup
-	second.Go(func() { expect(t, server.Do("POST", "/sql?timeout_ms=1500", endless(0)), 504, "timeout_ms") })
-	time.Sleep(300 * time.Millisecond)
+	second := askWithoutWaiting(t, server, endless(0))
+	eventually(t, "both wait for the run", func() bool { return waitingForRuns() == 2 })
 	check(t, first.Close())
-	if second.Wait(); server.Executor.Executions.Load() != 1 {
-		t.Errorf("the query ran %d times", server.Executor.Executions.Load())
+	eventually(t, "the first has left", func() bool { return waitingForRuns() == 1 })
+	// A run that had been stopped would have failed the second, or been started again for the third.
+	expect(t, server.Do("POST", "/sql?timeout_ms=300", endless(0)), 504, "timeout_ms")
+	if runs := server.Executor.Executions.Load(); runs != 1 || waitingForRuns() != 1 {
+		t.Errorf("the query ran %d times, and %d requests wait", runs, waitingForRuns())
 	}
+	check(t, second.Close())
 }

@@ -200,10 +200,15 @@ func TestCancelAndTimeout(t *testing.T) {
 		}
 	}
 	go func() { answer <- c.simple("SET statement_timeout = '0.3s'; " + endless) }()
-	time.Sleep(50 * time.Millisecond)
-	f.dialRaw().expect("closed", &p.CancelRequest{ProcessID: c.PgConn().PID(), SecretKey: []byte("else")})
-	if got := <-answer; !matches(got, "57014: statement timeout") {
-		t.Errorf("after a cancel with the wrong key: %s", got)
+	for got := ""; got == ""; {
+		f.dialRaw().expect("closed", &p.CancelRequest{ProcessID: c.PgConn().PID(), SecretKey: []byte("else")})
+		select {
+		case got = <-answer:
+			if !matches(got, "57014: statement timeout") {
+				t.Errorf("beside cancels with the wrong key: %s", got)
+			}
+		case <-time.After(20 * time.Millisecond):
+		}
 	}
 	c.script("SELECT 1 => 1")
 }
