@@ -14,6 +14,8 @@ import (
 	"tarn/internal/base/schema"
 	"tarn/internal/node"
 	"tarn/internal/store"
+	"tarn/internal/store/backup"
+	"tarn/internal/store/datadir"
 	"tarn/sqlexec"
 )
 
@@ -38,7 +40,7 @@ func (c *checkCommand) Run() error {
 	if _, logErr := os.Stat(filepath.Join(c.Data, "log")); lakeErr != nil && logErr != nil {
 		return fmt.Errorf("%s is not a data directory of tarn: %w", c.Data, lakeErr)
 	}
-	location, err := store.LakeLocation(vfs.Default, c.Data)
+	location, err := datadir.Dir{FS: vfs.Default, Path: c.Data}.LakeLocation()
 	if err != nil {
 		return err
 	}
@@ -107,8 +109,9 @@ func (c *restoreCommand) restore() (_ schema.Commit, err error) {
 	if err != nil {
 		return 0, err
 	}
+	dir := datadir.Dir{FS: vfs.Default, Path: c.Data}
 	if c.TakeOver {
-		return store.TakeOver(vfs.Default, c.Data, openLake)
+		return backup.TakeOver(dir, openLake)
 	}
 	archive := os.Stdin
 	if c.File != "-" {
@@ -121,11 +124,7 @@ func (c *restoreCommand) restore() (_ schema.Commit, err error) {
 		return restoreForCluster(openLake, archive)
 	}
 	if openLake != nil {
-		return store.RestoreInto(context.Background(), vfs.Default, c.Data, openLake, archive)
+		return backup.RestoreInto(context.Background(), dir, openLake, archive)
 	}
-	inventory, err := store.Restore(context.Background(), vfs.Default, c.Data, archive)
-	if err != nil {
-		return 0, err
-	}
-	return inventory.Commit, nil
+	return backup.Restore(context.Background(), dir, archive)
 }

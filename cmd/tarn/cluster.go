@@ -15,6 +15,7 @@ import (
 
 	"tarn/internal/base/schema"
 	"tarn/internal/store"
+	"tarn/internal/store/backup"
 	"tarn/internal/store/cluster"
 	"tarn/lake"
 )
@@ -98,6 +99,6 @@ func restoreForCluster(open lake.Opener, archive io.Reader) (schema.Commit, erro
 	if err != nil {
 		return 0, err
 	}
-	commit, err := store.RestoreForCluster(context.Background(), open, scratch, archive)
+	commit, err := backup.RestoreForCluster(context.Background(), open, scratch, archive)
 	return commit, errors.Join(err, os.RemoveAll(scratch))
 }

@@ -10,6 +10,7 @@ import (
 	"tarn/internal/base/sqltext"
 	"tarn/internal/node/access"
 	"tarn/internal/store"
+	"tarn/internal/store/backup"
 	"tarn/sqlexec"
 )
 
@@ -31,20 +32,24 @@ func (n *Node) Backup(caller *Caller) (io.ReadCloser, schema.Commit, error) {
 	}
 	ctx, done := caller.context()
 	defer done()
-	backup, err := n.store.Backup(ctx)
+	pin, err := n.store.Tiering.Pin()
+	if err != nil {
+		return nil, 0, err
+	}
+	taken, err := backup.Take(ctx, pin)
 	if err != nil {
 		return nil, 0, err
 	}
 	reader, writer := io.Pipe()
 	go func() {
-		defer backup.Close()
-		err := backup.WriteTar(writer)
+		defer taken.Close()
+		err := taken.WriteTar(writer)
 		if err != nil && !errors.Is(err, io.ErrClosedPipe) {
 			n.logger.Error("a backup failed", "cause", err)
 		}
 		writer.CloseWithError(err)
 	}()
-	return reader, backup.Commit, nil
+	return reader, taken.Commit, nil
 }
 
 // checkpoint runs CHECKPOINT.

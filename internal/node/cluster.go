@@ -17,9 +17,9 @@ type NotLeader struct {
 
 func (e *NotLeader) Error() string { return "this node does not lead" }
 
-func (g gate) lag() time.Duration { return g.store.Lag() }
+func (g gate) lag() time.Duration { return g.store.Role.Lag() }
 
-func (g gate) leads() bool { return g.store.Leads() }
+func (g gate) leads() bool { return g.store.Role.Leads() }
 
 // confirm waits until this node lags by no more than allowed.
 func (g gate) confirm(ctx context.Context, caller *Caller, allowed time.Duration) (lag time.Duration, err error) {
@@ -27,7 +27,7 @@ func (g gate) confirm(ctx context.Context, caller *Caller, allowed time.Duration
 		return 0, nil
 	}
 	if lag = g.lag(); lag > allowed {
-		lag, err = g.store.Confirm(ctx, allowed)
+		lag, err = g.store.Role.Confirm(ctx, allowed)
 		caller.Confirmed = err == nil && lag == 0
 	}
 	return lag, err
@@ -37,7 +37,7 @@ func (g gate) confirm(ctx context.Context, caller *Caller, allowed time.Duration
 // finds no row to change never reaches the log.
 func (g gate) awaitLead(caller *Caller) error {
 	if !caller.Forwards {
-		if err := g.store.CheckLeads(); err != nil {
+		if err := g.store.Role.CheckLeads(); err != nil {
 			return err
 		}
 	}
@@ -50,15 +50,15 @@ func (g gate) awaitLead(caller *Caller) error {
 		_, err := g.confirm(ctx, caller, 0)
 		return err
 	}
-	leader, err := g.store.AwaitLeader(context.Background())
+	leader, err := g.store.Role.AwaitLeader(context.Background())
 	if leader == nil {
 		return err
 	}
-	return &NotLeader{leader.URL, leader.Reign}
+	return &NotLeader{leader.URL, leader.Term}
 }
 
 // Follows reports whether this node's changes come from another.
-func (n *Node) Follows() bool { return n.store.Follows() }
+func (n *Node) Follows() bool { return n.store.Role.Follows() }
 
 // AwaitForwarded waits for the commit of a write that the leader has made for this node, so that even
 // a read with stale_ms finds its table. The write stands even if this node stays behind.
@@ -69,7 +69,7 @@ const readyLag = 10 * time.Second
 
 // CheckReady fails for a node that is far behind its cluster, or has halted and falls behind for good.
 func (n *Node) CheckReady() error {
-	if err := n.store.Halted(); err != nil {
+	if err := n.store.Role.Halted(); err != nil {
 		return err
 	}
 	if lag := n.gate.lag(); lag > readyLag {

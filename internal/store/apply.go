@@ -10,14 +10,14 @@ import (
 )
 
 // prepare decodes a record and reads what it names, so that applying it cannot fail.
-func (s *Store) prepare(record []byte) ([]section, error) {
+func (l *timeline) prepare(record []byte) ([]section, error) {
 	sections, err := decodeRecord(record)
 	for _, section := range sections {
 		if section.bulk == nil {
 			continue
 		}
 		for _, info := range section.bulk.Files {
-			file, err := s.lake.OpenFile(info)
+			file, err := l.lake.OpenFile(info)
 			if err != nil {
 				return nil, err
 			}
@@ -28,17 +28,17 @@ func (s *Store) prepare(record []byte) ([]section, error) {
 }
 
 // apply adds the next commit, which is durable, to a draft (S2).
-func (s *Store) apply(draft *Snapshot, sections []section) {
+func (l *timeline) apply(draft *Snapshot, sections []section) {
 	draft.Commit++
 	for i := range sections {
 		switch section := &sections[i]; section.tag {
 		case defineSection:
 			draft.define(section.definition)
-			s.noteTable(section.table)
+			l.noteTable(section.table)
 		case dropSection:
 			position, _ := draft.Catalog.Position(section.table)
 			draft.Tables[position].Version.End(draft.Commit)
-			draft.Tables[position].shared.feed.stop(&s.feeds)
+			draft.Tables[position].shared.feed.stop(&l.feeds)
 			draft.Tables = slices.Delete(draft.Tables, position, position+1)
 			draft.recatalog(draft.Catalog.Views)
 		case viewsSection:
@@ -52,7 +52,7 @@ func (s *Store) apply(draft *Snapshot, sections []section) {
 			}
 			table.shared.noteRow(last)
 			table.active = table.active.Append(draft.Commit, section.entries)
-			table.shared.feed.add(&s.feeds, before, table.Version, section.entries)
+			table.shared.feed.add(&l.feeds, before, table.Version, section.entries)
 		case filesSection:
 			draft.change(section.table).addFiles(draft.Commit, section.bulk)
 		case attachSection:
@@ -67,9 +67,9 @@ func (s *Store) apply(draft *Snapshot, sections []section) {
 }
 
 // noteTable keeps an ID that was logged from being given out again. Only recovery finds a new one.
-func (s *Store) noteTable(id schema.TableID) {
-	if uint32(id) > s.lastTable.Load() {
-		s.lastTable.Store(uint32(id))
+func (l *timeline) noteTable(id schema.TableID) {
+	if uint32(id) > l.lastTable.Load() {
+		l.lastTable.Store(uint32(id))
 	}
 }
 

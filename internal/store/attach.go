@@ -20,13 +20,6 @@ import (
 // Attached returns the files of an attached table, or nil.
 func (t *Table) Attached() *lake.Attachment { return t.lake.Attached }
 
-// Indexed reports whether lookups can be answered. If an attached table is not, only an Attach of
-// all its files anew mends that.
-func (t *Table) Indexed() bool { return !t.unindexed }
-
-// IndexFailed reports whether the table lacks its index, and the last try to rebuild that has failed.
-func (t *Table) IndexFailed() bool { return t.unindexed && t.shared.rebuildFailure.Load() != nil }
-
 func (t *Table) attach(commit schema.Commit, files *lake.Attachment) {
 	t.lake = &lake.Table{Through: commit, Attached: files}
 	for _, file := range files.Files {
@@ -37,18 +30,15 @@ func (t *Table) attach(commit schema.Commit, files *lake.Attachment) {
 // idsOf gives an empty file an ID too, so that no two files start alike.
 func idsOf(file *lake.AttachedFile) uint64 { return uint64(max(file.Rows, 1)) }
 
-// RowReader visits the rows of an attached table's files that have these IDs, in any order.
-type RowReader func(ids *roaring64.Bitmap, visit lake.Visitor) error
-
-// Attach makes next the files of a table, and indexes the rows that this changes. It takes no turn,
-// so its caller must not attach to one table twice at once.
+// Attach makes next the files of a table. It takes no turn, so its caller must not attach to one table
+// twice at once. For a keyed table it returns a KeyChange, which must be finished before the commit.
 //
 // The files of next are the caller's own copies, which Attach completes. One that stays has its
 // First row ID, and a new one has 0. If none stays, the index is built anew.
-func (tx *Tx) Attach(ctx context.Context, table *schema.Table, next *lake.Attachment, read RowReader) error {
+func (tx *Tx) Attach(ctx context.Context, table *schema.Table, next *lake.Attachment) (*KeyChange, error) {
 	b, err := tx.newBatch(table, Replace)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	b.current, b.attached = true, next
 	for _, file := range next.Files {
@@ -60,31 +50,33 @@ func (tx *Tx) Attach(ctx context.Context, table *schema.Table, next *lake.Attach
 		file.First = schema.RowID(b.shared.lastRow.Add(count) - count + 1)
 	}
 	if !table.Keyed() {
-		return nil
+		return nil, nil
 	}
-	snapshot := tx.store.Acquire()
-	defer snapshot.Release()
-	change := keyChange{batch: b, ended: roaring64.New(), candidates: roaring64.New()}
+	b.pinned = tx.store.Acquire()
+	change := &KeyChange{batch: b, ended: roaring64.New(), Needed: roaring64.New()}
 	var previous []*lake.AttachedFile
-	if current := snapshot.Table(table.ID); b.mode == Upsert && current != nil {
+	if current := b.pinned.Table(table.ID); b.mode == Upsert && current != nil {
 		if err := current.checkIndexed(); err != nil {
-			return err
+			return nil, err
 		}
-		previous, change.index = current.Attached().Files, snapshot.base.index
+		previous, change.index = current.Attached().Files, b.pinned.base.index
 	}
-	b.files = tx.store.newBulkFiles(table)
-	b.startSorter()
+	b.files, b.sorter = newBulkFiles(tx.store.env, table), tx.store.indexer.newSorter()
 	change.compare(previous)
-	return ioFault(change.run(ctx, read))
+	return change, Retryable(change.sortEnded(ctx))
 }
 
-// keyChange works out what the index must be told when an attached table's files change.
-type keyChange struct {
+// KeyChange works out what the index must be told when an attached table's files change. Its user
+// reads the rows that are Needed, passes them to Add in any order, and then calls Finish.
+type KeyChange struct {
+	// Needed holds the rows that may enter the index.
+	Needed *roaring64.Bitmap
+
 	batch *Batch
 	// index is nil if it has nothing that stays.
 	index *keyindex.View
-	// ended holds the rows that leave the index, and candidates those that may enter it.
-	ended, candidates *roaring64.Bitmap
+	// ended holds the rows that leave the index.
+	ended *roaring64.Bitmap
 	// byID is ordered by the files' row IDs.
 	byID []*rankedFile
 }
@@ -95,7 +87,7 @@ type rankedFile struct {
 	shadowed, keyless *roaring64.Bitmap
 }
 
-func (c *keyChange) compare(previous []*lake.AttachedFile) {
+func (c *KeyChange) compare(previous []*lake.AttachedFile) {
 	before := map[schema.RowID]*lake.AttachedFile{}
 	for _, file := range previous {
 		before[file.First] = file
@@ -104,15 +96,16 @@ func (c *keyChange) compare(previous []*lake.AttachedFile) {
 		ranked := &rankedFile{file, rank, roaring64.New(), roaring64.New()}
 		c.byID = append(c.byID, ranked)
 		old := before[file.First]
-		if delete(before, file.First); old == nil {
-			c.candidates.Or(file.IDs(file.Deleted))
+		delete(before, file.First)
+		if old == nil {
+			c.Needed.Or(file.IDs(file.Deleted))
 			continue
 		}
 		ranked.shadowed, ranked.keyless = old.Shadowed.Bitmap(), old.Keyless.Bitmap()
 		if old.Vector != file.Vector {
 			deleted := file.Deleted.Bitmap()
 			c.ended.Or(roaring64.And(old.IDs(old.Deleted, old.Shadowed, old.Keyless), file.IDsOf(file.Deleted)))
-			c.candidates.Or(roaring64.AndNot(old.IDsOf(old.Deleted), file.IDsOf(file.Deleted)))
+			c.Needed.Or(roaring64.AndNot(old.IDsOf(old.Deleted), file.IDsOf(file.Deleted)))
 			ranked.shadowed.AndNot(deleted)
 			ranked.keyless.AndNot(deleted)
 		}
@@ -123,39 +116,25 @@ func (c *keyChange) compare(previous []*lake.AttachedFile) {
 	// A row that has lost to one that now ends gets another chance.
 	for _, file := range c.byID {
 		if !c.ended.IsEmpty() && !file.shadowed.IsEmpty() {
-			c.candidates.Or(file.IDsOf(lake.NewPositions(file.shadowed)))
+			c.Needed.Or(file.IDsOf(lake.NewPositions(file.shadowed)))
 			file.shadowed = roaring64.New()
 		}
 	}
 	slices.SortFunc(c.byID, func(a, b *rankedFile) int { return cmp.Compare(a.First, b.First) })
 }
 
-func (c *keyChange) fileOf(id schema.RowID) (file *rankedFile, position uint64) {
-	index, found := slices.BinarySearchFunc(c.byID, id, func(file *rankedFile, id schema.RowID) int { return cmp.Compare(file.First, id) })
+func (c *KeyChange) fileOf(id schema.RowID) (file *rankedFile, position uint64) {
+	index, found := slices.BinarySearchFunc(c.byID, id, func(file *rankedFile, id schema.RowID) int {
+		return cmp.Compare(file.First, id)
+	})
 	if !found {
 		index--
 	}
 	return c.byID[index], uint64(id - c.byID[index].First)
 }
 
-func (c *keyChange) run(ctx context.Context, read RowReader) error {
-	if err := c.sortEnded(ctx); err != nil {
-		return err
-	}
-	if err := read(c.candidates, c.sortCandidate); err != nil {
-		return err
-	}
-	if err := c.settleKeys(ctx); err != nil {
-		return err
-	}
-	for _, file := range c.byID {
-		file.Shadowed, file.Keyless = lake.NewPositions(file.shadowed), lake.NewPositions(file.keyless)
-	}
-	return c.batch.files.finish()
-}
-
 // sortEnded searches the index for the keys of the rows that end, since their files may be gone.
-func (c *keyChange) sortEnded(ctx context.Context) error {
+func (c *KeyChange) sortEnded(ctx context.Context) error {
 	if c.ended.IsEmpty() {
 		return nil
 	}
@@ -176,10 +155,13 @@ func (c *keyChange) sortEnded(ctx context.Context) error {
 	return errors.Join(err, cursor.Close())
 }
 
-func (c *keyChange) sortCandidate(id schema.RowID, fields []byte) (err error) {
+// Add takes one of the rows that are needed.
+func (c *KeyChange) Add(id schema.RowID, fields []byte) (err error) {
 	b := c.batch
-	if b.key, err = row.AppendKey(b.key[:0], b.table, fields); err == nil && len(fields) <= schema.MaxRowBytes {
-		return b.sortRow(id, fields)
+	b.key, err = row.AppendKey(b.key[:0], b.table, fields)
+	if err == nil && len(fields) <= schema.MaxRowBytes {
+		b.value = row.AppendStored(b.value[:0], b.table.Layout, fields)
+		return b.sorter.put(b.key, keyindex.Row{ID: id, Stored: b.value})
 	}
 	file, position := c.fileOf(id)
 	if _, state := fault.Classify(err); state == fault.StateNotNull {
@@ -189,8 +171,19 @@ func (c *keyChange) sortCandidate(id schema.RowID, fields []byte) (err error) {
 	return fmt.Errorf("%s, row %d: %w", file.Path, position+1, cmp.Or(err, errRowTooLarge))
 }
 
-// settleKeys gives each key to the row with the highest rank.
-func (c *keyChange) settleKeys(ctx context.Context) (err error) {
+// Finish writes the index's update, and notes in each file the rows that are left out.
+func (c *KeyChange) Finish(ctx context.Context) error {
+	if err := c.resolveKeys(ctx); err != nil {
+		return Retryable(err)
+	}
+	for _, file := range c.byID {
+		file.Shadowed, file.Keyless = lake.NewPositions(file.shadowed), lake.NewPositions(file.keyless)
+	}
+	return Retryable(c.batch.files.finish())
+}
+
+// resolveKeys gives each key to the row with the highest rank.
+func (c *KeyChange) resolveKeys(ctx context.Context) (err error) {
 	var cursor *keyindex.Cursor
 	if c.index != nil {
 		if cursor, err = c.index.Cursor(c.batch.table.ID, nil, nil); err != nil {
@@ -201,7 +194,7 @@ func (c *keyChange) settleKeys(ctx context.Context) (err error) {
 	var current []byte
 	var held schema.RowID
 	var best keyindex.Row
-	settle := func() error {
+	flush := func() error {
 		if best.ID == held {
 			return ctx.Err()
 		}
@@ -209,7 +202,7 @@ func (c *keyChange) settleKeys(ctx context.Context) (err error) {
 	}
 	err = c.batch.sorter.Each(func(key, value []byte) error {
 		if !bytes.Equal(key, current) {
-			if err := cmp.Or(settle(), ctx.Err()); err != nil {
+			if err := cmp.Or(flush(), ctx.Err()); err != nil {
 				return err
 			}
 			current, held, best = append(current[:0], key...), 0, keyindex.Row{Stored: best.Stored[:0]}
@@ -230,11 +223,11 @@ func (c *keyChange) settleKeys(ctx context.Context) (err error) {
 		}
 		return nil
 	})
-	return cmp.Or(err, settle())
+	return cmp.Or(err, flush())
 }
 
 // contest reports whether challenger wins, and notes the loser.
-func (c *keyChange) contest(challenger, holder schema.RowID) (wins bool) {
+func (c *KeyChange) contest(challenger, holder schema.RowID) (wins bool) {
 	if holder == 0 {
 		return true
 	}
@@ -246,3 +239,44 @@ func (c *keyChange) contest(challenger, holder schema.RowID) (wins bool) {
 	loser.shadowed.Add(position)
 	return wins
 }
+
+// AttachedIndex builds a follower's index of an attached table, whose winning rows the leader has chosen.
+// It is used as a KeyChange is, and ends with Close.
+type AttachedIndex struct {
+	Needed *roaring64.Bitmap
+	Add    lake.Visitor
+
+	table   *Table
+	sorter  *keySorter
+	indexer *indexer
+	tiering *Tiering
+}
+
+// IndexAttached starts the index of an attached table as it is now.
+func (f *Follower) IndexAttached(table *Table) *AttachedIndex {
+	sorter := f.indexer.newSorter()
+	return &AttachedIndex{table.lake.Live(), withKeys(table.Table, false, sorter.put), table, sorter, f.indexer, f.tiering}
+}
+
+// Finish puts the index in use, unless the table has changed meanwhile.
+func (a *AttachedIndex) Finish() error {
+	update := a.indexer.index.NewUpdate(a.table.ID)
+	defer update.Discard()
+	if err := a.sorter.writeTo(update); err != nil {
+		return err
+	}
+	a.tiering.mu.Lock()
+	defer a.tiering.mu.Unlock()
+	current := a.indexer.timeline.Head().Table(a.table.ID)
+	if current == nil || !current.unindexed || current.lake.Through != a.table.lake.Through {
+		return nil
+	}
+	if err := a.indexer.replace(a.table, update); err != nil {
+		return err
+	}
+	a.indexer.markIndexed(a.table.ID)
+	return nil
+}
+
+// Close gives back the memory and the files of the sorting.
+func (a *AttachedIndex) Close() { a.sorter.discard() }

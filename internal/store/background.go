@@ -3,156 +3,70 @@ package store
 import (
 	"context"
 	"errors"
-	"sync"
-	"sync/atomic"
+	"fmt"
+	"runtime/debug"
 	"time"
+
+	"tarn/internal/base/wait"
 )
 
 // retryPause keeps a failing round from running back to back.
 const retryPause = time.Second
 
-// background runs tiering on one goroutine and compaction on another, so that a long rewrite
-// never holds up the tail.
-type background struct {
-	cancel context.CancelFunc
-	done   sync.WaitGroup
-	wake   chan struct{}
-	// bulkWrites counts those since compaction last looked, and compacted is when it last ran.
-	bulkWrites atomic.Int64
-	compacted  time.Time
-	// failure is why the last round left the backlog as it was, or nil.
-	failure atomic.Pointer[error]
-}
+// wakeup wakes a loop. Signals that come while it is busy count as one.
+type wakeup chan struct{}
 
-func (b *background) nudge() { signal(b.wake) }
+func newWakeup() wakeup { return make(wakeup, 1) }
 
-func signal(channel chan<- struct{}) {
+func (w wakeup) signal() {
 	select {
-	case channel <- struct{}{}:
+	case w <- struct{}{}:
 	default:
 	}
 }
 
-func (b *background) stop() {
-	b.cancel()
-	b.done.Wait()
-}
-
-// tieringDue starts a round early enough that writers do not meet the bound while it runs.
-func (s *Store) tieringDue(head *Snapshot) bool {
-	return head.TailRows > 0 && (head.TailRows >= s.config.BacklogRows/4 || head.TailBytes >= s.config.TailBytes/4)
-}
-
+// startBackground gives each job its own goroutine, so that a long rewrite never holds up the tail.
 func (s *Store) startBackground() {
-	b := &s.background
 	var ctx context.Context
-	ctx, b.cancel = context.WithCancel(context.Background())
-	if s.member != nil {
-		b.done.Go(func() { s.adoptUntil(ctx) })
+	ctx, s.stopWorkers = context.WithCancel(context.Background())
+	if s.Follower != nil {
+		s.workers.Go(func() { s.Follower.run(ctx) })
 	}
 	if s.config.TierEvery == 0 {
 		return
 	}
-	b.done.Go(func() { s.tierUntil(ctx) })
-	b.done.Go(func() { s.compactUntil(ctx) })
-	b.done.Go(func() { s.warmUntil(ctx) })
+	s.workers.Go(func() { s.Tiering.run(ctx) })
+	s.workers.Go(func() { s.compactUntil(ctx) })
+	s.workers.Go(func() { s.indexer.warmUntil(ctx) })
 }
 
-func (s *Store) tierUntil(ctx context.Context) {
-	timer := time.NewTimer(s.config.TierEvery)
-	defer timer.Stop()
-	if s.lake.NeedsRepair() {
-		timer.Reset(0)
-	}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-timer.C:
-		case <-s.background.wake:
-			// Sealed rows count towards the backlog, so a nudge may be from before the last round's end.
-			if !s.tieringDue(s.Head()) && !s.Head().hasUnindexed() && !s.index.Damaged() {
-				continue
-			}
-		}
-		wait := s.config.TierEvery
-		switch err := s.round(); {
-		case errors.Is(err, errTailStays):
-			s.background.failure.Store(&err)
-			s.config.Logger.Error("tiering failed and will be tried again; acknowledged writes are safe in the log", "cause", err)
-			pause(ctx, retryPause)
-			timer.Reset(0)
-			continue
-		case err != nil:
-			// The backlog has moved, so writers need not know (S7).
-			s.config.Logger.Error("a part of tiering failed and will be tried again; writes go on", "cause", err)
-			if s.Head().hasUnindexed() {
-				wait = min(wait, retryPause)
-			}
-		}
-		s.background.failure.Store(nil)
-		timer.Reset(wait)
-	}
-}
-
-func (s *Snapshot) hasUnindexed() bool {
-	for _, table := range s.Tables {
-		if table.awaitsMending() {
-			return true
-		}
-	}
-	return false
-}
-
-// maxCompactionDelay bounds the files that a stream of bulk writes leaves unmerged.
-const maxCompactionDelay = 2 * time.Minute
-
-// loading reports whether compaction is to leave the cores to bulk writes, which make large files anyway.
-func (s *Store) loading() bool {
-	b := &s.background
-	if b.bulkWrites.Swap(0) < 2 || time.Since(b.compacted) > maxCompactionDelay {
-		b.compacted = time.Now()
-		return false
-	}
-	return true
+func (s *Store) stopBackground() {
+	s.stopWorkers()
+	s.workers.Wait()
 }
 
 func (s *Store) compactUntil(ctx context.Context) {
-	for wait := retryPause; pause(ctx, min(wait, s.config.TierEvery)); {
-		if wait = retryPause; s.loading() {
+	for delay := retryPause; wait.For(ctx, min(delay, s.config.TierEvery)) == nil; {
+		delay = retryPause
+		if s.Compactor.yields() {
 			continue
 		}
-		if err := errors.Join(s.Compact(ctx), s.ExpireTombstones(ctx, time.Now().Add(-TombstoneLife))); err != nil && ctx.Err() == nil {
+		err := errors.Join(s.Compactor.Compact(ctx), s.expireTombstones(ctx, time.Now().Add(-tombstoneLife)))
+		if err != nil && ctx.Err() == nil {
 			s.config.Logger.Error("compaction failed and will be tried again", "cause", err)
-			wait = s.config.TierEvery
+			delay = s.config.TierEvery
 		}
 	}
 }
 
-// warmEvery is how soon a table that has been loaded or looked up starts to fill the row cache.
-const warmEvery = 100 * time.Millisecond
-
-func (s *Store) warmUntil(ctx context.Context) {
-	for pause(ctx, warmEvery) {
-		for more := true; more && ctx.Err() == nil; {
-			snapshot := s.Acquire()
-			err := s.contain(func() error {
-				more = snapshot.base.index.Warm()
-				return nil
-			})
-			// Lookups do without.
-			if snapshot.Release(); err != nil {
-				return
-			}
+// contain turns a panic into an error. It is for work that only reads the store and writes new files,
+// so that nothing is left half changed.
+func (e *env) contain(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			e.config.Logger.Error("work on the store's files panicked", "cause", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("a fault in tarn, of which the server's log has the details: %v", cause)
 		}
-	}
-}
-
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
-	}
+	}()
+	return work()
 }

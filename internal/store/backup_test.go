@@ -13,20 +13,32 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"tarn/internal/base/durable"
+	"tarn/internal/store/backup"
+	"tarn/internal/store/datadir"
 	"tarn/lake"
 )
+
+const inventoryName = "tarn-backup.json"
+
+func takeBackup(s *Store) (*backup.Backup, error) {
+	pin, err := s.Tiering.Pin()
+	if err != nil {
+		return nil, err
+	}
+	return backup.Take(ctx, pin)
+}
 
 // backedUp replaces every file of the lake between the start of a backup and its writing.
 func backedUp(t *testing.T) (archive []byte, state string) {
 	fs, m := stopped(t)
 	s := open(t, fs)
-	backup, err := s.Backup(ctx)
+	taken, err := takeBackup(s)
 	check(t, err)
 	state = m.String()
 	m.do(t, s, drop("keyed"), drop("plain"), drop("versioned"), checkpoint)
 	var written bytes.Buffer
-	check(t, backup.WriteTar(&written))
-	backup.Close()
+	check(t, taken.WriteTar(&written))
+	taken.Close()
 	if m.do(t, s, checkpoint); len(filesUnder(t, fs, dataDir+"/lake/tables")) > 0 {
 		t.Error("the backup's files outlast it")
 	}
@@ -39,7 +51,7 @@ func TestRestoreIsWholeOrRefusedAtEveryCrash(t *testing.T) {
 	archive, state := backedUp(t)
 	d := newDisk(vfs.NewCrashableMem())
 	images := d.crashes(rand.New(rand.NewPCG(1, 1)), func() {
-		_, err := Restore(ctx, d, dataDir, bytes.NewReader(archive))
+		_, err := backup.Restore(ctx, datadir.Dir{FS: d, Path: dataDir}, bytes.NewReader(archive))
 		check(t, err)
 	})
 	for _, image := range images {
@@ -54,7 +66,7 @@ func TestRestoreIsWholeOrRefusedAtEveryCrash(t *testing.T) {
 		}
 	}
 	expectOnOpening(t, synced(d.memory), "after the restore", state)
-	if _, err := Restore(ctx, d, dataDir, bytes.NewReader(archive)); err == nil || !strings.Contains(err.Error(), "not empty") {
+	if _, err := backup.Restore(ctx, datadir.Dir{FS: d, Path: dataDir}, bytes.NewReader(archive)); err == nil || !strings.Contains(err.Error(), "not empty") {
 		t.Errorf("a restore over data gives %v", err)
 	}
 	expectOnOpening(t, d, "after a refused restore", state)
@@ -63,8 +75,8 @@ func TestRestoreIsWholeOrRefusedAtEveryCrash(t *testing.T) {
 func expectRefused(t *testing.T, archive []byte, want string) {
 	t.Helper()
 	fs := vfs.NewMem()
-	_, verifyErr := VerifyBackup(bytes.NewReader(archive))
-	if _, err := Restore(ctx, fs, dataDir, bytes.NewReader(archive)); verifyErr == nil || err == nil || !strings.Contains(err.Error(), want) {
+	_, verifyErr := backup.Verify(bytes.NewReader(archive))
+	if _, err := backup.Restore(ctx, datadir.Dir{FS: fs, Path: dataDir}, bytes.NewReader(archive)); verifyErr == nil || err == nil || !strings.Contains(err.Error(), want) {
 		t.Fatalf("%d bytes: verifying gives %v, and restoring %v", len(archive), verifyErr, err)
 	}
 	if left := slices.Concat(filesUnder(t, fs, dataDir+"/lake"), filesUnder(t, fs, dataDir+"/log")); len(left) > 0 {
@@ -81,9 +93,9 @@ func TestBadBackupsAreRefused(t *testing.T) {
 	flipped[bytes.Index(archive, []byte("PAR1"))+9] ^= 1
 	expectRefused(t, flipped, ".parquet fails its checksum")
 
-	sound, err := VerifyBackup(bytes.NewReader(archive))
+	sound, err := backup.Verify(bytes.NewReader(archive))
 	check(t, err)
-	listing := func(inventory Inventory) []byte {
+	listing := func(inventory backup.Inventory) []byte {
 		var out bytes.Buffer
 		body, err := json.Marshal(inventory)
 		w := tar.NewWriter(&out)
@@ -93,7 +105,9 @@ func TestBadBackupsAreRefused(t *testing.T) {
 		return out.Bytes()
 	}
 	for _, name := range []string{"../outside", "/outside", "lake/../../outside", "lake/tables/1/../a.json", "derived/index/a.sst"} {
-		expectRefused(t, listing(Inventory{1, sound.Database, sound.Commit, []lake.ObjectInfo{sound.Files[0], {Name: name}}}), "is not the name")
+		edited := *sound
+		edited.Files = []lake.ObjectInfo{sound.Files[0], {Name: name}}
+		expectRefused(t, listing(edited), "is not the name")
 	}
-	expectRefused(t, listing(Inventory{Format: backupFormat + 1}), "newer version")
+	expectRefused(t, listing(backup.Inventory{Format: sound.Format + 1}), "newer version")
 }

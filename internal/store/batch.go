@@ -9,7 +9,6 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/base/extsort"
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
@@ -48,14 +47,14 @@ type Batch struct {
 	// keepsTombstones is set for a Replace that ends rows one by one.
 	keepsTombstones bool
 
-	entries    []byte
-	weight     int
-	bulk       bool
-	sorter     *extsort.Sorter
-	sortMemory bool
-	files      *bulkFiles
-	// attached is set, and files holds only the index's, for the batch of an attached table.
+	entries []byte
+	weight  int
+	bulk    bool
+	sorter  *keySorter
+	files   *bulkFiles
+	// The batch of an attached table has these two, and its files hold only the index's.
 	attached   *lake.Attachment
+	pinned     *Snapshot
 	skipped    int64
 	key, value []byte
 	// sortedKeys counts the keys that the sorter's changes were applied to. logged holds the entries of
@@ -69,7 +68,7 @@ func (tx *Tx) Write(table *schema.Table, mode Mode) (*Batch, error) {
 	if err := table.CheckWritable(); err != nil {
 		return nil, err
 	}
-	if current := tx.store.Head().Table(table.ID); current != nil && mode != Replace && current.stuck() {
+	if current := tx.store.Head().Table(table.ID); current != nil && mode != Replace && current.IndexFailed() {
 		return nil, fmt.Errorf("nothing was written: %w", current.checkIndexed())
 	}
 	b, err := tx.newBatch(table, mode)
@@ -80,10 +79,10 @@ func (tx *Tx) Write(table *schema.Table, mode Mode) (*Batch, error) {
 		return nil, fault.Bad(fault.StateBadParameter, "table %q has no primary key, so rows cannot be merged into it", table.Name)
 	}
 	if b.dependent() {
-		b.startSorter()
+		b.sorter = b.store.indexer.newSorter()
 	}
 	if mode == Replace {
-		return b, ioFault(b.becomeBulk())
+		return b, Retryable(b.becomeBulk())
 	}
 	return b, nil
 }
@@ -199,17 +198,17 @@ func checkNotNull(table *schema.Table, fields []byte, given []bool) error {
 func (b *Batch) add(kind entryKind, id schema.RowID, key, fields []byte, given []bool) error {
 	if b.weight += len(key) + len(fields) + entryWeight; !b.bulk && b.weight > b.store.config.BulkBytes {
 		if err := b.becomeBulk(); err != nil {
-			return ioFault(err)
+			return Retryable(err)
 		}
 	}
 	if b.sorter != nil {
 		b.value = appendChange(b.value[:0], kind, fields, given)
-		return ioFault(b.sorter.Add(key, b.value))
+		return Retryable(b.sorter.Add(key, b.value))
 	}
-	return ioFault(b.emit(kind, id, key, fields))
+	return Retryable(b.emit(kind, id, key, fields))
 }
 
-// emit writes a change whose outcome is settled.
+// emit writes a change whose outcome is known.
 func (b *Batch) emit(kind entryKind, id schema.RowID, key, fields []byte) error {
 	if kind != deleteEntry {
 		id = b.shared.nextRow()
@@ -221,19 +220,10 @@ func (b *Batch) emit(kind entryKind, id schema.RowID, key, fields []byte) error 
 	return nil
 }
 
-// startSorter gives the memory for sorting to one write at a time. Others spill sooner.
-func (b *Batch) startSorter() {
-	memory := b.store.config.BulkBytes
-	if b.sortMemory = b.store.sortMemory.TryAcquire(1); b.sortMemory {
-		memory = max(memory, b.store.config.SortBytes)
-	}
-	b.sorter = extsort.New(b.store.config.FS, b.store.TempDir(), memory)
-}
-
 func (b *Batch) becomeBulk() error {
-	b.bulk, b.files = true, b.store.newBulkFiles(b.table)
+	b.bulk, b.files = true, newBulkFiles(b.store.env, b.table)
 	if b.table.Keyed() && b.sorter == nil {
-		b.startSorter()
+		b.sorter = b.store.indexer.newSorter()
 	}
 	entries := b.entries
 	for b.entries = nil; len(entries) > 0; {
@@ -319,11 +309,11 @@ func (b *Batch) finish(ctx context.Context) error {
 // tierTable empties the table's tail. Another table's failure does not matter to it.
 func (b *Batch) tierTable() error {
 	for !b.tableIsTiered() {
-		err := b.store.round()
+		err := b.store.Tiering.round()
 		if b.tableIsTiered() {
 			break
 		}
-		if err = cmp.Or(err, b.store.Head().Table(b.table.ID).checkIndexed(), b.store.CheckLeads()); err != nil {
+		if err = cmp.Or(err, b.store.Head().Table(b.table.ID).checkIndexed(), b.store.Role.CheckLeads()); err != nil {
 			return err
 		}
 	}
@@ -359,10 +349,9 @@ func (b *Batch) discard() {
 		b.files.discard()
 	}
 	if b.sorter != nil {
-		// What it cannot remove goes at the next start.
-		_ = b.sorter.Close()
+		b.sorter.discard()
 	}
-	if b.sortMemory {
-		b.store.sortMemory.Release(1)
+	if b.pinned != nil {
+		b.pinned.Release()
 	}
 }

@@ -25,11 +25,11 @@ type bulkFiles struct {
 	stored []byte
 }
 
-func (s *Store) newBulkFiles(table *schema.Table) *bulkFiles {
+func newBulkFiles(e *env, table *schema.Table) *bulkFiles {
 	f := &bulkFiles{
 		bulkWrite: bulkWrite{ended: roaring64.New()},
-		table:     table, update: s.index.NewUpdate(table.ID),
-		rows: s.lake.NewWriter(table, 0), tombstones: s.lake.NewWriter(table, time.Now().Unix()),
+		table:     table, update: e.index.NewUpdate(table.ID),
+		rows: e.lake.NewWriter(table, 0), tombstones: e.lake.NewWriter(table, time.Now().Unix()),
 	}
 	f.toRows = relay.New(f.rows.Add)
 	return f
@@ -99,32 +99,4 @@ func (b *Batch) findReplaced(ctx context.Context, snapshot *Snapshot) error {
 		return errors.Join(err, ctx.Err())
 	})
 	return errors.Join(err, cursor.Close())
-}
-
-// indexBulk runs between a bulk write's fsync and its publication. The write stands whatever
-// happens here, so after a failure the table's index is rebuilt (S1).
-func (s *Store) indexBulk(draft *Snapshot, batch *Batch) {
-	id := batch.table.ID
-	if !batch.table.Keyed() {
-		return
-	}
-	var err error
-	if _, marked := s.index.Marks().Tables[id]; marked && batch.resets() {
-		err = s.index.Clear(id)
-	}
-	if batch.resets() {
-		draft.edit(id).unindexed = false
-		draft.Table(id).shared.rebuildFailure.Store(nil)
-	}
-	if draft.Table(id).unindexed {
-		return
-	}
-	if err == nil {
-		err = s.index.Apply([]*keyindex.Update{batch.files.update}, keyindex.Marks{Tables: map[schema.TableID]schema.Commit{id: draft.Commit}})
-	}
-	if err != nil {
-		s.config.Logger.Error("a bulk write is stored, but the key index could not take it in and will be rebuilt", "table", batch.table.Name, "cause", err)
-		draft.edit(id).unindexed = true
-		s.background.nudge()
-	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
+	"tarn/keyindex"
 )
 
 // Report is what a check has read and found.
@@ -48,30 +49,30 @@ func (d *Digest) Add(id schema.RowID, fields []byte) {
 // Check verifies the checksums of the log and the lake, the Delta logs, and that the index equals the
 // lake (S5). An index or a Delta log that fails is repaired. Writes go on meanwhile.
 func (s *Store) Check(ctx context.Context) (*Report, error) {
-	s.lakeMu.Lock()
+	s.Tiering.mu.Lock()
 	pin, snapshot, logErr := s.lake.Pin(), s.Acquire(), s.log.Verify()
-	s.lakeMu.Unlock()
+	s.Tiering.mu.Unlock()
 	defer pin.Release()
 	defer snapshot.Release()
 	_, objects, lakeErr := pin.Verify(ctx)
 	report := &Report{Commit: snapshot.Commit, Tables: len(snapshot.Tables), Files: len(objects), Findings: []string{}}
 	report.Note(errors.Join(logErr, lakeErr))
 	for _, table := range snapshot.Tables {
-		report.Note(errors.Join(snapshot.checkTable(ctx, table), s.checkDeltaLog(ctx, table.ID)))
+		report.Note(errors.Join(snapshot.checkTable(ctx, table), s.Tiering.checkDeltaLog(ctx, table.ID)))
 	}
 	return report, ctx.Err()
 }
 
 // checkDeltaLog holds up tiering for one table's log at a time. A follower leaves it to the leader.
-func (s *Store) checkDeltaLog(ctx context.Context, table schema.TableID) error {
-	s.lakeMu.Lock()
-	defer s.lakeMu.Unlock()
-	if s.Follows() || ctx.Err() != nil {
+func (t *Tiering) checkDeltaLog(ctx context.Context, table schema.TableID) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.role.Follows() || ctx.Err() != nil {
 		return nil
 	}
-	findings := s.lake.CheckLog(s.database, table)
+	findings := t.lake.CheckLog(t.database, table)
 	if findings != nil {
-		s.tidy = false
+		t.tidy = false
 	}
 	return findings
 }
@@ -82,67 +83,44 @@ type keyedDigest struct {
 	buffer           []byte
 }
 
-func (d *keyedDigest) add(id schema.RowID, tombstone bool, key, fields []byte) {
-	if d.buffer = append(append(d.buffer[:0], key...), fields...); tombstone {
-		d.tombstones.Add(id, d.buffer)
-	} else {
-		d.rows.Add(id, d.buffer)
-	}
-}
-
-func (s *Snapshot) checkTable(ctx context.Context, table *Table) error {
-	if table.Source != nil {
-		return s.checkAttached(ctx, table)
-	}
-	var inLake keyedDigest
-	var key []byte
-	var failures error
+func (s *Snapshot) checkTable(ctx context.Context, table *Table) (err error) {
+	var inLake, inIndex keyedDigest
 	for _, file := range table.lake.Files {
-		failures = errors.Join(failures, s.base.store.lake.Scan(table.Table, file, nil, func(id schema.RowID, fields []byte) (err error) {
-			if key, err = row.AppendKey(key[:0], table.Table, fields); err != nil {
-				return err
-			}
-			inLake.add(id, file.Tombstones != 0, key, fields)
-			return ctx.Err()
-		}))
+		visit := withKeys(table.Table, file.Tombstones != 0, inLake.visitor(ctx, table))
+		err = errors.Join(err, s.base.timeline.lake.Scan(table.Table, file, nil, visit))
 	}
-	if failures != nil || !table.Keyed() {
-		return failures
+	if err != nil || !table.Keyed() {
+		return err
 	}
-	inIndex, err := s.digestIndex(ctx, table)
-	if err == nil && (inIndex.rows != inLake.rows || inIndex.tombstones != inLake.tombstones) {
-		err = fmt.Errorf("table %q: the key index (%d rows) differs from the lake (%d rows), and is being rebuilt", table.Name, inIndex.rows.Rows, inLake.rows.Rows)
-		s.base.index.Condemn(err)
-	}
-	return err
-}
-
-// checkAttached only counts, since the files are another program's and may have moved on.
-func (s *Snapshot) checkAttached(ctx context.Context, table *Table) error {
-	if !table.Keyed() {
-		return nil
-	}
-	inIndex, err := s.digestIndex(ctx, table)
-	if rows := int64(table.lake.Live().GetCardinality()); err == nil && inIndex.rows.Rows != rows {
-		err = fmt.Errorf("table %q: the key index (%d rows) differs from the attached files (%d rows), and is being rebuilt", table.Name, inIndex.rows.Rows, rows)
-		s.base.index.Condemn(err)
-	}
-	return err
-}
-
-func (s *Snapshot) digestIndex(ctx context.Context, table *Table) (digest keyedDigest, err error) {
 	if err := table.checkIndexed(); err != nil {
-		return digest, err
+		return err
 	}
-	cursor, err := s.base.index.Cursor(table.ID, nil, nil)
-	if err != nil {
-		return digest, err
+	if err := s.eachIndexed(table, inIndex.visitor(ctx, table)); err != nil {
+		return err
 	}
-	for {
-		key, found, err := cursor.Next(false)
-		if key == nil || err != nil || ctx.Err() != nil {
-			return digest, errors.Join(err, ctx.Err(), cursor.Close())
+	source, rows := "lake", inLake.rows.Rows
+	agrees := inIndex.rows == inLake.rows && inIndex.tombstones == inLake.tombstones
+	if table.Source != nil {
+		// Only the count can be compared, since the files are another program's and may have moved on.
+		source, rows = "attached files", int64(table.lake.Live().GetCardinality())
+		agrees = inIndex.rows.Rows == rows
+	}
+	if !agrees {
+		err = fmt.Errorf("table %q: the key index (%d rows) differs from the %s (%d rows), and is being rebuilt",
+			table.Name, inIndex.rows.Rows, source, rows)
+		s.base.index.Condemn(err)
+	}
+	return err
+}
+
+func (d *keyedDigest) visitor(ctx context.Context, table *Table) keyVisitor {
+	return func(key []byte, held keyindex.Row) error {
+		d.buffer = append(append(d.buffer[:0], key...), row.Fields(table.Table, held.Stored)...)
+		if held.Tombstone {
+			d.tombstones.Add(held.ID, d.buffer)
+		} else {
+			d.rows.Add(held.ID, d.buffer)
 		}
-		digest.add(found.ID, found.Tombstone, key, row.Fields(table.Table, found.Stored))
+		return ctx.Err()
 	}
 }

@@ -53,12 +53,12 @@ type proposal struct {
 	// marked is the table that the producer writes to.
 	marked   schema.TableID
 	expected *expectation
-	// indexed lists the batches whose rows the index takes in. Their proposer holds lakeMu.
+	// indexed lists the batches whose rows the index takes in. Their proposer holds Tiering.mu.
 	indexed []*Batch
 
 	receipt Receipt
 	err     error
-	// wake says whether to lead the next group, or that the proposal is settled.
+	// wake says whether to lead the next group, or that the proposal has its outcome.
 	wake chan bool
 }
 
@@ -104,11 +104,11 @@ func (s *Store) commitGroup(group []*proposal) {
 	defer s.headMu.Unlock()
 	defer func() {
 		if cause := recover(); cause != nil {
-			failAll(group, fmt.Errorf("%w: %w", tail.ErrInDoubt, s.halt(cause)))
+			failAll(group, fmt.Errorf("%w: %w", tail.ErrInDoubt, s.Role.halt(cause)))
 		}
 	}()
 	for _, p := range group {
-		p.err = s.checkTerm(p.term)
+		p.err = s.Role.checkTerm(p.term)
 	}
 	accepted := checkConditions(s.Head(), group)
 	if len(accepted) > 0 {
@@ -120,7 +120,7 @@ func (s *Store) commitGroup(group []*proposal) {
 			// A duplicate fails too: what it repeats may be in this very group.
 			failAll(group, err)
 			if errors.Is(err, tail.ErrFull) {
-				signal(s.member.wake)
+				s.Follower.wake.signal()
 			}
 			return
 		}
@@ -169,13 +169,13 @@ func (s *Store) applyGroup(accepted []*proposal) {
 		s.apply(draft, p.sections)
 		p.receipt.Commit = draft.Commit
 		for _, batch := range p.indexed {
-			s.indexBulk(draft, batch)
+			s.indexer.applyBulk(draft, batch.table.ID, batch.files.update, batch.resets())
 			newBase = true
 		}
 	}
 	s.publish(draft, newBase)
-	if s.tieringDue(draft) {
-		s.background.nudge()
+	if s.Tiering.due(draft) {
+		s.Tiering.wake.signal()
 	}
 }
 
@@ -189,11 +189,11 @@ func appendFault(err error) error {
 	if errors.Is(err, tail.ErrInDoubt) {
 		return fault.New(fault.Unavailable, fault.StateInDoubt, "the write may have been stored, and a retry is safe with producer and seq; %w", err)
 	}
-	return ioFault(fmt.Errorf("the write was not stored: %w", err))
+	return Retryable(fmt.Errorf("the write was not stored: %w", err))
 }
 
-// ioFault tells a writer that a retry may succeed. A full disk keeps its own kind.
-func ioFault(err error) error {
+// Retryable tells a writer that a retry may succeed, unless err has a kind already. A full disk keeps its own kind.
+func Retryable(err error) error {
 	if err == nil {
 		return nil
 	}

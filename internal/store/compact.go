@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"tarn/internal/base/row"
@@ -12,10 +14,34 @@ import (
 	"tarn/lake"
 )
 
+// Compactor rewrites the lake's files: small ones, those with many deleted rows, and those of an old layout.
+type Compactor struct {
+	*env
+	timeline *timeline
+	tiering  *Tiering
+	// mu lets one rewrite run at a time.
+	mu sync.Mutex
+	// bulkWrites counts those since yields last looked, and ranAt is when that last let compaction run.
+	bulkWrites atomic.Int64
+	ranAt      time.Time
+}
+
+// maxCompactionDelay bounds the files that a stream of bulk writes leaves unmerged.
+const maxCompactionDelay = 2 * time.Minute
+
+// yields reports whether compaction is to leave the cores to bulk writes, which make large files anyway.
+func (c *Compactor) yields() bool {
+	if c.bulkWrites.Swap(0) < 2 || time.Since(c.ranAt) > maxCompactionDelay {
+		c.ranAt = time.Now()
+		return false
+	}
+	return true
+}
+
 // Compact rewrites files until no table has any worth rewriting. The next round puts the result
 // in the manifest. A damaged file fails it once, and is left out from then on.
-func (s *Store) Compact(ctx context.Context) error {
-	return s.rewrite(ctx, func(table *Table) []*lake.File {
+func (c *Compactor) Compact(ctx context.Context) error {
+	return c.rewrite(ctx, func(table *Table) []*lake.File {
 		sound := table.soundFiles()
 		if file := sound.Outdated(table.Table); file != nil {
 			return []*lake.File{file}
@@ -24,34 +50,39 @@ func (s *Store) Compact(ctx context.Context) error {
 	})
 }
 
-func outdated(table *Table) []*lake.File {
-	if file := table.lake.Outdated(table.Table); file != nil {
-		return []*lake.File{file}
-	}
-	return nil
+func (c *Compactor) rewriteOutdated(ctx context.Context) error {
+	return c.rewrite(ctx, func(table *Table) []*lake.File {
+		if file := table.lake.Outdated(table.Table); file != nil {
+			return []*lake.File{file}
+		}
+		return nil
+	})
 }
 
+// fileChoice returns the next files of a table to rewrite as one, or nil.
+type fileChoice func(*Table) []*lake.File
+
 // rewrite goes on until choose finds nothing in any table.
-func (s *Store) rewrite(ctx context.Context, choose func(*Table) []*lake.File) (err error) {
-	for _, table := range s.Head().Tables {
+func (c *Compactor) rewrite(ctx context.Context, choose fileChoice) (err error) {
+	for _, table := range c.timeline.Head().Tables {
 		for more := choose(table) != nil; more; {
 			var failure error
-			if more, failure = s.compactOnce(ctx, table.ID, choose); failure != nil {
+			if more, failure = c.compactOnce(ctx, table.ID, choose); failure != nil {
 				err = errors.Join(err, fmt.Errorf("compact table %q: %w", table.Name, failure))
 			}
 		}
 	}
-	return ioFault(err)
+	return Retryable(err)
 }
 
-func (s *Store) compactOnce(ctx context.Context, id schema.TableID, choose func(*Table) []*lake.File) (compacted bool, err error) {
-	s.compactMu.Lock()
-	defer s.compactMu.Unlock()
-	began := s.currentTerm()
-	if s.checkTerm(began) != nil {
+func (c *Compactor) compactOnce(ctx context.Context, id schema.TableID, choose fileChoice) (compacted bool, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	began := c.role.currentTerm()
+	if c.role.checkTerm(began) != nil {
 		return false, nil
 	}
-	snapshot := s.Acquire()
+	snapshot := c.timeline.Acquire()
 	defer snapshot.Release()
 	table := snapshot.Table(id)
 	if table == nil {
@@ -62,41 +93,39 @@ func (s *Store) compactOnce(ctx context.Context, id schema.TableID, choose func(
 		return false, nil
 	}
 	var rewritten *lake.Writer
-	err = s.contain(func() (err error) {
-		rewritten, err = s.lake.Rewrite(ctx, table.Table, inputs)
+	err = c.contain(func() (err error) {
+		rewritten, err = c.lake.Rewrite(ctx, table.Table, inputs)
 		return err
 	})
 	if err != nil {
-		s.noteDamage(table, inputs, err)
+		table.noteDamage(c.lake, inputs, err)
 		return false, err
 	}
-	s.lakeMu.Lock()
-	defer s.lakeMu.Unlock()
-	if s.checkTerm(began) != nil {
+	c.tiering.mu.Lock()
+	defer c.tiering.mu.Unlock()
+	if c.role.checkTerm(began) != nil {
 		rewritten.Discard()
 		return false, nil
 	}
 	defer rewritten.Release()
-	s.headMu.Lock()
-	defer s.headMu.Unlock()
-	draft := s.Head().draft()
-	if current := draft.edit(id); current != nil {
-		current.lake = current.lake.Compacted(inputs, rewritten)
-	}
-	s.publish(draft, true)
-	s.tidy = false
-	s.Stats.Compactions.Add(1)
+	c.timeline.amend(true, func(draft *Snapshot) {
+		if current := draft.edit(id); current != nil {
+			current.lake = current.lake.Compacted(inputs, rewritten)
+		}
+	})
+	c.tiering.tidy = false
+	c.stats.Compactions.Add(1)
 	return true, nil
 }
 
-// TombstoneLife is how long, at least, a deleted key remembers its version.
-const TombstoneLife = 7 * 24 * time.Hour
+// tombstoneLife is how long, at least, a deleted key remembers its version.
+const tombstoneLife = 7 * 24 * time.Hour
 
-// ExpireTombstones forgets the tombstones that reached the lake before a moment.
-func (s *Store) ExpireTombstones(ctx context.Context, before time.Time) (failures error) {
+// expireTombstones forgets the tombstones that reached the lake before a moment.
+func (s *Store) expireTombstones(ctx context.Context, before time.Time) (failures error) {
 	expired := func(file *lake.File) bool { return file.Tombstones != 0 && file.Tombstones < before.Unix() }
 	for _, table := range s.Head().Tables {
-		if s.Follows() || table.stuck() || !slices.ContainsFunc(table.soundFiles().Files, expired) {
+		if s.Role.Follows() || table.IndexFailed() || !slices.ContainsFunc(table.soundFiles().Files, expired) {
 			continue
 		}
 		if err := s.contain(func() error { return s.forget(ctx, table.ID, expired) }); err != nil {
@@ -138,7 +167,7 @@ func (s *Store) forget(ctx context.Context, id schema.TableID, expired func(*lak
 			return batch.Delete(fields)
 		})
 		if err != nil {
-			s.noteDamage(table, []*lake.File{file}, err)
+			table.noteDamage(s.lake, []*lake.File{file}, err)
 			return err
 		}
 	}

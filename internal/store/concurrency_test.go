@@ -65,11 +65,11 @@ func TestFullBacklogWaitsAndThenRefuses(t *testing.T) {
 		t.Fatalf("a write past the backlog gives %v", err)
 	}
 	expect(t, s, "after the refusal", m.String())
-	<-s.background.wake
+	<-s.Tiering.wake
 	outcome := make(chan error)
 	go func() { outcome <- late.run(s) }()
-	<-s.background.wake
-	check(t, errors.Join(s.Checkpoint(), <-outcome))
+	<-s.Tiering.wake
+	check(t, errors.Join(s.Tiering.Checkpoint(), <-outcome))
 	late.apply(m)
 	expect(t, s, "after the wait", m.String())
 	check(t, s.Close())

@@ -150,7 +150,7 @@ func failStep(t *testing.T, memory *vfs.MemFS, next step, f *failing, want fault
 		check(t, next.run(s))
 	}
 	if s.Head().hasUnindexed() || next.name == checkpoint.name {
-		check(t, s.Checkpoint())
+		check(t, s.Tiering.Checkpoint())
 	}
 	if got, err := describe(s); got != after {
 		t.Fatalf("%s: after the failure: %v\n%s", when, err, got)
@@ -181,7 +181,7 @@ func TestFailingRoundsDoNotFillTheDisk(t *testing.T) {
 		m.do(t, s, story[:4]...)
 		d.during(refuseUnder(dataDir+failingDir), func() {
 			for range 5 {
-				if err := s.Checkpoint(); kindOf(err) != fault.DiskFull {
+				if err := s.Tiering.Checkpoint(); kindOf(err) != fault.DiskFull {
 					t.Fatalf("%s: %v", failingDir, err)
 				}
 			}

@@ -31,19 +31,20 @@ func newRebuildFailure(table *Table, cause error, took time.Duration) *rebuildFa
 	return &rebuildFailure{cause, time.Now().Add(damagePause * took)}
 }
 
-// stuck reports whether the table's tail cannot be tiered for as long as some cause lasts.
-func (t *Table) stuck() bool { return t.unindexed && t.shared.rebuildFailure.Load() != nil }
+// IndexFailed reports whether the table lacks its index, and the last try to rebuild that has failed.
+// Its tail cannot be tiered for as long as the cause lasts.
+func (t *Table) IndexFailed() bool { return t.unindexed && t.shared.rebuildFailure.Load() != nil }
 
 var errReadable = errors.New("the file can be read")
 
 // findDamage reports whether a file is damaged, and has background work leave it alone if so.
-func (s *Store) findDamage(table *Table, file *lake.File) bool {
+func (t *Table) findDamage(in *lake.Lake, file *lake.File) bool {
 	// A scan checks the whole file before its first row.
-	err := s.lake.Scan(table.Table, file, nil, func(schema.RowID, []byte) error { return errReadable })
+	err := in.Scan(t.Table, file, nil, func(schema.RowID, []byte) error { return errReadable })
 	if !errors.Is(err, durable.ErrDamaged) {
 		return false
 	}
-	table.shared.damaged.Store(file.Name, nil)
+	t.shared.damaged.Store(file.Name, nil)
 	return true
 }
 
@@ -56,10 +57,10 @@ func (t *Table) soundFiles() *lake.Table {
 }
 
 // noteDamage finds out which of files made a read fail with err.
-func (s *Store) noteDamage(table *Table, files []*lake.File, err error) {
+func (t *Table) noteDamage(in *lake.Lake, files []*lake.File, err error) {
 	if errors.Is(err, durable.ErrDamaged) {
 		for _, file := range files {
-			s.findDamage(table, file)
+			t.findDamage(in, file)
 		}
 	}
 }

@@ -103,7 +103,7 @@ func TestTableWithADamagedFileCanBeDropped(t *testing.T) {
 	if snapshot.Release(); kindOf(err) != fault.Unavailable || !strings.Contains(err.Error(), path) {
 		t.Fatalf("a lookup gives %v", err)
 	}
-	if _, err := s.Backup(ctx); !errors.Is(err, durable.ErrDamaged) {
+	if _, err := takeBackup(s); !errors.Is(err, durable.ErrDamaged) {
 		t.Fatalf("a backup gives %v", err)
 	}
 	m.do(t, s, drop("keyed"), checkpoint)
@@ -150,8 +150,8 @@ func TestCheckFindsAnIndexThatDiffers(t *testing.T) {
 	snapshot.Release()
 	update := s.index.NewUpdate(table.ID)
 	wrong := keyindex.Row{ID: held.ID, Stored: row.AppendStored(nil, 0, cells{30, 3, -1}.fields())}
-	check(t, errors.Join(err, update.Put(keyOf(30), wrong), update.Finish(), s.applyToIndex(table, update)))
-	s.setUnindexed(func(*Table) bool { return false })
+	check(t, errors.Join(err, update.Put(keyOf(30), wrong), update.Finish(), s.indexer.apply(table.ID, table.lake.Through, update)))
+	s.indexer.markIndexed(table.ID)
 	if found := findings(t, s); !strings.Contains(found, `"keyed": the key index`) {
 		t.Fatalf("the check finds %q", found)
 	}

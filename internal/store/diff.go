@@ -154,7 +154,7 @@ func (s *Snapshot) Count(t *Table) (int64, error) {
 // Each visits the rows that are in d.Added.
 func (d *Diff) Each(visit lake.Visitor) error {
 	for _, file := range d.table.lake.Files {
-		if err := d.snapshot.base.store.lake.Scan(d.table.Table, file, d.Added, visit); err != nil {
+		if err := d.snapshot.base.timeline.lake.Scan(d.table.Table, file, d.Added, visit); err != nil {
 			return err
 		}
 	}

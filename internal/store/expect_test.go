@@ -14,14 +14,13 @@ func TestAnExpectedRowMustNotHaveChanged(t *testing.T) {
 	s, m := open(t, vfs.NewMem()), model{}
 	m.do(t, s, create("t", true, false))
 	same, other := write(0, span("t", Upsert, 1, 2, 1)), write(0, span("t", Upsert, 2, 3, 1))
-	tier := step{"checkpoint", (*Store).Checkpoint, unchanged}
 	key := row.AppendKeyPart(nil, schema.BigInt, []byte{1})
 	for name, c := range map[string]struct {
 		between []step
 		want    error
 	}{
 		"nothing": {}, "another key": {between: []step{other}},
-		"the key": {[]step{same}, ErrOvertaken}, "the key, tiered": {[]step{same, tier}, ErrOvertaken},
+		"the key": {[]step{same}, ErrOvertaken}, "the key, tiered": {[]step{same, checkpoint}, ErrOvertaken},
 		"a delete": {[]step{write(0, span("t", Upsert, 1, 2, 1).deleting())}, ErrOvertaken},
 		"a reload": {[]step{write(0, span("t", Replace, 5, 6, 1))}, ErrOvertaken},
 	} {

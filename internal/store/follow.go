@@ -5,179 +5,177 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"tarn/internal/base/durable"
-	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/version"
+	"tarn/keyindex"
 	"tarn/tail"
 )
 
-// Follow applies an entry of the cluster's log (M3). After an error it can be called again with the
-// same entry. Follow, Reload, CatchUp and Lead must not overlap.
-func (s *Store) Follow(ctx context.Context, entry tail.SharedEntry) error {
-	if err := s.Halted(); err != nil {
+// Follower applies the leader's log to a node of a cluster (M3), except between Lead and StepDown.
+// Apply, Reload, CatchUp and Lead must not overlap.
+type Follower struct {
+	*env
+	timeline *timeline
+	indexer  *indexer
+	tiering  *Tiering
+	// announced is the position of a manifest that is yet to be swapped in, or 0.
+	announced atomic.Uint64
+	wake      wakeup
+}
+
+// Lead starts to take writes. The store must have applied all of the log before the term's fence.
+func (f *Follower) Lead(log tail.SharedLog) {
+	f.tiering.mu.Lock()
+	defer f.tiering.mu.Unlock()
+	f.timeline.amend(false, func(*Snapshot) { f.role.term.Store(&term{log: log}) })
+	f.tiering.tidy = false
+	f.role.SetLeader("")
+	f.wake.signal()
+}
+
+// StepDown closes the term's log, and returns once nothing uses it.
+func (f *Follower) StepDown() {
+	f.role.currentAt.Store(min(f.role.currentAt.Load(), int64(version.Now())))
+	_ = f.role.term.Swap(nil).log.Close()
+	f.tiering.mu.Lock()
+	defer f.tiering.mu.Unlock()
+	f.timeline.headMu.Lock()
+	defer f.timeline.headMu.Unlock()
+}
+
+// Apply applies an entry of the cluster's log. After an error it can be called again with the same entry.
+func (f *Follower) Apply(ctx context.Context, entry tail.SharedEntry) error {
+	if err := f.role.Halted(); err != nil {
 		return err
 	}
 	if entry.Note != nil {
-		return s.followNote(entry.Note)
+		return f.applyNote(entry.Note)
 	}
-	head := s.Head()
+	head := f.timeline.Head()
 	if entry.First > head.Commit+1 {
 		return fmt.Errorf("the log goes on at commit %d, and this node is at %d", entry.First, head.Commit)
 	}
-	if !s.hasRoom(head) {
+	if !f.tiering.hasRoom(head) {
 		// A manifest that has been collected has a successor further on in the log.
-		if err := s.CatchUp(); err != nil && !errors.Is(err, durable.ErrDamaged) {
+		if err := f.CatchUp(); err != nil && !errors.Is(err, durable.ErrDamaged) {
 			return err
 		}
 	}
 	var plain [][]section
 	for _, record := range entry.Records[min(int(head.Commit+1-entry.First), len(entry.Records)):] {
-		sections, err := s.prepare(record)
+		sections, err := f.timeline.prepare(record)
 		if err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(sections, func(each section) bool { return each.tag == filesSection || each.tag == attachSection }) {
+		if !slices.ContainsFunc(sections, section.changesFiles) {
 			plain = append(plain, sections)
 			continue
 		}
-		s.applyFollowed(plain, nil)
-		if plain, err = nil, s.followFiles(ctx, sections); err != nil {
+		f.applyCommits(plain, nil)
+		plain = nil
+		if err := f.applyFiles(ctx, sections); err != nil {
 			return err
 		}
 	}
-	s.applyFollowed(plain, nil)
+	f.applyCommits(plain, nil)
 	return nil
 }
 
-// applyFollowed publishes commits. With index, which completes the draft, it needs lakeMu.
-func (s *Store) applyFollowed(commits [][]section, index func(draft *Snapshot)) {
+func (s section) changesFiles() bool { return s.tag == filesSection || s.tag == attachSection }
+
+// applyCommits publishes commits. With index, which completes the draft, it needs Tiering.mu.
+func (f *Follower) applyCommits(commits [][]section, index func(draft *Snapshot)) {
 	if len(commits) == 0 {
 		return
 	}
-	s.headMu.Lock()
-	defer s.headMu.Unlock()
-	draft := s.Head().draft()
-	for _, sections := range commits {
-		s.apply(draft, sections)
-	}
-	if index != nil {
-		index(draft)
-	}
-	s.backdate(s.Head())
-	s.publish(draft, index != nil)
-	s.Stats.Commits.Add(int64(len(commits)))
+	f.timeline.amend(index != nil, func(draft *Snapshot) {
+		for _, sections := range commits {
+			f.timeline.apply(draft, sections)
+		}
+		if index != nil {
+			index(draft)
+		}
+		f.backdate(f.timeline.Head())
+	})
+	f.stats.Commits.Add(int64(len(commits)))
 }
 
 // backdate makes this node's lag count towards the age of a cached answer: what it has only now
 // applied may have been acknowledged at any time since it was last known to be current (M4).
-func (s *Store) backdate(head *Snapshot) {
+func (f *Follower) backdate(head *Snapshot) {
 	for _, table := range head.Tables {
-		table.Version.Backdate(version.Instant(s.member.currentAt.Load()))
+		table.Version.Backdate(version.Instant(f.role.currentAt.Load()))
 	}
 }
 
-// followFiles applies a commit that changes a table's files.
-func (s *Store) followFiles(ctx context.Context, sections []section) error {
-	s.lakeMu.Lock()
-	defer s.lakeMu.Unlock()
-	if err := s.adoptAnnounced(); err != nil {
+// applyFiles applies a commit that changes a table's files.
+func (f *Follower) applyFiles(ctx context.Context, sections []section) error {
+	f.tiering.mu.Lock()
+	defer f.tiering.mu.Unlock()
+	if err := f.adoptAnnounced(); err != nil {
 		return err
 	}
-	var batches []*Batch
-	var unindexed []schema.TableID
+	// updates goes with sections. A table whose files change without one loses its index.
+	updates := make([]*keyindex.Update, len(sections))
 	defined := map[schema.TableID]*schema.Table{}
-	for _, each := range sections {
+	for i, each := range sections {
 		switch each.tag {
 		case defineSection:
 			defined[each.table] = each.definition
 		case filesSection:
-			before := s.Head().Table(each.table)
-			batch := &Batch{store: s, table: defined[each.table]}
-			if batch.table == nil {
-				batch.table = before.Table
+			table, before := defined[each.table], f.timeline.Head().Table(each.table)
+			if table == nil {
+				table = before.Table
 			}
 			if each.bulk.Reset {
-				batch.mode, before = Replace, nil
+				before = nil
 			}
-			defer batch.discard()
-			switch err := batch.indexFiles(ctx, before, each.bulk); {
-			case errors.Is(err, durable.ErrDamaged):
-				// The leader did not have to read that file, and the other tables do not (S7).
-				unindexed = append(unindexed, each.table)
-			case err != nil:
-				return fmt.Errorf("follow a bulk write to table %q: %w", batch.table.Name, err)
-			default:
-				batches = append(batches, batch)
+			update := f.index.NewUpdate(each.table)
+			defer update.Discard()
+			// The leader did not have to read a damaged file, and the other tables do not (S7).
+			if err := f.indexFiles(ctx, update, table, before, each.bulk); err == nil {
+				updates[i] = update
+			} else if !errors.Is(err, durable.ErrDamaged) {
+				return fmt.Errorf("follow a bulk write to table %q: %w", table.Name, err)
 			}
-		case attachSection:
-			unindexed = append(unindexed, each.table)
 		}
 	}
-	s.applyFollowed([][]section{sections}, func(draft *Snapshot) {
-		for _, batch := range batches {
-			s.indexBulk(draft, batch)
-		}
-		for _, id := range unindexed {
-			table := draft.edit(id)
-			table.unindexed = table.Keyed()
+	f.applyCommits([][]section{sections}, func(draft *Snapshot) {
+		for i, each := range sections {
+			if updates[i] != nil {
+				f.indexer.applyBulk(draft, each.table, updates[i], each.bulk.Reset)
+			} else if each.changesFiles() {
+				table := draft.edit(each.table)
+				table.unindexed = table.Keyed()
+			}
 		}
 	})
-	s.background.nudge()
+	f.tiering.wake.signal()
 	return nil
 }
 
 // indexFiles works out from a bulk write's files what its writer told its own index.
-func (b *Batch) indexFiles(ctx context.Context, before *Table, bulk *bulkWrite) error {
+func (f *Follower) indexFiles(ctx context.Context, update *keyindex.Update, table *schema.Table, before *Table,
+	bulk *bulkWrite) error {
 	// A leader that has started from a manifest which was never announced has a shorter tail.
 	if before != nil && (before.active.Len() > 0 || len(before.sealed) > 0) {
 		return errors.New("it builds on a manifest that this node lacks")
 	}
-	if !b.table.Keyed() {
+	if !table.Keyed() {
 		return nil
 	}
-	b.files = b.store.newBulkFiles(b.table)
-	b.startSorter()
+	sorter := f.indexer.newSorter()
+	defer sorter.discard()
 	if before != nil {
-		if err := b.store.sortFiles(ctx, b.sorter, b.table, before.lake.Files, bulk.ended); err != nil {
+		if err := sorter.addFiles(ctx, f.lake, table, before.lake.Files, bulk.ended); err != nil {
 			return err
 		}
 	}
-	if err := b.store.sortFiles(ctx, b.sorter, b.table, bulk.files, nil); err != nil {
+	if err := sorter.addFiles(ctx, f.lake, table, bulk.files, nil); err != nil {
 		return err
 	}
-	return putSorted(b.files.update, b.sorter)
-}
-
-// IndexAttached gives a follower the index of an attached table as it is now.
-func (s *Store) IndexAttached(table *Table, read RowReader) error {
-	b := &Batch{store: s, table: table.Table, attached: table.Attached(), files: s.newBulkFiles(table.Table)}
-	defer b.discard()
-	b.startSorter()
-	err := read(table.lake.Live(), func(id schema.RowID, fields []byte) (err error) {
-		if b.key, err = row.AppendKey(b.key[:0], b.table, fields); err != nil {
-			return err
-		}
-		return b.sortRow(id, fields)
-	})
-	if err == nil {
-		err = putSorted(b.files.update, b.sorter)
-	}
-	if err != nil {
-		return err
-	}
-	s.lakeMu.Lock()
-	defer s.lakeMu.Unlock()
-	if current := s.Head().Table(table.ID); current == nil || !current.unindexed || current.lake.Through != table.lake.Through {
-		return nil
-	}
-	if err := s.index.Clear(table.ID); err != nil {
-		return err
-	}
-	if err := s.applyToIndex(table, b.files.update); err != nil {
-		return err
-	}
-	s.setUnindexed(func(other *Table) bool { return other.unindexed && other.ID != table.ID })
-	return nil
+	return sorter.writeTo(update)
 }

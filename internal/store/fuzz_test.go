@@ -15,6 +15,8 @@ import (
 
 	"tarn/internal/base/durable"
 	"tarn/internal/base/row"
+	"tarn/internal/store/backup"
+	"tarn/internal/store/datadir"
 	"tarn/tail"
 )
 
@@ -39,11 +41,11 @@ func FuzzStored(f *testing.F) {
 	for _, next := range story[:7] {
 		check(f, next.run(s))
 	}
-	backup, err := s.Backup(ctx)
+	taken, err := takeBackup(s)
 	check(f, err)
 	var sound bytes.Buffer
-	check(f, backup.WriteTar(&sound))
-	backup.Close()
+	check(f, taken.WriteTar(&sound))
+	taken.Close()
 	state, err := describe(s)
 	check(f, errors.Join(err, s.Close()))
 	for i, record := range log.records {
@@ -86,32 +88,35 @@ func expectRecordOrRefusal(t *testing.T, record []byte) {
 
 func expectRestoredOrRefusal(t *testing.T, archive []byte, state string) {
 	fs := vfs.NewMem()
-	if _, err := Restore(ctx, fs, dataDir, bytes.NewReader(archive)); err != nil {
+	if _, err := backup.Restore(ctx, datadir.Dir{FS: fs, Path: dataDir}, bytes.NewReader(archive)); err != nil {
 		if left := slices.Concat(filesUnder(t, fs, dataDir+"/lake"), filesUnder(t, fs, dataDir+"/log")); len(left) > 0 {
 			t.Fatalf("a refused restore leaves %v", left)
 		}
 		return
 	}
-	_, err := VerifyBackup(bytes.NewReader(archive))
+	_, err := backup.Verify(bytes.NewReader(archive))
 	check(t, err)
 	expectOnOpening(t, fs, "after the restore", state)
 }
 
 // editMember overwrites a part of one member, and corrects the checksum that the inventory has for it.
 func editMember(t *testing.T, archive []byte, member, at int, edit []byte) []byte {
-	backup, err := openBackup(bytes.NewReader(archive))
+	listed, err := backup.Verify(bytes.NewReader(archive))
 	check(t, err)
-	contents := make([][]byte, len(backup.Files))
+	members := tar.NewReader(bytes.NewReader(archive))
+	_, err = members.Next()
+	check(t, err)
+	contents := make([][]byte, len(listed.Files))
 	for i := range contents {
-		_, err = backup.archive.Next()
+		_, err = members.Next()
 		check(t, err)
-		contents[i], err = io.ReadAll(backup.archive)
+		contents[i], err = io.ReadAll(members)
 		check(t, err)
 	}
 	member %= len(contents)
 	copy(contents[member][at%len(contents[member]):], edit)
-	backup.Files[member].Checksum = crc32.Checksum(contents[member], durable.Castagnoli)
-	inventory, err := json.Marshal(backup.Inventory)
+	listed.Files[member].Checksum = crc32.Checksum(contents[member], durable.Castagnoli)
+	inventory, err := json.Marshal(listed)
 	check(t, err)
 	var edited bytes.Buffer
 	w := tar.NewWriter(&edited)
@@ -122,7 +127,7 @@ func editMember(t *testing.T, archive []byte, member, at int, edit []byte) []byt
 	}
 	add(inventoryName, inventory)
 	for i, content := range contents {
-		add(backup.Files[i].Name, content)
+		add(listed.Files[i].Name, content)
 	}
 	check(t, w.Close())
 	return edited.Bytes()

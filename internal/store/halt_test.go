@@ -47,7 +47,7 @@ func TestAPanicInACommitHaltsTheStore(t *testing.T) {
 	if got, err := describe(s); got != before {
 		t.Errorf("reads give %v\n%s", err, got)
 	}
-	if halts != 1 || s.Halted() == nil || s.Checkpoint() == nil || s.Close() == nil {
+	if halts != 1 || s.Role.Halted() == nil || s.Tiering.Checkpoint() == nil || s.Close() == nil {
 		t.Errorf("after %d halts, the store goes on as if all were well", halts)
 	}
 	next.apply(m)
@@ -60,15 +60,15 @@ func TestAPanicInBackgroundWorkHoldsNoLock(t *testing.T) {
 	m.do(t, s, story[:6]...)
 	for _, next := range []step{checkpoint, compact} {
 		d.during(panicAt(".parquet"), func() {
-			if err := next.run(s); err == nil || s.Halted() != nil {
-				t.Fatalf("%s gives %v, and the store %v", next.name, err, s.Halted())
+			if err := next.run(s); err == nil || s.Role.Halted() != nil {
+				t.Fatalf("%s gives %v, and the store %v", next.name, err, s.Role.Halted())
 			}
 		})
 		m.do(t, s, next, deleteMultiples("plain", 2), checkpoint)
 	}
 	m.do(t, s, write(0, span("keyed", Upsert, 0, 9, 4)))
 	d.during(panicAt("/manifests/"), func() {
-		if s.Checkpoint() == nil || story[5].run(s) == nil || s.Close() == nil {
+		if s.Tiering.Checkpoint() == nil || story[5].run(s) == nil || s.Close() == nil {
 			t.Error("the store goes on after a panic in the change of its manifest")
 		}
 	})

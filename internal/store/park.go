@@ -38,9 +38,8 @@ func parkedColumns(table *Table) *schema.Table {
 	return columns
 }
 
-func (s *Store) newParkingWriter(table *Table) *lake.Writer {
-	return s.lake.NewWriter(parkedColumns(table), parkedStamp)
-}
+// canUnpark reports whether a table has its index again, so that a round can tier what is parked.
+func (t *Table) canUnpark() bool { return t.parked.files != nil && !t.unindexed }
 
 // park returns what a manifest is to have of a table whose sealed generations cannot be tiered.
 func (t *Table) park(writer *lake.Writer) (*lake.Table, error) {
@@ -76,9 +75,9 @@ func splitParked(stored *lake.Table) (rows *lake.Table, parked []*lake.File) {
 
 // rollBackToParked is for a follower that has adopted a manifest with entries tiered, and now finds them
 // parked: the leader's index failed to take that manifest in, or a new leader never knew of it. The entries
-// go back into the tail, and the index, which is ahead of the lake, is rebuilt (S5). It needs lakeMu.
-func (s *Store) rollBackToParked(part lake.Part) error {
-	head := s.Acquire()
+// go back into the tail, and the index, which is ahead of the lake, is rebuilt (S5). It needs Tiering.mu.
+func (f *Follower) rollBackToParked(part lake.Part) error {
+	head := f.timeline.Acquire()
 	defer head.Release()
 	table := head.Table(part.Definition.ID)
 	rows, files := splitParked(part.Rows)
@@ -86,27 +85,25 @@ func (s *Store) rollBackToParked(part lake.Part) error {
 		return nil
 	}
 	loaded := &Table{Table: table.Table}
-	if err := s.loadParked(loaded, files); err != nil {
+	if err := f.timeline.loadParked(loaded, files); err != nil {
 		return err
 	}
-	head.settleFeed(table)
-	s.headMu.Lock()
-	defer s.headMu.Unlock()
-	draft := s.Head().draft()
-	if table = draft.edit(table.ID); table != nil {
-		later := table.sealed[table.sealedThrough(loaded.sealed[0].Commit()):]
-		table.lake, table.unindexed = rows, true
-		table.sealed, table.parked = slices.Concat(loaded.sealed, later), loaded.parked
-	}
-	s.publish(draft, true)
+	table.shared.feed.keepOldRows(head, table)
+	f.timeline.amend(true, func(draft *Snapshot) {
+		if table := draft.edit(table.ID); table != nil {
+			later := table.sealed[table.sealedThrough(loaded.sealed[0].Commit()):]
+			table.lake, table.unindexed = rows, true
+			table.sealed, table.parked = slices.Concat(loaded.sealed, later), loaded.parked
+		}
+	})
 	return nil
 }
 
 // loadParked reads parked entries into the tail of a table that is being loaded.
-func (s *Store) loadParked(table *Table, files []*lake.File) error {
+func (l *timeline) loadParked(table *Table, files []*lake.File) error {
 	var generation tail.View
 	for _, file := range files {
-		err := s.lake.Scan(parkedColumns(table), file, nil, func(_ schema.RowID, fields []byte) error {
+		err := l.lake.Scan(parkedColumns(table), file, nil, func(_ schema.RowID, fields []byte) error {
 			entries, err := decodeEntries(bytes.Clone(row.At(fields, 1)))
 			generation = generation.Append(schema.Commit(row.Int(row.At(fields, 0))), entries)
 			return err

@@ -13,6 +13,8 @@ import (
 
 	"tarn/internal/base/durable"
 	"tarn/internal/base/fault"
+	"tarn/internal/store/backup"
+	"tarn/internal/store/datadir"
 	"tarn/tail"
 )
 
@@ -54,7 +56,7 @@ func TestDamagedTableHoldsUpNoOther(t *testing.T) {
 	}
 	m.do(t, s, write(0, span("good", Upsert, 0, 60, 20)))
 	small, bulk := write(0, span("bad", Upsert, 0, 1, 9)), write(0, span("bad", Upsert, 0, 60, 9))
-	for _, err := range []error{small.run(s), bulk.run(s), s.Checkpoint()} {
+	for _, err := range []error{small.run(s), bulk.run(s), s.Tiering.Checkpoint()} {
 		text := fmt.Sprint(err)
 		if kindOf(err) != fault.Unavailable || !strings.Contains(text, path) || !strings.Contains(text, "drop the table") {
 			t.Errorf("the damaged table gives %v", err)
@@ -66,7 +68,7 @@ func TestDamagedTableHoldsUpNoOther(t *testing.T) {
 	check(t, s.Close())
 
 	s = open(t, fs)
-	if err := s.Checkpoint(); err == nil {
+	if err := s.Tiering.Checkpoint(); err == nil {
 		t.Error("a restart forgets the parked writes")
 	}
 	flip(t, fs, path, 9)
@@ -82,14 +84,14 @@ func TestParkedWritesOutlastEveryCrash(t *testing.T) {
 	t.Parallel()
 	d, random := newDisk(vfs.NewCrashableMem()), rand.New(rand.NewPCG(1, 1))
 	s, m, path := withDamage(t, d, false)
-	for i, image := range d.crashes(random, func() { check(t, s.round()) }) {
+	for i, image := range d.crashes(random, func() { check(t, s.Tiering.round()) }) {
 		flip(t, image, path, 9)
 		expectOnOpening(t, image, fmt.Sprint("parking, crash ", i), m.String())
 	}
 	// The log has the newer part of the tail that the next round tiers, and not the parked part.
 	flip(t, d, path, 9)
 	tableOf(s, "bad").shared.rebuildFailure.Store(nil)
-	check(t, s.mendIndex())
+	check(t, s.indexer.mend())
 	m.do(t, s, write(0, span("bad", Upsert, 30, 32, 8)))
 	for i, image := range d.crashes(random, func() { m.do(t, s, checkpoint) }) {
 		expectOnOpening(t, image, fmt.Sprint("tiering, crash ", i), m.String())
@@ -100,9 +102,9 @@ func TestParkedWritesOutlastEveryCrash(t *testing.T) {
 func TestParkedWritesOutlastAnAlter(t *testing.T) {
 	fs := vfs.NewMem()
 	s, m, path := withDamage(t, fs, true)
-	check(t, s.round())
+	check(t, s.Tiering.round())
 	m.do(t, s, alter("bad", 7, true))
-	check(t, errors.Join(s.round(), s.Close()))
+	check(t, errors.Join(s.Tiering.round(), s.Close()))
 	flip(t, fs, path, 9)
 	expectOnOpening(t, fs, "with the file put back", m.String())
 }
@@ -110,17 +112,17 @@ func TestParkedWritesOutlastAnAlter(t *testing.T) {
 func TestParkedWritesAreInABackup(t *testing.T) {
 	fs, restored := vfs.NewMem(), vfs.NewMem()
 	s, m, path := withDamage(t, fs, true)
-	if _, err := s.Backup(ctx); !errors.Is(err, durable.ErrDamaged) {
+	if _, err := takeBackup(s); !errors.Is(err, durable.ErrDamaged) {
 		t.Fatalf("a backup gives %v", err)
 	}
 	flip(t, fs, path, 9)
 	tableOf(s, "bad").shared.rebuildFailure.Load().retryAt = time.Now().Add(time.Hour)
-	backup, err := s.Backup(ctx)
+	taken, err := takeBackup(s)
 	check(t, err)
 	var archive bytes.Buffer
-	check(t, backup.WriteTar(&archive))
-	backup.Close()
-	_, err = Restore(ctx, restored, dataDir, &archive)
+	check(t, taken.WriteTar(&archive))
+	taken.Close()
+	_, err = backup.Restore(ctx, datadir.Dir{FS: restored, Path: dataDir}, &archive)
 	check(t, errors.Join(err, s.Close()))
 	expectOnOpening(t, restored, "after the restore", m.String())
 }
@@ -130,7 +132,7 @@ func TestDamagedTableCanBeReplacedOrDropped(t *testing.T) {
 		for _, remedy := range []step{drop("bad"), write(0, span("bad", Replace, 12, 18, 1))} {
 			fs := vfs.NewMem()
 			s, m, _ := withDamage(t, fs, versioned)
-			check(t, s.round())
+			check(t, s.Tiering.round())
 			// Only the damaged file has the versions of these.
 			for id := range int64(3) {
 				delete(m["bad"].rows, id)
@@ -157,12 +159,12 @@ func TestReplaceTakesVersionsFromTheIndexIfAFileIsDamaged(t *testing.T) {
 		m.do(t, s, write(0, span("t", Replace, 8, 12, 7)))
 		follower := c.nodes[1]
 		for _, entry := range c.entries {
-			check(t, follower.Follow(ctx, entry))
+			check(t, follower.Follower.Apply(ctx, entry))
 		}
 		m.do(t, s, checkpoint)
 		follower.position = c.leader.Head().Position - 1
 		c.catchUp(follower)
-		check(t, errors.Join(follower.CatchUp(), follower.Checkpoint()))
+		check(t, errors.Join(follower.Follower.CatchUp(), follower.Tiering.Checkpoint()))
 		c.verify(c.leader, m, "on the leader")
 		c.verify(follower, m, "on a follower")
 	}
@@ -179,14 +181,14 @@ func TestNodesAgreeOnParkedWrites(t *testing.T) {
 	c.depose(0)
 	c.elect(fresh)
 	m.do(t, fresh.Store, write(0, span("plain", Upsert, 50, 55, 1)))
-	check(t, fresh.round())
+	check(t, fresh.Tiering.round())
 	if tableOf(fresh.Store, "keyed").parked.files == nil {
 		t.Fatal("nothing is parked")
 	}
 	c.catchUp(sound)
-	check(t, sound.CatchUp())
+	check(t, sound.Follower.CatchUp())
 	flip(t, c.lake, path, 9)
-	_, err := late.Reload(0)
+	_, err := late.Follower.Reload(0)
 	check(t, err)
 	late.position = fresh.Head().Position - 1
 	c.verify(sound, m, "on a follower that has its index")
@@ -196,7 +198,7 @@ func TestNodesAgreeOnParkedWrites(t *testing.T) {
 	m.do(t, sound.Store, checkpoint)
 	for _, n := range c.nodes {
 		c.catchUp(n)
-		check(t, errors.Join(n.CatchUp(), n.Checkpoint()))
+		check(t, errors.Join(n.Follower.CatchUp(), n.Tiering.Checkpoint()))
 		c.verify(n, m, "once they are tiered")
 	}
 }
@@ -213,15 +215,15 @@ func TestFollowerKeepsWritesThatAreParkedAfterTheyWereTiered(t *testing.T) {
 		}
 		return true, nil
 	}
-	if leader.tier() == nil {
+	if leader.Tiering.tier() == nil {
 		t.Fatal("the damaged index takes the round in")
 	}
 	c.fault = nil
 	c.catchUp(follower)
-	check(t, follower.CatchUp())
+	check(t, follower.Follower.CatchUp())
 	c.verify(follower, m, "once they are tiered")
 	flip(t, c.lake, path, 9)
-	check(t, leader.round())
+	check(t, leader.Tiering.round())
 	if tableOf(leader.Store, "keyed").parked.files == nil {
 		t.Fatal("nothing is parked")
 	}
@@ -273,7 +275,7 @@ func TestFailureToPublishHoldsUpNoWriter(t *testing.T) {
 		for version := range int64(20) {
 			m.do(t, s, write(0, span("versioned", Upsert, 0, 20, version)))
 		}
-		if err := s.Checkpoint(); kindOf(err) != fault.DiskFull {
+		if err := s.Tiering.Checkpoint(); kindOf(err) != fault.DiskFull {
 			t.Errorf("a checkpoint gives %v", err)
 		}
 	})

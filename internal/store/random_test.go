@@ -64,7 +64,7 @@ func (g *generator) step() step {
 	return write(0, g.tableWrite(names[0]))
 }
 
-// follower keeps one copy of a table by Diff, as the executor does, and one by Deltas.
+// follower keeps one copy of a table by Diff, as the executor does, and one by ChangeSets.
 type follower struct {
 	layout  uint32
 	commit  schema.Commit
@@ -80,7 +80,7 @@ func (f *follower) byID() map[int64]cells {
 	return rows
 }
 
-// follow reports whether the deltas led all the way.
+// follow reports whether the change sets led all the way.
 func (f *follower) follow(t *testing.T, snapshot *Snapshot, table *Table, want map[int64]cells) (patched bool) {
 	t.Helper()
 	if table.Watch(); f.version != nil {
@@ -104,13 +104,13 @@ func (f *follower) follow(t *testing.T, snapshot *Snapshot, table *Table, want m
 
 func (f *follower) patch(t *testing.T, snapshot *Snapshot, table *Table, want map[int64]cells) bool {
 	t.Helper()
-	deltas, whole := table.Deltas(f.version)
+	sets, whole := table.ChangeSets(f.version)
 	if !whole {
 		return false
 	}
 	rows := f.byID()
-	for _, delta := range deltas {
-		changes, read := snapshot.Changes(table, delta)
+	for _, set := range sets {
+		changes, read := snapshot.Changes(table, set)
 		if !read {
 			return false
 		}
@@ -130,9 +130,9 @@ func (f *follower) patch(t *testing.T, snapshot *Snapshot, table *Table, want ma
 		}
 	}
 	if !reflect.DeepEqual(rows, want) {
-		t.Fatalf("%s: the deltas lead to %v, not to %v", table.Name, rows, want)
+		t.Fatalf("%s: the change sets lead to %v, not to %v", table.Name, rows, want)
 	}
-	return len(deltas) > 0
+	return len(sets) > 0
 }
 
 func TestStoreEqualsItsModel(t *testing.T) {
@@ -187,7 +187,7 @@ func runModel(t *testing.T, seed uint64, steps int) {
 	check(t, s.Close())
 	expectOnOpening(t, fs, "at the end", g.model.String())
 	if patched == 0 {
-		t.Error("no chain of deltas was ever whole")
+		t.Error("no chain of change sets was ever whole")
 	}
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/google/uuid"
 
@@ -16,17 +17,18 @@ import (
 
 // recover loads the manifest, replays the log after it, and brings the index up to the lake (S1).
 func (s *Store) recover() error {
-	fs := s.config.FS
+	fs, temp := s.config.FS, s.dir.Temp()
 	manifest, err := s.openLake()
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(fs.RemoveAll(s.TempDir()), fs.MkdirAll(s.TempDir(), 0o750)); err != nil {
+	if err := errors.Join(fs.RemoveAll(temp), fs.MkdirAll(temp, 0o750)); err != nil {
 		return err
 	}
 	s.index, err = keyindex.Open(keyindex.Config{
-		FS: fs, Dir: fs.PathJoin(s.DerivedDir(), "index"), TempDir: s.TempDir(),
-		Database: s.database, CacheBytes: s.config.IndexBytes / 4, RowCacheBytes: s.config.IndexBytes * 3 / 4, Logger: s.config.Logger, OnDamage: s.background.nudge,
+		FS: fs, Dir: fs.PathJoin(s.dir.Derived(), "index"), TempDir: temp, Database: s.database,
+		CacheBytes: s.config.IndexBytes / 4, RowCacheBytes: s.config.IndexBytes * 3 / 4,
+		Logger: s.config.Logger, OnDamage: s.Tiering.wake.signal,
 	})
 	if err != nil {
 		return err
@@ -35,17 +37,25 @@ func (s *Store) recover() error {
 	if err != nil {
 		return err
 	}
-	if s.member != nil {
-		draft.Position = tail.Position(*manifest.LogPosition)
-		s.publishLoaded(draft, nil)
-		s.mendLoaded()
-		return nil
+	lag := &indexLag{from: min(s.index.Marks().Tiered, draft.Commit) + 1, tables: map[schema.TableID]*tableLag{}}
+	if s.config.Shared {
+		s.log, draft.Position = termLog{s.Role}, tail.Position(*manifest.LogPosition)
+	} else if err := s.replay(draft, lag); err != nil {
+		return err
 	}
-	lag := indexLag{from: min(s.index.Marks().Tiered, s.tiered) + 1, tables: map[schema.TableID]*tableLag{}}
+	s.Tiering.log, s.Tiering.tiered = s.log, manifest.Commit
+	s.indexer.publishLoaded(draft, lag.tables)
+	s.indexer.mendLoaded()
+	return nil
+}
+
+// replay opens a single node's log, and applies to draft what the lake lacks.
+func (s *Store) replay(draft *Snapshot, lag *indexLag) (err error) {
+	tiered := draft.Commit
 	s.log, err = tail.OpenLog(tail.Recovery{
-		FS: fs, Dir: s.logDir(), Database: s.database, Tiered: s.tiered, From: lag.from,
+		FS: s.config.FS, Dir: s.dir.Log(), Database: s.database, Tiered: tiered, From: lag.from,
 		Apply: func(commit schema.Commit, record []byte) error {
-			if commit <= s.tiered {
+			if commit <= tiered {
 				return lag.note(s.index.Marks(), commit, record)
 			}
 			sections, err := s.prepare(record)
@@ -55,72 +65,77 @@ func (s *Store) recover() error {
 			return err
 		},
 	})
-	if err != nil {
+	if err != nil || s.config.Lake == nil {
 		return err
 	}
-	if err := s.claimLake(); err != nil {
-		return err
-	}
-	s.publishLoaded(draft, lag.tables)
-	s.mendLoaded()
-	return nil
+	return s.dir.Claim(s.lake, s.storage.Locate(""), s.database)
 }
 
-// publishLoaded publishes a snapshot that the index was not kept in step with.
-func (s *Store) publishLoaded(draft *Snapshot, lags map[schema.TableID]*tableLag) {
-	// An index that is ahead of the log has rows under IDs that other tables will get.
-	absentErr := s.clearAbsent(draft)
-	for _, table := range draft.Tables {
-		table.unindexed = s.catchUpIndex(table, lags[table.ID])
+func (s *Store) openLake() (manifest *lake.Manifest, err error) {
+	open := s.config.Lake
+	if open == nil {
+		if location, err := s.dir.LakeLocation(); err != nil {
+			return nil, err
+		} else if location != "" {
+			return nil, fmt.Errorf("the lake of %s is in %s; start with --lake %[2]s", s.config.Dir, location)
+		}
+		open = lake.InDirectory(s.config.FS, s.dir.Lake())
 	}
-	if s.publish(draft, true); absentErr != nil {
-		draft.base.index.Condemn(absentErr)
-	}
-}
-
-func (s *Store) mendLoaded() {
-	// One unreadable file or a full disk must not keep the other tables from being served.
-	if err := s.mendIndex(); err != nil {
-		s.config.Logger.Error("the key index could not be rebuilt and will be tried again", "cause", err)
-		s.background.nudge()
-	}
-}
-
-func (s *Store) logDir() string { return s.config.FS.PathJoin(s.config.Dir, "log") }
-
-func (s *Store) openLake() (*lake.Manifest, error) {
-	manifest, err := s.openStorage()
-	if err != nil {
+	if s.storage, err = open(s.dir.Scratch(), &s.Stats.ObjectRequests); err != nil {
 		return nil, err
 	}
-	if s.member != nil {
+	s.lake, manifest, err = lake.Open(s.storage)
+	if err == nil && s.config.Shared {
 		manifest, err = s.openSharedLake(manifest)
-	} else {
-		err = s.matchLake(manifest)
+	} else if err == nil && s.config.Lake != nil {
+		err = s.dir.Match(s.lake, s.storage.Locate(""), manifest)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if manifest == nil {
-		if segments, _ := s.config.FS.List(s.logDir()); len(segments) > 0 {
-			return nil, fmt.Errorf("open %s: %w: it has a log but no lake; restore the data directory from a backup", s.config.Dir, durable.ErrDamaged)
+		if s.dir.HasLog() {
+			return nil, fmt.Errorf("open %s: %w: it has a log but no lake; restore the data directory from a backup",
+				s.config.Dir, durable.ErrDamaged)
 		}
 		manifest = &lake.Manifest{Database: uuid.New()}
 		if err := s.lake.Install(manifest); err != nil {
 			return nil, err
 		}
 	}
-	s.database, s.tiered = manifest.Database, manifest.Commit
-	s.noteTable(manifest.LastTable)
+	s.database = manifest.Database
 	return manifest, nil
 }
 
-func (s *Store) snapshotOf(manifest *lake.Manifest) (*Snapshot, error) {
+const howToMove = "move that server's data with tarn backup and tarn restore --cluster"
+
+// openSharedLake creates the database, unless another node is first.
+func (s *Store) openSharedLake(manifest *lake.Manifest) (_ *lake.Manifest, err error) {
+	if s.dir.HasLog() {
+		return nil, fmt.Errorf("%s holds a single server's data; give the node an empty --data, and %s", s.config.Dir, howToMove)
+	}
+	if manifest == nil {
+		manifest = &lake.Manifest{Database: uuid.New(), LogPosition: new(uint64)}
+		if err = s.lake.Install(manifest); errors.Is(err, fs.ErrExist) {
+			s.lake, manifest, err = lake.Open(s.storage)
+		}
+	}
+	if err == nil && manifest.LogPosition == nil {
+		err = fmt.Errorf("%s is a single server's lake, whose log may hold more; %s", s.storage.Locate(""), howToMove)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.lake.Share()
+	return manifest, nil
+}
+
+func (l *timeline) snapshotOf(manifest *lake.Manifest) (*Snapshot, error) {
 	snapshot := &Snapshot{Commit: manifest.Commit, superseded: make(chan struct{})}
 	for _, part := range manifest.Parts {
 		rows, parked := splitParked(part.Rows)
 		table := &Table{Table: part.Definition, Version: &version.Version{Commit: part.Version}, lake: rows, shared: newTableState()}
-		if err := s.loadParked(table, parked); err != nil {
+		if err := l.loadParked(table, parked); err != nil {
 			return nil, err
 		}
 		table.shared.noteRow(part.LastRow)
@@ -130,5 +145,6 @@ func (s *Store) snapshotOf(manifest *lake.Manifest) (*Snapshot, error) {
 		snapshot.Tables = append(snapshot.Tables, table)
 	}
 	snapshot.Catalog = schema.NewCatalog(manifest.CatalogVersion, snapshot.definitions(), manifest.Views...)
+	l.noteTable(manifest.LastTable)
 	return snapshot, nil
 }

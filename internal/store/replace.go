@@ -25,7 +25,7 @@ func (b *Batch) sortFormer(ctx context.Context, snapshot *Snapshot, table *Table
 	b.keepsTombstones = table.isTiered()
 	for _, file := range table.lake.Files {
 		if b.keepsTombstones && file.Tombstones != 0 {
-			b.keepsTombstones = !b.store.findDamage(table, file)
+			b.keepsTombstones = !table.findDamage(b.store.lake, file)
 		}
 	}
 	var fields []byte
@@ -39,7 +39,7 @@ func (b *Batch) sortFormer(ctx context.Context, snapshot *Snapshot, table *Table
 	}
 	each := snapshot.eachIndexed
 	if table.unindexed {
-		each = b.store.eachReadable
+		each = snapshot.eachReadable
 	}
 	if err := each(table, add); err != nil {
 		return err
@@ -54,31 +54,12 @@ func (b *Batch) sortFormer(ctx context.Context, snapshot *Snapshot, table *Table
 	return nil
 }
 
-// keyVisitor receives what a key holds, which is valid during the call.
-type keyVisitor func(key []byte, held keyindex.Row) error
-
-// eachIndexed visits a table's rows and tombstones in the index.
-func (s *Snapshot) eachIndexed(table *Table, visit keyVisitor) error {
-	cursor, err := s.base.index.Cursor(table.ID, nil, nil)
-	if err != nil {
-		return err
-	}
-	for {
-		key, held, err := cursor.Next(false)
-		if key != nil && err == nil {
-			err = visit(key, held)
-		}
-		if key == nil || err != nil {
-			return errors.Join(err, cursor.Close())
-		}
-	}
-}
-
 // eachReadable visits a table's rows and tombstones in the lake, but for those of damaged files.
-func (s *Store) eachReadable(table *Table, visit keyVisitor) error {
+func (s *Snapshot) eachReadable(table *Table, visit keyVisitor) error {
 	for _, file := range table.lake.Files {
-		if err := s.scanKeys(table.Table, file, nil, visit); errors.Is(err, durable.ErrDamaged) {
-			s.config.Logger.Warn("a table is replaced without the versions of the keys in a damaged file",
+		err := s.base.timeline.lake.Scan(table.Table, file, nil, withKeys(table.Table, file.Tombstones != 0, visit))
+		if errors.Is(err, durable.ErrDamaged) {
+			s.base.timeline.config.Logger.Warn("a table is replaced without the versions of the keys in a damaged file",
 				"table", table.Name, "cause", err)
 		} else if err != nil {
 			return err

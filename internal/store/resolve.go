@@ -58,7 +58,7 @@ var errOutgrown = errors.New("the merged rows are too large for the log")
 // resolve works out what a dependent batch leaves under each key. current is nil for an empty table.
 func (b *Batch) resolve(ctx context.Context, snapshot *Snapshot, current *Table) error {
 	var state keyState
-	settle := func() error {
+	flush := func() error {
 		if state.changed {
 			b.sortedKeys++
 		}
@@ -76,7 +76,7 @@ func (b *Batch) resolve(ctx context.Context, snapshot *Snapshot, current *Table)
 	}
 	err := b.sorter.Each(func(key, value []byte) error {
 		if !bytes.Equal(key, state.key) {
-			if err := settle(); err != nil {
+			if err := flush(); err != nil {
 				return err
 			}
 			if err := state.load(snapshot, current, key); err != nil {
@@ -92,7 +92,7 @@ func (b *Batch) resolve(ctx context.Context, snapshot *Snapshot, current *Table)
 	if err != nil {
 		return err
 	}
-	return settle()
+	return flush()
 }
 
 func (s *keyState) load(snapshot *Snapshot, table *Table, key []byte) error {

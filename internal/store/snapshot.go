@@ -1,7 +1,6 @@
 package store
 
 import (
-	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -11,7 +10,6 @@ import (
 
 	"tarn/internal/base/schema"
 	"tarn/internal/base/version"
-	"tarn/keyindex"
 	"tarn/lake"
 	"tarn/tail"
 )
@@ -103,6 +101,14 @@ func (t *Table) Mark(producer string) uint64 {
 
 func (t *Table) generations() []tail.View { return append(slices.Clip(t.sealed), t.active) }
 
+// sealedThrough counts the sealed generations that end by commit.
+func (t *Table) sealedThrough(commit schema.Commit) int {
+	if later := slices.IndexFunc(t.sealed, func(generation tail.View) bool { return generation.Commit() > commit }); later >= 0 {
+		return later
+	}
+	return len(t.sealed)
+}
+
 // Table returns the table with this ID, or nil.
 func (s *Snapshot) Table(id schema.TableID) *Table {
 	if position, ok := s.Catalog.Position(id); ok {
@@ -127,7 +133,10 @@ func (s *Snapshot) Release() { s.base.unpin() }
 
 // draft returns a successor that its maker may change until it is published.
 func (s *Snapshot) draft() *Snapshot {
-	return &Snapshot{Commit: s.Commit, Catalog: s.Catalog, Tables: slices.Clone(s.Tables), Position: s.Position, base: s.base, superseded: make(chan struct{})}
+	return &Snapshot{
+		Commit: s.Commit, Catalog: s.Catalog, Tables: slices.Clone(s.Tables), Position: s.Position,
+		base: s.base, superseded: make(chan struct{}),
+	}
 }
 
 // edit returns a draft's own copy of a table, or nil if it has no such table.
@@ -139,80 +148,4 @@ func (s *Snapshot) edit(id schema.TableID) *Table {
 	table := *s.Tables[position]
 	s.Tables[position] = &table
 	return &table
-}
-
-// publish makes a draft the head. The caller holds headMu, and lakeMu too if it asks for a new base.
-func (s *Store) publish(draft *Snapshot, newBase bool) {
-	for _, table := range draft.Tables {
-		draft.TailRows += table.active.Len()
-		draft.TailBytes += table.active.Bytes()
-		for _, sealed := range table.sealed[table.parked.generations:] {
-			draft.TailRows += sealed.Len()
-			draft.TailBytes += sealed.Bytes()
-		}
-	}
-	if newBase {
-		draft.base = s.newBase(draft.Tables)
-	}
-	if t := s.currentTerm(); t != nil {
-		draft.Position = t.log.Position()
-		defer t.log.Release()
-	}
-	if previous := s.head.Swap(draft); previous != nil {
-		close(previous.superseded)
-		if newBase {
-			previous.Release()
-		}
-	}
-}
-
-// base is what snapshots pin: a view of the index and the lake's files that go with it (S5).
-type base struct {
-	store *Store
-	index *keyindex.View
-	lakes []*lake.Table
-	// count includes one for being the head's.
-	count atomic.Int64
-}
-
-// pins holds the bases that are in use.
-type pins struct{ bases sync.Map }
-
-func (s *Store) newBase(tables []*Table) *base {
-	b := &base{store: s, index: s.index.View()}
-	for _, table := range tables {
-		if b.lakes = append(b.lakes, table.lake); table.parked.files != nil {
-			b.lakes = append(b.lakes, &lake.Table{Files: table.parked.files})
-		}
-	}
-	b.count.Store(1)
-	s.pins.bases.Store(b, nil)
-	return b
-}
-
-func (b *base) tryPin() bool {
-	for count := b.count.Load(); count > 0; count = b.count.Load() {
-		if b.count.CompareAndSwap(count, count+1) {
-			return true
-		}
-	}
-	return false
-}
-
-func (b *base) unpin() {
-	if b.count.Add(-1) > 0 {
-		return
-	}
-	if err := b.index.Close(); err != nil {
-		b.store.config.Logger.Error("release a view of the key index", "cause", err)
-	}
-	b.store.pins.bases.Delete(b)
-}
-
-func (p *pins) tables() iter.Seq[*lake.Table] {
-	var tables []*lake.Table
-	for pinned := range p.bases.Range {
-		tables = append(tables, pinned.(*base).lakes...)
-	}
-	return slices.Values(tables)
 }

@@ -191,12 +191,12 @@ func deleteMultiples(name string, of int64) step {
 func unchanged(model) {}
 
 var (
-	checkpoint = step{"checkpoint", (*Store).Checkpoint, unchanged}
-	compact    = step{"compact", func(s *Store) error { return s.Compact(ctx) }, unchanged}
+	checkpoint = step{"checkpoint", func(s *Store) error { return s.Tiering.Checkpoint() }, unchanged}
+	compact    = step{"compact", func(s *Store) error { return s.Compactor.Compact(ctx) }, unchanged}
 	// keepTombstones asks for the expiry of those that are older than any.
-	keepTombstones = step{"keep tombstones", func(s *Store) error { return s.ExpireTombstones(ctx, time.Now().Add(-time.Hour)) }, unchanged}
+	keepTombstones = step{"keep tombstones", func(s *Store) error { return s.expireTombstones(ctx, time.Now().Add(-time.Hour)) }, unchanged}
 	expire         = step{"expire tombstones", func(s *Store) error {
-		return errors.Join(s.Checkpoint(), s.ExpireTombstones(ctx, time.Now().Add(time.Hour)))
+		return errors.Join(s.Tiering.Checkpoint(), s.expireTombstones(ctx, time.Now().Add(time.Hour)))
 	}, func(m model) {
 		for _, table := range m {
 			clear(table.tombstones)

@@ -1,5 +1,15 @@
 // Package store orders commits and keeps the log, the lake and the key index in step.
 //
+// The tail is the commits that are in the log and in memory, but not yet in the lake. The head is the
+// newest snapshot. A turn is a table's lock for writers. Each job has a type, which uses only those above it:
+//   - Role: whether this node may write, and how current it is.
+//   - timeline: applies commits, and publishes and pins snapshots. A table's feed keeps its recent changes.
+//   - indexer: builds and mends the key index.
+//   - Tiering: moves the tail into the lake, in rounds.
+//   - Compactor: rewrites the lake's files.
+//   - Follower: applies a leader's log.
+//   - Store: recovers, and commits what a Tx has gathered.
+//
 // Invariants:
 //   - S1: The data is the lake's manifest plus the log after it. The key index is derived.
 //   - S2: Every change is one log record. It is published after its fsync and before its
@@ -12,10 +22,11 @@
 //   - S7: One table's damage holds up no other: its tail is parked in the lake, and its writes are refused.
 //   - S8: After a panic in a commit or in a change of the manifest, nothing more is written.
 //
-// Locks are taken in this order: turns by table ID, compactMu, lakeMu, headMu.
+// Locks are taken in this order: turns by table ID, Compactor.mu, Tiering.mu, timeline.headMu.
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,8 +41,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"tarn/internal/base/durable"
-	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
+	"tarn/internal/store/datadir"
 	"tarn/keyindex"
 	"tarn/lake"
 	"tarn/tail"
@@ -69,58 +80,55 @@ type Stats struct {
 	Commits, Syncs, Rounds, Compactions, ObjectRequests atomic.Int64
 }
 
-// Store is an open database.
-type Store struct {
-	Stats Stats
-
+// env is what all jobs of a store work with. It does not change once Open has returned.
+type env struct {
 	config   Config
+	stats    *Stats
+	role     *Role
+	dir      datadir.Dir
 	database uuid.UUID
-	dirLock  io.Closer
-	log      tail.Log
-	storage  lake.Storage
 	lake     *lake.Lake
 	index    *keyindex.Index
+}
 
-	// member is nil on a single node.
-	member *member
+// Store is an open database.
+type Store struct {
+	Stats     Stats
+	Role      *Role
+	Tiering   *Tiering
+	Compactor *Compactor
+	// Follower is nil on a single node.
+	Follower *Follower
 
-	head        atomic.Pointer[Snapshot]
+	timeline
+	indexer *indexer
+	dirLock io.Closer
+	storage lake.Storage
+	log     tail.Log
+
 	catalogTurn *semaphore.Weighted
-	lastTable   atomic.Uint32
 	queue       commitQueue
-	halted      atomic.Pointer[error]
-	// headMu is held from a commit's numbering to its publication, and by whoever else publishes.
-	headMu sync.Mutex
-	// compactMu lets one rewrite of files run at a time.
-	compactMu sync.Mutex
-	// lakeMu is held while the lake's tables or the index change. It guards the fields below it.
-	lakeMu sync.Mutex
-	// tiered is the commit of the manifest. tidy is false while the manifest lacks a compaction,
-	// or unused files remain.
-	tiered schema.Commit
-	tidy   bool
 
-	pins       pins
-	feeds      feeds
-	sortMemory *semaphore.Weighted
-	background background
+	stopWorkers context.CancelFunc
+	workers     sync.WaitGroup
 }
 
 // Open recovers the database in config.Dir, or creates it.
 func Open(config Config) (_ *Store, err error) {
-	if config.BulkBytes == 0 {
-		config.BulkBytes = 4 << 20
-	}
-	s := &Store{config: config, catalogTurn: newTurn(), sortMemory: semaphore.NewWeighted(1)}
-	s.background.wake = make(chan struct{}, 1)
+	config.BulkBytes = cmp.Or(config.BulkBytes, 4<<20)
+	s := &Store{Role: newRole(config), catalogTurn: newTurn()}
+	s.env = &env{config: config, stats: &s.Stats, role: s.Role, dir: datadir.Dir{FS: config.FS, Path: config.Dir}}
 	s.feeds.bytes = config.FeedBytes
+	s.indexer = &indexer{env: s.env, timeline: &s.timeline, roundWanted: newWakeup()}
+	s.Tiering = &Tiering{env: s.env, timeline: &s.timeline, indexer: s.indexer, wake: s.indexer.roundWanted}
+	s.Compactor = &Compactor{env: s.env, timeline: &s.timeline, tiering: s.Tiering}
 	if config.Shared {
-		s.member = newMember()
+		s.Follower = &Follower{env: s.env, timeline: &s.timeline, indexer: s.indexer, tiering: s.Tiering, wake: newWakeup()}
 	}
 	if err := durable.MakeDir(config.FS, config.Dir); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
-	if s.dirLock, err = lockDir(config.FS, config.Dir); err != nil {
+	if s.dirLock, err = s.dir.Lock(); err != nil {
 		return nil, err
 	}
 	if err := s.recover(); err != nil {
@@ -130,21 +138,11 @@ func Open(config Config) (_ *Store, err error) {
 	return s, nil
 }
 
-const lockName = "LOCK"
-
-func lockDir(fs vfs.FS, dir string) (io.Closer, error) {
-	lock, err := fs.Lock(fs.PathJoin(dir, lockName))
-	if err != nil {
-		return nil, fmt.Errorf("lock %s: %w; is another tarn using this data directory?", dir, err)
-	}
-	return lock, nil
-}
-
 // Close stops background work and closes the files. Every Tx and Snapshot must have ended.
 func (s *Store) Close() error {
 	s.storage.Interrupt()
-	s.background.stop()
-	return errors.Join(s.Halted(), s.closeFiles())
+	s.stopBackground()
+	return errors.Join(s.Role.Halted(), s.closeFiles())
 }
 
 func (s *Store) closeFiles() (err error) {
@@ -160,61 +158,23 @@ func (s *Store) closeFiles() (err error) {
 	return errors.Join(err, s.dirLock.Close())
 }
 
+// Interrupt fails every request to a bucket from now on, so that a node can stop while one hangs.
+func (s *Store) Interrupt() { s.storage.Interrupt() }
+
 // Database identifies this database to derived data.
 func (s *Store) Database() uuid.UUID { return s.database }
 
 // DerivedDir holds what can be rebuilt.
-func (s *Store) DerivedDir() string { return s.config.FS.PathJoin(s.config.Dir, "derived") }
+func (s *Store) DerivedDir() string { return s.dir.Derived() }
 
 // TempDir is emptied at every start.
-func (s *Store) TempDir() string { return s.config.FS.PathJoin(s.DerivedDir(), "tmp") }
+func (s *Store) TempDir() string { return s.dir.Temp() }
 
-// Head returns the newest snapshot without pinning it: its rows must not be read.
-func (s *Store) Head() *Snapshot { return s.head.Load() }
+// Location tells an outside reader where a table is.
+func (s *Store) Location(table schema.TableID) string { return s.lake.Location(table) }
 
-// Settled returns the newest commit once any that is being published has been. A producer's mark
-// shows just before its commit does.
-func (s *Store) Settled() schema.Commit {
-	s.headMu.Lock()
-	defer s.headMu.Unlock()
-	return s.Head().Commit
-}
-
-// Acquire pins the newest snapshot until its Release (S4).
-func (s *Store) Acquire() *Snapshot {
-	for {
-		if head := s.head.Load(); head.base.tryPin() {
-			return head
-		}
-	}
-}
-
-// awaitLimit is how long a reader waits for a commit that it has been told of.
-const awaitLimit = 5 * time.Second
-
-// Await returns once commit is published.
-func (s *Store) Await(ctx context.Context, commit schema.Commit) error {
-	if s.Head().Commit >= commit {
-		return nil
-	}
-	reached, err := s.waitUntil(ctx, awaitLimit, func(head *Snapshot) bool { return head.Commit >= commit })
-	if err == nil && !reached {
-		return fault.New(fault.Unavailable, fault.StateUnavailable, "commit %d was not reached in %s: the server is at commit %d", commit, awaitLimit, s.Head().Commit)
-	}
-	return err
-}
-
-func (s *Store) waitUntil(ctx context.Context, limit time.Duration, holds func(*Snapshot) bool) (bool, error) {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	for head := s.Head(); !holds(head); head = s.Head() {
-		select {
-		case <-head.Superseded():
-		case <-timer.C:
-			return false, nil
-		case <-ctx.Done():
-			return false, ctx.Err()
-		}
-	}
-	return true, nil
+// Publish is a checkpoint, after which every table's Delta version has every commit so far.
+func (s *Store) Publish(ctx context.Context) error {
+	began := s.Role.currentTerm()
+	return errors.Join(s.Compactor.rewriteOutdated(ctx), s.Tiering.Checkpoint(), s.Role.checkTerm(began))
 }

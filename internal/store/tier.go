@@ -6,24 +6,47 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
+	"tarn/internal/base/wait"
 	"tarn/keyindex"
 	"tarn/lake"
 	"tarn/tail"
 )
 
+// Tiering moves the tail into the lake. One round seals the tail, writes it as files, installs a manifest
+// that names them, updates the index and trims the log (S6).
+type Tiering struct {
+	*env
+	timeline *timeline
+	indexer  *indexer
+	log      tail.Log
+	wake     wakeup
+	// failure is why the last round left the backlog as it was, or nil.
+	failure atomic.Pointer[error]
+
+	// mu is held while the lake's tables or the index change. It guards the fields below it.
+	mu sync.Mutex
+	// tiered is the commit of the manifest. tidy is false while the manifest lacks a compaction,
+	// or unused files remain.
+	tiered schema.Commit
+	tidy   bool
+}
+
 // Checkpoint moves every commit so far into the lake, and tries damaged tables again. It fails for one
 // whose commits can only be parked, after it has moved the others'.
-func (s *Store) Checkpoint() error {
-	for _, table := range s.Head().Tables {
+func (t *Tiering) Checkpoint() error {
+	for _, table := range t.timeline.Head().Tables {
 		if last := table.shared.rebuildFailure.Load(); last != nil {
 			table.shared.rebuildFailure.CompareAndSwap(last, &rebuildFailure{cause: last.cause})
 		}
 	}
-	err := s.round()
-	for _, table := range s.Head().Tables {
+	err := t.round()
+	for _, table := range t.timeline.Head().Tables {
 		if table.parked.files != nil {
 			err = errors.Join(err, table.checkIndexed())
 		}
@@ -31,69 +54,115 @@ func (s *Store) Checkpoint() error {
 	return err
 }
 
+// Pin keeps a manifest that has every commit so far, with its files, until Release. Writes go on meanwhile.
+func (t *Tiering) Pin() (*lake.Pin, error) {
+	needed := t.timeline.Head().Commit
+	err := t.round()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.tiered < needed {
+		return nil, cmp.Or(err, errLeaderChanged)
+	}
+	return t.lake.Pin(), nil
+}
+
+// due starts a round early enough that writers do not meet the bound while it runs.
+func (t *Tiering) due(head *Snapshot) bool {
+	return head.TailRows > 0 && (head.TailRows >= t.config.BacklogRows/4 || head.TailBytes >= t.config.TailBytes/4)
+}
+
+func (t *Tiering) run(ctx context.Context) {
+	timer := time.NewTimer(t.config.TierEvery)
+	defer timer.Stop()
+	if t.lake.NeedsRepair() {
+		timer.Reset(0)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		case <-t.wake:
+			// Sealed rows count towards the backlog, so a nudge may be from before the last round's end.
+			if head := t.timeline.Head(); !t.due(head) && !head.hasUnindexed() && !t.index.Damaged() {
+				continue
+			}
+		}
+		delay := t.config.TierEvery
+		switch err := t.round(); {
+		case errors.Is(err, errTailStays):
+			t.failure.Store(&err)
+			t.config.Logger.Error("tiering failed and will be tried again; acknowledged writes are safe in the log", "cause", err)
+			_ = wait.For(ctx, retryPause)
+			timer.Reset(0)
+			continue
+		case err != nil:
+			// The backlog has moved, so writers need not know (S7).
+			t.config.Logger.Error("a part of tiering failed and will be tried again; writes go on", "cause", err)
+			if t.timeline.Head().hasUnindexed() {
+				delay = min(delay, retryPause)
+			}
+		}
+		t.failure.Store(nil)
+		timer.Reset(delay)
+	}
+}
+
 // round mends the index and tiers the tail.
-func (s *Store) round() (err error) {
-	s.lakeMu.Lock()
-	defer s.lakeMu.Unlock()
+func (t *Tiering) round() (err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = s.halt(cause)
+			err = t.role.halt(cause)
 		}
 	}()
-	if err := s.Halted(); err != nil {
+	if err := t.role.Halted(); err != nil {
 		return err
 	}
-	sound := !s.index.Damaged()
-	err = errors.Join(s.mendIndex(), s.tier())
-	if sound && s.index.Damaged() {
-		err = errors.Join(s.mendIndex(), s.tier())
+	sound := !t.index.Damaged()
+	err = errors.Join(t.indexer.mend(), t.tier())
+	if sound && t.index.Damaged() {
+		err = errors.Join(t.indexer.mend(), t.tier())
 	}
-	return ioFault(err)
+	return Retryable(err)
 }
-
-// Publish is Checkpoint, after which every table's Delta version has every commit so far.
-func (s *Store) Publish(ctx context.Context) error {
-	began := s.currentTerm()
-	return errors.Join(s.rewrite(ctx, outdated), s.Checkpoint(), s.checkTerm(began))
-}
-
-// Location tells an outside reader where a table is.
-func (s *Store) Location(table schema.TableID) string { return s.lake.Location(table) }
 
 // errTailStays marks the failures of a round that leave the backlog as it is.
 var errTailStays = errors.New("move the tail into the lake")
 
 // tier runs one round (S6). After a failure the sealed generations wait for the next.
-func (s *Store) tier() error {
-	if s.Follows() {
+func (t *Tiering) tier() error {
+	if t.role.Follows() {
 		return nil
 	}
-	if err := s.takeOver(); err != nil {
+	if err := t.takeOver(); err != nil {
 		return fmt.Errorf("%w: %w", errTailStays, err)
 	}
-	if s.Head().Commit == s.tiered && s.tidy && !s.logHasGrown() {
-		return s.lake.Expire(s.config.Retention)
+	head := t.timeline.Head()
+	if head.Commit == t.tiered && t.tidy && !slices.ContainsFunc(head.Tables, (*Table).canUnpark) && !t.logHasGrown() {
+		return t.lake.Expire(t.config.Retention)
 	}
-	s.tidy = false
+	t.tidy = false
 	// This comes first too, since it may be what makes room on a full disk.
-	expireErr := s.lake.Expire(s.config.Retention)
-	installed, err := s.moveTail()
+	expireErr := t.lake.Expire(t.config.Retention)
+	installed, err := t.moveTail()
 	if err != nil {
 		err = fmt.Errorf("%w: %w", errTailStays, err)
 	}
 	if installed == nil {
 		return errors.Join(err, expireErr)
 	}
-	err = errors.Join(err, s.contain(func() error { return s.lake.Publish(installed, s.config.Retention) }))
+	err = errors.Join(err, t.contain(func() error { return t.lake.Publish(installed, t.config.Retention) }))
 	// Files may go only now that the manifest covers every bulk write, since the log names theirs.
-	spared, collectErr := s.lake.Collect(s.pins.tables())
-	err = errors.Join(err, collectErr, s.lake.Expire(s.config.Retention))
-	s.tidy = err == nil && !spared
+	spared, collectErr := t.lake.Collect(t.timeline.pinnedTables())
+	err = errors.Join(err, collectErr, t.lake.Expire(t.config.Retention))
+	t.tidy = err == nil && !spared
 	return err
 }
 
-func (s *Store) moveTail() (installed *lake.Manifest, err error) {
-	sealed, manifest, err := s.seal()
+func (t *Tiering) moveTail() (installed *lake.Manifest, err error) {
+	sealed, manifest, err := t.seal()
 	if err != nil {
 		return nil, err
 	}
@@ -102,11 +171,12 @@ func (s *Store) moveTail() (installed *lake.Manifest, err error) {
 	var updates []*keyindex.Update
 	marks := keyindex.Marks{Tiered: sealed.Commit, Tables: map[schema.TableID]schema.Commit{}}
 	for i, table := range sealed.Tables {
-		if sealed.settleFeed(table); len(table.sealed) == 0 {
+		table.shared.feed.keepOldRows(sealed, table)
+		if len(table.sealed) == 0 {
 			continue
 		}
-		if table.stuck() {
-			writer := s.newParkingWriter(table)
+		if table.IndexFailed() {
+			writer := t.lake.NewWriter(parkedColumns(table), parkedStamp)
 			defer writer.Discard()
 			if manifest.Parts[i].Rows, err = table.park(writer); err != nil {
 				return nil, err
@@ -115,18 +185,19 @@ func (s *Store) moveTail() (installed *lake.Manifest, err error) {
 			releases, marks.Tiered = append(releases, writer.Release), 0
 			continue
 		}
-		files := s.newBulkFiles(table.Table)
+		files := newBulkFiles(t.env, table.Table)
 		defer files.discard()
-		if err := s.contain(func() error { return sealed.writeSealed(table, files) }); err != nil {
+		if err := t.contain(func() error { return sealed.writeSealed(table, files) }); err != nil {
 			return nil, fmt.Errorf("table %q: %w", table.Name, err)
 		}
 		manifest.Parts[i].Rows = table.lake.Changed(table.sealed[len(table.sealed)-1].Commit(), files.files, files.ended)
-		if releases = append(releases, files.release); table.Keyed() {
+		releases = append(releases, files.release)
+		if table.Keyed() {
 			updates, marks.Tables[table.ID] = append(updates, files.update), manifest.Parts[i].Rows.Through
 		}
 	}
 	// Files that no manifest can name are discarded, or failing rounds would fill the disk.
-	if err = s.install(manifest); err == nil || errors.Is(err, lake.ErrInDoubt) {
+	if err = t.install(manifest); err == nil || errors.Is(err, lake.ErrInDoubt) {
 		for _, release := range releases {
 			release()
 		}
@@ -134,37 +205,37 @@ func (s *Store) moveTail() (installed *lake.Manifest, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.announce(manifest); err != nil {
+	if err := t.announce(manifest); err != nil {
 		return nil, err
 	}
-	if err := s.index.Apply(updates, marks); err != nil {
+	if err := t.index.Apply(updates, marks); err != nil {
 		return manifest, err
 	}
-	clearErr := s.clearAbsent(s.Head())
-	s.publishTiered(manifest)
-	s.Stats.Rounds.Add(1)
-	return manifest, errors.Join(clearErr, s.log.Trim(manifest.Commit))
+	clearErr := t.indexer.clearAbsent(t.timeline.Head())
+	t.publishTiered(manifest)
+	t.stats.Rounds.Add(1)
+	return manifest, errors.Join(clearErr, t.log.Trim(manifest.Commit))
 }
 
 // seal starts a new generation of every tail, and returns the manifest that is to hold the old.
-func (s *Store) seal() (*Snapshot, *lake.Manifest, error) {
-	s.headMu.Lock()
-	defer s.headMu.Unlock()
-	if err := s.Halted(); err != nil {
+func (t *Tiering) seal() (*Snapshot, *lake.Manifest, error) {
+	t.timeline.headMu.Lock()
+	defer t.timeline.headMu.Unlock()
+	if err := t.role.Halted(); err != nil {
 		return nil, nil, err
 	}
-	if err := s.log.Cut(); err != nil {
+	if err := t.log.Cut(); err != nil {
 		return nil, nil, err
 	}
-	position, err := s.writeSeal()
+	position, err := t.writeSeal()
 	if err != nil {
 		return nil, nil, err
 	}
-	draft := s.Head().draft()
+	draft := t.timeline.Head().draft()
 	draft.seal()
 	manifest := &lake.Manifest{
-		Database: s.database, Commit: draft.Commit, CatalogVersion: draft.Catalog.Version,
-		LastTable: schema.TableID(s.lastTable.Load()), Views: draft.Catalog.Views, LogPosition: position,
+		Database: t.database, Commit: draft.Commit, CatalogVersion: draft.Catalog.Version,
+		LastTable: schema.TableID(t.timeline.lastTable.Load()), Views: draft.Catalog.Views, LogPosition: position,
 	}
 	for _, table := range draft.Tables {
 		manifest.Parts = append(manifest.Parts, lake.Part{
@@ -172,8 +243,8 @@ func (s *Store) seal() (*Snapshot, *lake.Manifest, error) {
 			Producers: table.Producers(), Rows: table.lake,
 		})
 	}
-	s.publish(draft, false)
-	return s.Acquire(), manifest, nil
+	t.timeline.publish(draft, false)
+	return t.timeline.Acquire(), manifest, nil
 }
 
 func (s *Snapshot) seal() {
@@ -228,17 +299,15 @@ func putNewest(update *keyindex.Update, generations []tail.View) error {
 }
 
 // publishTiered swaps the sealed generations for the lake and the index that hold them (S5).
-func (s *Store) publishTiered(manifest *lake.Manifest) {
-	s.headMu.Lock()
-	defer s.headMu.Unlock()
-	draft := s.Head().draft()
-	for _, part := range manifest.Parts {
-		if table := draft.edit(part.Definition.ID); table != nil {
-			table.lake, table.parked.files = splitParked(part.Rows)
-			table.sealed = slices.Concat(table.sealed[table.sealedThrough(part.Rows.Through):])
-			table.parked.generations = table.sealedThrough(manifest.Commit)
+func (t *Tiering) publishTiered(manifest *lake.Manifest) {
+	t.tiered = manifest.Commit
+	t.timeline.amend(true, func(draft *Snapshot) {
+		for _, part := range manifest.Parts {
+			if table := draft.edit(part.Definition.ID); table != nil {
+				table.lake, table.parked.files = splitParked(part.Rows)
+				table.sealed = slices.Concat(table.sealed[table.sealedThrough(part.Rows.Through):])
+				table.parked.generations = table.sealedThrough(manifest.Commit)
+			}
 		}
-	}
-	s.tiered = manifest.Commit
-	s.publish(draft, true)
+	})
 }

@@ -45,8 +45,8 @@ type Tx struct {
 // turn when it commits.
 func (s *Store) Begin(ctx context.Context, tables ...schema.TableID) (*Tx, error) {
 	tx := &Tx{store: s, held: map[schema.TableID]heldTurn{}}
-	tx.proposal.term = s.currentTerm()
-	if err := s.checkTerm(tx.proposal.term); err != nil {
+	tx.proposal.term = s.Role.currentTerm()
+	if err := s.Role.checkTerm(tx.proposal.term); err != nil {
 		return nil, err
 	}
 	if err := tx.Take(ctx, tables...); err != nil {
@@ -134,7 +134,7 @@ func (tx *Tx) Identify(table schema.TableID, producer *Producer) {
 // Commit makes the changes durable and visible, all or none.
 func (tx *Tx) Commit(ctx context.Context) (Receipt, error) {
 	if err := tx.finishBatches(ctx); err != nil {
-		return Receipt{}, ioFault(err)
+		return Receipt{}, Retryable(err)
 	}
 	p := &tx.proposal
 	p.record = tx.definitions
@@ -155,18 +155,18 @@ func (tx *Tx) Commit(ctx context.Context) (Receipt, error) {
 	}
 	var err error
 	if p.sections, err = tx.store.prepare(p.record); err != nil {
-		return Receipt{}, ioFault(err)
+		return Receipt{}, Retryable(err)
 	}
 	tx.noteLogged()
 	if len(p.indexed) > 0 {
-		tx.store.lakeMu.Lock()
-		defer tx.store.lakeMu.Unlock()
+		tx.store.Tiering.mu.Lock()
+		defer tx.store.Tiering.mu.Unlock()
 		// Even a failed append may come back in a crash, so from here only a manifest frees the files.
 		for _, batch := range p.indexed {
 			batch.files.release()
 		}
-		tx.store.tidy = false
-		tx.store.background.bulkWrites.Add(1)
+		tx.store.Tiering.tidy = false
+		tx.store.Compactor.bulkWrites.Add(1)
 	}
 	return tx.store.propose(p)
 }
@@ -185,7 +185,7 @@ func (tx *Tx) noteLogged() {
 // finishBatches does all that it can before it takes the turns, so that other writes go on.
 func (tx *Tx) finishBatches(ctx context.Context) error {
 	// A write that could never reach the lake must not be acknowledged.
-	if cause := tx.store.background.failure.Load(); cause != nil && errors.Is(*cause, lake.ErrFenced) {
+	if cause := tx.store.Tiering.failure.Load(); cause != nil && errors.Is(*cause, lake.ErrFenced) {
 		return fault.New(fault.Unavailable, fault.StateUnavailable, "%w", *cause)
 	}
 	weights := map[schema.TableID]int64{}
@@ -197,7 +197,7 @@ func (tx *Tx) finishBatches(ctx context.Context) error {
 			weights[batch.table.ID] = wholeTurn
 		}
 		if !batch.bulk {
-			if err := tx.store.awaitRoom(ctx); err != nil {
+			if err := tx.store.Tiering.awaitRoom(ctx); err != nil {
 				return err
 			}
 		}
@@ -247,21 +247,23 @@ func errDropped(table *schema.Table) error {
 // backlogWait is how long a writer waits for tiering before it is told to come back.
 const backlogWait = 5 * time.Second
 
-func (s *Store) hasRoom(head *Snapshot) bool {
-	return head.TailRows < s.config.BacklogRows && head.TailBytes < s.config.TailBytes
+func (t *Tiering) hasRoom(head *Snapshot) bool {
+	return head.TailRows < t.config.BacklogRows && head.TailBytes < t.config.TailBytes
 }
 
-func (s *Store) awaitRoom(ctx context.Context) error {
-	if s.hasRoom(s.Head()) {
+func (t *Tiering) awaitRoom(ctx context.Context) error {
+	if t.hasRoom(t.timeline.Head()) {
 		return nil
 	}
-	s.background.nudge()
-	if cause := s.background.failure.Load(); cause != nil {
-		return fault.New(fault.Unavailable, fault.StateUnavailable, "the backlog is full and cannot be moved to the lake: %w", *cause)
+	t.wake.signal()
+	if cause := t.failure.Load(); cause != nil {
+		return fault.New(fault.Unavailable, fault.StateUnavailable,
+			"the backlog is full and cannot be moved to the lake: %w", *cause)
 	}
-	room, err := s.waitUntil(ctx, backlogWait, s.hasRoom)
+	room, err := t.timeline.waitUntil(ctx, backlogWait, t.hasRoom)
 	if err == nil && !room {
-		return fault.New(fault.Overloaded, fault.StateOverloaded, "%d rows are waiting to move to the lake; retry shortly, or raise --backlog", s.Head().TailRows)
+		return fault.New(fault.Overloaded, fault.StateOverloaded,
+			"%d rows are waiting to move to the lake; retry shortly, or raise --backlog", t.timeline.Head().TailRows)
 	}
 	return err
 }

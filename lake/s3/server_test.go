@@ -17,6 +17,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"tarn/internal/store"
+	"tarn/internal/store/backup"
+	"tarn/internal/store/datadir"
 	"tarn/internal/testkit/s3test"
 	"tarn/internal/testkit/tarntest"
 	"tarn/lake"
@@ -80,7 +82,7 @@ var serverSuite = map[string]func(*testing.T, func() lake.Opener){
 		s := serveFilled(t, opener, func(c *tarntest.Config) { c.Store.BulkBytes = 100_000 })
 		for round := range 6 {
 			s.SQL(fmt.Sprintf("UPDATE t SET v = 2 WHERE id %% 10 = %d; CHECKPOINT", round))
-			check(t, s.Store.Compact(t.Context()))
+			check(t, s.Store.Compactor.Compact(t.Context()))
 		}
 		s.SQL("INSERT INTO t SELECT i, 1 FROM generate_series(1001, 9000) g(i); DELETE FROM t WHERE id = 9")
 		expectReply(t, s.Must("GET", "/tables", ""), 200, fmt.Sprintf(`"location":%q`, open(t, opener).Locate("tables/1")))
@@ -185,7 +187,7 @@ var serverSuite = map[string]func(*testing.T, func() lake.Opener){
 		config.Dir = t.TempDir()
 		expectRefusal(t, config, opener, "--take-over")
 		first.SQL("UPDATE t SET v = 2; CHECKPOINT; DELETE FROM t WHERE id = 1")
-		_, err := store.TakeOver(vfs.Default, config.Dir, opener)
+		_, err := backup.TakeOver(datadir.Dir{FS: vfs.Default, Path: config.Dir}, opener)
 		check(t, err)
 		expectReply(t, first.Do("POST", "/sql", "CHECKPOINT"), 503, "another server has written")
 		second := serveOn(t, opener, inDir(config.Dir))
@@ -196,7 +198,7 @@ var serverSuite = map[string]func(*testing.T, func() lake.Opener){
 		source, target, dir := place(), place(), t.TempDir()
 		archive := serveFilled(t, source).Must("GET", "/backup", "").Body
 		restore := func(into lake.Opener, archive string) error {
-			_, err := store.RestoreInto(context.Background(), vfs.Default, dir, into, strings.NewReader(archive))
+			_, err := backup.RestoreInto(context.Background(), datadir.Dir{FS: vfs.Default, Path: dir}, into, strings.NewReader(archive))
 			return err
 		}
 		expectError(t, restore(source, archive), "holds a lake already")
@@ -230,7 +232,8 @@ func TestReadsAndAnIdleServerMakeNoRequests(t *testing.T) {
 		expectReply(t, s.Must("GET", "/lookup/t/7", ""), 200, `"v":1`)
 		expectReply(t, s.SQL("SELECT sum(v) AS s FROM t"), 200, "1000")
 		s.Must("GET", "/tables", "")
-		time.Sleep(tierEvery)
+		// This is what the background does when its time comes.
+		check(t, errors.Join(s.Store.Tiering.Checkpoint(), s.Store.Compactor.Compact(t.Context())))
 	}
 	if made := bucket.Requests.Load() - before; made != 0 {
 		t.Errorf("%d requests were made", made)
@@ -294,7 +297,7 @@ func TestRoundSurvivesAnOutageAtEveryRequest(t *testing.T) {
 				s3test.Down(w, r, store)
 			}
 		})
-		_ = s.Store.Checkpoint()
+		_ = s.Store.Tiering.Checkpoint()
 		bucket.Inject(nil)
 		if reached = seen.Load() >= at; at%2 == 0 {
 			s.SQL("CHECKPOINT")

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"tarn/internal/base/version"
+	"tarn/internal/base/wait"
 )
 
 // A holder counts holdFor from before it sends a renewal, and a rival counts waitFor from after it
@@ -59,7 +60,7 @@ func (l *Lease) Acquire(ctx context.Context, behind func() bool) bool {
 		if due && l.put(ctx, l.name) == nil && l.until != 0 {
 			return true
 		}
-		if !pause(ctx, watchEvery) {
+		if wait.For(ctx, watchEvery) != nil {
 			return false
 		}
 	}
@@ -82,7 +83,7 @@ func (l *Lease) wait(behind bool) (wait time.Duration) {
 // node may have had the lease. One that has only lapsed can be renewed, since nobody has led meanwhile.
 func (l *Lease) Keep(ctx context.Context, holds func(until version.Instant)) {
 	for {
-		if holds(l.until); !pause(ctx, renewEvery) {
+		if holds(l.until); wait.For(ctx, renewEvery) != nil {
 			return
 		}
 		// In a bucket that was made anew meanwhile, another's revision may have the number of this one.
@@ -90,7 +91,7 @@ func (l *Lease) Keep(ctx context.Context, holds func(until version.Instant)) {
 			return
 		}
 		for l.put(ctx, l.name) != nil {
-			if l.lost(ctx) || !pause(ctx, retryPause) {
+			if l.lost(ctx) || wait.For(ctx, retryPause) != nil {
 				return
 			}
 		}
@@ -108,7 +109,7 @@ func (l *Lease) Resign() {
 	defer cancel()
 	for l.mine() && !l.missing && version.Now() >= l.safeFrom && l.put(ctx, nil) != nil {
 		// A renewal that was cut short may have been stored.
-		if !pause(ctx, retryPause) || l.look(ctx) != nil {
+		if wait.For(ctx, retryPause) != nil || l.look(ctx) != nil {
 			return
 		}
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"tarn/internal/base/wait"
 	"tarn/tail"
 )
 
@@ -77,7 +78,7 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 			l.tending.Go(func() { l.tendUntil(life) })
 			return l, nil
 		}
-		if errors.Is(err, errUnfit) || !pause(ctx, 5*retryPause) {
+		if errors.Is(err, errUnfit) || wait.For(ctx, 5*retryPause) != nil {
 			l.Close()
 			return nil, err
 		}
@@ -211,14 +212,5 @@ func (l *Log) Close() {
 	}
 	if l.conn != nil {
 		l.conn.Close()
-	}
-}
-
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
 	}
 }

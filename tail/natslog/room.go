@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"tarn/internal/base/wait"
 	"tarn/tail"
 )
 
@@ -97,10 +98,10 @@ func (l *Log) dropReserve(ctx context.Context, refusal error) {
 	l.noteFull(refusal)
 	l.room.drops.Add(1)
 	defer l.room.drops.Add(1)
-	for began := time.Now(); time.Since(began) < settleLimit; {
+	for began := time.Now(); time.Since(began) < retryLimit; {
 		attempt, cancel := context.WithTimeout(ctx, attemptLimit)
 		err := l.js.DeleteStream(attempt, l.reserveName())
-		if cancel(); err == nil || errors.Is(err, jetstream.ErrStreamNotFound) || !pause(ctx, retryPause) {
+		if cancel(); err == nil || errors.Is(err, jetstream.ErrStreamNotFound) || wait.For(ctx, retryPause) != nil {
 			return
 		}
 	}
@@ -163,7 +164,7 @@ func (l *Log) writeReserve(ctx context.Context) error {
 
 // tendUntil trims the log and, while this node leads, keeps track of the room.
 func (l *Log) tendUntil(ctx context.Context) {
-	for measured, checked := time.Now(), time.Now(); pause(ctx, tendEvery); {
+	for measured, checked := time.Now(), time.Now(); wait.For(ctx, tendEvery) == nil; {
 		trimmed, err := l.trimDue(ctx)
 		if err != nil && ctx.Err() == nil {
 			l.complain("the log could not be trimmed", err)

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"tarn/internal/base/schema"
+	"tarn/internal/base/wait"
 	"tarn/internal/testkit/natstest"
 	"tarn/tail"
 )
@@ -74,7 +75,7 @@ func fillAndTrim(t *testing.T, servers string) {
 	// A node that starts now can fence and write notes, and must not use up their room.
 	check(t, term.Close())
 	// Waiting for the lease would give an account's usage the time to catch up.
-	for pause(t.Context(), retryPause) {
+	for wait.For(t.Context(), retryPause) == nil {
 		if account, err := first.js.AccountInfo(t.Context()); err == nil && account.Store >= uint64(replicas*(len(stored)*len(large)+reserveBytes)) || first.room.lacksReserve() {
 			break
 		}
@@ -87,7 +88,7 @@ func fillAndTrim(t *testing.T, servers string) {
 	err = fill()
 	end := cutAt(t, term, schema.Commit(len(stored)))
 	check(t, errors.Join(term.Note([]byte("note")), term.Trim(end.commit)))
-	for errors.Is(err, tail.ErrFull) && pause(t.Context(), retryPause) {
+	for errors.Is(err, tail.ErrFull) && wait.For(t.Context(), retryPause) == nil {
 		err = term.Append([][]byte{large})
 	}
 	check(t, err)

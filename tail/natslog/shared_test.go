@@ -30,8 +30,8 @@ func TestTwoNodes(t *testing.T) {
 	for name, test := range map[string]func(pair){
 		"a fence stops the former leader":   fenceStopsTheFormerLeader,
 		"a fence voids half a commit":       fenceVoidsHalfACommit,
-		"a lost reply is settled":           lostReplyIsSettled,
-		"an unsettled write is in doubt":    unsettledWriteIsInDoubt,
+		"a lost reply is resolved":          lostReplyIsResolved,
+		"an unresolved write is in doubt":   unresolvedWriteIsInDoubt,
 		"an unanswered write is in doubt":   unansweredWriteIsInDoubt,
 		"a follower reads what is released": followerReadsWhatIsReleased,
 		"damage and trimming are told":      damageAndTrimmingAreTold,
@@ -92,10 +92,17 @@ func appendUnheard(p pair, term *Term) <-chan error {
 	return outcome
 }
 
-func lostReplyIsSettled(p pair) {
+func lostReplyIsResolved(p pair) {
 	term, _ := takeOver(p.T, p.a, mark{})
 	outcome := appendUnheard(p, term)
-	time.Sleep(attemptLimit + 2*retryPause)
+	// The writer has given up on the reply once it sends the message again, or leaves the server.
+	repeats, err := p.b.conn.SubscribeSync(p.b.subject("log"))
+	check(p.T, err)
+	for repeated := false; !repeated && p.a.conn.IsConnected(); {
+		_, err = repeats.NextMsg(retryPause)
+		repeated = err == nil
+	}
+	unsubscribe(repeats)
 	p.link.Deaf.Store(false)
 	check(p.T, <-outcome)
 	check(p.T, term.Append(records("next")))
@@ -103,7 +110,7 @@ func lostReplyIsSettled(p pair) {
 	expectRecords(p.T, replayed, records("once", "next"))
 }
 
-func unsettledWriteIsInDoubt(p pair) {
+func unresolvedWriteIsInDoubt(p pair) {
 	held, lose := context.WithCancel(p.Context())
 	defer lose()
 	term, err := p.a.Fence(held, 0, 0)
@@ -199,9 +206,15 @@ func leasesDoNotOverlap(p pair) {
 	lost := make(chan struct{})
 	go func() {
 		defer close(lost)
-		first.Keep(p.Context(), func(instant version.Instant) { until.Store(int64(instant)) })
+		renewals := 0
+		first.Keep(p.Context(), func(instant version.Instant) {
+			until.Store(int64(instant))
+			if renewals == 2 {
+				p.link.Cut.Store(true)
+			}
+			renewals++
+		})
 	}()
-	time.AfterFunc(2*renewEvery, func() { p.link.Cut.Store(true) })
 	second.Acquire(p.Context(), upToDate)
 	if ended := version.Instant(until.Load()); !p.link.Cut.Load() || ended == 0 || ended >= version.Now() {
 		p.Fatal("two nodes hold the lease")

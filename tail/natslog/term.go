@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"tarn/internal/base/schema"
+	"tarn/internal/base/wait"
 	"tarn/tail"
 )
 
@@ -23,8 +24,8 @@ const (
 	maxPieceBytes = 512 << 10
 	// envelopeBytes is room for a message's header, and for NATS's own.
 	envelopeBytes = 512
-	// settleLimit outlasts an election among the NATS servers, which takes up to 9 s.
-	settleLimit = 12 * time.Second
+	// retryLimit outlasts an election among the NATS servers, which takes up to 9 s.
+	retryLimit = 12 * time.Second
 	// noteRefusals is how often a note or a fence is tried on a full store.
 	noteRefusals = 3
 	// maxPushedBytes is the size up to which a release carries its message, which saves followers a read.
@@ -135,8 +136,8 @@ func (t *Term) write(of kind, body []byte) error {
 // publish repeats a message until the log says what it holds in that place. By N1 it cannot be
 // stored twice.
 func (t *Term) publish(at tail.Position, of kind, data []byte) (inDoubt bool, err error) {
-	for began, refusals := time.Now(), 0; t.life.Err() == nil; pause(t.life, retryPause) {
-		// An attempt that is in doubt must be settled, even with the reserve's room.
+	for began, refusals := time.Now(), 0; t.life.Err() == nil; _ = wait.For(t.life, retryPause) {
+		// An attempt that is in doubt must be resolved, even with the reserve's room.
 		if !inDoubt && (of == commitsKind && t.log.room.lacksReserve() || refusals == noteRefusals) {
 			return false, errFull
 		}
@@ -162,8 +163,8 @@ func (t *Term) publish(at tail.Position, of kind, data []byte) (inDoubt bool, er
 		case !errors.Is(err, jetstream.ErrNoStreamResponse):
 			inDoubt = true
 		}
-		if time.Since(began) > settleLimit {
-			return inDoubt, fmt.Errorf("NATS did not store it within %s: %w", settleLimit, err)
+		if time.Since(began) > retryLimit {
+			return inDoubt, fmt.Errorf("NATS did not store it within %s: %w", retryLimit, err)
 		}
 	}
 	return inDoubt, context.Cause(t.life)

@@ -13,6 +13,7 @@ import (
 
 	"tarn/internal/base/durable"
 	"tarn/internal/store"
+	"tarn/internal/store/backup"
 )
 
 // Check is the command that has a server verify its data.
@@ -75,7 +76,7 @@ func (b *Backup) Run() error {
 		return err
 	}
 	return interruptible(func(ctx context.Context) (err error) {
-		var inventory *store.Inventory
+		var inventory *backup.Inventory
 		download := func(w io.Writer) (err error) {
 			inventory, err = server.download(ctx, w)
 			return err
@@ -92,14 +93,14 @@ func (b *Backup) Run() error {
 	})
 }
 
-func (s *server) download(ctx context.Context, w io.Writer) (*store.Inventory, error) {
+func (s *server) download(ctx context.Context, w io.Writer) (*backup.Inventory, error) {
 	reply, err := s.send(ctx, request{path: "/backup", repeatable: true})
 	if err != nil {
 		return nil, err
 	}
 	defer reply.Body.Close()
 	copied := &failureKeeper{Reader: io.TeeReader(answerReader{reply.Body}, w)}
-	inventory, err := store.VerifyBackup(copied)
+	inventory, err := backup.Verify(copied)
 	if err == nil {
 		_, err = io.Copy(io.Discard, copied)
 	}

@@ -8,11 +8,10 @@ import (
 
 	"tarn/internal/base/schema"
 	"tarn/lake"
-	"tarn/sqlexec"
 )
 
 // describe finds the shapes of the files, which have been inspected, and the columns of a directory.
-func (l *listing) describe(ctx context.Context, executor *sqlexec.Executor, old *schema.Table, key []string,
+func (l *listing) describe(ctx context.Context, reader FileReader, old *schema.Table, key []string,
 	known []*lake.Shape) (shapes []*lake.Shape, err error) {
 	var samples []*lake.AttachedFile
 	for _, file := range l.files {
@@ -23,7 +22,7 @@ func (l *listing) describe(ctx context.Context, executor *sqlexec.Executor, old 
 		var shape *lake.Shape
 		if at := slices.IndexFunc(known, matches); at >= 0 {
 			shape = known[at]
-		} else if shape, err = executor.ShapeOf(ctx, file); err != nil {
+		} else if shape, err = reader.ShapeOf(ctx, file); err != nil {
 			return nil, err
 		}
 		shapes, samples = append(shapes, shape), append(samples, file)
@@ -36,16 +35,16 @@ func (l *listing) describe(ctx context.Context, executor *sqlexec.Executor, old 
 	case len(shapes) == 1 && !slices.ContainsFunc(shapes[0].Columns, func(column schema.Field) bool { return column.Name == "" }):
 		l.columns = slices.Clone(shapes[0].Columns)
 	default:
-		if l.columns, err = executor.ColumnsOf(ctx, samples); err != nil {
+		if l.columns, err = reader.ColumnsOf(ctx, samples); err != nil {
 			return nil, fmt.Errorf("the files' columns do not fit one table: %w", err)
 		}
 	}
-	l.settleColumns(old)
-	return shapes, l.settleTypes(old, key, shapes, samples)
+	l.arrangeColumns(old)
+	return shapes, l.correctTypes(old, key, shapes, samples)
 }
 
-// settleColumns keeps the order and the spelling that a directory's columns already have.
-func (l *listing) settleColumns(old *schema.Table) {
+// arrangeColumns keeps the order and the spelling that a directory's columns already have.
+func (l *listing) arrangeColumns(old *schema.Table) {
 	for _, column := range l.partitionColumns() {
 		if !slices.ContainsFunc(l.columns, func(inFile schema.Field) bool { return schema.Fold(inFile.Name) == schema.Fold(column.Name) }) {
 			l.columns = append(l.columns, column)

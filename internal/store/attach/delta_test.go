@@ -104,7 +104,7 @@ func TestPublishedTablesFollowEveryChange(t *testing.T) {
 	}
 	for i, change := range append(changes, "TRUNCATE t") {
 		if l.SQL(change); i%9 == 8 {
-			check(t, l.Store.Compact(t.Context()))
+			check(t, l.Store.Compactor.Compact(t.Context()))
 			l.Restart()
 		}
 		l.SQL("CHECKPOINT")
@@ -153,11 +153,11 @@ func TestFilesStayForOutsideReaders(t *testing.T) {
 func TestPublishingWaitsForRewrittenFiles(t *testing.T) {
 	l := publishing(t, 0)
 	l.SQL("CREATE TABLE t AS FROM range(4); CHECKPOINT; DELETE FROM t WHERE range = 0; CHECKPOINT; ALTER TABLE t ADD n INTEGER DEFAULT 5; DELETE FROM t WHERE range = 1")
-	check(t, l.Store.Checkpoint())
+	check(t, l.Store.Tiering.Checkpoint())
 	l.Attach("seen", l.table("t").Location)
 	l.expect("FROM seen ORDER BY 1", `[{"range":1},{"range":2},{"range":3}]`)
-	check(t, l.Store.Compact(t.Context()))
-	check(t, l.Store.Checkpoint())
+	check(t, l.Store.Compactor.Compact(t.Context()))
+	check(t, l.Store.Tiering.Checkpoint())
 	l.refresh("seen")
 	l.expect("FROM seen ORDER BY 1", `[{"range":2,"n":5},{"range":3,"n":5}]`)
 }

@@ -17,13 +17,29 @@ import (
 	"sync"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 	"tarn/internal/store"
 	"tarn/lake"
 	"tarn/lake/s3"
-	"tarn/sqlexec"
 )
+
+// FileReader reads Parquet files of other programs. The SQL executor is one.
+type FileReader interface {
+	// Inspect fills in each file's count of rows and the digest of its shape.
+	Inspect(ctx context.Context, files []*lake.AttachedFile) error
+	ShapeOf(ctx context.Context, file *lake.AttachedFile) (*lake.Shape, error)
+	// ColumnsOf returns the columns of a table that holds all these files.
+	ColumnsOf(ctx context.Context, files []*lake.AttachedFile) ([]schema.Field, error)
+	ReadAttached(ctx context.Context, table *schema.Table, attached *lake.Attachment, ids *roaring64.Bitmap,
+		visit lake.Visitor) error
+	// Copy loads a table whose source asks for a copy.
+	Copy(ctx context.Context, table schema.TableID) error
+	// Transient reports whether a read that failed with err can start over, as when a file changed under it.
+	Transient(err error) bool
+}
 
 // Config says where attached data may lie, and how often to look at it.
 type Config struct {
@@ -44,11 +60,11 @@ const (
 
 // Manager is safe for concurrent use.
 type Manager struct {
-	config   Config
-	store    *store.Store
-	executor *sqlexec.Executor
-	logger   *slog.Logger
-	slots    chan struct{}
+	config Config
+	store  *store.Store
+	reader FileReader
+	logger *slog.Logger
+	slots  chan struct{}
 	// life ends at Close. A refresh runs under it, so that a caller's time limit cannot keep a large
 	// table from ever being indexed.
 	life    context.Context
@@ -61,10 +77,10 @@ type Manager struct {
 	running map[*watch]string
 }
 
-// Open returns once the tables that lack their index have it, or have failed to get it.
-func Open(config Config, data *store.Store, executor *sqlexec.Executor, logger *slog.Logger) *Manager {
+// Start returns once the tables that lack their index have it, or have failed to get it.
+func Start(config Config, data *store.Store, reader FileReader, logger *slog.Logger) *Manager {
 	m := &Manager{
-		config: config, store: data, executor: executor, logger: logger, slots: make(chan struct{}, maxRefreshes),
+		config: config, store: data, reader: reader, logger: logger, slots: make(chan struct{}, maxRefreshes),
 		watches: map[schema.TableID]*watch{}, running: map[*watch]string{},
 	}
 	m.life, m.end = context.WithCancel(context.Background())
@@ -132,12 +148,14 @@ func (m *Manager) Attach(ctx context.Context, name string, source schema.Source,
 	return j.wait(ctx)
 }
 
+var errLeaderRefreshes = errors.New("only the cluster's leader refreshes; try again once it has, or POST /refresh")
+
 // Refresh returns once a table has the files that were there when it was called.
 func (m *Manager) Refresh(ctx context.Context, table *schema.Table) error {
 	if table.Source == nil {
 		return fault.Bad(fault.StateBadParameter, "table %q is not attached, so there is nothing to refresh", table.Name)
 	}
-	if m.store.Follows() {
+	if m.store.Role.Follows() {
 		return errLeaderRefreshes
 	}
 	return m.start(table).wait(ctx)
@@ -161,8 +179,8 @@ func (m *Manager) start(table *schema.Table) *job {
 		defer close(j.done)
 		w.turn.Lock()
 		defer w.turn.Unlock()
-		if m.store.Follows() {
-			j.err = m.follow(w, table.ID, table.Name)
+		if m.store.Role.Follows() {
+			j.err = m.track(w, table.Name, func() error { return m.index(table.ID) })
 			return
 		}
 		j.err = m.run(w, table.Name, func() *refresh {
@@ -180,25 +198,45 @@ func (m *Manager) start(table *schema.Table) *job {
 const maxAttempts = 3
 
 // run needs w.turn. prepare returns nil if the table is gone.
-func (m *Manager) run(w *watch, name string, prepare func() *refresh) (err error) {
-	m.slots <- struct{}{}
-	defer func() { <-m.slots }()
-	m.begin(w, name)
-	defer func() { m.finish(w, name, err) }()
-	for range maxAttempts {
-		r := prepare()
-		if r == nil {
-			return errDetached(name)
+func (m *Manager) run(w *watch, name string, prepare func() *refresh) error {
+	return m.track(w, name, func() (err error) {
+		for range maxAttempts {
+			r := prepare()
+			if r == nil {
+				return errDetached(name)
+			}
+			r.Manager, r.watch = m, w
+			w.rows.Store(0)
+			w.rowsRead.Store(0)
+			err = r.run(m.life)
+			if !errors.As(err, new(*lake.ReplacedError)) && !m.reader.Transient(err) {
+				break
+			}
 		}
-		r.Manager, r.watch = m, w
-		w.rows.Store(0)
-		w.rowsRead.Store(0)
-		var changed *sqlexec.FilesChanged
-		if err = r.run(m.life); !errors.As(err, &changed) && !errors.As(err, new(*lake.ReplacedError)) && !errors.Is(err, sqlexec.ErrReopened) {
-			break
-		}
+		return err
+	})
+}
+
+// index takes the place of a refresh on a follower, where a table's files are the leader's to list.
+func (m *Manager) index(id schema.TableID) error {
+	table := m.store.Head().Table(id)
+	if table == nil || table.Indexed() {
+		return nil
 	}
-	return err
+	index := m.store.Follower.IndexAttached(table)
+	defer index.Close()
+	if err := m.reader.ReadAttached(m.life, table.Table, table.Attached(), index.Needed, index.Add); err != nil {
+		return err
+	}
+	return index.Finish()
+}
+
+// restAfter does not keep a follower waiting for its index, unless it has just failed to get it.
+func (m *Manager) restAfter(w *watch) time.Duration {
+	if m.store.Role.Follows() && w.failure == "" {
+		return 0
+	}
+	return max(m.config.PollEvery, w.rest)
 }
 
 func (m *Manager) poll() {
@@ -226,7 +264,7 @@ func (m *Manager) due() (tables []*schema.Table) {
 	head := m.store.Head()
 	maps.DeleteFunc(m.watches, func(id schema.TableID, _ *watch) bool { return head.Table(id) == nil })
 	for _, table := range head.Tables {
-		if table.Source == nil || (m.config.PollEvery == 0 || m.store.Follows()) && table.Indexed() {
+		if table.Source == nil || (m.config.PollEvery == 0 || m.store.Role.Follows()) && table.Indexed() {
 			continue
 		}
 		w := m.watches[table.ID]

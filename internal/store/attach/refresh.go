@@ -7,15 +7,13 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
-
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 	"tarn/internal/store"
 	"tarn/lake"
 	"tarn/lake/delta"
+	"tarn/lake/filetype"
 	"tarn/lake/s3"
-	"tarn/sqlexec"
 )
 
 // listing is what a source holds now.
@@ -62,10 +60,10 @@ func (r *refresh) run(ctx context.Context) error {
 		return nil
 	}
 	next := &lake.Attachment{DeltaVersion: found.deltaVersion, Files: found.files}
-	if err := r.executor.Inspect(ctx, added); err != nil {
+	if err := r.reader.Inspect(ctx, added); err != nil {
 		return err
 	}
-	if next.Shapes, err = found.describe(ctx, r.executor, r.old, slices.Concat(r.key, r.old.KeyNames()), r.before.Shapes); err != nil {
+	if next.Shapes, err = found.describe(ctx, r.reader, r.old, slices.Concat(r.key, r.old.KeyNames()), r.before.Shapes); err != nil {
 		return err
 	}
 	next.Origins = found.origins
@@ -118,7 +116,7 @@ func (l *listing) carry(known map[string]*lake.AttachedFile) (added []*lake.Atta
 			continue
 		}
 		file.First, file.Rows, file.Shape, changed = old.First, old.Rows, old.Shape, changed || file.Vector != old.Vector
-		if !sqlexec.Inspected(file) {
+		if !filetype.Inspected(file) {
 			added = append(added, file)
 		}
 	}
@@ -157,13 +155,10 @@ func (r *refresh) commit(ctx context.Context, table *schema.Table, next *lake.At
 			return err
 		}
 	}
-	err = tx.Attach(ctx, table, next, func(ids *roaring64.Bitmap, visit lake.Visitor) error {
-		r.rows.Store(int64(ids.GetCardinality()))
-		return r.executor.ReadAttached(ctx, table, next, ids, func(id schema.RowID, fields []byte) error {
-			r.rowsRead.Add(1)
-			return visit(id, fields)
-		})
-	})
+	keys, err := tx.Attach(ctx, table, next)
+	if err == nil && keys != nil {
+		err = r.readKeys(ctx, table, next, keys)
+	}
 	if err != nil {
 		return err
 	}
@@ -186,9 +181,21 @@ func (r *refresh) commit(ctx context.Context, table *schema.Table, next *lake.At
 	if r.table = table.ID; table.Source.Copy {
 		// The commit stands. After a failure, the next query makes the copy or says why it cannot.
 		tx.Close()
-		_ = r.executor.Copy(ctx, table.ID)
+		_ = r.reader.Copy(ctx, table.ID)
 	}
 	return nil
+}
+
+func (r *refresh) readKeys(ctx context.Context, table *schema.Table, next *lake.Attachment, keys *store.KeyChange) error {
+	r.rows.Store(int64(keys.Needed.GetCardinality()))
+	err := r.reader.ReadAttached(ctx, table, next, keys.Needed, func(id schema.RowID, fields []byte) error {
+		r.rowsRead.Add(1)
+		return keys.Add(id, fields)
+	})
+	if err != nil {
+		return store.Retryable(err)
+	}
+	return keys.Finish(ctx)
 }
 
 func checkFree(catalog *schema.Catalog, name string) error {

@@ -31,10 +31,15 @@ type watch struct {
 	failure               string
 }
 
-func (m *Manager) begin(w *watch, name string) {
+// track does work in one of the slots, and records how it goes.
+func (m *Manager) track(w *watch, name string, work func() error) (err error) {
+	m.slots <- struct{}{}
+	defer func() { <-m.slots }()
 	m.mu.Lock()
-	defer m.mu.Unlock()
 	w.waiting, w.begun, m.running[w] = nil, time.Now(), name
+	m.mu.Unlock()
+	defer func() { m.finish(w, name, err) }()
+	return work()
 }
 
 // maxUnfinished bounds a list that is shown.

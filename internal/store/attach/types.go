@@ -6,19 +6,19 @@ import (
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 	"tarn/lake"
-	"tarn/sqlexec"
+	"tarn/lake/filetype"
 )
 
-// settleTypes corrects the types that DuckDB has chosen for a directory's columns, and refuses what
+// correctTypes corrects the types that DuckDB has chosen for a directory's columns, and refuses what
 // it would round, or take on trust and fail on only when it reads a value. samples has a file of each shape.
-func (l *listing) settleTypes(old *schema.Table, key []string, shapes []*lake.Shape, samples []*lake.AttachedFile) error {
+func (l *listing) correctTypes(old *schema.Table, key []string, shapes []*lake.Shape, samples []*lake.AttachedFile) error {
 	for i, field := range l.columns {
 		c := column{name: field.Name}
 		c.inKey = slices.ContainsFunc(key, func(name string) bool { return schema.Fold(name) == schema.Fold(c.name) })
 		var parts []part
 		for at, shape := range shapes {
 			if position := l.origins[i].Find(shape.Columns, nil); position >= 0 {
-				parts = append(parts, part{sqlexec.FileTypeOf(shape, position), samples[at].Path})
+				parts = append(parts, part{filetype.Of(shape, position), samples[at].Path})
 			}
 		}
 		var before schema.Type
@@ -26,7 +26,7 @@ func (l *listing) settleTypes(old *schema.Table, key []string, shapes []*lake.Sh
 			before = old.Columns[position].Type
 		}
 		var err error
-		if l.columns[i].Type, err = c.settle(field.Type, before, parts); err != nil {
+		if l.columns[i].Type, err = c.correct(field.Type, before, parts); err != nil {
 			return err
 		}
 	}
@@ -40,25 +40,25 @@ type column struct {
 
 // part is a column, or a field in one, as the file at path has it.
 type part struct {
-	sqlexec.FileType
+	filetype.Type
 	path string
 }
 
-// settle takes the type that DuckDB has chosen, and the one that the table has had, if any.
-func (c column) settle(chosen, before schema.Type, parts []part) (settled schema.Type, err error) {
+// correct takes the type that DuckDB has chosen, and the one that the table has had, if any.
+func (c column) correct(chosen, before schema.Type, parts []part) (corrected schema.Type, err error) {
 	parts = slices.DeleteFunc(parts, part.IsNull)
-	if settled = chosen; !chosen.Kind.IsNested() {
-		if settled, err = c.settleLeaf(chosen, before, parts); err != nil {
-			return settled, err
+	if corrected = chosen; !chosen.Kind.IsNested() {
+		if corrected, err = c.correctLeaf(chosen, before, parts); err != nil {
+			return corrected, err
 		}
 	}
 	for _, p := range parts {
-		if !fits(p.Kind, settled.Kind) && (settled.Kind != schema.Interval || !p.IsDuration()) {
-			return settled, c.errMisfit(p, settled)
+		if !fits(p.Kind, corrected.Kind) && (corrected.Kind != schema.Interval || !p.IsDuration()) {
+			return corrected, c.errMisfit(p, corrected)
 		}
 	}
-	settled.Fields = slices.Clone(settled.Fields)
-	for i, field := range settled.Fields {
+	corrected.Fields = slices.Clone(corrected.Fields)
+	for i, field := range corrected.Fields {
 		origin := schema.Origin{Name: field.Name}
 		var inner []part
 		for _, p := range parts {
@@ -70,20 +70,20 @@ func (c column) settle(chosen, before schema.Type, parts []part) (settled schema
 		if position := origin.Find(before.Fields, nil); position >= 0 {
 			fieldBefore = before.Fields[position].Type
 		}
-		if settled.Fields[i].Type, err = c.settle(field.Type, fieldBefore, inner); err != nil {
-			return settled, err
+		if corrected.Fields[i].Type, err = c.correct(field.Type, fieldBefore, inner); err != nil {
+			return corrected, err
 		}
 	}
-	return settled, nil
+	return corrected, nil
 }
 
-// settleLeaf corrects a type that loses what the files say. But a column keeps a type that it has had, since
+// correctLeaf corrects a type that loses what the files say. But a column keeps a type that it has had, since
 // queries rely on it, while that is right for all the files.
-func (c column) settleLeaf(chosen, before schema.Type, parts []part) (schema.Type, error) {
+func (c column) correctLeaf(chosen, before schema.Type, parts []part) (schema.Type, error) {
 	keep := before.Kind == chosen.Kind
 	if slices.ContainsFunc(parts, part.IsDuration) {
 		// An INTERVAL cannot be in a key.
-		return c.settleDuration(chosen, keep || c.inKey, parts)
+		return c.correctDuration(chosen, keep || c.inKey, parts)
 	}
 	for _, p := range parts {
 		switch {
@@ -96,7 +96,7 @@ func (c column) settleLeaf(chosen, before schema.Type, parts []part) (schema.Typ
 			return schema.Type{Kind: schema.Double}, nil
 		case p.Kind == schema.Blob && slices.ContainsFunc(parts, part.IsGeometry):
 			// Older writers leave WKB without an annotation.
-			return p.Type, nil
+			return p.Type.Type, nil
 		}
 	}
 	if !keep && chosen.Kind == schema.Timestamp && slices.ContainsFunc(parts, part.IsOldTimestamp) {
@@ -105,8 +105,8 @@ func (c column) settleLeaf(chosen, before schema.Type, parts []part) (schema.Typ
 	return chosen, nil
 }
 
-// settleDuration leaves durations as integers, if asked to, only while they have one unit.
-func (c column) settleDuration(chosen schema.Type, keep bool, parts []part) (schema.Type, error) {
+// correctDuration leaves durations as integers, if asked to, only while they have one unit.
+func (c column) correctDuration(chosen schema.Type, keep bool, parts []part) (schema.Type, error) {
 	first := parts[slices.IndexFunc(parts, part.IsDuration)]
 	other := slices.IndexFunc(parts, func(p part) bool { return p.IsDuration() && p.Note() != first.Note() })
 	bare := slices.IndexFunc(parts, func(p part) bool { return !p.IsDuration() && p.Kind != schema.Interval })
@@ -115,7 +115,7 @@ func (c column) settleDuration(chosen schema.Type, keep bool, parts []part) (sch
 		return chosen, nil
 	case bare >= 0:
 		return chosen, fault.Bad(fault.StateBadData, "column %q is a duration in %s, and %s has it as %s, which has no unit",
-			c.name, first.path, parts[bare].path, parts[bare].Type)
+			c.name, first.path, parts[bare].path, parts[bare].Type.Type)
 	case c.inKey && other >= 0:
 		return chosen, fault.Bad(fault.StateBadData, "the key column %q counts %s in %s and %s in %s; write one unit",
 			c.name, first.Note(), first.path, parts[other].Note(), parts[other].path)
@@ -127,7 +127,7 @@ func (c column) settleDuration(chosen schema.Type, keep bool, parts []part) (sch
 func roundedColumns(table *schema.Table, attached *lake.Attachment) (names []string) {
 	for _, shape := range attached.Shapes {
 		for position := range shape.Notes {
-			if !sqlexec.FileTypeOf(shape, position).HasWideDecimal() {
+			if !filetype.Of(shape, position).HasWideDecimal() {
 				continue
 			}
 			if at, has := table.ColumnIndex([]byte(shape.Columns[position].Name)); has {
@@ -140,7 +140,7 @@ func roundedColumns(table *schema.Table, attached *lake.Attachment) (names []str
 }
 
 func (c column) errMisfit(p part, others schema.Type) error {
-	return fault.Bad(fault.StateBadData, "column %q is %s in other files, and %s has it as %s", c.name, others, p.path, p.Type)
+	return fault.Bad(fault.StateBadData, "column %q is %s in other files, and %s has it as %s", c.name, others, p.path, p.Type.Type)
 }
 
 // fits reports whether every value of one kind has a meaning in another.

@@ -14,56 +14,56 @@ const (
 	// giveUpAfter is when writes that were passed to a silent leader are given up. It outlasts an
 	// election among the NATS servers.
 	giveUpAfter = 15 * time.Second
-	// maxAwaited bounds what a follower that is far behind remembers of the leader's answers.
-	maxAwaited = 1024
+	// maxPending bounds what a follower that is far behind remembers of the leader's answers.
+	maxPending = 1024
 )
 
-// confirmation says that no write that was acknowledged before asked is later than commit.
-type confirmation struct {
+// readIndex says that no write that was acknowledged before asked is later than commit.
+type readIndex struct {
 	asked  version.Instant
 	commit schema.Commit
 }
 
-// confirmUntil asks the leader for its head, once for all the reads that have arrived meanwhile.
+// confirmUntil asks the leader for a read index, once for all the reads that have arrived meanwhile.
 func (n *Node) confirmUntil(ctx context.Context) {
 	ticker := time.NewTicker(confirmEvery)
 	defer ticker.Stop()
-	for heard := time.Now(); ; {
+	for answered := time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-		case <-n.store.Doubts():
+		case <-n.store.Role.ReadIndexWanted():
 		}
-		if !n.store.Follows() {
+		if !n.store.Role.Follows() {
 			continue
 		}
 		asked := version.Now()
 		head, err := n.log.AskHead(ctx)
 		if err != nil {
-			if time.Since(heard) > giveUpAfter {
-				n.store.Heard("")
+			if time.Since(answered) > giveUpAfter {
+				n.store.Role.SetLeader("")
 			}
 			continue
 		}
-		heard = time.Now()
+		answered = time.Now()
 		n.reader.Release(head.Position)
 		n.mu.Lock()
 		if !n.leading {
-			n.store.Heard(head.Leader)
-			n.awaited = append(n.awaited[:min(len(n.awaited), maxAwaited)], confirmation{asked, head.Commit})
+			n.store.Role.SetLeader(head.Leader)
+			n.pending = append(n.pending[:min(len(n.pending), maxPending)], readIndex{asked, head.Commit})
 		}
 		n.mu.Unlock()
-		n.settle()
+		n.confirmReached()
 	}
 }
 
-// settle vouches for the answers that the store has reached.
-func (n *Node) settle() {
+// confirmReached marks the store current as of the read indexes that it has reached.
+func (n *Node) confirmReached() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for commit := n.store.Head().Commit; len(n.awaited) > 0 && n.awaited[0].commit <= commit; n.awaited = n.awaited[1:] {
-		n.store.Vouch(n.awaited[0].asked)
+	for commit := n.store.Head().Commit; len(n.pending) > 0 && n.pending[0].commit <= commit; n.pending = n.pending[1:] {
+		n.store.Role.MarkCurrent(n.pending[0].asked)
 	}
 }
 
@@ -71,5 +71,5 @@ func (n *Node) settle() {
 func (n *Node) behind() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return len(n.awaited) > 0
+	return len(n.pending) > 0
 }

@@ -6,21 +6,22 @@ import (
 	"time"
 
 	"tarn/internal/base/version"
+	"tarn/internal/base/wait"
 	"tarn/tail/natslog"
 )
 
 // lead runs one term under the lease. It reports false if none could begin. A write that ended the
-// term in doubt is settled by the next, which reads whatever the log has of it.
+// term in doubt is resolved by the next, which reads whatever the log has of it.
 func (n *Node) lead(held context.Context) bool {
 	term := n.takeOver(held)
 	if term == nil {
 		return false
 	}
-	n.store.Lead(term)
+	n.store.Follower.Lead(term)
 	n.setLeading(true)
 	n.config.Logger.Info("leading", "commit", n.store.Head().Commit)
 	err := term.Answer(func() (natslog.Head, bool) {
-		valid := n.store.Leads()
+		valid := n.store.Role.Leads()
 		head := n.store.Head()
 		return natslog.Head{Commit: head.Commit, Position: head.Position, Leader: n.config.URL}, valid
 	})
@@ -29,7 +30,7 @@ func (n *Node) lead(held context.Context) bool {
 		err = context.Cause(term.Context())
 	}
 	n.setLeading(false)
-	n.store.StepDown()
+	n.store.Follower.StepDown()
 	n.applied = term.Position()
 	n.reader.Seek(n.applied)
 	if errors.Is(err, context.Canceled) {
@@ -47,7 +48,7 @@ func (n *Node) takeOver(held context.Context) *natslog.Term {
 		// Once the lease has lapsed, what was read may be from a successor that still serves exact reads.
 		if !n.holdsLease() {
 			n.reader.Seek(n.applied)
-			pause(held, retryPause)
+			_ = wait.For(held, retryPause)
 			continue
 		}
 		if found {
@@ -55,7 +56,7 @@ func (n *Node) takeOver(held context.Context) *natslog.Term {
 				progressed = time.Now()
 			}
 		} else if err == nil {
-			err = n.store.CatchUp()
+			err = n.store.Follower.CatchUp()
 		}
 		if err == nil && !found {
 			var term *natslog.Term
@@ -77,8 +78,9 @@ func (n *Node) takeOver(held context.Context) *natslog.Term {
 func (n *Node) setLeading(leading bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.leading, n.awaited = leading, nil; leading {
-		n.store.Vouch(n.leaseUntil)
+	n.leading, n.pending = leading, nil
+	if leading {
+		n.store.Role.MarkCurrent(n.leaseUntil)
 	}
 }
 
@@ -91,7 +93,8 @@ func (n *Node) holdsLease() bool {
 func (n *Node) extendLease(until version.Instant) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.leaseUntil = until; n.leading {
-		n.store.Vouch(until)
+	n.leaseUntil = until
+	if n.leading {
+		n.store.Role.MarkCurrent(until)
 	}
 }

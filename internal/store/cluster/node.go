@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tarn/internal/base/version"
+	"tarn/internal/base/wait"
 	"tarn/internal/store"
 	"tarn/tail"
 	"tarn/tail/natslog"
@@ -49,7 +50,7 @@ type Node struct {
 	mu         sync.Mutex
 	leading    bool
 	leaseUntil version.Instant
-	awaited    []confirmation
+	pending    []readIndex
 }
 
 // Join returns once a store that has just been opened has caught up with a leader, which it may
@@ -71,7 +72,7 @@ func Join(ctx context.Context, data *store.Store, config Config) (*Node, error) 
 	n.workers.Go(func() { n.run(life) })
 	n.workers.Go(func() { n.confirmUntil(life) })
 	for {
-		if _, err := data.Confirm(ctx, 0); err == nil {
+		if _, err := data.Role.Confirm(ctx, 0); err == nil {
 			return n, nil
 		} else if ctx.Err() != nil {
 			n.Close()
@@ -102,7 +103,7 @@ func (n *Node) run(ctx context.Context) {
 		// The lease is renewed from the start, since a long commit may be under way.
 		holder.Go(func() {
 			defer lose()
-			acquired := pause(held, rest) && lease.Acquire(held, n.behind)
+			acquired := wait.For(held, rest) == nil && lease.Acquire(held, n.behind)
 			if stopFollowing(); acquired {
 				lease.Keep(held, n.extendLease)
 			}
@@ -136,11 +137,11 @@ func (n *Node) follow(life, until context.Context) {
 }
 
 func (n *Node) apply(ctx context.Context, entry tail.SharedEntry) error {
-	if err := n.store.Follow(ctx, entry); err != nil {
+	if err := n.store.Follower.Apply(ctx, entry); err != nil {
 		return err
 	}
 	n.applied, n.complained = entry.Position, ""
-	n.settle()
+	n.confirmReached()
 	return nil
 }
 
@@ -153,14 +154,14 @@ func (n *Node) recoverFrom(ctx context.Context, cause error) {
 	var lakeErr error
 	if !errors.Is(cause, natslog.ErrUnreachable) {
 		var position tail.Position
-		if position, lakeErr = n.store.Reload(n.applied); position > n.applied {
+		if position, lakeErr = n.store.Follower.Reload(n.applied); position > n.applied {
 			n.config.Logger.Warn("reloaded from the lake", "commit", n.store.Head().Commit, "cause", cause)
 			n.applied = position
-			n.settle()
+			n.confirmReached()
 			return
 		}
 		// Each look at the lake is billed.
-		pause(ctx, 9*retryPause)
+		_ = wait.For(ctx, 9*retryPause)
 	}
 	// A lake that cannot be read may well have what the log has lost.
 	if lakeErr != nil {
@@ -172,14 +173,5 @@ func (n *Node) recoverFrom(ctx context.Context, cause error) {
 		n.config.Logger.Warn("the log cannot be followed, which will be tried again", "cause", cause)
 		n.complained = cause.Error()
 	}
-	pause(ctx, retryPause)
-}
-
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
-	}
+	_ = wait.For(ctx, retryPause)
 }

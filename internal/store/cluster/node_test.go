@@ -111,7 +111,7 @@ func TestALeaderStopsWhileTheBucketHangs(t *testing.T) {
 	patient.Stall = time.Hour
 	data := openStore(t, patient.Open)
 	leader := join(t, data, natstest.Start(t, "always"))
-	check(t, data.Checkpoint())
+	check(t, data.Tiering.Checkpoint())
 	check(t, commit(t, data))
 
 	var work sync.WaitGroup
@@ -126,7 +126,7 @@ func TestALeaderStopsWhileTheBucketHangs(t *testing.T) {
 		<-test.Done()
 		s3test.Down(w, r, store)
 	})
-	work.Go(func() { _ = data.Checkpoint() })
+	work.Go(func() { _ = data.Tiering.Checkpoint() })
 	<-hanging.Done()
 	if leader.Close(); test.Err() != nil {
 		t.Error("it waits for the bucket")

@@ -97,7 +97,7 @@ func (c *testCluster) start(n *testNode) {
 	n.Store, err = Open(config)
 	check(c.t, err)
 	// The test does a node's background work, at moments of its own choice.
-	n.background.stop()
+	n.stopBackground()
 	n.position, n.copies = n.Head().Position, map[string]*follower{}
 }
 
@@ -106,11 +106,11 @@ func (c *testCluster) catchUp(n *testNode) {
 	for n != c.leader && int(n.position) < len(c.entries) {
 		err := errors.New("the log is trimmed")
 		if n.position >= c.trimmed {
-			err = n.Follow(ctx, c.entries[n.position])
+			err = n.Follower.Apply(ctx, c.entries[n.position])
 		}
 		if err == nil {
 			n.position++
-		} else if position, reloadErr := n.Reload(n.position); position == n.position || reloadErr != nil {
+		} else if position, reloadErr := n.Follower.Reload(n.position); position == n.position || reloadErr != nil {
 			c.t.Fatalf("at %d: %v, and then %v", n.position, err, reloadErr)
 		} else {
 			n.position = position
@@ -120,20 +120,20 @@ func (c *testCluster) catchUp(n *testNode) {
 
 // depose ends a term. The leader has not applied the last unapplied entries.
 func (c *testCluster) depose(unapplied int) {
-	c.leader.StepDown()
+	c.leader.Follower.StepDown()
 	c.leader.position, c.leader, c.fault = tail.Position(len(c.entries)-unapplied), nil, nil
 }
 
 func (c *testCluster) elect(n *testNode) {
 	c.catchUp(n)
-	check(c.t, n.CatchUp())
-	n.Lead(&testTerm{testCluster: c, next: n.Head().Commit + 1})
+	check(c.t, n.Follower.CatchUp())
+	n.Follower.Lead(&testTerm{testCluster: c, next: n.Head().Commit + 1})
 	c.leader = n
 }
 
 // expire removes all that the leader has given up, and the log before its manifest.
 func (c *testCluster) expire() {
-	check(c.t, errors.Join(c.leader.Checkpoint(), c.leader.lake.Expire(0)))
+	check(c.t, errors.Join(c.leader.Tiering.Checkpoint(), c.leader.lake.Expire(0)))
 	newest, err := c.leader.lake.NewestPosition()
 	check(c.t, err)
 	c.trimmed = tail.Position(newest)
@@ -173,10 +173,10 @@ func TestEveryNodeEqualsTheModel(t *testing.T) {
 					c.expire()
 					for _, each := range c.nodes {
 						c.catchUp(each)
-						check(t, each.CatchUp())
+						check(t, each.Follower.CatchUp())
 					}
 				case choice < 10:
-					check(t, n.CatchUp())
+					check(t, n.Follower.CatchUp())
 				case choice < 20:
 					c.catchUp(n)
 					c.verify(n, g.model, fmt.Sprintf("step %d, %s", i, next.name))
@@ -188,7 +188,7 @@ func TestEveryNodeEqualsTheModel(t *testing.T) {
 
 var errLost = fmt.Errorf("%w: the reply was lost", tail.ErrInDoubt)
 
-func TestAWriteInDoubtIsSettledByTheLog(t *testing.T) {
+func TestAWriteInDoubtIsResolvedByTheLog(t *testing.T) {
 	for _, stored := range []bool{false, true} {
 		c, m := newTestCluster(t), model{}
 		m.do(t, c.leader.Store, story[:4]...)
@@ -207,7 +207,7 @@ func TestAWriteInDoubtIsSettledByTheLog(t *testing.T) {
 		c.expire()
 		for _, n := range c.nodes {
 			c.catchUp(n)
-			check(t, n.CatchUp())
+			check(t, n.Follower.CatchUp())
 			c.verify(n, m, fmt.Sprint("stored: ", stored))
 		}
 	}
@@ -245,7 +245,7 @@ func TestAManifestThatWasNeverAnnouncedDoesNoHarm(t *testing.T) {
 		}
 		return false, errLost
 	}
-	if c.leader.Checkpoint() == nil {
+	if c.leader.Tiering.Checkpoint() == nil {
 		t.Fatal("a round without its announcement succeeds")
 	}
 	check(t, c.leader.lake.Expire(0))
@@ -269,8 +269,8 @@ func TestAFollowerWritesNothing(t *testing.T) {
 	m.do(t, c.leader.Store, story...)
 	n, before := c.nodes[1], filesUnder(t, c.lake, "/lake")
 	c.catchUp(n)
-	n.Heard("http://leader")
-	check(t, errors.Join(n.CatchUp(), n.Checkpoint(), n.Compact(ctx), n.ExpireTombstones(ctx, time.Now().Add(time.Hour))))
+	n.Role.SetLeader("http://leader")
+	check(t, errors.Join(n.Follower.CatchUp(), n.Tiering.Checkpoint(), n.Compactor.Compact(ctx), n.expireTombstones(ctx, time.Now().Add(time.Hour))))
 	for _, err := range []error{story[5].run(n.Store), n.Publish(ctx)} {
 		if _, state := fault.Classify(err); state != fault.StateReadOnly {
 			t.Errorf("a write gives %v", err)
@@ -287,7 +287,7 @@ func TestLagCountsTowardsStaleness(t *testing.T) {
 	n := c.nodes[1]
 	c.catchUp(n)
 	confirmed, read := version.Now()-version.Instant(time.Minute), tableOf(n.Store, "keyed").Version
-	n.Vouch(confirmed)
+	n.Role.MarkCurrent(confirmed)
 	m.do(t, c.leader.Store, story[5])
 	c.catchUp(n)
 	if _, at := read.Ended(); at != confirmed {
@@ -295,19 +295,19 @@ func TestLagCountsTowardsStaleness(t *testing.T) {
 	}
 	soon, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
 	defer cancel()
-	if lag, err := n.Confirm(soon, time.Hour); err != nil || lag < time.Minute || len(n.Doubts()) > 0 {
+	if lag, err := n.Role.Confirm(soon, time.Hour); err != nil || lag < time.Minute || len(n.Role.ReadIndexWanted()) > 0 {
 		t.Errorf("within its bound, a read gets %v, %v", lag, err)
 	}
-	n.Vouch(version.Now() - 1)
-	if _, err := n.Confirm(soon, 0); err == nil {
+	n.Role.MarkCurrent(version.Now() - 1)
+	if _, err := n.Role.Confirm(soon, 0); err == nil {
 		t.Error("a confirmation from before a read arrived serves it")
 	}
-	<-n.Doubts()
+	<-n.Role.ReadIndexWanted()
 	go func() {
-		<-n.Doubts()
-		n.Vouch(version.Now())
+		<-n.Role.ReadIndexWanted()
+		n.Role.MarkCurrent(version.Now())
 	}()
-	if lag, err := n.Confirm(ctx, 0); err != nil || lag != 0 {
+	if lag, err := n.Role.Confirm(ctx, 0); err != nil || lag != 0 {
 		t.Errorf("a confirmed read gets %v, %v", lag, err)
 	}
 }
@@ -321,8 +321,8 @@ func TestAFullFollowerGetsPastACollectedManifest(t *testing.T) {
 	m.do(t, c.leader.Store, write(0, span("keyed", Upsert, 0, 3, 5)))
 	c.expire()
 	for _, entry := range c.entries[n.position:] {
-		check(t, n.Follow(ctx, entry))
+		check(t, n.Follower.Apply(ctx, entry))
 	}
-	check(t, n.CatchUp())
+	check(t, n.Follower.CatchUp())
 	c.verify(n, m, "after the next manifest")
 }

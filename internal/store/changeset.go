@@ -20,8 +20,8 @@ type RowChange struct{ Old, New []byte }
 // rowChangeOverhead covers a RowChange, with its entry at first and its place in indexes later.
 const rowChangeOverhead = 256
 
-// Delta is what one commit did to one table.
-type Delta struct {
+// ChangeSet is what one commit did to one table.
+type ChangeSet struct {
 	Commit schema.Commit
 	// Size counts the changes.
 	Size int
@@ -39,41 +39,43 @@ type Delta struct {
 	indexes atomic.Int64
 }
 
-// maxIndexes is how many of those a delta has room for.
+// maxIndexes is how many of those a change set has room for.
 const maxIndexes = 3
 
-// Changes returns a delta's changes in order, or false if its old rows cannot be had. The delta must
-// be one that t.Deltas gave. Its first reader finds the old rows, so that no writer has to.
-func (s *Snapshot) Changes(t *Table, d *Delta) ([]RowChange, bool) {
-	d.read.Do(func() {
+// Changes returns a change set's changes in order, or false if its old rows cannot be had. The set must
+// come from t.ChangeSets. Its first reader finds the old rows, so that no writer has to.
+func (s *Snapshot) Changes(t *Table, set *ChangeSet) ([]RowChange, bool) {
+	set.read.Do(func() {
 		var err error
-		if d.Commit > t.lake.Through {
-			d.changes, err = s.readChanges(t, d)
+		if set.Commit > t.lake.Through {
+			set.changes, err = s.readChanges(t, set)
 		}
-		if d.entries = nil; err != nil {
-			s.base.store.config.Logger.Warn("changed rows could not be read, so queries over them run again", "table", t.Name, "cause", err)
+		set.entries = nil
+		if err != nil {
+			s.base.timeline.config.Logger.Warn("changed rows could not be read, so queries over them run again",
+				"table", t.Name, "cause", err)
 		}
 		size := 0
-		for _, change := range d.changes {
+		for _, change := range set.changes {
 			size += rowChangeOverhead + len(change.Old) + len(change.New)
 		}
-		t.shared.feed.grow(&s.base.store.feeds, d, size)
+		t.shared.feed.grow(&s.base.timeline.feeds, set, size)
 	})
-	return d.changes, d.changes != nil
+	return set.changes, set.changes != nil
 }
 
-func (s *Snapshot) readChanges(t *Table, d *Delta) ([]RowChange, error) {
-	changes := make([]RowChange, len(d.entries))
-	for i := range d.entries {
-		if entry := &d.entries[i]; entry.Row != nil && !entry.Tombstone {
+func (s *Snapshot) readChanges(t *Table, set *ChangeSet) ([]RowChange, error) {
+	changes := make([]RowChange, len(set.entries))
+	for i := range set.entries {
+		if entry := &set.entries[i]; entry.Row != nil && !entry.Tombstone {
 			changes[i].New = row.Fields(t.Table, entry.Row)
 		}
 	}
 	if !t.Keyed() {
-		return s.readDeletedByID(t, d, changes)
+		return s.readDeletedByID(t, set, changes)
 	}
 	earlier := t.sealed
-	for len(earlier) > 0 && earlier[len(earlier)-1].Commit() >= d.Commit {
+	for len(earlier) > 0 && earlier[len(earlier)-1].Commit() >= set.Commit {
 		earlier = earlier[:len(earlier)-1]
 	}
 	if err := t.checkIndexed(); err != nil {
@@ -81,8 +83,8 @@ func (s *Snapshot) readChanges(t *Table, d *Delta) ([]RowChange, error) {
 	}
 	var buffer [256]byte
 	var kept []byte
-	for i := range d.entries {
-		entry := &d.entries[i]
+	for i := range set.entries {
+		entry := &set.entries[i]
 		previous := entry.Previous()
 		if previous == nil {
 			previous = newest(earlier, entry.Key)
@@ -94,7 +96,8 @@ func (s *Snapshot) readChanges(t *Table, d *Delta) ([]RowChange, error) {
 		} else if old, err = s.base.index.Get(buffer[:0], t.ID, entry.Key); err != nil {
 			return nil, err
 		}
-		if entry.SetReplaced(old.ID); old.ID != 0 && !old.Tombstone {
+		entry.SetReplaced(old.ID)
+		if old.ID != 0 && !old.Tombstone {
 			fields := row.Fields(t.Table, old.Stored)
 			if cap(kept)-len(kept) < len(fields) {
 				kept = make([]byte, 0, max(len(fields), min(len(fields)*(len(changes)-i), 64<<10)))
@@ -109,10 +112,10 @@ func (s *Snapshot) readChanges(t *Table, d *Delta) ([]RowChange, error) {
 // maxScannedIDs is about a row group. Reading more of the lake costs more than running queries again.
 const maxScannedIDs = 128 << 10
 
-func (s *Snapshot) readDeletedByID(t *Table, d *Delta, changes []RowChange) ([]RowChange, error) {
+func (s *Snapshot) readDeletedByID(t *Table, set *ChangeSet, changes []RowChange) ([]RowChange, error) {
 	places, wanted := map[schema.RowID]int{}, roaring64.New()
-	for i := range d.entries {
-		if id, _ := d.entries[i].Replaced(); id != 0 {
+	for i := range set.entries {
+		if id, _ := set.entries[i].Replaced(); id != 0 {
 			places[id] = i
 			wanted.Add(uint64(id))
 		}
@@ -135,7 +138,7 @@ func (s *Snapshot) readDeletedByID(t *Table, d *Delta, changes []RowChange) ([]R
 		return nil, nil
 	}
 	for _, file := range t.lake.Files {
-		if err := s.base.store.lake.Scan(t.Table, file, wanted, found); err != nil {
+		if err := s.base.timeline.lake.Scan(t.Table, file, wanted, found); err != nil {
 			return nil, err
 		}
 	}
@@ -144,19 +147,19 @@ func (s *Snapshot) readDeletedByID(t *Table, d *Delta, changes []RowChange) ([]R
 
 // Having returns at least the changes, which Snapshot.Changes has read, whose old or new row has this value
 // in a column. It lets each of many queries that filter on one column skip the others' rows.
-func (d *Delta) Having(column int, value []byte) []RowChange {
-	index, built := d.byValue.Load(column)
-	if !built && d.indexes.Add(1) > maxIndexes {
-		return d.changes
+func (set *ChangeSet) Having(column int, value []byte) []RowChange {
+	index, built := set.byValue.Load(column)
+	if !built && set.indexes.Add(1) > maxIndexes {
+		return set.changes
 	} else if !built {
-		index, _ = d.byValue.LoadOrStore(column, d.indexBy(column))
+		index, _ = set.byValue.LoadOrStore(column, set.indexBy(column))
 	}
 	return index.(map[string][]RowChange)[string(value)]
 }
 
-func (d *Delta) indexBy(column int) map[string][]RowChange {
+func (set *ChangeSet) indexBy(column int) map[string][]RowChange {
 	index := map[string][]RowChange{}
-	for _, change := range d.changes {
+	for _, change := range set.changes {
 		var old, current []byte
 		if change.Old != nil {
 			old = row.At(change.Old, column)

@@ -1,0 +1,210 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"tarn/internal/base/durable"
+	"tarn/internal/base/schema"
+	"tarn/internal/store/datadir"
+	"tarn/lake"
+	"tarn/tail"
+)
+
+// Restore unpacks a backup into a directory that is missing or empty, and verifies it.
+// After an error the directory has no data.
+func Restore(ctx context.Context, dir datadir.Dir, r io.Reader) (schema.Commit, error) {
+	backup, err := newReader(r)
+	if err != nil {
+		return 0, err
+	}
+	if err := durable.MakeDir(dir.FS, dir.Path); err != nil {
+		return 0, err
+	}
+	if err := dir.RequireEmpty(); err != nil {
+		return 0, err
+	}
+	lock, err := dir.Lock()
+	if err != nil {
+		return 0, err
+	}
+	// A server may have come and gone before the lock was taken.
+	if err := dir.RequireEmpty(); err != nil {
+		return 0, errors.Join(err, lock.Close())
+	}
+	if err = backup.unpack(ctx, dir); err != nil {
+		err = errors.Join(err, dir.FS.RemoveAll(dir.Lake()), dir.FS.RemoveAll(dir.Log()))
+	}
+	return backup.Commit, errors.Join(err, lock.Close())
+}
+
+func (b *reader) unpack(ctx context.Context, dir datadir.Dir) error {
+	storage, err := lake.Directory(dir.FS, dir.Path)
+	if err != nil {
+		return err
+	}
+	for _, file := range b.Files {
+		if err := b.storeNext(ctx, storage, file.Name, file); err != nil {
+			return err
+		}
+	}
+	if storage, err = lake.Directory(dir.FS, dir.Lake()); err != nil {
+		return err
+	}
+	_, _, err = b.openRestored(ctx, storage)
+	return err
+}
+
+// RestoreInto is Restore for a lake outside the data directory, which must be empty too.
+func RestoreInto(ctx context.Context, dir datadir.Dir, open lake.Opener, r io.Reader) (schema.Commit, error) {
+	backup, err := newReader(r)
+	if err != nil {
+		return 0, err
+	}
+	return makeDirFor(dir, open, func(storage lake.Storage) (*lake.Lake, *lake.Manifest, error) {
+		return backup.restoreLake(ctx, storage)
+	})
+}
+
+// RestoreForCluster makes the lake of a new database, whose first node creates the log.
+func RestoreForCluster(ctx context.Context, open lake.Opener, scratchDir string, r io.Reader) (schema.Commit, error) {
+	backup, err := newReader(r)
+	if err != nil {
+		return 0, err
+	}
+	storage, err := open(scratchDir, new(atomic.Int64))
+	if err != nil {
+		return 0, err
+	}
+	restored, manifest, err := backup.restoreLake(ctx, storage)
+	if err != nil {
+		return 0, err
+	}
+	return manifest.Commit, restored.StartOver(manifest)
+}
+
+func (b *reader) restoreLake(ctx context.Context, storage lake.Storage) (*lake.Lake, *lake.Manifest, error) {
+	if names, err := storage.List(""); err != nil {
+		return nil, nil, err
+	} else if slices.ContainsFunc(names, lake.IsObject) {
+		return nil, nil, fmt.Errorf("%s holds a lake already; restore into another place", storage.Locate(""))
+	}
+	stored, err := b.unpackLake(ctx, storage)
+	if err == nil {
+		var restored *lake.Lake
+		var manifest *lake.Manifest
+		if restored, manifest, err = b.openRestored(ctx, storage); err == nil {
+			return restored, manifest, nil
+		}
+	}
+	for _, name := range slices.Backward(stored) {
+		if removeErr := storage.Remove(name); removeErr != nil {
+			return nil, nil, errors.Join(err, fmt.Errorf("empty %s before you try again: %w", storage.Locate(""), removeErr))
+		}
+	}
+	return nil, nil, err
+}
+
+func (b *reader) unpackLake(ctx context.Context, storage lake.Storage) (stored []string, err error) {
+	if err := b.copyNext(io.Discard, b.Files[0]); err != nil {
+		return nil, err
+	}
+	for _, file := range b.Files[1:] {
+		name := strings.TrimPrefix(file.Name, lakePrefix)
+		if err := b.storeNext(ctx, storage, name, file); err != nil {
+			return stored, err
+		}
+		stored = append(stored, name)
+	}
+	return stored, nil
+}
+
+func (b *reader) storeNext(ctx context.Context, storage lake.Storage, name string, file lake.ObjectInfo) error {
+	return storeObject(storage, name, func(w io.Writer) error { return errors.Join(b.copyNext(w, file), ctx.Err()) })
+}
+
+func storeObject(storage lake.Storage, name string, write func(io.Writer) error) error {
+	object, err := storage.Create(name)
+	if err != nil {
+		return err
+	}
+	defer object.Abort()
+	if err := write(object); err != nil {
+		return err
+	}
+	return object.Commit()
+}
+
+func (b *reader) openRestored(ctx context.Context, storage lake.Storage) (*lake.Lake, *lake.Manifest, error) {
+	restored, manifest, err := lake.Open(storage)
+	if err != nil {
+		return nil, nil, err
+	}
+	if manifest == nil || manifest.Database != b.Database || manifest.Commit != b.Commit {
+		return nil, nil, damaged("its manifest is not the one that %s describes", inventoryName)
+	}
+	pin := restored.Pin()
+	defer pin.Release()
+	_, _, err = pin.Verify(ctx)
+	return restored, manifest, err
+}
+
+// TakeOver makes a data directory for a lake whose own is lost, with the commits that were only in
+// its log. A server that still runs on the former one is fenced.
+func TakeOver(dir datadir.Dir, open lake.Opener) (schema.Commit, error) {
+	return makeDirFor(dir, open, func(storage lake.Storage) (*lake.Lake, *lake.Manifest, error) {
+		taken, manifest, err := lake.Open(storage)
+		if err != nil {
+			return nil, nil, err
+		} else if manifest == nil {
+			return nil, nil, fmt.Errorf("%s holds no lake", storage.Locate(""))
+		}
+		manifest.LogPosition = nil
+		return taken, manifest, taken.Install(manifest)
+	})
+}
+
+// makeDirFor fills an empty directory with a log that goes on from the lake that prepare returns.
+func makeDirFor(dir datadir.Dir, open lake.Opener,
+	prepare func(lake.Storage) (*lake.Lake, *lake.Manifest, error)) (_ schema.Commit, err error) {
+	fs := dir.FS
+	if err := durable.MakeDir(fs, dir.Path); err != nil {
+		return 0, err
+	}
+	lock, err := dir.Lock()
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	// A start that was refused leaves these, and nothing else.
+	if names, _ := fs.List(dir.Derived()); len(names) == 1 && fs.RemoveAll(dir.Scratch()) == nil {
+		_ = fs.Remove(dir.Derived())
+	}
+	if err := dir.RequireEmpty(); err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, fs.RemoveAll(dir.Derived())) }()
+	storage, err := open(dir.Scratch(), new(atomic.Int64))
+	if err != nil {
+		return 0, err
+	}
+	prepared, manifest, err := prepare(storage)
+	if err != nil {
+		return 0, err
+	}
+	logs, err := lake.Directory(fs, dir.Log())
+	if err != nil {
+		return 0, err
+	}
+	name, log := tail.EmptyLog(manifest.Database, manifest.Commit)
+	err = dir.Claim(prepared, storage.Locate(""), manifest.Database)
+	return manifest.Commit, errors.Join(err, storeObject(logs, name, func(w io.Writer) error {
+		_, err := w.Write(log)
+		return err
+	}))
+}

@@ -1,0 +1,249 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"tarn/internal/base/durable"
+	"tarn/internal/base/extsort"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/wait"
+	"tarn/keyindex"
+	"tarn/tail"
+)
+
+// indexer keeps the key index equal to the lake (S5). Whoever changes the index holds Tiering.mu.
+type indexer struct {
+	*env
+	timeline *timeline
+	// roundWanted asks for a tiering round, which mends the index first.
+	roundWanted    wakeup
+	sortMemoryLent atomic.Bool
+}
+
+// Indexed reports whether lookups can be answered. If an attached table is not, only an Attach of
+// all its files anew mends that.
+func (t *Table) Indexed() bool { return !t.unindexed }
+
+// awaitsMending leaves out an attached table, whose files only a refresh can read.
+func (t *Table) awaitsMending() bool { return t.unindexed && t.Source == nil }
+
+func (s *Snapshot) hasUnindexed() bool { return slices.ContainsFunc(s.Tables, (*Table).awaitsMending) }
+
+// applyBulk runs between a bulk write's fsync and its publication. The write stands whatever
+// happens here, so after a failure the table's index is rebuilt (S1).
+func (x *indexer) applyBulk(draft *Snapshot, id schema.TableID, update *keyindex.Update, resets bool) {
+	table := draft.edit(id)
+	if !table.Keyed() || table.unindexed && !resets {
+		return
+	}
+	var err error
+	if resets {
+		table.unindexed = false
+		table.shared.rebuildFailure.Store(nil)
+		if _, marked := x.index.Marks().Tables[id]; marked {
+			err = x.index.Clear(id)
+		}
+	}
+	if err == nil {
+		err = x.apply(id, draft.Commit, update)
+	}
+	if err != nil {
+		x.config.Logger.Error("a bulk write is stored, but the key index could not take it in and will be rebuilt",
+			"table", table.Name, "cause", err)
+		table.unindexed = true
+		x.roundWanted.signal()
+	}
+}
+
+func (x *indexer) apply(table schema.TableID, through schema.Commit, update *keyindex.Update) error {
+	marks := keyindex.Marks{Tables: map[schema.TableID]schema.Commit{table: through}}
+	return x.index.Apply([]*keyindex.Update{update}, marks)
+}
+
+// indexLag gathers the commits that a crash left in the manifest but not in the index.
+type indexLag struct {
+	from    schema.Commit
+	started bool
+	tables  map[schema.TableID]*tableLag
+}
+
+type tableLag struct {
+	entries tail.View
+	// hasBulk means that the log does not hold all the missing rows.
+	hasBulk bool
+}
+
+func (l *indexLag) note(marks keyindex.Marks, commit schema.Commit, record []byte) error {
+	// If the log starts after the index ends, there is a gap and nothing in it helps.
+	if l.started = l.started || commit == l.from; !l.started {
+		return nil
+	}
+	sections, err := decodeRecord(record)
+	for _, section := range sections {
+		mark, marked := marks.Tables[section.table]
+		if !marked || commit <= mark || section.tag != rowsSection && section.tag != filesSection {
+			continue
+		}
+		if l.tables[section.table] == nil {
+			l.tables[section.table] = &tableLag{}
+		}
+		lag := l.tables[section.table]
+		lag.entries, lag.hasBulk = lag.entries.Append(commit, section.entries), lag.hasBulk || section.tag == filesSection
+	}
+	return err
+}
+
+// publishLoaded publishes a snapshot that the index was not kept in step with.
+func (x *indexer) publishLoaded(draft *Snapshot, lags map[schema.TableID]*tableLag) {
+	// An index that is ahead of the log has rows under IDs that other tables will get.
+	absentErr := x.clearAbsent(draft)
+	for _, table := range draft.Tables {
+		table.unindexed = x.catchUp(table, lags[table.ID])
+	}
+	x.timeline.publish(draft, true)
+	if absentErr != nil {
+		draft.base.index.Condemn(absentErr)
+	}
+}
+
+func (x *indexer) mendLoaded() {
+	// One unreadable file or a full disk must not keep the other tables from being served.
+	if err := x.mend(); err != nil {
+		x.config.Logger.Error("the key index could not be rebuilt and will be tried again", "cause", err)
+		x.roundWanted.signal()
+	}
+}
+
+// catchUp reports whether a table's index must be rebuilt, after trying the cheaper way.
+func (x *indexer) catchUp(table *Table, lag *tableLag) (unindexed bool) {
+	mark, marked := x.index.Marks().Tables[table.ID]
+	switch {
+	case !table.Keyed(), marked && mark == table.lake.Through, !marked && len(table.lake.Files) == 0 && table.Source == nil:
+		return false
+	case table.Source != nil || lag == nil || lag.hasBulk || lag.entries.Commit() != table.lake.Through:
+		return true
+	}
+	update := x.index.NewUpdate(table.ID)
+	defer update.Discard()
+	return putNewest(update, []tail.View{lag.entries}) != nil || x.apply(table.ID, table.lake.Through, update) != nil
+}
+
+// mend replaces a damaged index and rebuilds the tables that it lacks. A table with a damaged
+// file is no failure of the store's (S7).
+func (x *indexer) mend() (failures error) {
+	if x.index.Damaged() {
+		if err := x.reset(); err != nil {
+			return err
+		}
+	}
+	for _, table := range x.timeline.Head().Tables {
+		if table.awaitsMending() {
+			failures = errors.Join(failures, x.mendTable(table))
+		}
+	}
+	return failures
+}
+
+func (x *indexer) mendTable(table *Table) error {
+	last, began := table.shared.rebuildFailure.Load(), time.Now()
+	if last == nil {
+		x.config.Logger.Info("rebuilding the key index from the lake", "table", table.Name)
+	} else if began.Before(last.retryAt) {
+		return nil
+	}
+	err := x.contain(func() error { return x.rebuild(table) })
+	if err == nil {
+		x.markIndexed(table.ID)
+		table.shared.rebuildFailure.Store(nil)
+		return nil
+	}
+	failure := newRebuildFailure(table, err, time.Since(began))
+	table.shared.rebuildFailure.Store(failure)
+	if !errors.Is(err, durable.ErrDamaged) {
+		return failure.cause
+	}
+	if last == nil || last.cause.Error() != failure.cause.Error() {
+		x.config.Logger.Error("a table is damaged and takes no writes; the others go on", "cause", failure.cause)
+	}
+	return nil
+}
+
+func (x *indexer) reset() error {
+	x.timeline.amend(true, func(draft *Snapshot) {
+		for _, table := range draft.Tables {
+			draft.edit(table.ID).unindexed = table.Keyed()
+		}
+	})
+	if err := x.index.Reset(); err != nil {
+		return err
+	}
+	// A table that was created meanwhile must not go on reading the old index.
+	x.timeline.amend(true, func(*Snapshot) {})
+	return nil
+}
+
+func (x *indexer) markIndexed(id schema.TableID) {
+	x.timeline.amend(true, func(draft *Snapshot) {
+		if table := draft.edit(id); table != nil {
+			table.unindexed = false
+		}
+	})
+}
+
+// clearAbsent takes the tables that a snapshot lacks out of the index.
+func (x *indexer) clearAbsent(snapshot *Snapshot) error {
+	for id := range x.index.Marks().Tables {
+		if table := snapshot.Table(id); table == nil || !table.Keyed() {
+			if err := x.index.Clear(id); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (x *indexer) rebuild(table *Table) error {
+	sorter := &keySorter{Sorter: *extsort.New(x.config.FS, x.dir.Temp(), x.config.SortBytes)}
+	defer sorter.discard()
+	if err := sorter.addFiles(context.Background(), x.lake, table.Table, table.lake.Files, nil); err != nil {
+		return err
+	}
+	update := x.index.NewUpdate(table.ID)
+	defer update.Discard()
+	if err := sorter.writeTo(update); err != nil {
+		return err
+	}
+	return x.replace(table, update)
+}
+
+// replace makes update all that the index has of a table.
+func (x *indexer) replace(table *Table, update *keyindex.Update) error {
+	if err := x.index.Clear(table.ID); err != nil {
+		return err
+	}
+	return x.apply(table.ID, table.lake.Through, update)
+}
+
+// warmEvery is how soon a table that has been loaded or looked up starts to fill the row cache.
+const warmEvery = 100 * time.Millisecond
+
+func (x *indexer) warmUntil(ctx context.Context) {
+	for wait.For(ctx, warmEvery) == nil {
+		for more := true; more && ctx.Err() == nil; {
+			snapshot := x.timeline.Acquire()
+			err := x.contain(func() error {
+				more = snapshot.base.index.Warm()
+				return nil
+			})
+			snapshot.Release()
+			// Lookups do without.
+			if err != nil {
+				return
+			}
+		}
+	}
+}

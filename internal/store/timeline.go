@@ -1,0 +1,169 @@
+package store
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/keyindex"
+	"tarn/lake"
+)
+
+// timeline publishes one snapshot after the other, and knows which of them are still pinned.
+type timeline struct {
+	*env
+	// headMu is held from a commit's numbering to its publication, and by whoever else publishes.
+	headMu    sync.Mutex
+	head      atomic.Pointer[Snapshot]
+	lastTable atomic.Uint32
+	// pinned has the bases that are in use as its keys.
+	pinned sync.Map
+	feeds  feedBudget
+}
+
+// Head returns the newest snapshot without pinning it: its rows must not be read.
+func (l *timeline) Head() *Snapshot { return l.head.Load() }
+
+// LastCommit returns the newest commit once any that is being published has been. A producer's mark
+// shows just before its commit does.
+func (l *timeline) LastCommit() schema.Commit {
+	l.headMu.Lock()
+	defer l.headMu.Unlock()
+	return l.Head().Commit
+}
+
+// Acquire pins the newest snapshot until its Release (S4).
+func (l *timeline) Acquire() *Snapshot {
+	for {
+		if head := l.head.Load(); head.base.tryPin() {
+			return head
+		}
+	}
+}
+
+// awaitLimit is how long a reader waits for a commit that it has been told of.
+const awaitLimit = 5 * time.Second
+
+// Await returns once commit is published.
+func (l *timeline) Await(ctx context.Context, commit schema.Commit) error {
+	if l.Head().Commit >= commit {
+		return nil
+	}
+	reached, err := l.waitUntil(ctx, awaitLimit, func(head *Snapshot) bool { return head.Commit >= commit })
+	if err == nil && !reached {
+		return fault.New(fault.Unavailable, fault.StateUnavailable,
+			"commit %d was not reached in %s: the server is at commit %d", commit, awaitLimit, l.Head().Commit)
+	}
+	return err
+}
+
+func (l *timeline) waitUntil(ctx context.Context, limit time.Duration, holds func(*Snapshot) bool) (bool, error) {
+	return await(ctx, limit, func() (<-chan struct{}, bool) {
+		head := l.Head()
+		return head.superseded, holds(head)
+	})
+}
+
+// await reports whether a condition came to hold within limit. It looks again when changed is closed.
+func await(ctx context.Context, limit time.Duration, look func() (changed <-chan struct{}, holds bool)) (bool, error) {
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	for changed, holds := look(); !holds; changed, holds = look() {
+		select {
+		case <-changed:
+		case <-timer.C:
+			return false, nil
+		case <-ctx.Done():
+			return false, ctx.Err()
+		}
+	}
+	return true, nil
+}
+
+// amend publishes a changed copy of the head.
+func (l *timeline) amend(newBase bool, change func(draft *Snapshot)) {
+	l.headMu.Lock()
+	defer l.headMu.Unlock()
+	draft := l.Head().draft()
+	change(draft)
+	l.publish(draft, newBase)
+}
+
+// publish makes a draft the head. The caller holds headMu, and Tiering.mu too if it asks for a new base.
+func (l *timeline) publish(draft *Snapshot, newBase bool) {
+	for _, table := range draft.Tables {
+		draft.TailRows += table.active.Len()
+		draft.TailBytes += table.active.Bytes()
+		for _, sealed := range table.sealed[table.parked.generations:] {
+			draft.TailRows += sealed.Len()
+			draft.TailBytes += sealed.Bytes()
+		}
+	}
+	if newBase {
+		draft.base = l.newBase(draft.Tables)
+	}
+	if t := l.role.currentTerm(); t != nil {
+		draft.Position = t.log.Position()
+		defer t.log.Release()
+	}
+	if previous := l.head.Swap(draft); previous != nil {
+		close(previous.superseded)
+		if newBase {
+			previous.Release()
+		}
+	}
+}
+
+// base is what snapshots pin: a view of the index and the lake's files that go with it (S5).
+type base struct {
+	timeline *timeline
+	index    *keyindex.View
+	lakes    []*lake.Table
+	// count includes one for being the head's.
+	count atomic.Int64
+}
+
+func (l *timeline) newBase(tables []*Table) *base {
+	b := &base{timeline: l, index: l.index.View()}
+	for _, table := range tables {
+		b.lakes = append(b.lakes, table.lake)
+		if table.parked.files != nil {
+			b.lakes = append(b.lakes, &lake.Table{Files: table.parked.files})
+		}
+	}
+	b.count.Store(1)
+	l.pinned.Store(b, nil)
+	return b
+}
+
+func (b *base) tryPin() bool {
+	for count := b.count.Load(); count > 0; count = b.count.Load() {
+		if b.count.CompareAndSwap(count, count+1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *base) unpin() {
+	if b.count.Add(-1) > 0 {
+		return
+	}
+	if err := b.index.Close(); err != nil {
+		b.timeline.config.Logger.Error("release a view of the key index", "cause", err)
+	}
+	b.timeline.pinned.Delete(b)
+}
+
+func (l *timeline) pinnedTables() iter.Seq[*lake.Table] {
+	var tables []*lake.Table
+	for pinned := range l.pinned.Range {
+		tables = append(tables, pinned.(*base).lakes...)
+	}
+	return slices.Values(tables)
+}
