@@ -14,7 +14,7 @@ func TestARoundedClockMovesOnByMidnightInAnyZone(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	plan, err := server.Executor.Analyze(t.Context(), server.Store.Head().Catalog, query)
+	plan, err := server.Executor.Analyzer.Query(t.Context(), server.Store.Head().Catalog, query)
 	if err != nil {
 		t.Fatal(err)
 	}

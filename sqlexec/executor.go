@@ -1,7 +1,7 @@
 // Package sqlexec analyses and runs SQL in embedded DuckDB.
 //
-// It has two instances. The replica holds a copy of every table's rows and runs queries. The mirror
-// holds the catalog alone, with its keys and defaults: it parses, tries DDL, and describes.
+// It has two instances: the replica has a copy of the tables' rows, and the mirror has the catalog alone.
+// This package opens them, wires them to the packages analyze and write, and runs queries.
 //
 // Invariants:
 //   - X1: A user's statement runs only after the gate has passed its parse tree.
@@ -15,7 +15,6 @@ package sqlexec
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -23,147 +22,100 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"tarn/internal/base/fault"
-	"tarn/internal/store"
-	"tarn/lake/s3"
+	"tarn/sqlexec/analyze"
 	"tarn/sqlexec/duck"
+	"tarn/sqlexec/instance"
+	"tarn/sqlexec/mirror"
+	"tarn/sqlexec/replica"
+	"tarn/sqlexec/write"
 )
 
-// Config says what an executor may use.
-type Config struct {
-	Store       *store.Store
-	MemoryBytes int64
-	// CatchUpEvery is how often the replica follows writes that no query has asked about.
-	// Zero turns background work off.
-	CatchUpEvery time.Duration
-	// AttachDirs are the only directories that DuckDB may read, with symbolic links resolved.
-	AttachDirs []string
-	// Buckets copies attached objects into one of AttachDirs.
-	Buckets *s3.Sources
-	Logger  *slog.Logger
-}
+// Config says what an executor may use. All of that is for its replica.
+type Config = replica.Config
 
 // Executor is safe for concurrent use.
 type Executor struct {
-	// Executions counts the users' queries that were run in full, and Refusals those turned away.
+	Mirror   *mirror.Mirror
+	Replica  *replica.Replica
+	Analyzer *analyze.Analyzer
+	Writer   *write.Writer
+	// Executions counts the users' queries that were run in full, and Refusals the statements turned away.
 	Executions, Refusals atomic.Int64
 
-	config Config
-	store  *store.Store
-	// Writes have their own slots, so that heavy queries cannot stop them.
-	reads, writes, parses slots
+	config      Config
+	reads       *instance.Slots
+	lowPriority instance.LowPriority
 	// turns come before the slots, for work that can wait. See AwaitTurn.
-	turns           *semaphore.Weighted
-	replica, mirror holder
-	reservedWords   map[string]bool
-	humbleTasks     chan func()
-	zones           knownZones
-	// life ends at Close. Catching up runs under it, since others gain from it too.
+	turns *semaphore.Weighted
+	// life ends at Close.
 	life    context.Context
 	end     context.CancelFunc
 	workers sync.WaitGroup
 }
 
-// ErrRetry means that the catalog has changed. Nothing was done, and the statement must be
-// analysed and run again.
-var ErrRetry = fault.New(fault.Unavailable, fault.StateUnavailable, "the schema kept changing while the statement ran; send it again")
-
-// ErrReopened means that nothing was done, and that the next attempt meets a new DuckDB.
-var ErrReopened = fault.New(fault.Unavailable, fault.StateUnavailable, "the executor had to be reopened; send the statement again")
-
 // Version is that of the embedded DuckDB.
 func Version() string { return duck.Version() }
 
+// expireEvery leaves room for a large DELETE within the minute that a ttl promises.
+const expireEvery = 15 * time.Second
+
 // Open starts an executor. It must be called before the store takes a write.
-func Open(config Config) (*Executor, error) {
-	e := &Executor{config: config, store: config.Store, humbleTasks: make(chan func())}
-	e.life, e.end = context.WithCancel(context.Background())
-	cores := runtime.GOMAXPROCS(0)
-	e.reads.init(max(4, 2*cores))
-	e.turns = semaphore.NewWeighted(e.reads.size / 2)
-	e.writes.init(max(4, 2*cores))
-	e.parses.init(max(4, 2*cores))
-	e.mirror.open, e.replica.open = e.openMirror, e.openReplica
-	for _, h := range []*holder{&e.mirror, &e.replica} {
-		in, err := h.use()
-		if err != nil {
-			e.Close()
-			return nil, err
-		}
-		in.users.Done()
+func Open(config Config) (e *Executor, err error) {
+	slots := int64(max(4, 2*runtime.GOMAXPROCS(0)))
+	e = &Executor{config: config, turns: semaphore.NewWeighted(slots / 2)}
+	if e.Mirror, err = mirror.Open(config.Store, config.Logger); err != nil {
+		return nil, err
 	}
-	if err := e.loadReservedWords(); err != nil {
+	e.life, e.end = context.WithCancel(context.Background())
+	e.reads, e.lowPriority = instance.NewSlots(slots, &e.Refusals), instance.NewLowPriority(e.life)
+	e.Analyzer = analyze.New(e.Mirror, instance.NewSlots(slots, &e.Refusals))
+	if e.Replica, err = replica.Open(e.life, config); err == nil {
+		e.Writer, err = write.New(config.Store, e.Analyzer, e.Mirror, e.Replica, instance.NewSlots(slots, &e.Refusals))
+	}
+	if err != nil {
 		e.Close()
 		return nil, err
 	}
 	if config.CatchUpEvery > 0 {
-		e.startBackground()
+		e.workers.Go(func() { e.every(expireEvery, func() error { return e.Writer.Expire(e.life) }) })
+		e.workers.Go(func() { e.every(config.CatchUpEvery, e.Replica.Follow) })
 	}
 	return e, nil
+}
+
+// every calls work until Close. What fails is logged, and tried again the next time.
+func (e *Executor) every(period time.Duration, work func() error) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-e.life.Done():
+			return
+		case <-ticker.C:
+		}
+		err := work()
+		if err != nil && e.life.Err() == nil && !errors.Is(err, instance.ErrRetry) && !errors.As(err, new(*replica.FilesChanged)) {
+			e.config.Logger.Error("background work of the executor failed and will be tried again", "cause", err)
+		}
+	}
 }
 
 // Close waits for running statements, and saves the replica.
 func (e *Executor) Close() {
 	e.end()
 	e.workers.Wait()
-	e.replica.close()
-	e.mirror.close()
+	e.Replica.Close()
+	e.Mirror.Close()
 }
 
 // Idle reports whether a query could have a core to itself.
-func (e *Executor) Idle() bool { return e.reads.wanted.Load() < int64(runtime.GOMAXPROCS(0)) }
+func (e *Executor) Idle() bool { return e.reads.Wanted() < runtime.GOMAXPROCS(0) }
 
-// holder keeps an instance open, and replaces one that has failed.
-type holder struct {
-	mu      sync.Mutex
-	current *instance
-	// open is told whether the last instance's file was damaged.
-	open func(damaged bool) (*instance, error)
-}
-
-// use returns the instance with one more of its users, for the caller to mark done.
-func (h *holder) use() (*instance, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	damaged := false
-	if h.current != nil && h.current.failed.Load() {
-		h.current.close()
-		damaged, h.current = h.current.damaged.Load(), nil
+// AwaitTurn lets in enough callers at a time for half the slots for queries, and refuses none. Work
+// that comes in crowds and can wait calls it first, and so leaves room for other requests.
+func (e *Executor) AwaitTurn(ctx context.Context) (release func(), err error) {
+	if e.turns.Acquire(ctx, 1) != nil {
+		return nil, context.Cause(ctx)
 	}
-	if h.open == nil {
-		return nil, errors.New("the executor is closed")
-	}
-	if h.current == nil {
-		opened, err := h.open(damaged)
-		if err != nil {
-			return nil, err
-		}
-		h.current = opened
-	}
-	h.current.users.Add(1)
-	return h.current, nil
-}
-
-// withSession lends use a read-only transaction that needs no particular schema.
-func (h *holder) withSession(use func(*session) error) error {
-	in, err := h.use()
-	if err != nil {
-		return err
-	}
-	defer in.users.Done()
-	s, err := in.begin(nil, "", readOnly)
-	if err != nil {
-		return in.explain(err)
-	}
-	defer s.release()
-	return in.explain(withoutExcerpt(use(s)))
-}
-
-func (h *holder) close() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.current != nil {
-		h.current.close()
-	}
-	h.current, h.open = nil, nil
+	return func() { e.turns.Release(1) }, nil
 }

@@ -2,30 +2,22 @@ package sqlexec
 
 import (
 	"encoding/json"
+	"errors"
 	"strings"
 
 	"tarn/internal/base/sqltext"
-)
-
-// The gate's lists, for the test that holds them to DuckDB's catalog.
-var (
-	PureTableFunctions, CatalogRelations, CatalogFunctions = pureTableFunctions, catalogRelations, catalogFunctions
-	ForbiddenFunctions, VolatileFunctions, ClockFunctions  = forbiddenFunctions, volatileFunctions, clockFunctions
+	"tarn/sqlexec/instance"
+	"tarn/sqlexec/replica"
+	"tarn/sqlexec/write"
 )
 
 // CheckpointReplica leaves it to the next statement to find out what a failure has done.
-func (e *Executor) CheckpointReplica() error {
-	in, err := e.replica.use()
-	if err != nil {
-		return err
-	}
-	defer in.users.Done()
-	s, err := in.connect()
-	if err != nil {
-		return err
-	}
-	defer s.release()
-	return s.Exec("CHECKPOINT")
+func (e *Executor) CheckpointReplica() (failure error) {
+	_, err := e.Replica.Use(e.life, replica.Request{Catalog: e.config.Store.Head().Catalog}, func(s *instance.Session) error {
+		failure = s.Exec("ROLLBACK; CHECKPOINT")
+		return nil
+	})
+	return errors.Join(err, failure)
 }
 
 // IsPointWrite reports whether a statement, with parameters in JSON, starts out without DuckDB.
@@ -41,5 +33,5 @@ func (e *Executor) IsPointWrite(sql, params string) bool {
 	if list, isList := given.([]any); isList {
 		named = map[string]any{"1": list[0], "2": list[1]}
 	}
-	return readPointWrite(e.store.Head().Catalog, e.reservedWords, statement, Settings{Params: named}) != nil
+	return e.Writer.IsPoint(write.Step{Statement: statement, Settings: instance.Settings{Params: named}})
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"tarn/internal/testkit/tarntest"
-	"tarn/sqlexec"
+	"tarn/sqlexec/analyze"
 )
 
 // steadyInTarn lists what DuckDB does not call consistent, though no user of tarn can make it vary.
@@ -21,8 +21,8 @@ func TestEveryUnsteadyFunctionIsListed(t *testing.T) {
 	}
 	for _, function := range functions {
 		name := function[0]
-		if !sqlexec.ForbiddenFunctions[name] && !sqlexec.VolatileFunctions[name] && !slices.Contains(steadyInTarn, name) &&
-			(function[1] == "VOLATILE" || !sqlexec.ClockFunctions[name]) {
+		if !analyze.ForbiddenFunctions[name] && !analyze.VolatileFunctions[name] && !slices.Contains(steadyInTarn, name) &&
+			(function[1] == "VOLATILE" || !analyze.ClockFunctions[name]) {
 			t.Errorf("%s is %s, and the gate would let its result be cached", name, function[1])
 		}
 	}
@@ -35,17 +35,17 @@ func TestMacrosAreListedLikeWhatTheyCall(t *testing.T) {
 	for _, name := range plain.rows(`SELECT function_name FROM duckdb_functions() WHERE function_type LIKE 'table%'
 		UNION SELECT view_name FROM duckdb_views() WHERE schema_name <> 'information_schema'
 		EXCEPT SELECT function_name FROM duckdb_functions() WHERE function_type IN ('scalar', 'aggregate')`) {
-		relations[name[0]] = !sqlexec.PureTableFunctions[name[0]]
+		relations[name[0]] = !analyze.PureTableFunctions[name[0]]
 	}
 	for _, macro := range plain.rows("SELECT function_name, regexp_replace(macro_definition, '''[^'']*''', '', 'g') FROM duckdb_functions() WHERE function_type = 'macro'") {
 		name := macro[0]
 		for _, called := range words.FindAllString(strings.ToLower(macro[1]), -1) {
 			switch {
-			case sqlexec.ForbiddenFunctions[name]:
-			case sqlexec.ForbiddenFunctions[called], relations[called] && !sqlexec.CatalogRelations[called],
-				sqlexec.VolatileFunctions[called] && !sqlexec.VolatileFunctions[name],
-				sqlexec.ClockFunctions[called] && !sqlexec.ClockFunctions[name],
-				(sqlexec.CatalogRelations[called] || sqlexec.CatalogFunctions[called]) && !sqlexec.CatalogFunctions[name]:
+			case analyze.ForbiddenFunctions[name]:
+			case analyze.ForbiddenFunctions[called], relations[called] && !analyze.CatalogRelations[called],
+				analyze.VolatileFunctions[called] && !analyze.VolatileFunctions[name],
+				analyze.ClockFunctions[called] && !analyze.ClockFunctions[name],
+				(analyze.CatalogRelations[called] || analyze.CatalogFunctions[called]) && !analyze.CatalogFunctions[name]:
 				t.Errorf("the macro %s uses %s, and is not listed for it", name, called)
 			}
 		}
@@ -59,7 +59,7 @@ func TestListedNamesExist(t *testing.T) {
 		known[name[0]] = true
 	}
 	for _, list := range []map[string]bool{
-		sqlexec.PureTableFunctions, sqlexec.CatalogRelations, sqlexec.CatalogFunctions, sqlexec.ForbiddenFunctions, sqlexec.VolatileFunctions, sqlexec.ClockFunctions,
+		analyze.PureTableFunctions, analyze.CatalogRelations, analyze.CatalogFunctions, analyze.ForbiddenFunctions, analyze.VolatileFunctions, analyze.ClockFunctions,
 	} {
 		for _, name := range slices.Sorted(maps.Keys(list)) {
 			if !known[name] {
@@ -74,7 +74,7 @@ func TestOnlyListedTableFunctionsPass(t *testing.T) {
 	for _, function := range openPlain(t).rows("SELECT DISTINCT function_name FROM duckdb_functions() WHERE function_type LIKE 'table%'") {
 		name := function[0]
 		reply := server.Do("POST", "/sql", `FROM "`+name+`"()`)
-		if listed := sqlexec.PureTableFunctions[name] || sqlexec.CatalogRelations[name]; listed == strings.Contains(reply.Body, "is not allowed") {
+		if listed := analyze.PureTableFunctions[name] || analyze.CatalogRelations[name]; listed == strings.Contains(reply.Body, "is not allowed") {
 			t.Errorf("%s is listed: %t, and gave %d %.200s", name, listed, reply.Status, reply.Body)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"tarn/internal/base/sqltext"
 	"tarn/internal/testkit/rowtest"
 	"tarn/internal/testkit/tarntest"
-	"tarn/sqlexec"
+	"tarn/sqlexec/analyze"
 )
 
 func TestFindingAPointQuerysKeyAllocatesNothing(t *testing.T) {
@@ -19,9 +19,9 @@ func TestFindingAPointQuerysKeyAllocatesNothing(t *testing.T) {
 	server.SQL("CREATE TABLE t (a VARCHAR, b BIGINT, c TIMESTAMP, PRIMARY KEY (a, b, c))")
 	query, err := sqltext.Lex(nil, []byte("FROM t WHERE a = 'x' AND b = -7 AND c = '2026-01-02 03:04:05'"))
 	check(t, err)
-	plan, err := server.Executor.Analyze(t.Context(), server.Store.Head().Catalog, query)
+	plan, err := server.Executor.Analyzer.Query(t.Context(), server.Store.Head().Catalog, query)
 	check(t, err)
-	var keys sqlexec.Keys
+	var keys analyze.Keys
 	allocations := testing.AllocsPerRun(100, func() { plan.Point.Bind(&keys, query, nil, "") })
 	if allocations > 0 || len(keys.List) != 1 || keys.List[0] == nil {
 		t.Errorf("%v allocations for the keys %q", allocations, keys.List)

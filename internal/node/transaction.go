@@ -7,23 +7,22 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"time"
 
 	"tarn/internal/base/fault"
-	"tarn/internal/base/format"
+	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 	"tarn/internal/ingest"
 	"tarn/internal/node/access"
-	"tarn/resultcache"
-	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
+	"tarn/sqlexec/write"
 )
 
 // Transaction gathers writes that arrive one by one and make one commit. It holds no turn and no
 // snapshot between calls, so an idle one is in nobody's way.
 type Transaction struct {
 	node  *Node
-	steps sqlexec.Steps
+	steps write.Transaction
 	// requests holds the request of each step, and nil for a load.
 	requests []*Request
 }
@@ -36,7 +35,7 @@ func (t *Transaction) Len() int { return len(t.requests) }
 
 // Truncate forgets all but the first length steps.
 func (t *Transaction) Truncate(length int) {
-	t.steps.List, t.requests = slices.Delete(t.steps.List, length, t.Len()), slices.Delete(t.requests, length, t.Len())
+	t.steps.Steps, t.requests = slices.Delete(t.steps.Steps, length, t.Len()), slices.Delete(t.requests, length, t.Len())
 	t.steps.Reported = min(t.steps.Reported, length)
 }
 
@@ -50,14 +49,15 @@ func (t *Transaction) Add(caller *Caller, request Request) error {
 	if err != nil {
 		return err
 	}
-	return t.add(&sqlexec.Step{Statement: statement, Settings: sqlexec.Settings{Params: request.Params, Zone: request.Zone}}, &request)
+	settings := instance.Settings{Params: request.Params, Zone: request.Zone}
+	return t.add(write.Step{Statement: statement, Settings: settings}, &request)
 }
 
-func (t *Transaction) add(step *sqlexec.Step, request *Request) error {
+func (t *Transaction) add(step write.Step, request *Request) error {
 	if t.Len() >= maxStatements {
 		return fault.Bad(fault.StateLimit, "a transaction can have %d writes; put many rows in one INSERT, or use COPY", maxStatements)
 	}
-	t.steps.List, t.requests = append(t.steps.List, step), append(t.requests, request)
+	t.steps.Steps, t.requests = append(t.steps.Steps, step), append(t.requests, request)
 	return nil
 }
 
@@ -66,13 +66,18 @@ func (t *Transaction) AddLoad(caller *Caller, table, zone string, body func() io
 	if err := t.node.Admit(caller, Action{"COPY", access.Writer}); err != nil {
 		return err
 	}
-	options := ingest.Options{ContentType: "application/x-ndjson", TempDir: t.TempDir()}
-	return t.add(&sqlexec.Step{Table: table, Load: func(ctx context.Context, table *schema.Table, put func([]byte) error) error {
-		defaults := sqlexec.Defaults{Executor: t.node.executor, Context: ctx, Table: table, Zone: zone}
-		options.Default = defaults.Next
-		_, err := ingest.Read(body(), table, options, func(r ingest.Row) error { return cmp.Or(ctx.Err(), put(r.Fields)) })
-		return err
-	}}, nil)
+	return t.add(write.Step{Table: table, Load: jsonRows(body), Settings: instance.Settings{Zone: zone}}, nil)
+}
+
+// jsonRows gives the NDJSON of a load.
+type jsonRows func() io.Reader
+
+func (body jsonRows) Each(table *schema.Table, visit func(fields []byte, given []bool) error) error {
+	null := row.AppendNull(nil)
+	options := ingest.Options{ContentType: "application/x-ndjson", Partial: true}
+	options.Default = func(int) ([]byte, error) { return null, nil }
+	_, err := ingest.Read(body(), table, options, func(r ingest.Row) error { return visit(r.Fields, r.Given) })
+	return err
 }
 
 // TempDir is where the rows of a load may wait.
@@ -87,7 +92,7 @@ func (t *Transaction) Affects(caller *Caller, query sqltext.Statement) (affects 
 	}
 	err = retrying(func() error {
 		found, err := t.node.queries.shapeOf(ctx, query)
-		affects = err == nil && t.steps.Writes(found.Plan)
+		affects = err == nil && t.steps.Writes(found.Plan.Tables)
 		return err
 	})
 	return affects, err
@@ -104,7 +109,7 @@ func (t *Transaction) Run(caller *Caller, commit bool) ([]Reply, error) {
 	}
 	// A lone write takes the ways that a request has for it.
 	defer t.Truncate(0)
-	lone := t.steps.List[0].Statement
+	lone := t.steps.Steps[0].Statement
 	verb, _ := lone.Verb()
 	t.node.counts.queries[Bypass].Add(1)
 	reply, err := t.node.writer.write(ctx, t.requests[0], step{verb: verb, statements: []sqltext.Statement{lone}})
@@ -116,30 +121,21 @@ func (t *Transaction) Run(caller *Caller, commit bool) ([]Reply, error) {
 }
 
 func (t *Transaction) run(ctx context.Context, caller *Caller, commit bool) (replies []Reply, err error) {
-	w, first := t.node.writer, t.steps.Reported
-	bodies := make([]*resultcache.Builder, t.Len()-first)
-	discard := func(i int) {
-		if bodies[i] != nil {
-			bodies[i].Discard()
+	first, end := t.steps.Reported, write.Continue
+	if commit {
+		end = write.Commit
+	}
+	results := make([]result, t.Len()-first)
+	for i, request := range t.requests[first:] {
+		if request != nil {
+			results[i].format = request.Format
 		}
 	}
-	for i, step := range t.steps.List[first:] {
-		defer discard(i)
-		step.Sink = func(columns []schema.Field) (format.Writer, error) {
-			discard(i)
-			bodies[i] = w.bodies.NewBuilder()
-			return t.requests[first+i].Format.Open(bodies[i], columns)
-		}
+	var logged []sqltext.Statement
+	if last := t.steps.Steps[t.Len()-1]; last.Load == nil {
+		logged = append(logged, last.Statement)
 	}
-	var written sqlexec.Written
-	started := time.Now()
-	err = refreshing(ctx, w.attached, func() (err error) {
-		written, err = w.executor.Perform(ctx, &t.steps, commit)
-		return err
-	})
-	if last := t.steps.List[t.Len()-1]; last.Load == nil {
-		w.slow.note(started, Bypass, withCause(ctx, err), last.Statement)
-	}
+	written, err := t.node.writer.run(ctx, &t.steps, end, results, logged...)
 	if err != nil {
 		var earlier error
 		t.Truncate(max(first, t.steps.Failed))
@@ -148,13 +144,11 @@ func (t *Transaction) run(ctx context.Context, caller *Caller, commit bool) (rep
 		}
 		return replies, cmp.Or(earlier, withCause(ctx, err))
 	}
-	w.counts.rowsIn.Add(written.Inserted)
-	w.counts.queries[Bypass].Add(int64(len(bodies)))
-	for i, step := range t.steps.List[first:] {
+	t.node.counts.queries[Bypass].Add(int64(len(results)))
+	for i, step := range t.steps.Steps[first:] {
 		reply := Reply{Wrote: true, Rows: step.Rows, Returned: step.Returned}
-		step.Sink = nil
 		if step.Returned {
-			reply.Body = bodies[i].Finish()
+			reply.Body = results[i].body.Finish()
 		}
 		replies = append(replies, reply)
 	}

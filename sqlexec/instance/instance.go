@@ -1,0 +1,171 @@
+// Package instance runs an embedded DuckDB: it declares the store's catalog in it, lends out sessions, words
+// its errors for users, and reopens it after a failure. Slots and LowPriority share the cores among statements.
+package instance
+
+import (
+	"errors"
+	"log/slog"
+	"regexp"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/store"
+	"tarn/sqlexec/duck"
+)
+
+// Database is what every instance calls the database that users see.
+const Database = "tarn"
+
+// Config says what an instance holds and may use.
+type Config struct {
+	Store  *store.Store
+	Logger *slog.Logger
+	// Path is the database's file. Without one the instance stays in memory, and neither spills nor reads files.
+	Path, SpillDir string
+	ReadableDirs   []string
+	MemoryBytes    int64
+	Threads        int
+	// Objects lists what stands for a table.
+	Objects func(*schema.Table) []Object
+	// OnDeclare, if it is not nil, is told of each catalog before any session can see it.
+	OnDeclare func(*Declared)
+	// Hidden, if it is not nil, matches what is cut from DuckDB's messages.
+	Hidden *regexp.Regexp
+}
+
+// Instance is one DuckDB.
+type Instance struct {
+	config Config
+	db     *duck.DB
+	users  sync.WaitGroup
+	idle   chan *Session
+	// failed asks for a new instance, and damaged for a new file as well.
+	failed, damaged atomic.Bool
+
+	// declared is nil while the catalog is being changed.
+	declared atomic.Pointer[Declared]
+	// declaring is a lock that a waiter can leave. It guards objects.
+	declaring chan struct{}
+	// objects maps the drop statement of each object that exists to its create statement.
+	objects map[string]string
+}
+
+// Open starts an instance, which has no catalog until Declare.
+func Open(config Config) (*Instance, error) {
+	db, err := duck.Open(map[string]string{
+		"autoinstall_known_extensions": "false", "autoload_known_extensions": "false",
+		"memory_limit": strconv.FormatInt(config.MemoryBytes, 10) + "B", "threads": strconv.Itoa(config.Threads),
+		// A checkpoint rewrites every row group with deletions, so it is left to the background.
+		"checkpoint_threshold": strconv.FormatInt(config.MemoryBytes/2, 10) + "B",
+		// With this, BEGIN alone pins what a transaction will read.
+		"immediate_transaction_mode": "true",
+	})
+	if err != nil {
+		return nil, err
+	}
+	conn, err := db.Connect()
+	if err == nil {
+		attach := "':memory:' AS " + Database
+		if config.Path != "" {
+			// The file needs no log of its own: after a crash it is as of its last checkpoint (X4).
+			attach = sqltext.Quote(config.Path) + " AS " + Database + " (TYPE duckdb, RECOVERY_MODE no_wal_writes)"
+		}
+		err = conn.Exec("ATTACH " + attach + "; USE " + Database + `; DETACH memory;
+			SET temp_directory = ` + sqltext.Quote(config.SpillDir) + `;
+			SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian';
+			SET allowed_directories = ` + ListLiteral("VARCHAR", append([]string{}, config.ReadableDirs...)) + `;
+			SET allowed_configs = ['TimeZone', 'schema', 'search_path'];
+			SET enable_external_access = false; SET lock_configuration = true`)
+		conn.Close()
+	}
+	if err != nil {
+		db.Close()
+		return nil, err
+	}
+	return &Instance{
+		config: config, db: db, idle: make(chan *Session, 16),
+		declaring: make(chan struct{}, 1), objects: map[string]string{},
+	}, nil
+}
+
+// Close waits for the instance's users.
+func (in *Instance) Close() {
+	in.users.Wait()
+	for len(in.idle) > 0 {
+		(<-in.idle).Close()
+	}
+	in.db.Close()
+}
+
+// Go runs work that may outlast its caller's use of the instance.
+func (in *Instance) Go(work func()) { in.users.Go(work) }
+
+// Condemn has the instance replaced by one with a new file.
+func (in *Instance) Condemn() {
+	in.damaged.Store(true)
+	in.failed.Store(true)
+}
+
+// Holder keeps an instance open, and replaces one that has failed.
+type Holder struct {
+	mu      sync.Mutex
+	current *Instance
+	open    func(damaged bool) (*Instance, error)
+}
+
+// Hold opens the first instance. open is told whether the last one's file was damaged.
+func Hold(open func(damaged bool) (*Instance, error)) (*Holder, error) {
+	first, err := open(false)
+	return &Holder{current: first, open: open}, err
+}
+
+// acquire returns the instance with one more of its users, for the caller to mark done.
+func (h *Holder) acquire() (*Instance, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	damaged := false
+	if h.current != nil && h.current.failed.Load() {
+		h.current.Close()
+		damaged, h.current = h.current.damaged.Load(), nil
+	}
+	if h.open == nil {
+		return nil, errors.New("the executor is closed")
+	}
+	if h.current == nil {
+		opened, err := h.open(damaged)
+		if err != nil {
+			return nil, err
+		}
+		h.current = opened
+	}
+	h.current.users.Add(1)
+	return h.current, nil
+}
+
+// Use lends use the instance, and translates its error.
+func (h *Holder) Use(use func(*Instance) error) error {
+	in, err := h.acquire()
+	if err != nil {
+		return err
+	}
+	defer in.users.Done()
+	return in.Translate(use(in))
+}
+
+// WithSession lends use a read-only transaction that needs no particular catalog, for statements of tarn's own.
+func (h *Holder) WithSession(zone string, use func(*Session) error) error {
+	return h.Use(func(in *Instance) error { return WithoutExcerpt(in.Transact(nil, zone, ReadOnly, use)) })
+}
+
+// Close closes the instance for good.
+func (h *Holder) Close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.current != nil {
+		h.current.Close()
+	}
+	h.current, h.open = nil, nil
+}

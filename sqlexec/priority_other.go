@@ -1,6 +1,0 @@
-//go:build !linux
-
-package sqlexec
-
-// lowerPriority does nothing where a priority belongs to the whole process.
-func lowerPriority() {}

@@ -1,0 +1,73 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"tarn/internal/base/schema"
+	"tarn/internal/store"
+	"tarn/lake"
+	"tarn/sqlexec/instance"
+)
+
+// Check brings a table's copy up to date and compares every row with the store's. A copy that
+// differs is rebuilt (X4). A table that is gone or attached passes.
+func (r *Replica) Check(ctx context.Context, table schema.TableID) error {
+	err := r.with(ctx, r.config.Store.Head().Catalog, func(current *copySet) error {
+		if copied := current.byID[table]; copied == nil || copied.table.Source != nil {
+			return nil
+		}
+		return r.compare(ctx, current, table)
+	})
+	if errors.Is(err, instance.ErrReopened) {
+		return fmt.Errorf("the executor's copy cannot be read, and is being rebuilt: %w", err)
+	}
+	return err
+}
+
+func (r *Replica) compare(ctx context.Context, current *copySet, id schema.TableID) error {
+	copies, _, err := r.lockAt(ctx, current, current.Catalog, 0, id)
+	if err != nil {
+		return err
+	}
+	snapshot := r.config.Store.Acquire()
+	defer snapshot.Release()
+	s, err := r.beginAt(current, copies[0], snapshot)
+	unlock(copies)
+	if err != nil {
+		return err
+	}
+	defer s.Release()
+	table := snapshot.Table(id)
+	rows, err := snapshot.Rows(table)
+	if err != nil {
+		return err
+	}
+	var stored, copied store.Digest
+	addTo := func(digest *store.Digest) lake.Visitor {
+		return func(id schema.RowID, fields []byte) error {
+			digest.Add(id, fields)
+			return ctx.Err()
+		}
+	}
+	if err := rows.Each(addTo(&stored)); err != nil {
+		return err
+	}
+	if err := eachWithID(ctx, s, Copy(table.Table), addTo(&copied)); err != nil || stored == copied {
+		return err
+	}
+	current.Condemn()
+	return fmt.Errorf("table %q: the executor's copy (%d rows) differs from the store (%d rows), and is being rebuilt", table.Name, copied.Rows, stored.Rows)
+}
+
+// beginAt starts a transaction that sees a locked copy as of the snapshot.
+func (r *Replica) beginAt(current *copySet, copied *tableCopy, snapshot *store.Snapshot) (*instance.Session, error) {
+	if snapshot.Catalog != current.Catalog {
+		return nil, instance.ErrRetry
+	}
+	if err := r.catchUp(current, copied, snapshot); err != nil {
+		return nil, err
+	}
+	return current.Begin(current.Declared, "", instance.ReadOnly)
+}

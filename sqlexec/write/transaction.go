@@ -1,0 +1,160 @@
+package write
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
+	"tarn/sqlexec/analyze"
+	"tarn/sqlexec/instance"
+)
+
+// Transaction is steps whose changes to rows make one commit. They may all come at once, or the client may hear
+// each outcome before it sends the next. Nothing is held between runs: at the commit the steps that were
+// reported run again, and must come out as they did.
+type Transaction struct {
+	Steps []Step
+	// Reported counts the steps whose outcome the client has been told.
+	Reported int
+	// Failed is the index of the step at fault after an error, or -1.
+	Failed int
+}
+
+// Step is a write, a query that is to see the writes before it, or a load.
+type Step struct {
+	Statement sqltext.Statement
+	instance.Settings
+	// Load, if it is not nil, stands in for the statement, and has rows to insert into Table.
+	Load  Rows
+	Table string
+	// Sink takes the rows that the step returns, on the run that is to be reported. Without one they are dropped.
+	Sink instance.Sink
+
+	// Rows counts the rows that the step wrote, and Returned is set if Sink was given rows.
+	Rows     int64
+	Returned bool
+
+	change *analyze.Change
+	// digest stands for the rows that were returned, in any order.
+	digest uint64
+}
+
+// Rows is the rows of a load, which can be read any number of times.
+type Rows interface {
+	// Each visits the rows, with a field for each of the table's columns. A column for which given is false
+	// gets its default, whatever its field.
+	Each(table *schema.Table, visit func(fields []byte, given []bool) error) error
+}
+
+// Ending says what becomes of a transaction after a run.
+type Ending uint8
+
+// With Continue, only the steps that have not been reported run, with as many of the others as that takes.
+const (
+	Commit Ending = iota
+	RollBack
+	Continue
+)
+
+// Writes reports whether a step that has run writes one of the tables.
+func (t *Transaction) Writes(tables []schema.TableID) bool { return anyWrites(t.Steps, tables) }
+
+func anyWrites(steps []Step, tables []schema.TableID) bool {
+	return slices.ContainsFunc(steps, func(step Step) bool {
+		return step.change != nil && step.change.Table != nil && slices.Contains(tables, step.change.Table.ID)
+	})
+}
+
+// tablesRead lists the tables on whose rows the steps depend, and gives the last step that depends on each.
+func tablesRead(steps []Step) (read []schema.TableID, last map[schema.TableID]int) {
+	last = map[schema.TableID]int{}
+	for i := range steps {
+		for _, id := range steps[i].change.Plan.Tables {
+			last[id] = i
+		}
+	}
+	return slices.Sorted(maps.Keys(last)), last
+}
+
+// unsteady reports whether a change may give other values each time that it runs.
+func unsteady(c *analyze.Change) bool {
+	computed := func(column schema.Column) bool { return column.Default != "" && column.DefaultField == nil }
+	return c.Plan.Volatile != "" || c.Plan.ReadsClock || c.Table != nil && slices.ContainsFunc(c.Table.Columns, computed)
+}
+
+var (
+	errOutcomeChanged = fault.New(fault.Conflict, fault.StateConflict, "could not serialize access: another write changed what a statement of this transaction had reported, so nothing was written; run the transaction again")
+	errUnsteady       = fault.Unsupported("a transaction cannot show values that its writes take from the clock or from chance, such as now() or uuid(), since they are settled at COMMIT; give the values yourself, or run the statement in autocommit mode")
+)
+
+// Run runs a transaction, and ends it or not. After an error nothing has been committed.
+func (w *Writer) Run(ctx context.Context, t *Transaction, end Ending) (Written, error) {
+	if end == Commit && len(t.Steps) == 1 && t.Reported == 0 {
+		if written, err := w.writePoint(ctx, &t.Steps[0]); !errors.Is(err, errNeedsDuckDB) {
+			t.Failed, t.Steps[0].Rows = 0, written.Rows
+			return written, err
+		}
+	}
+	return w.run(ctx, w.store.Head().Catalog, t, end)
+}
+
+func (w *Writer) run(ctx context.Context, catalog *schema.Catalog, t *Transaction, end Ending) (Written, error) {
+	for i := range t.Steps {
+		t.Failed = i
+		if err := w.analyse(ctx, catalog, t.Steps, i); err != nil {
+			return Written{}, err
+		}
+	}
+	first, fresh := 0, t.Steps[t.Reported:]
+	if read, _ := tablesRead(fresh); end == Continue && !anyWrites(t.Steps[:t.Reported], read) {
+		first = t.Reported
+	}
+	try := func(reported int) (Written, error) {
+		attempt := trial{writer: w, ctx: ctx, catalog: catalog, steps: t.Steps[first:], first: first, reported: reported, failed: -1}
+		written, err := attempt.run(end)
+		t.Failed = attempt.failed
+		return written, err
+	}
+	written, err := try(t.Reported)
+	shows := func(step Step) bool { return step.Returned }
+	varies := func(step Step) bool { return step.change.Table != nil && unsteady(step.change) }
+	if err != nil || end != Continue || !slices.ContainsFunc(fresh, shows) || !slices.ContainsFunc(t.Steps[first:], varies) {
+		return written, err
+	}
+	// A second run shows whether what is about to be reported can hold.
+	if last := fresh[len(fresh)-1].change; last.Table == nil && unsteady(last) {
+		return written, errUnsteady
+	}
+	if _, err = try(len(t.Steps)); errors.Is(err, errOutcomeChanged) && t.Failed >= t.Reported {
+		err = errUnsteady
+	}
+	return written, err
+}
+
+// analyse gives one of the steps its change under the catalog.
+func (w *Writer) analyse(ctx context.Context, catalog *schema.Catalog, steps []Step, i int) (err error) {
+	c := steps[i].change
+	switch step := &steps[i]; {
+	case c != nil && c.Plan.Catalog == catalog:
+	case step.Load != nil:
+		c = &analyze.Change{Verb: sqltext.Insert, Plan: &analyze.Plan{Catalog: catalog}}
+		c.Table, err = analyze.FindTable(catalog, []string{step.Table})
+	case i > 0 && bytes.Equal(step.Statement.Text(), steps[i-1].Statement.Text()):
+		c = steps[i-1].change
+	default:
+		c, err = w.analyzer.Change(ctx, catalog, step.Statement)
+	}
+	if err != nil {
+		return err
+	}
+	if c.Plan.OnCatalog {
+		return fault.Unsupported("a query of the catalog is not supported between BEGIN and COMMIT")
+	}
+	steps[i].change = c
+	return nil
+}

@@ -1,0 +1,97 @@
+// Package write runs transactions, DDL and the expiry of rows. A point write names its rows by value, and goes
+// straight to the store. Any other write is a trial: it runs in the replica and is rolled back there, and the rows
+// that it changed go to the store (X3).
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
+	"tarn/internal/store"
+	"tarn/sqlexec/analyze"
+	"tarn/sqlexec/instance"
+	"tarn/sqlexec/mirror"
+	"tarn/sqlexec/replica"
+)
+
+// Writer is safe for concurrent use.
+type Writer struct {
+	store    *store.Store
+	analyzer *analyze.Analyzer
+	mirror   *mirror.Mirror
+	replica  *replica.Replica
+	slots    *instance.Slots
+	// reserved holds the words that DuckDB takes for a name only in quotes.
+	reserved map[string]bool
+}
+
+// New returns a writer. Its slots should be its own, so that heavy queries cannot stop writes.
+func New(data *store.Store, z *analyze.Analyzer, m *mirror.Mirror, r *replica.Replica, slots *instance.Slots) (*Writer, error) {
+	const query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category IN ('reserved', 'type_function')"
+	w, ctx := &Writer{data, z, m, r, slots, map[string]bool{}}, context.Background()
+	return w, m.Use(ctx, data.Head().Catalog, "", func(s *instance.Session) error {
+		return s.Each(ctx, query, nil, func(fields []byte) error {
+			w.reserved[schema.Fold(string(row.At(fields, 0)))] = true
+			return nil
+		})
+	})
+}
+
+// Written describes what was committed.
+type Written struct {
+	// Rows counts the rows written or deleted, and Inserted those of them that INSERT gave.
+	Rows, Inserted int64
+	Commit         schema.Commit
+}
+
+// inReplica lends use a transaction of the replica, in one of the writer's slots.
+func (w *Writer) inReplica(ctx context.Context, request replica.Request, use func(*instance.Session) error) error {
+	return w.slots.Do(ctx, func() error {
+		_, err := w.replica.Use(ctx, request, use)
+		return err
+	})
+}
+
+// anyRow reports whether a row of a table meets a condition.
+func (w *Writer) anyRow(ctx context.Context, catalog *schema.Catalog, table *schema.Table, condition string) (bool, error) {
+	var found []byte
+	request := replica.Request{Catalog: catalog, Tables: []schema.TableID{table.ID}}
+	_, err := w.replica.Use(ctx, request, func(s *instance.Session) (err error) {
+		found, err = s.Row(ctx, "SELECT 1 FROM "+schema.Quote(table.Name)+" WHERE "+condition+" LIMIT 1", nil)
+		return err
+	})
+	return found != nil, err
+}
+
+// Expire deletes the rows that have outlived their table's ttl, with one ordinary commit a table.
+func (w *Writer) Expire(ctx context.Context) (failures error) {
+	catalog := w.store.Head().Catalog
+	for _, table := range catalog.Tables {
+		if table.Options.TTLColumn == 0 || w.store.Follows() {
+			continue
+		}
+		if err := w.expire(ctx, catalog, table); err != nil && !errors.Is(err, instance.ErrRetry) {
+			failures = errors.Join(failures, fmt.Errorf("expire rows of table %q: %w", table.Name, err))
+		}
+	}
+	return failures
+}
+
+// expire looks before it deletes, because a DELETE holds up the table's writers.
+func (w *Writer) expire(ctx context.Context, catalog *schema.Catalog, table *schema.Table) error {
+	column := table.Columns[table.Position(table.Options.TTLColumn)]
+	// The limit takes the column's type, since not every DATE has a timestamp. A DATE counts from its start.
+	expired := fmt.Sprintf("%s <= (now() - %s::INTERVAL)::%s", schema.Quote(column.Name), sqltext.Quote(table.Options.TTL), column.Type)
+	if found, err := w.anyRow(ctx, catalog, table, expired); err != nil || !found {
+		return err
+	}
+	statement, err := sqltext.Lex(nil, []byte("DELETE FROM "+schema.Quote(table.Name)+" WHERE "+expired))
+	if err == nil {
+		_, err = w.run(ctx, catalog, &Transaction{Steps: []Step{{Statement: statement}}}, Commit)
+	}
+	return err
+}
