@@ -1,13 +1,10 @@
-// Package loadgen measures a tarn server over the network and checks every answer.
-//
-// A workload is a row in workloads.go and a probe, which makes requests and judges their answers.
-// Each workload alternates in short slices with the floor, an empty handler that gets the same
-// requests from the same client, so that a noisy machine slows both alike.
-//
-// Peers take their turns in the same way, each through its own protocol and with a model of its own.
-//
-// A workload that needs tables or a yardstick of its own is a scenario. Its writes and a sample
-// of its answers go into a journal, which replays them against a model after each slice.
+// Package loadgen measures a tarn server over the network and checks every answer. Its parts,
+// of which each imports only those after it:
+//   - scenario has the workloads, and runs them.
+//   - peer starts what tarn is compared with: the floor, Valkey, Postgres and DuckDB.
+//   - kv is the table that most workloads use: its model and its probes.
+//   - drive has the connections, schedules and turns, and starts servers.
+//   - report holds the figures, and shows them.
 //
 // Invariants:
 //   - L1: A row is a function of its key and its generation, the number of times it was rewritten.

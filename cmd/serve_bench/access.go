@@ -10,11 +10,11 @@ import (
 	"os"
 	"strings"
 
-	"tarn/loadgen"
+	"tarn/loadgen/scenario"
 )
 
 // reach fills in how to reach the server of --url.
-func (o *options) reach(config *loadgen.Config) error {
+func (o *options) reach(config *scenario.Config) error {
 	u := o.URL
 	if u == nil {
 		if o.Token != "" || o.TokenFile != "" || o.CAFile != "" {

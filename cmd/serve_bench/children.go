@@ -5,9 +5,10 @@ import (
 	"net"
 	"os"
 
-	"tarn/loadgen"
-	"tarn/loadgen/duckpeer"
-	"tarn/loadgen/process"
+	"tarn/loadgen/drive"
+	"tarn/loadgen/drive/process"
+	"tarn/loadgen/peer"
+	"tarn/loadgen/peer/duckpeer"
 )
 
 // Hidden subcommands give the floor and the DuckDB peer their own processes:
@@ -17,12 +18,9 @@ const (
 	duckDBCommand = "duckdb"
 )
 
-func startFloor(ctx context.Context, self, dir string) (floor *process.Child, addr string, err error) {
-	if addr, err = process.FreeAddr(); err != nil {
-		return nil, "", err
-	}
-	floor, err = process.Start(ctx, process.Spec{Name: "the floor", Dir: dir, Command: []string{self, floorCommand, addr}, Ready: process.AnswersReady(addr)})
-	return floor, addr, err
+func startFloor(ctx context.Context, self, dir string) (*drive.Server, error) {
+	command := func(s *drive.Server) []string { return []string{self, floorCommand, s.Addr} }
+	return drive.StartServer(ctx, process.Spec{Name: "the floor", Dir: dir}, "", command)
 }
 
 func serveFloor(addr string) error {
@@ -30,7 +28,7 @@ func serveFloor(addr string) error {
 	if err != nil {
 		return err
 	}
-	return loadgen.ServeFloor(listener)
+	return peer.ServeFloor(listener)
 }
 
 func serveDuckDB(ctx context.Context, file, addr string) error {
@@ -38,5 +36,5 @@ func serveDuckDB(ctx context.Context, file, addr string) error {
 	if err != nil {
 		return err
 	}
-	return duckpeer.Serve(ctx, listener, file, os.Getenv(loadgen.DuckDBTokenVariable))
+	return duckpeer.Serve(ctx, listener, file, os.Getenv(peer.DuckDBTokenVariable))
 }

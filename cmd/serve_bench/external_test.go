@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"tarn/loadgen"
+	"tarn/loadgen/report"
 )
 
 // runBuilt runs the real programs in the usual temporary directory, which Postgres can reach
@@ -31,17 +31,17 @@ func TestExternalWorkloads(t *testing.T) {
 	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, "tarn/cmd/tarn", "tarn/cmd/serve_bench").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	postgres, itself := []string{loadgen.Postgres}, []string{""}
+	postgres, itself := []string{report.Postgres}, []string{""}
 	t.Run("peers", func(t *testing.T) {
 		workloads := map[string][]string{
-			"lookup-64": {loadgen.Valkey, loadgen.Postgres}, "lookup-batch": {loadgen.Valkey},
+			"lookup-64": {report.Valkey, report.Postgres}, "lookup-batch": {report.Valkey},
 			"append-row": postgres, "insert-row-8": postgres, "update-row-8": postgres, "bulk-load": postgres, "pgbench": postgres,
 		}
 		wantResults(t, runBuilt(t, bin, "--peers=valkey,postgres", only(workloads)), workloads)
 	})
 	t.Run("servers of its own", func(t *testing.T) {
 		workloads := map[string][]string{
-			"start": nil, "lookup-p99-8": {loadgen.Floor}, "scale-memory": itself, "scale-growth": itself, "many-tables": itself,
+			"start": nil, "lookup-p99-8": {report.Floor}, "scale-memory": itself, "scale-growth": itself, "many-tables": itself,
 			"attach": itself, "many-files": itself,
 		}
 		wantResults(t, runBuilt(t, bin, only(workloads)), workloads)

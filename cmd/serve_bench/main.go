@@ -10,8 +10,9 @@ import (
 	"os/signal"
 	"syscall"
 
-	"tarn/loadgen"
-	"tarn/loadgen/process"
+	"tarn/loadgen/drive"
+	"tarn/loadgen/report"
+	"tarn/loadgen/scenario"
 )
 
 func main() {
@@ -42,21 +43,21 @@ func dispatch(args []string) error {
 
 // run prints only after everything is cleaned up, since a closed pipe ends the process at once.
 func run(ctx context.Context, opts *options, out io.Writer) error {
-	report, err := measure(ctx, opts)
+	result, err := measure(ctx, opts)
 	switch {
 	case ctx.Err() != nil:
 		err = errors.New("interrupted")
-	case errors.Is(err, loadgen.ErrTableExists):
+	case errors.Is(err, scenario.ErrTableExists):
 		err = fmt.Errorf("%w; pass --replace-table to drop it and all its rows", err)
 	}
-	if report == nil {
+	if result == nil {
 		return err
 	}
-	return errors.Join(err, show(out, opts, report))
+	return errors.Join(err, show(out, opts, result))
 }
 
 // measure gives the run its directory and its floor, and removes them after it.
-func measure(ctx context.Context, opts *options) (report *loadgen.Report, err error) {
+func measure(ctx context.Context, opts *options) (_ *report.Report, err error) {
 	config := opts.config
 	if opts.URL == nil {
 		if config.Tarn, err = findTarn(opts.Tarn); err != nil {
@@ -73,14 +74,15 @@ func measure(ctx context.Context, opts *options) (report *loadgen.Report, err er
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(config.Dir)) }()
 	if opts.Soak == 0 {
-		var floor *process.Child
-		if floor, config.Floor, err = startFloor(ctx, self, config.Dir); err != nil {
+		var floor *drive.Server
+		if floor, err = startFloor(ctx, self, config.Dir); err != nil {
 			return nil, err
 		}
-		defer func() { err = floor.Stop(err) }()
+		config.Floor = floor.Addr
+		defer func() { err = floor.Close(err) }()
 	}
 	progress, clearProgress := showProgress(os.Stderr)
 	defer clearProgress()
 	config.Progress = progress
-	return loadgen.Run(ctx, config)
+	return scenario.Run(ctx, config)
 }

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"testing"
 
-	"tarn/loadgen"
+	"tarn/loadgen/report"
 )
 
 // The test binary plays serve_bench, the floor and tarn. These variables direct it.
@@ -104,12 +104,12 @@ func runBench(t *testing.T, behaviour string, args ...string) finishedRun {
 
 func TestRunStartsItsServerAndPrintsJSON(t *testing.T) {
 	run := runBench(t, "correct", "--tarn", os.Args[0], "--memory-gb=1.5", "--duration=50ms", "--json")
-	var report loadgen.Report
-	if err := json.Unmarshal([]byte(run.stdout), &report); err != nil || run.exitCode != 0 || run.stderr != "" {
+	var got report.Report
+	if err := json.Unmarshal([]byte(run.stdout), &got); err != nil || run.exitCode != 0 || run.stderr != "" {
 		t.Fatalf("got %+v (error %v)", run, err)
 	}
-	if len(report.Workloads) != 1 || report.Workloads[0].Name != "dashboard" {
-		t.Errorf("got workloads %+v, want the dashboard", report.Workloads)
+	if len(got.Workloads) != 1 || got.Workloads[0].Name != "dashboard" {
+		t.Errorf("got workloads %+v, want the dashboard", got.Workloads)
 	}
 	if !strings.HasPrefix(run.tarnArgs, "serve --data ") || !strings.Contains(run.tarnArgs, " --memory-gb 1.5 --addr 127.0.0.1:") {
 		t.Errorf("tarn was started with %q", run.tarnArgs)

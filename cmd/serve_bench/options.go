@@ -8,7 +8,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"tarn/loadgen"
+	"tarn/loadgen/scenario"
 )
 
 const description = `Measure a tarn server against the floor, an empty HTTP handler, and against its peers, and check every answer.
@@ -54,13 +54,13 @@ type options struct {
 	CAFile       string   `name:"ca-file" placeholder:"FILE" help:"With an https --url, the PEM certificate of the authority to trust."`
 
 	// config leaves out what is known only when the run starts.
-	config loadgen.Config
+	config scenario.Config
 }
 
 func parseOptions(args []string) (*options, error) {
 	var opts options
 	groups := "\n\nWorkloads, by group. Those with a star are long, and run only when they, their group or all is named:\n\n" +
-		strings.Join(loadgen.DescribeGroups(), "\n\n")
+		strings.Join(scenario.DescribeGroups(), "\n\n")
 	parser, err := kong.New(&opts, kong.Name("serve_bench"), kong.Description(description+groups))
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func parseOptions(args []string) (*options, error) {
 	if opts.MemoryGB < 0 {
 		return nil, errors.New("--memory-gb cannot be negative")
 	}
-	opts.config = loadgen.Config{
+	opts.config = scenario.Config{
 		Keys:         opts.Keys,
 		ReplaceTable: opts.ReplaceTable,
 		Only:         opts.Only,

@@ -6,12 +6,11 @@ import (
 	"io"
 	"os"
 
-	"tarn/loadgen"
 	"tarn/loadgen/report"
 )
 
 // show prints the reports and draws the chart.
-func show(out io.Writer, opts *options, reports ...*loadgen.Report) error {
+func show(out io.Writer, opts *options, reports ...*report.Report) error {
 	write := report.WriteText
 	if opts.JSON {
 		write = report.WriteJSON
@@ -38,7 +37,7 @@ func show(out io.Writer, opts *options, reports ...*loadgen.Report) error {
 
 // showSaved shows earlier runs as one.
 func showSaved(out io.Writer, opts *options) error {
-	var runs []*loadgen.Report
+	var runs []*report.Report
 	for _, path := range opts.From {
 		text, err := os.ReadFile(path)
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"tarn/internal/testkit/tarntest"
-	"tarn/loadgen"
+	"tarn/loadgen/report"
 )
 
 func writeTemp(t *testing.T, content []byte) string {
@@ -26,22 +26,22 @@ func writeTemp(t *testing.T, content []byte) string {
 // wantResults checks that each workload has figures, and a comparison with each of its peers.
 func wantResults(t *testing.T, run finishedRun, peersOf map[string][]string) {
 	t.Helper()
-	var report loadgen.Report
-	if err := json.Unmarshal([]byte(run.stdout), &report); err != nil || run.exitCode != 0 {
+	var got report.Report
+	if err := json.Unmarshal([]byte(run.stdout), &got); err != nil || run.exitCode != 0 {
 		t.Fatalf("got exit code %d and %s (error %v)", run.exitCode, run.stderr, err)
 	}
 	for name, peers := range peersOf {
-		i := slices.IndexFunc(report.Workloads, func(r loadgen.Result) bool { return r.Name == name })
+		i := slices.IndexFunc(got.Workloads, func(r report.Result) bool { return r.Name == name })
 		if i < 0 {
 			t.Errorf("%s did not run", name)
 			continue
 		}
-		r := report.Workloads[i]
+		r := got.Workloads[i]
 		if r.Requests == 0 && len(r.Rivals) == 0 && len(r.Measurements) == 0 {
 			t.Errorf("%s has no figures: %+v", name, r)
 		}
 		for _, peer := range peers {
-			if !slices.ContainsFunc(r.Comparisons, func(c loadgen.Comparison) bool { return c.Peer == peer && c.Ratio > 0 }) {
+			if !slices.ContainsFunc(r.Comparisons, func(c report.Comparison) bool { return c.Peer == peer && c.Ratio > 0 }) {
 				t.Errorf("%s has no comparison with %q: %+v", name, peer, r)
 			}
 		}
@@ -63,7 +63,7 @@ func TestRealServerOverTLSBesideDuckDB(t *testing.T) {
 		c.Serve.TLS, c.Serve.Access.AdminToken = certified.TLS, "a-token-for-the-test"
 	})
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certified.Certificate().Raw})
-	duckDB := []string{loadgen.DuckDB}
+	duckDB := []string{report.DuckDB}
 	workloads := map[string][]string{
 		"lookup-batch": nil, "insert-row": nil, "update-row-8": nil, "live": nil, "bulk-load": nil, "scale-queries": nil,
 		"new-aggregate": duckDB, "tpch": duckDB, "ingest": duckDB,

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -8,18 +9,20 @@ import (
 	"regexp"
 	"runtime"
 	"strconv"
+	"strings"
 )
 
 var pgbenchRate = regexp.MustCompile(`(?m)^tps = ([0-9.]+) \((?:without initial connection time|excluding connections establishing)\)`)
 
 // Pgbench runs pgbench against the server, and returns its output.
-func (l Login) Pgbench(ctx context.Context, args ...string) ([]byte, error) {
-	program, err := FindPostgres("pgbench")
+func (l Login) Pgbench(ctx context.Context, options string) ([]byte, error) {
+	program, err := findPostgres("pgbench")
 	if err != nil {
 		return nil, err
 	}
 	host, port, _ := net.SplitHostPort(l.Addr)
-	cmd := exec.CommandContext(ctx, program, append(append([]string{"-h", host, "-p", port, "-U", "postgres"}, args...), "postgres")...)
+	args := strings.Fields(fmt.Sprintf("-h %s -p %s -U postgres %s postgres", host, port, options))
+	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env = append(environment(), "PGPASSWORD="+l.Password, "PGSSLMODE=disable", "LC_ALL=C")
 	output, err := cmd.CombinedOutput()
 	if err != nil {
@@ -28,16 +31,23 @@ func (l Login) Pgbench(ctx context.Context, args ...string) ([]byte, error) {
 	return output, nil
 }
 
-// SelectRate gives the queries a second of pgbench -S. A query that fails is an error.
-func (l Login) SelectRate(ctx context.Context, mode string, clients, seconds int) (float64, error) {
-	threads := min(clients, runtime.NumCPU())
-	output, err := l.Pgbench(ctx, "-S", "-n", "-M", mode, "-c", strconv.Itoa(clients), "-j", strconv.Itoa(threads), "-T", strconv.Itoa(seconds))
-	if err != nil {
-		return 0, err
+// SelectRate gives the queries a second of pgbench -S. A query that fails is an error. It runs for
+// a second, which is pgbench's least, or longer if a busy machine let no query finish in that time.
+func (l Login) SelectRate(ctx context.Context, mode string, clients int) (float64, error) {
+	const mostSeconds = 64
+	options := fmt.Sprintf("-S -n -M %s -c %d -j %d -T", mode, clients, min(clients, runtime.NumCPU()))
+	for seconds := 1; ; seconds *= 2 {
+		output, err := l.Pgbench(ctx, fmt.Sprint(options, " ", seconds))
+		if err != nil {
+			return 0, err
+		}
+		if seconds < mostSeconds && bytes.Contains(output, []byte("actually processed: 0\n")) {
+			continue
+		}
+		match := pgbenchRate.FindSubmatch(output)
+		if match == nil {
+			return 0, fmt.Errorf("pgbench gave no rate:\n%s", output)
+		}
+		return strconv.ParseFloat(string(match[1]), 64)
 	}
-	match := pgbenchRate.FindSubmatch(output)
-	if match == nil {
-		return 0, fmt.Errorf("pgbench gave no rate:\n%s", output)
-	}
-	return strconv.ParseFloat(string(match[1]), 64)
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"tarn/loadgen/process"
+	"tarn/loadgen/drive/process"
 )
 
 // postgresSettings keep every commit durable, and keep checkpoints, with the whole pages that they
@@ -39,8 +39,8 @@ type Postgres struct {
 	dir   string
 }
 
-// FindPostgres returns a program of Postgres from PATH, or else from Debian's newest version.
-func FindPostgres(name string) (string, error) {
+// findPostgres returns a program of Postgres from PATH, or else from Debian's newest version.
+func findPostgres(name string) (string, error) {
 	if path, err := exec.LookPath(name); err == nil {
 		return path, nil
 	}
@@ -51,10 +51,10 @@ func FindPostgres(name string) (string, error) {
 	return slices.Max(paths), nil
 }
 
-// StartPostgres makes a cluster and starts it. The cluster has a temporary directory of its own,
+// startPostgres makes a cluster and starts it. The cluster has a temporary directory of its own,
 // because it may belong to another user.
-func StartPostgres(ctx context.Context, logDir string, bufferBytes int64) (_ *Postgres, err error) {
-	initdb, err := FindPostgres("initdb")
+func startPostgres(ctx context.Context, logDir string, bufferBytes int64) (_ *Postgres, err error) {
+	initdb, err := findPostgres("initdb")
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func StartPostgres(ctx context.Context, logDir string, bufferBytes int64) (_ *Po
 	p.child, err = process.Start(ctx, process.Spec{
 		Name: "Postgres", Dir: logDir, Command: command, Prepare: asOwner,
 		StopSignal: syscall.SIGQUIT, // no last checkpoint
-		Ready:      func(ctx context.Context) bool { return p.Exec(ctx) == nil },
+		Ready:      func(ctx context.Context) bool { return p.exec(ctx) == nil },
 	})
 	return p, err
 }
@@ -136,19 +136,18 @@ func environment() []string {
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "PG") })
 }
 
-// Stop ends the server, as process.Child does, and deletes the cluster.
-func (p *Postgres) Stop(runErr error) error {
-	return errors.Join(p.child.Stop(runErr), os.RemoveAll(p.dir))
+// stop ends the server and deletes the cluster.
+func (p *Postgres) stop() error {
+	return errors.Join(p.child.Stop(nil), os.RemoveAll(p.dir))
 }
 
-// Connect opens a connection.
-func (l Login) Connect(ctx context.Context) (*pgconn.PgConn, error) {
+func (l Login) connect(ctx context.Context) (*pgconn.PgConn, error) {
 	return pgconn.Connect(ctx, fmt.Sprintf("postgres://postgres:%s@%s/postgres?sslmode=disable", l.Password, l.Addr))
 }
 
-// Exec runs each statement in a transaction of its own.
-func (l Login) Exec(ctx context.Context, statements ...string) error {
-	conn, err := l.Connect(ctx)
+// exec runs each statement in a transaction of its own.
+func (l Login) exec(ctx context.Context, statements ...string) error {
+	conn, err := l.connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -163,7 +162,7 @@ func (l Login) Exec(ctx context.Context, statements ...string) error {
 
 // Value runs a query that gives one value.
 func (l Login) Value(ctx context.Context, query string) (string, error) {
-	conn, err := l.Connect(ctx)
+	conn, err := l.connect(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -180,6 +179,6 @@ func (l Login) Value(ctx context.Context, query string) (string, error) {
 
 // Warm vacuums a table, and reads it and its primary key into the server's buffers.
 func (p *Postgres) Warm(ctx context.Context, table string) error {
-	return p.Exec(ctx, "VACUUM (FREEZE, ANALYZE) "+table, "CREATE EXTENSION IF NOT EXISTS pg_prewarm",
+	return p.exec(ctx, "VACUUM (FREEZE, ANALYZE) "+table, "CREATE EXTENSION IF NOT EXISTS pg_prewarm",
 		fmt.Sprintf("SELECT pg_prewarm('%s'), pg_prewarm('%[1]s_pkey')", table))
 }

@@ -10,24 +10,24 @@ import (
 	"time"
 )
 
-// CopyHeader and CopyTrailer surround the rows of a binary COPY.
+// copyHeader and copyTrailer surround the rows of a binary COPY.
 const (
-	CopyHeader  = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
-	CopyTrailer = "\xff\xff"
+	copyHeader  = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+	copyTrailer = "\xff\xff"
 )
 
-// Epoch is the time from which a binary timestamp counts microseconds.
-var Epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+// epochMicros is the time from which a binary timestamp counts.
+var epochMicros = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 
-// DialPrepared logs in and prepares the statements under their names. It returns the bare socket,
-// for AppendExecute and ReadPostgresReply.
-func (l Login) DialPrepared(ctx context.Context, statements map[string]string) (net.Conn, error) {
-	conn, err := l.Connect(ctx)
+// dialPrepared logs in and prepares the statements under their names. It returns the bare socket,
+// for appendExecute and readPostgresReply.
+func (l Login) dialPrepared(ctx context.Context) (net.Conn, error) {
+	conn, err := l.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = conn.Close(ctx) }() // it does nothing after Hijack
-	for name, sql := range statements {
+	for name, sql := range postgresStatements {
 		if _, err := conn.Prepare(ctx, name, sql, nil); err != nil {
 			return nil, fmt.Errorf("prepare %s: %w", sql, err)
 		}
@@ -42,21 +42,21 @@ func (l Login) DialPrepared(ctx context.Context, statements map[string]string) (
 	return bare.Conn, nil
 }
 
-// AppendTuple starts a list of binary values. Parameters, result rows and COPY share this layout.
-func AppendTuple(dst []byte, values uint16) []byte { return binary.BigEndian.AppendUint16(dst, values) }
+// appendTuple starts a list of binary values. Parameters, result rows and COPY share this layout.
+func appendTuple(dst []byte, values uint16) []byte { return binary.BigEndian.AppendUint16(dst, values) }
 
-// AppendInt64 adds a BIGINT or a TIMESTAMP to a tuple.
-func AppendInt64(dst []byte, value int64) []byte {
+// appendInt64 adds a BIGINT or a TIMESTAMP to a tuple.
+func appendInt64(dst []byte, value int64) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(dst, 8), uint64(value))
 }
 
-// AppendText adds a VARCHAR to a tuple.
-func AppendText(dst, value []byte) []byte {
+// appendText adds a VARCHAR to a tuple.
+func appendText(dst, value []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(dst, uint32(len(value))), value...)
 }
 
-// AppendExecute appends Bind, Execute and Sync for a prepared statement and a tuple of parameters.
-func AppendExecute(dst []byte, statement string, parameters []byte) []byte {
+// appendExecute appends Bind, Execute and Sync for a prepared statement and a tuple of parameters.
+func appendExecute(dst []byte, statement string, parameters []byte) []byte {
 	const (
 		allBinary = "\x00\x01\x00\x01"
 		execute   = "E\x00\x00\x00\x09" + "\x00" + "\x00\x00\x00\x00" // the unnamed portal, all rows
@@ -69,8 +69,8 @@ func AppendExecute(dst []byte, statement string, parameters []byte) []byte {
 	return append(dst, execute+sync...)
 }
 
-// ReadPostgresReply reads up to ReadyForQuery. It appends each row's tuple and the command's tag to dst.
-func ReadPostgresReply(r *bufio.Reader, dst []byte) ([]byte, error) {
+// readPostgresReply reads up to ReadyForQuery. It appends each row's tuple and the command's tag to dst.
+func readPostgresReply(r *bufio.Reader, dst []byte) ([]byte, error) {
 	const headBytes = 5
 	for {
 		head, err := r.Peek(headBytes)

@@ -1,5 +1,3 @@
-// Package peer starts Valkey and Postgres with fair settings, and speaks their protocols without
-// allocating, so that their clients cost no more than the one for HTTP.
 package peer
 
 import (
@@ -15,7 +13,8 @@ import (
 	"strconv"
 	"strings"
 
-	"tarn/loadgen/process"
+	"tarn/loadgen/drive"
+	"tarn/loadgen/drive/process"
 )
 
 // maxReplyBytes is far above any workload's reply. It keeps a wrong length from exhausting memory.
@@ -24,11 +23,11 @@ const maxReplyBytes = 64 << 20
 // Valkey is a running Valkey or Redis.
 type Valkey struct {
 	*process.Child
-	Addr string
+	drive.Endpoint
 }
 
-// FindValkey returns the server's program.
-func FindValkey() (string, error) {
+// findValkey returns the server's program.
+func findValkey() (string, error) {
 	for _, name := range []string{"valkey-server", "redis-server"} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path, nil
@@ -37,13 +36,13 @@ func FindValkey() (string, error) {
 	return "", errors.New("neither valkey-server nor redis-server is on PATH: install Debian's or conda-forge's package of either name")
 }
 
-// StartValkey starts a server that keeps nothing on disk, since only its reads are measured.
-func StartValkey(ctx context.Context, dir string) (*Valkey, error) {
-	program, err := FindValkey()
+// startValkey starts a server that keeps nothing on disk, since only its reads are measured.
+func startValkey(ctx context.Context, dir string) (*Valkey, error) {
+	program, err := findValkey()
 	if err != nil {
 		return nil, err
 	}
-	v := &Valkey{}
+	v := &Valkey{Endpoint: drive.Endpoint{ReadReply: readValkeyReply}}
 	if v.Addr, err = process.FreeAddr(); err != nil {
 		return nil, err
 	}
@@ -52,15 +51,15 @@ func StartValkey(ctx context.Context, dir string) (*Valkey, error) {
 		Name: "Valkey", Dir: dir,
 		Command: []string{program, "--bind", host, "--port", port, "--dir", dir, "--save", "", "--appendonly", "no"},
 		Ready: func(ctx context.Context) bool {
-			_, err := v.Version(ctx)
+			_, err := v.version(ctx)
 			return err == nil
 		},
 	})
 	return v, err
 }
 
-// Version names the product too, which may be Redis.
-func (v *Valkey) Version(ctx context.Context) (string, error) {
+// version names the product too, which may be Redis.
+func (v *Valkey) version(ctx context.Context) (string, error) {
 	info, err := v.info(ctx)
 	if version, ok := info["valkey_version"]; ok {
 		return "Valkey " + version, nil
@@ -77,33 +76,32 @@ func (v *Valkey) ResidentBytes(ctx context.Context) (float64, error) {
 	return strconv.ParseFloat(info["used_memory_rss"], 64)
 }
 
-func (v *Valkey) info(ctx context.Context) (map[string]string, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", v.Addr)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = socket.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-	if _, err := socket.Write(AppendCommand(nil, "INFO", 0)); err != nil {
-		return nil, err
-	}
-	reply, err := ReadValkeyReply(bufio.NewReader(socket), nil)
-	fields := map[string]string{}
-	for line := range strings.Lines(string(reply)) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-		fields[name] = value
-	}
-	return fields, err
+func (v *Valkey) info(ctx context.Context) (infoProbe, error) {
+	info := infoProbe{}
+	return info, v.AskEach(ctx, info)
 }
 
-// AppendCommand starts a command. Its arguments follow by AppendArgument.
-func AppendCommand(dst []byte, name string, arguments int) []byte {
+// infoProbe keeps the fields of the answer to INFO.
+type infoProbe map[string]string
+
+func (infoProbe) Next(req *drive.Request) { req.Body = appendCommand(req.Body, "INFO", 0) }
+
+func (p infoProbe) Check(ans *drive.Answer) error {
+	for line := range strings.Lines(string(ans.Body)) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
+		p[name] = value
+	}
+	return nil
+}
+
+// appendCommand starts a command. Its arguments follow by appendArgument.
+func appendCommand(dst []byte, name string, arguments int) []byte {
 	dst = appendLength(dst, '*', arguments+1)
 	return append(append(appendLength(dst, '$', len(name)), name...), "\r\n"...)
 }
 
-// AppendArgument appends a bulk string.
-func AppendArgument(dst, value []byte) []byte {
+// appendArgument appends a bulk string.
+func appendArgument(dst, value []byte) []byte {
 	return append(append(appendLength(dst, '$', len(value)), value...), "\r\n"...)
 }
 
@@ -111,9 +109,9 @@ func appendLength(dst []byte, kind byte, n int) []byte {
 	return append(strconv.AppendInt(append(dst, kind), int64(n), 10), "\r\n"...)
 }
 
-// ReadValkeyReply appends one reply to dst: a string as it is, a missing one as null, and an array
+// readValkeyReply appends one reply to dst: a string as it is, a missing one as null, and an array
 // in brackets with commas.
-func ReadValkeyReply(r *bufio.Reader, dst []byte) ([]byte, error) {
+func readValkeyReply(r *bufio.Reader, dst []byte) ([]byte, error) {
 	line, err := r.ReadSlice('\n')
 	if err != nil {
 		return dst, err
@@ -142,7 +140,7 @@ func ReadValkeyReply(r *bufio.Reader, dst []byte) ([]byte, error) {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		if dst, err = ReadValkeyReply(r, dst); err != nil {
+		if dst, err = readValkeyReply(r, dst); err != nil {
 			return dst, err
 		}
 	}

@@ -19,7 +19,7 @@ func TestValkeyReplies(t *testing.T) {
 		"HTTP/1.1 200 OK\r\n":                   "malformed",
 		"*2\r\n$1\r\na\r\n":                     "EOF",
 	} {
-		body, err := ReadValkeyReply(bufio.NewReader(strings.NewReader(reply)), nil)
+		body, err := readValkeyReply(bufio.NewReader(strings.NewReader(reply)), nil)
 		if got := fmt.Sprintf("%s %v", body, err); !strings.Contains(got, want) {
 			t.Errorf("%q: got %q, want %q", reply, got, want)
 		}
@@ -43,14 +43,14 @@ func TestExecuteIsWhatPgxSends(t *testing.T) {
 		PreparedStatement: "get", ParameterFormatCodes: binary, ResultFormatCodes: binary,
 		Parameters: [][]byte{{0, 0, 0, 0, 0, 0, 1, 2}, []byte("abc")},
 	}, &pgproto3.Execute{}, &pgproto3.Sync{})
-	if got := AppendExecute(nil, "get", AppendText(AppendInt64(AppendTuple(nil, 2), 258), []byte("abc"))); !reflect.DeepEqual(got, want) {
+	if got := appendExecute(nil, "get", appendText(appendInt64(appendTuple(nil, 2), 258), []byte("abc"))); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }
 
 func TestPostgresErrorIsReported(t *testing.T) {
 	reply := encode(t, &pgproto3.ErrorResponse{Code: "53100", Message: "the disk is full"})
-	if _, err := ReadPostgresReply(bufio.NewReader(strings.NewReader(string(reply))), nil); err == nil || !strings.Contains(err.Error(), "the disk is full") {
+	if _, err := readPostgresReply(bufio.NewReader(strings.NewReader(string(reply))), nil); err == nil || !strings.Contains(err.Error(), "the disk is full") {
 		t.Errorf("got %v, want the server's message", err)
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"io"
 	"math"
 	"strings"
-
-	"tarn/loadgen"
 )
 
 // The chart's columns and rows, in pixels.
@@ -44,7 +42,7 @@ text{fill:#e6edf3}.card{fill:#0d1117;stroke:#3d444d}.grid{stroke:#21262d}.rule{s
 
 // yardsticks are the classes of the bars, and their names in the legend.
 var yardsticks = [][2]string{
-	{loadgen.Floor, "the floor"}, {loadgen.Valkey, "Valkey"}, {loadgen.Postgres, "Postgres"}, {loadgen.DuckDB, "DuckDB"}, {"tarn", "tarn itself"},
+	{Floor, "the floor"}, {Valkey, "Valkey"}, {Postgres, "Postgres"}, {DuckDB, "DuckDB"}, {"tarn", "tarn itself"},
 }
 
 // A chart is drawn from the top down.
@@ -54,7 +52,7 @@ type chart struct {
 }
 
 // WriteChart draws every comparison of the reports as a bar, in SVG.
-func WriteChart(w io.Writer, reports ...*loadgen.Report) error {
+func WriteChart(w io.Writer, reports ...*Report) error {
 	c := &chart{y: margin + 16}
 	c.text(margin, "title", "tarn beside its floor and its peers")
 	c.y += 22
@@ -98,7 +96,7 @@ func (c *chart) legend() {
 	label("spread of the repeats")
 }
 
-func (c *chart) report(r *loadgen.Report) {
+func (c *chart) report(r *Report) {
 	group, started := "", false
 	for _, result := range byGroup(r.Workloads) {
 		all := comparisons(result)
@@ -150,7 +148,7 @@ func (c *chart) nextRow() {
 	}
 }
 
-func (c *chart) bar(comparison loadgen.Comparison, verdict string) {
+func (c *chart) bar(comparison Comparison, verdict string) {
 	what := []rune(strings.TrimPrefix(comparison.What, "the "))
 	if len(what) > whatRunes {
 		what = append(what[:whatRunes-1], '…')
@@ -165,7 +163,7 @@ func (c *chart) bar(comparison loadgen.Comparison, verdict string) {
 	at := func(ratio float64) float64 { return position(ratio, comparison.AtMost) }
 	level, end := at(1), at(comparison.Ratio)
 	fmt.Fprintf(&c.svg, `<rect class="%s" x="%.1f" y="%.0f" width="%.1f" height="13" rx="1.5"/>`+"\n", class, min(level, end), c.y-10.5, max(1.5, math.Abs(end-level)))
-	if s := comparison.Spread; s != (loadgen.Spread{}) {
+	if s := comparison.Spread; s != (Spread{}) {
 		c.line("spread", at(s.Low), c.y-4, at(s.High), c.y-4)
 	}
 	if comparison.Target > 0 {

@@ -6,8 +6,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-
-	"tarn/loadgen"
 )
 
 // formatRatio rounds towards the worse, so that a ratio just short of its target does not read as
@@ -24,7 +22,7 @@ func formatRatio(ratio float64, lowerIsBetter bool) string {
 	}
 }
 
-func formatTarget(c loadgen.Comparison) string {
+func formatTarget(c Comparison) string {
 	switch {
 	case c.Target == 0:
 		return ""
@@ -40,7 +38,7 @@ const (
 	notCounted = "NOT COUNTED"
 )
 
-func verdict(r loadgen.Result, c loadgen.Comparison) string {
+func verdict(r Result, c Comparison) string {
 	switch {
 	case len(r.NotCounted) > 0:
 		return notCounted
@@ -53,18 +51,30 @@ func verdict(r loadgen.Result, c loadgen.Comparison) string {
 	}
 }
 
-func formatValue(value float64, unit loadgen.Unit) string {
+func formatValue(value float64, unit Unit) string {
 	switch unit {
-	case loadgen.Seconds:
-		return loadgen.FormatLatency(value * 1e6)
-	case loadgen.Bytes:
+	case Seconds:
+		return FormatLatency(value * 1e6)
+	case Bytes:
 		return fmt.Sprintf("%.1f MiB", value/(1<<20))
-	case loadgen.PerSecond:
+	case PerSecond:
 		return formatRate(value) + "/s"
-	case loadgen.Share:
+	case Share:
 		return fmt.Sprintf("%.2f%%", 100*value)
 	default:
 		return fmt.Sprintf("%.3f", value)
+	}
+}
+
+// FormatLatency writes microseconds in the unit that suits them.
+func FormatLatency(micros float64) string {
+	switch {
+	case micros < 1e3:
+		return fmt.Sprintf("%.0f µs", micros)
+	case micros < 1e6:
+		return fmt.Sprintf("%.1f ms", micros/1e3)
+	default:
+		return fmt.Sprintf("%.2f s", micros/1e6)
 	}
 }
 
@@ -77,8 +87,8 @@ func formatRate(perSecond float64) string {
 	return digits
 }
 
-func formatSpread(s loadgen.Spread, format func(float64) string) string {
-	if s == (loadgen.Spread{}) {
+func formatSpread(s Spread, format func(float64) string) string {
+	if s == (Spread{}) {
 		return ""
 	}
 	return format(s.Low) + " to " + format(s.High)
@@ -97,12 +107,12 @@ func formatMemory(bytes float64) string { return fmt.Sprintf("%.0f MiB", bytes/(
 func formatShares(shares map[string]float64) string {
 	var parts []string
 	for _, path := range slices.Sorted(maps.Keys(shares)) {
-		parts = append(parts, path+" "+formatValue(shares[path], loadgen.Share))
+		parts = append(parts, path+" "+formatValue(shares[path], Share))
 	}
 	return strings.Join(parts, ", ")
 }
 
-func describeVersions(v loadgen.Versions) string {
+func describeVersions(v Versions) string {
 	text := fmt.Sprintf("tarn %s, %s, DuckDB %s", v.Tarn, v.Go, v.DuckDB)
 	if len(v.Peers) > 0 {
 		text += "; beside " + strings.Join(v.Peers, ", ")
@@ -110,7 +120,7 @@ func describeVersions(v loadgen.Versions) string {
 	return text
 }
 
-func describeHardware(h loadgen.Hardware) string {
+func describeHardware(h Hardware) string {
 	text := fmt.Sprintf("%s, %d cores", h.Platform, h.Cores)
 	if h.Processor != "" {
 		text += " of " + h.Processor

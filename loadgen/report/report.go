@@ -1,4 +1,4 @@
-// Package report shows the outcome of benchmark runs as text, Markdown, JSON and a chart.
+// Package report holds the outcome of benchmark runs, and shows it as text, Markdown, JSON and a chart.
 package report
 
 import (
@@ -8,21 +8,19 @@ import (
 	"io"
 	"slices"
 	"strings"
-
-	"tarn/loadgen"
 )
 
 // WriteJSON writes a report for programs, and for Read.
-func WriteJSON(w io.Writer, r *loadgen.Report) error {
+func WriteJSON(w io.Writer, r *Report) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(r)
 }
 
 // Read returns the reports that WriteJSON wrote one after another.
-func Read(r io.Reader) (reports []*loadgen.Report, err error) {
+func Read(r io.Reader) (reports []*Report, err error) {
 	for decoder := json.NewDecoder(r); ; {
-		var one loadgen.Report
+		var one Report
 		switch err := decoder.Decode(&one); {
 		case errors.Is(err, io.EOF) && len(reports) > 0:
 			return reports, nil
@@ -37,9 +35,9 @@ func Read(r io.Reader) (reports []*loadgen.Report, err error) {
 
 // Combine joins the runs that had the same machine, size, budget and rate. A workload that ran
 // twice keeps its later result. The reports that it is given are changed.
-func Combine(runs []*loadgen.Report) (combined []*loadgen.Report) {
+func Combine(runs []*Report) (combined []*Report) {
 	for _, run := range runs {
-		i := slices.IndexFunc(combined, func(r *loadgen.Report) bool {
+		i := slices.IndexFunc(combined, func(r *Report) bool {
 			return r.Soak == nil && run.Soak == nil && r.Hardware == run.Hardware && r.Keys == run.Keys &&
 				r.BudgetBytes == run.BudgetBytes && r.FixedRate == run.FixedRate
 		})
@@ -49,7 +47,7 @@ func Combine(runs []*loadgen.Report) (combined []*loadgen.Report) {
 		}
 		into := combined[i]
 		for _, result := range run.Workloads {
-			if j := slices.IndexFunc(into.Workloads, func(r loadgen.Result) bool { return r.Name == result.Name }); j >= 0 {
+			if j := slices.IndexFunc(into.Workloads, func(r Result) bool { return r.Name == result.Name }); j >= 0 {
 				into.Workloads[j] = result
 			} else {
 				into.Workloads = append(into.Workloads, result)
@@ -74,20 +72,19 @@ func union(known []string, more ...string) []string {
 }
 
 // byGroup puts the results in the order of their groups, which is not quite the order of the run.
-func byGroup(results []loadgen.Result) []loadgen.Result {
-	groups, sorted := loadgen.Groups(), slices.Clone(results)
-	slices.SortStableFunc(sorted, func(a, b loadgen.Result) int { return slices.Index(groups, a.Group) - slices.Index(groups, b.Group) })
+func byGroup(results []Result) []Result {
+	sorted := slices.Clone(results)
+	slices.SortStableFunc(sorted, func(a, b Result) int { return slices.Index(Groups, a.Group) - slices.Index(Groups, b.Group) })
 	return sorted
 }
 
 // comparisons has the ratio to the floor first. Without a target it is left out, since it then
 // sets work that takes a disk or a scan against none at all.
-func comparisons(r loadgen.Result) []loadgen.Comparison {
+func comparisons(r Result) []Comparison {
 	if r.Ratio == 0 || r.Target == 0 {
 		return r.Comparisons
 	}
-	floor := loadgen.Comparison{
-		What: "the rate over the floor's", Peer: loadgen.Floor, Ratio: r.Ratio, Spread: r.RatioSpread, Target: r.Target, Met: r.Ratio >= r.Target,
-	}
-	return append([]loadgen.Comparison{floor}, r.Comparisons...)
+	floor := AtLeast(r.Target, "the rate over the floor's").With(Floor)
+	floor.Ratio, floor.Spread, floor.Met = r.Ratio, r.RatioSpread, r.Ratio >= r.Target
+	return append([]Comparison{floor}, r.Comparisons...)
 }

@@ -8,14 +8,12 @@ import (
 	"io"
 	"strings"
 	"testing"
-
-	"tarn/loadgen"
 )
 
-func sampleReport() *loadgen.Report {
-	return &loadgen.Report{
-		Versions:    loadgen.Versions{Tarn: "0.1", Go: "go1.26", DuckDB: "v2.0.0"},
-		Hardware:    loadgen.Hardware{Platform: "linux/amd64", Processor: "Chip", Cores: 2, MemoryBytes: 8 << 30},
+func sampleReport() *Report {
+	return &Report{
+		Versions:    Versions{Tarn: "0.1", Go: "go1.26", DuckDB: "v2.0.0"},
+		Hardware:    Hardware{Platform: "linux/amd64", Processor: "Chip", Cores: 2, MemoryBytes: 8 << 30},
 		Keys:        2000,
 		LoadSeconds: 1.5,
 	}
@@ -26,9 +24,9 @@ linux/amd64, 2 cores of Chip, 8.0 GiB
 2000 keys loaded in 1.50 s
 `
 
-var sampleFigures = loadgen.Figures{Requests: 100, PerSecond: 50, P50Micros: 31, P99Micros: 2500, P999Micros: 1.2e6}
+var sampleFigures = Figures{Requests: 100, PerSecond: 50, P50Micros: 31, P99Micros: 2500, P999Micros: 1.2e6}
 
-func wantTable(t *testing.T, report *loadgen.Report, want string) {
+func wantTable(t *testing.T, report *Report, want string) {
 	t.Helper()
 	var got strings.Builder
 	if err := WriteText(&got, report); err != nil {
@@ -39,19 +37,19 @@ func wantTable(t *testing.T, report *loadgen.Report, want string) {
 	}
 }
 
-func workloadReport() *loadgen.Report {
-	floor := loadgen.Figures{Requests: 1, PerSecond: 70_000, P99Micros: 90, Spread: loadgen.Spread{Low: 900, High: 1100}, ColdPerSecond: 7}
+func workloadReport() *Report {
+	floor := Figures{Requests: 1, PerSecond: 70_000, P99Micros: 90, Spread: Spread{Low: 900, High: 1100}, ColdPerSecond: 7}
 	report := sampleReport()
-	report.Workloads = []loadgen.Result{
+	report.Workloads = []Result{
 		{Name: "fast", Clients: 1, Figures: sampleFigures, Floor: floor, Ratio: 0.7, Target: 0.7, PeakBytes: 5 << 20},
 		{
 			Name: "slow", Ratio: 0.699, Target: 0.7,
-			Comparisons:  []loadgen.Comparison{{What: "a|b <time>", Peer: loadgen.DuckDB, Ratio: 1.201, Target: 1.2, AtMost: true}},
-			Measurements: []loadgen.Measurement{{What: "load", Value: 2, Unit: loadgen.Seconds, Spread: loadgen.Spread{Low: 0.5, High: 3}}},
+			Comparisons:  []Comparison{{What: "a|b <time>", Peer: DuckDB, Ratio: 1.201, Target: 1.2, AtMost: true}},
+			Measurements: []Measurement{{What: "load", Value: 2, Unit: Seconds, Spread: Spread{Low: 0.5, High: 3}}},
 		},
 		{
 			Name: "weak", Ratio: 0.9, Target: 0.45,
-			Writer: &loadgen.WriterFigures{Figures: sampleFigures, RateHeld: 0.25, TieringRounds: 4}, NotCounted: []string{"one", "two"},
+			Writer: &WriterFigures{Figures: sampleFigures, RateHeld: 0.25, TieringRounds: 4}, NotCounted: []string{"one", "two"},
 		},
 		{Name: "broken", Error: "wrong row\n  request: GET /"},
 	}
@@ -120,7 +118,7 @@ func TestChartIsXMLWithEveryComparison(t *testing.T) {
 
 func TestSavedRunsAreCombined(t *testing.T) {
 	later, larger := sampleReport(), sampleReport()
-	later.Versions.Tarn, later.Workloads = "0.2", []loadgen.Result{{Name: "slow", Ratio: 0.8}, {Name: "new"}}
+	later.Versions.Tarn, later.Workloads = "0.2", []Result{{Name: "slow", Ratio: 0.8}, {Name: "new"}}
 	larger.Keys *= 10
 	var saved bytes.Buffer
 	if err := errors.Join(WriteJSON(&saved, workloadReport()), WriteJSON(&saved, larger), WriteJSON(&saved, later)); err != nil {
@@ -144,9 +142,9 @@ func TestSavedRunsAreCombined(t *testing.T) {
 func TestSoakTable(t *testing.T) {
 	report := sampleReport()
 	report.FixedRate = 50
-	report.Soak = &loadgen.SoakResult{
+	report.Soak = &SoakResult{
 		Seconds: 300, PeakBytes: 300 << 20, FinalBytes: 200 << 20, BudgetBytes: 256 << 20,
-		Readers: sampleFigures, Writer: &loadgen.WriterFigures{Figures: sampleFigures, RateHeld: 1, TieringRounds: 150},
+		Readers: sampleFigures, Writer: &WriterFigures{Figures: sampleFigures, RateHeld: 1, TieringRounds: 150},
 	}
 	wantTable(t, report, `fixed rate of 50 requests a second; latency counts from the planned send time
 
@@ -158,7 +156,7 @@ soak: the writer held 1.00 of its rate (p50 31 µs, p99 2.5 ms) through 150 tier
 
 func TestJSONReport(t *testing.T) {
 	report := sampleReport()
-	report.Workloads = []loadgen.Result{{Name: "fast", Clients: 1, Figures: sampleFigures, Floor: sampleFigures, Ratio: 1, Target: 0.7}}
+	report.Workloads = []Result{{Name: "fast", Clients: 1, Figures: sampleFigures, Floor: sampleFigures, Ratio: 1, Target: 0.7}}
 	var indented, got bytes.Buffer
 	if err := WriteJSON(&indented, report); err != nil {
 		t.Fatal(err)

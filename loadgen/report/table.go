@@ -5,8 +5,6 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
-
-	"tarn/loadgen"
 )
 
 // A table has its heading in the first row.
@@ -19,7 +17,7 @@ type page struct {
 }
 
 // WriteText writes a report for a terminal.
-func WriteText(w io.Writer, r *loadgen.Report) error {
+func WriteText(w io.Writer, r *Report) error {
 	p := layOut(r)
 	blocks := []string{strings.Join(p.head, "\n")}
 	for _, t := range p.tables {
@@ -47,7 +45,7 @@ func WriteText(w io.Writer, r *loadgen.Report) error {
 var markdownEscapes = strings.NewReplacer(`\`, `\\`, "|", `\|`, "*", `\*`, "_", `\_`, "`", "\\`", "<", `\<`, "[", `\[`, "&", `\&`, "~", `\~`, "\n", " ")
 
 // WriteMarkdown writes a report for a page of documentation.
-func WriteMarkdown(w io.Writer, r *loadgen.Report) error {
+func WriteMarkdown(w io.Writer, r *Report) error {
 	p := layOut(r)
 	var text strings.Builder
 	list := func(items []string) {
@@ -76,7 +74,7 @@ func WriteMarkdown(w io.Writer, r *loadgen.Report) error {
 	return err
 }
 
-func layOut(r *loadgen.Report) page {
+func layOut(r *Report) page {
 	load := fmt.Sprintf("%d keys loaded in %.2f s", r.Keys, r.LoadSeconds)
 	if r.BudgetBytes > 0 {
 		load += ", with a memory budget of " + formatMemory(float64(r.BudgetBytes))
@@ -112,22 +110,22 @@ func layOut(r *loadgen.Report) page {
 }
 
 // rateRows names the workload on its first row only, so that the eye finds where each starts.
-func rateRows(r loadgen.Result) (rows table) {
+func rateRows(r Result) (rows table) {
 	name, clients, peak := r.Name, formatKnown(float64(r.Clients), formatRate), formatKnown(float64(r.PeakBytes), formatMemory)
-	for _, side := range append([]loadgen.Rival{{Name: "tarn", Figures: r.Figures}, {Name: "floor", Figures: r.Floor}}, r.Rivals...) {
+	for _, side := range append([]Rival{{Name: "tarn", Figures: r.Figures}, {Name: "floor", Figures: r.Floor}}, r.Rivals...) {
 		if side.Requests == 0 {
 			continue
 		}
 		rows = append(rows, []string{
 			name, side.Name, clients, formatRate(side.PerSecond), formatSpread(side.Spread, formatRate), formatKnown(side.ColdPerSecond, formatRate),
-			loadgen.FormatLatency(side.P50Micros), loadgen.FormatLatency(side.P99Micros), loadgen.FormatLatency(side.P999Micros), peak,
+			FormatLatency(side.P50Micros), FormatLatency(side.P99Micros), FormatLatency(side.P999Micros), peak,
 		})
 		name, clients, peak = "", "", ""
 	}
 	return rows
 }
 
-func resultNotes(r loadgen.Result) (notes []string) {
+func resultNotes(r Result) (notes []string) {
 	if r.Error != "" {
 		return []string{r.Name + " FAILED: " + strings.Join(strings.Fields(r.Error), " ")}
 	}
@@ -140,23 +138,23 @@ func resultNotes(r loadgen.Result) (notes []string) {
 	return append(notes, writerNotes(r.Name, r.Writer, r.NotCounted)...)
 }
 
-func soakNotes(s *loadgen.SoakResult) []string {
+func soakNotes(s *SoakResult) []string {
 	verdict := "within"
 	if s.PeakBytes > s.BudgetBytes {
 		verdict = "OVER"
 	}
 	return append([]string{
 		fmt.Sprintf("soak: %.0f s, %.0f reads a second, p50 %s, p99 %s, p99.9 %s", s.Seconds, s.Readers.PerSecond,
-			loadgen.FormatLatency(s.Readers.P50Micros), loadgen.FormatLatency(s.Readers.P99Micros), loadgen.FormatLatency(s.Readers.P999Micros)),
+			FormatLatency(s.Readers.P50Micros), FormatLatency(s.Readers.P99Micros), FormatLatency(s.Readers.P999Micros)),
 		fmt.Sprintf("soak: resident memory peaked at %d MiB, %s the budget of %d MiB, and ended at %d MiB",
 			s.PeakBytes>>20, verdict, s.BudgetBytes>>20, s.FinalBytes>>20),
 	}, writerNotes("soak", s.Writer, s.NotCounted)...)
 }
 
-func writerNotes(name string, writer *loadgen.WriterFigures, notCounted []string) (notes []string) {
+func writerNotes(name string, writer *WriterFigures, notCounted []string) (notes []string) {
 	if writer != nil {
 		notes = append(notes, fmt.Sprintf("%s: the writer held %.2f of its rate (p50 %s, p99 %s) through %d tiering rounds",
-			name, writer.RateHeld, loadgen.FormatLatency(writer.P50Micros), loadgen.FormatLatency(writer.P99Micros), writer.TieringRounds))
+			name, writer.RateHeld, FormatLatency(writer.P50Micros), FormatLatency(writer.P99Micros), writer.TieringRounds))
 	}
 	if len(notCounted) > 0 {
 		notes = append(notes, name+" does not count: "+strings.Join(notCounted, "; "))

@@ -1,0 +1,115 @@
+package drive
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"tarn/loadgen/report"
+)
+
+// readerOvertime lets a fixed-rate slice finish its overdue requests, which are the slowest ones.
+// It is bounded for the sake of a rate that the server cannot hold.
+const readerOvertime = time.Second
+
+// A Crowd is a set of clients that share a schedule. Its figures add up over slices.
+type Crowd struct {
+	// Rate is the fixed number of requests a second, or 0.
+	Rate float64
+
+	to       Endpoint
+	probes   []Probe
+	clients  []*client
+	overtime time.Duration
+	slices   []tally
+	total    tally
+	coldRate float64 // during the warm-up
+}
+
+// Crowd has a client for each probe. They connect before its first slice, until that slice's context ends.
+func (e Endpoint) Crowd(probes []Probe, rate float64) *Crowd {
+	return &Crowd{Rate: rate, to: e, probes: probes, overtime: readerOvertime}
+}
+
+// Writer is a crowd without overtime: a batch sent after the readers have stopped was not written beside them.
+func (e Endpoint) Writer(probes []Probe, rate float64) *Crowd {
+	return &Crowd{Rate: rate, to: e, probes: probes}
+}
+
+func (c *Crowd) connect(ctx context.Context) error {
+	for _, p := range c.probes[len(c.clients):] {
+		conn, err := c.to.Dial(ctx)
+		if err != nil {
+			return err
+		}
+		c.clients = append(c.clients, &client{conn: conn, probe: p, latencies: NewLatencies()})
+	}
+	return nil
+}
+
+// start sets the clients going, and passes their errors to fail. The returned function tells them
+// to stop and waits for the requests in flight.
+func (c *Crowd) start(fail func(error)) (stop func()) {
+	s := newSchedule(c.Rate, c.overtime)
+	var running sync.WaitGroup
+	for _, cl := range c.clients {
+		running.Go(func() {
+			if err := cl.run(s); err != nil {
+				fail(err)
+			}
+		})
+	}
+	return func() {
+		s.finish()
+		running.Wait()
+		end, slice := s.end(), tally{}
+		for _, cl := range c.clients {
+			end = max(end, cl.conn.answer.AnsweredAt)
+			slice, cl.slice = slice.plus(cl.slice), tally{}
+		}
+		slice.elapsed = end.Sub(s.start)
+		c.total, c.slices = c.total.plus(slice), append(c.slices, slice)
+	}
+}
+
+// forget drops the figures so far, which were those of the warm-up, except their rate.
+func (c *Crowd) forget() {
+	c.coldRate, c.total, c.slices = c.total.perSecond(), tally{}, nil
+	for _, cl := range c.clients {
+		cl.latencies.Reset()
+		cl.paths = nil
+	}
+}
+
+func (c *Crowd) bySlice(figure func(tally) float64) (s report.Series) {
+	for _, t := range c.slices {
+		s = append(s, figure(t))
+	}
+	return s
+}
+
+// Elapsed is the length of all slices.
+func (c *Crowd) Elapsed() time.Duration { return c.total.elapsed }
+
+// Rates has that of each slice.
+func (c *Crowd) Rates() report.Series { return c.bySlice(tally.perSecond) }
+
+// Figures cover all slices.
+func (c *Crowd) Figures() report.Figures {
+	all := NewLatencies()
+	for _, cl := range c.clients {
+		all.Merge(cl.latencies.Histogram)
+	}
+	figures := all.Figures(c.total.elapsed)
+	figures.Spread, figures.ColdPerSecond = c.Rates().Spread(), c.coldRate
+	return figures
+}
+
+// CacheShares is the share of the answers with each Tarn-Cache.
+func (c *Crowd) CacheShares() map[string]float64 {
+	var all Paths
+	for _, cl := range c.clients {
+		all = append(all, cl.paths...)
+	}
+	return all.Shares()
+}

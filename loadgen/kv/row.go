@@ -1,0 +1,71 @@
+package kv
+
+import (
+	"fmt"
+	"strconv"
+)
+
+// The table's columns, and the bounds of their values.
+const (
+	Columns    = "id BIGINT PRIMARY KEY, name VARCHAR, amount BIGINT, ts TIMESTAMP"
+	Amounts    = 1000
+	DateMicros = 1_767_312_000_000_000 // rowDate
+)
+
+const (
+	// The steps are coprime to Amounts, so that keys, and the generations of one key, take every amount.
+	amountKeyStep        = 7919
+	amountGenerationStep = 337
+
+	rowDate       = "2026-01-02"
+	secondsPerDay = 24 * 60 * 60
+)
+
+// ValuesSQL is generation 0 of the key i.
+var ValuesSQL = fmt.Sprintf("i, 'n' || i, i * %d %% %d, TIMESTAMP '%s' + to_seconds(i %% %d)",
+	amountKeyStep, Amounts, rowDate, secondsPerDay)
+
+// A Row is one generation of a key's row (L1).
+type Row struct {
+	Key, Generation int64
+}
+
+// Amount is the column amount.
+func (r Row) Amount() int64 {
+	return (r.Key*amountKeyStep + r.Generation*amountGenerationStep) % Amounts
+}
+
+// AppendJSON appends the row exactly as the server writes it.
+func (r Row) AppendJSON(dst []byte) []byte {
+	dst = append(dst, `{"id":`...)
+	dst = strconv.AppendInt(dst, r.Key, 10)
+	dst = append(dst, `,"name":"n`...)
+	dst = strconv.AppendInt(dst, r.Key, 10)
+	dst = append(dst, `","amount":`...)
+	dst = strconv.AppendInt(dst, r.Amount(), 10)
+	return append(r.appendTime(append(dst, `,"ts":"`...)), `"}`...)
+}
+
+func (r Row) second() int64 { return (r.Key + r.Generation) % secondsPerDay }
+
+// UnixMicros is the column ts.
+func (r Row) UnixMicros() int64 { return DateMicros + r.second()*1e6 }
+
+func (r Row) appendTime(dst []byte) []byte {
+	second := r.second()
+	dst = appendTimePart(append(dst, rowDate...), 'T', second/3600)
+	dst = appendTimePart(dst, ':', second/60%60)
+	return appendTimePart(dst, ':', second%60)
+}
+
+// AppendName appends the column name.
+func (r Row) AppendName(dst []byte) []byte { return strconv.AppendInt(append(dst, 'n'), r.Key, 10) }
+
+// AppendAnswer appends the body of a lookup that finds the row.
+func (r Row) AppendAnswer(dst []byte) []byte {
+	return append(r.AppendJSON(append(dst, '[')), ']')
+}
+
+func appendTimePart(dst []byte, separator byte, value int64) []byte {
+	return append(dst, separator, '0'+byte(value/10), '0'+byte(value%10))
+}

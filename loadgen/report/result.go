@@ -1,0 +1,136 @@
+package report
+
+// The names of the peers, and that of the floor where it stands in a peer's place.
+const (
+	Valkey   = "valkey"
+	Postgres = "postgres"
+	DuckDB   = "duckdb"
+	Floor    = "floor"
+)
+
+// Groups are those of the workloads, in the order of a report.
+var Groups = []string{"lookups", "writes", "queries", "dashboards", "loads", "scale", "nodes"}
+
+// Report is the outcome of a run.
+type Report struct {
+	Versions    Versions `json:"versions"`
+	Hardware    Hardware `json:"hardware"`
+	Keys        int      `json:"keys"`
+	LoadSeconds float64  `json:"load_seconds"`
+	// LoadPeakBytes is the most resident memory during the load, if the run started the server.
+	LoadPeakBytes int64       `json:"load_peak_bytes,omitempty"`
+	BudgetBytes   int64       `json:"budget_bytes,omitempty"`
+	FixedRate     float64     `json:"fixed_rate,omitempty"`
+	Workloads     []Result    `json:"workloads,omitempty"`
+	Soak          *SoakResult `json:"soak,omitempty"`
+}
+
+// Versions are the server's, as its metrics give them, and those of the peers that ran.
+type Versions struct {
+	Tarn   string   `json:"tarn"`
+	Go     string   `json:"go"`
+	DuckDB string   `json:"duckdb"`
+	Peers  []string `json:"peers,omitempty"`
+}
+
+// Hardware describes the machine that sent the requests. What the system does not tell is left zero.
+type Hardware struct {
+	Platform    string `json:"platform"`
+	Processor   string `json:"processor,omitempty"`
+	Cores       int    `json:"cores"`
+	MemoryBytes int64  `json:"memory_bytes,omitempty"`
+}
+
+// Figures are the rate and the latencies of one kind of request.
+type Figures struct {
+	Requests   int64   `json:"requests"`
+	PerSecond  float64 `json:"per_second"`
+	P50Micros  float64 `json:"p50_us"`
+	P99Micros  float64 `json:"p99_us"`
+	P999Micros float64 `json:"p999_us"`
+	// Spread is that of the slices' rates.
+	Spread Spread `json:"spread,omitzero"`
+	// ColdPerSecond is the rate during the warm-up, which the other figures leave out.
+	ColdPerSecond float64 `json:"cold_per_second,omitempty"`
+}
+
+// A Spread is the lowest and the highest of repeated figures.
+type Spread struct {
+	Low  float64 `json:"low"`
+	High float64 `json:"high"`
+}
+
+// A Rival is the same work done elsewhere: by a peer, or by tarn in other circumstances.
+type Rival struct {
+	Name string `json:"name"`
+	Figures
+}
+
+// A Unit is that of a Measurement.
+type Unit string
+
+// The units.
+const (
+	Seconds   Unit = "s"
+	Bytes     Unit = "bytes"
+	PerSecond Unit = "/s"
+	Share     Unit = "share"
+	Times     Unit = "times"
+)
+
+// A Measurement is a figure other than the rate and latency of requests. Of repeats it is the median.
+type Measurement struct {
+	What   string  `json:"what"`
+	Value  float64 `json:"value"`
+	Unit   Unit    `json:"unit"`
+	Spread Spread  `json:"spread,omitzero"`
+}
+
+// WriterFigures describe the writer's batches, and the tiering that they caused.
+type WriterFigures struct {
+	Figures
+	// RateHeld is the share of its planned rate that the writer reached.
+	RateHeld      float64 `json:"rate_held"`
+	TieringRounds int     `json:"tiering_rounds"`
+}
+
+// Result is the outcome of one workload.
+type Result struct {
+	Name    string `json:"name"`
+	Group   string `json:"group,omitempty"`
+	Clients int    `json:"clients"`
+	Figures
+	Floor Figures `json:"floor"`
+	// Ratio is the rate over the floor's, and Target is the least that it should be, if there is
+	// a target. Both are 0 at a fixed rate.
+	Ratio        float64       `json:"ratio,omitempty"`
+	Target       float64       `json:"target,omitempty"`
+	RatioSpread  Spread        `json:"ratio_spread,omitzero"`
+	Rivals       []Rival       `json:"rivals,omitempty"`
+	Measurements []Measurement `json:"measurements,omitempty"`
+	// PeakBytes is the most resident memory during the workload, if the run started the server.
+	PeakBytes int64          `json:"peak_bytes,omitempty"`
+	Writer    *WriterFigures `json:"writer,omitempty"`
+	// Cache is the share of the answers that had each value of Tarn-Cache.
+	Cache map[string]float64 `json:"cache,omitempty"`
+	// Comparisons are the targets that are set against something other than the floor.
+	Comparisons []Comparison `json:"comparisons,omitempty"`
+	// Notes say how the workload was measured, and what else was seen.
+	Notes []string `json:"notes,omitempty"`
+	// NotCounted gives the reasons, if any, why the figures do not count.
+	NotCounted []string `json:"not_counted,omitempty"`
+	// Error says why the workload failed. It then has no figures.
+	Error string `json:"error,omitempty"`
+}
+
+// SoakResult is the server's resident memory under a long run of writes and reads.
+type SoakResult struct {
+	Seconds     float64        `json:"seconds"`
+	PeakBytes   int64          `json:"peak_bytes"`
+	FinalBytes  int64          `json:"final_bytes"`
+	BudgetBytes int64          `json:"budget_bytes"`
+	Readers     Figures        `json:"readers"`
+	Writer      *WriterFigures `json:"writer"`
+	// NotCounted gives the reasons, if any, why the figures do not count.
+	NotCounted []string `json:"not_counted,omitempty"`
+}

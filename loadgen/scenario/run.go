@@ -1,0 +1,96 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+
+	"tarn/loadgen/drive"
+	"tarn/loadgen/drive/process"
+	"tarn/loadgen/peer"
+	"tarn/loadgen/report"
+)
+
+// Run loads the table and measures the workloads, or runs the soak. A wrong answer or a failed
+// request is an error, and the report then has the figures of the other workloads. A missed target
+// is no error: the report shows it.
+func Run(ctx context.Context, config Config) (r *report.Report, err error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	config.chosen = config.chosenWorkloads()
+	if err := peer.Find(config.Peers, config.needs(needsPgbench)); err != nil {
+		return nil, err
+	}
+	config.progress("loading", 0)
+	b := &bench{config: config}
+	if config.Server != "" {
+		b.server = drive.NewServer(config.Server, config.Token, config.TLS)
+	} else if b, err = startBench(ctx, config); err != nil {
+		return nil, err
+	}
+	defer func() { err = b.server.Close(err) }()
+	err = b.server.Profile(ctx, config.ProfileDir, "load", func() (err error) {
+		r, err = startReport(ctx, b)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("load the table: %w", err)
+	}
+	if config.Soak == 0 {
+		return r, runWorkloads(ctx, b, r)
+	}
+	if r.Soak, err = soak(ctx, b); err != nil {
+		return nil, fmt.Errorf("soak: %w", err)
+	}
+	return r, nil
+}
+
+// startReport loads the table and writes the head of the report.
+func startReport(ctx context.Context, b *bench) (*report.Report, error) {
+	page, err := b.server.Scrape(ctx)
+	if err != nil {
+		return nil, err
+	}
+	budget, _ := page.Value(memoryBudgetMetric) // only reported
+	err = b.prepare(ctx)
+	label := page.BuildLabel
+	return &report.Report{
+		Versions: report.Versions{Tarn: label("version"), Go: label("go"), DuckDB: label("duckdb")},
+		Hardware: report.Hardware{
+			Platform: runtime.GOOS + "/" + runtime.GOARCH, Processor: process.ProcField("/proc/cpuinfo", "model name"),
+			Cores: runtime.NumCPU(), MemoryBytes: process.ProcBytes("/proc/meminfo", "MemTotal"),
+		},
+		Keys: b.config.Keys, BudgetBytes: int64(budget), FixedRate: b.config.Rate,
+		LoadSeconds: b.loadSeconds, LoadPeakBytes: b.server.Child.TakePeakMemory(),
+	}, err
+}
+
+func runWorkloads(ctx context.Context, b *bench, r *report.Report) (failures error) {
+	peers := &peer.Set{Dir: b.config.Dir, DuckDBCommand: b.config.DuckDB, Keys: b.config.Keys, Report: r}
+	defer func() { failures = errors.Join(failures, peers.Stop()) }()
+	chosen := b.config.chosen
+	for i, w := range chosen {
+		t := &trial{bench: b, workload: w, peers: peers, soFar: r}
+		t.Name, t.Group, t.Clients = w.name, w.group, w.clients
+		t.progress = func(done float64) { b.config.progress(w.name, (float64(i)+done)/float64(len(chosen))) }
+		err := t.run(ctx)
+		if err != nil {
+			t.Result = report.Result{Name: w.name, Group: w.group, Clients: w.clients, Error: err.Error()}
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", w.name, err))
+		}
+		r.Workloads = append(r.Workloads, t.Result)
+		if ctx.Err() != nil {
+			return errors.Join(failures, context.Cause(ctx))
+		}
+		if err != nil && w.has(writes|besideWriter) && i < len(chosen)-1 {
+			// Nobody knows what became of the writes in flight, so the models are of no use.
+			failures = errors.Join(failures, peers.Stop())
+			if err := b.load(ctx, true); err != nil {
+				return errors.Join(failures, fmt.Errorf("load the table again: %w", err))
+			}
+		}
+	}
+	return failures
+}

@@ -1,0 +1,151 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"tarn/loadgen/kv"
+	"tarn/loadgen/report"
+)
+
+const scale = "scale"
+
+// largeQueries asks for a scan, and for two answers that need memory in step with the table.
+func largeQueries(ctx context.Context, t *trial) error {
+	scan := func() error { return t.expectTotals(ctx) }
+	everyRow := func(query string) func() error {
+		return func() error { return t.server.ExpectRow(ctx, query, `{"n":%d}`, t.config.Keys) }
+	}
+	for _, q := range []struct {
+		what string
+		ask  func() error
+	}{
+		{"a scan, with the executor's catching up", scan},
+		{"a second scan", scan},
+		{"a count of distinct names", everyRow("SELECT count(DISTINCT name) AS n FROM kv")},
+		{"a join of kv to itself", everyRow("SELECT count(*) AS n FROM kv a JOIN kv b ON a.id = b.id AND a.amount = b.amount")},
+	} {
+		var seconds report.Series
+		if err := seconds.Time(q.ask); err != nil {
+			return err
+		}
+		t.Record(q.what, report.Seconds, seconds...)
+	}
+	return nil
+}
+
+// peakMemory judges the load and the workloads of the group that came before it.
+func peakMemory(_ context.Context, t *trial) error {
+	const target = 1.25
+	peak := t.soFar.LoadPeakBytes
+	t.Record("budget", report.Bytes, float64(t.soFar.BudgetBytes))
+	t.Record("peak during the load", report.Bytes, float64(peak))
+	for _, earlier := range t.soFar.Workloads {
+		switch {
+		case earlier.Group != scale:
+		case earlier.Error != "":
+			t.discount(earlier.Name + " failed")
+		default:
+			t.Record("peak during "+earlier.Name, report.Bytes, float64(earlier.PeakBytes))
+			peak = max(peak, earlier.PeakBytes)
+		}
+	}
+	if peak == 0 {
+		t.Measurements, t.NotCounted = nil, []string{"this system does not tell a process's peak memory"}
+		return nil
+	}
+	t.Compare(report.AtMost(target, "peak resident memory over the budget"),
+		float64(peak), float64(t.soFar.BudgetBytes))
+	return nil
+}
+
+// upkeep is what it costs to keep a table of some size.
+type upkeep struct {
+	load, disk, tiering, restart, rebuild, rebuildAll report.Series
+}
+
+// growth compares the costs of this server with those of one that has a tenth of the keys.
+func growth(ctx context.Context, t *trial) error {
+	const inStep, level = 12, 1.5
+	small, err := t.addBench(ctx, t.config.Keys/10)
+	if err != nil {
+		return err
+	}
+	var tenth, full upkeep
+	if err := tenth.measure(ctx, small); err != nil {
+		return err
+	}
+	if err := full.measure(ctx, t.bench); err != nil {
+		return err
+	}
+	for _, cost := range []struct {
+		what        string
+		unit        report.Unit
+		target      float64
+		tenth, full report.Series
+	}{
+		{"load time", report.Seconds, inStep, tenth.load, full.load},
+		{"disk use", report.Bytes, inStep, tenth.disk, full.disk},
+		{"index rebuild", report.Seconds, inStep, tenth.rebuild, full.rebuild},
+		{"rebuild up to SQL", report.Seconds, 0, tenth.rebuildAll, full.rebuildAll},
+		{"a small tiering round", report.Seconds, level, tenth.tiering, full.tiering},
+		{"a clean restart", report.Seconds, level, tenth.restart, full.restart},
+	} {
+		t.Record(fmt.Sprintf("%s, %d keys", cost.what, small.config.Keys), cost.unit, cost.tenth...)
+		t.Record(fmt.Sprintf("%s, %d keys", cost.what, t.config.Keys), cost.unit, cost.full...)
+		t.CompareRepeats(report.AtMost(cost.target, cost.what+" over that at a tenth of the size"),
+			cost.full, cost.tenth)
+	}
+	if small.config.Keys != t.config.Keys/10 {
+		t.discount(fmt.Sprintf("a tenth of the keys is under %d", minKeys))
+	}
+	return nil
+}
+
+func (u *upkeep) measure(ctx context.Context, b *bench) error {
+	u.load, u.disk = report.Series{b.loadSeconds}, report.Series{float64(b.diskBytes)}
+	// More repeats than usual, since the server's own round may now and then come first.
+	for range repeats + 2 {
+		if err := b.server.Settle(ctx, quietBeforeWorkload); err != nil {
+			return err
+		}
+		if err := b.server.AskEach(ctx, kv.Upsert(writerBatchRows)(b.model)); err != nil {
+			return err
+		}
+		if err := u.tiering.Time(func() error { return b.server.Execute(ctx, "CHECKPOINT") }); err != nil {
+			return err
+		}
+	}
+	for range repeats {
+		if err := b.timeRestart(ctx, &u.restart); err != nil {
+			return err
+		}
+	}
+	if err := b.timeRestart(ctx, &u.rebuild, filepath.Join(b.server.DataDir, "derived")); err != nil {
+		return err
+	}
+	if err := b.expectTotals(ctx); err != nil {
+		return err
+	}
+	u.rebuildAll = report.Series{b.secondsUp()}
+	return b.server.AwaitQuiet(ctx, quietAfterLoad)
+}
+
+func directoryBytes(dir string) (total int64, err error) {
+	err = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			var info fs.FileInfo
+			if info, err = entry.Info(); err == nil {
+				total += info.Size()
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // the server has just removed it
+		}
+		return err
+	})
+	return total, err
+}
