@@ -26,7 +26,33 @@ func pair(t *testing.T) (client, server net.Conn) {
 	return client, Wrap(server)
 }
 
-// The reader starts late, so that writes are cut short by a full buffer.
+// stallingWriter closes stalled when a write has waited in vain for room, and then finishes that write.
+type stallingWriter struct {
+	socket  net.Conn
+	stalled chan struct{}
+}
+
+func (w *stallingWriter) Write(data []byte) (int, error) {
+	if w.stalled == nil {
+		return w.socket.Write(data)
+	}
+	if err := w.socket.SetWriteDeadline(time.Now().Add(20 * time.Millisecond)); err != nil {
+		return 0, err
+	}
+	written, err := w.socket.Write(data)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return written, err
+	}
+	close(w.stalled)
+	w.stalled = nil
+	if err := w.socket.SetWriteDeadline(time.Time{}); err != nil {
+		return written, err
+	}
+	rest, err := w.socket.Write(data[written:])
+	return written + rest, err
+}
+
+// The reader starts only when a write has been cut short by a full buffer.
 func TestEveryByteIsEchoed(t *testing.T) {
 	client, server := pair(t)
 	sent := make([]byte, 24<<20)
@@ -35,12 +61,16 @@ func TestEveryByteIsEchoed(t *testing.T) {
 		_, _ = client.Write(sent)
 		_ = client.(*net.TCPConn).CloseWrite()
 	}()
-	ended := make(chan error, 1)
+	ended, stalled := make(chan error, 1), make(chan struct{})
 	go func() {
-		_, err := io.CopyBuffer(struct{ io.Writer }{server}, struct{ io.Reader }{server}, make([]byte, 30_001))
+		_, err := io.CopyBuffer(&stallingWriter{server, stalled}, struct{ io.Reader }{server}, make([]byte, 30_001))
 		ended <- errors.Join(err, server.Close())
 	}()
-	time.Sleep(50 * time.Millisecond)
+	select {
+	case <-stalled:
+	case err := <-ended:
+		t.Fatalf("the echo ended before any write was cut short: %v", err)
+	}
 	if got, err := io.ReadAll(client); errors.Join(err, <-ended) != nil || !bytes.Equal(got, sent) {
 		t.Errorf("%d of %d bytes came back, or other ones: %v", len(got), len(sent), err)
 	}

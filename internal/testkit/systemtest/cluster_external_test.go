@@ -16,7 +16,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"tarn/internal/testkit/natstest"
 	"tarn/internal/testkit/s3test"
@@ -69,6 +68,18 @@ func TestExternalMakeCluster(t *testing.T) {
 	}
 }
 
+// isReplicated reports whether each stream has a leader and two replicas that are up to date.
+func isReplicated(addr string) bool {
+	all := streams(addr)
+	for _, s := range all {
+		replicas := s.Cluster.Replicas
+		if s.Cluster.Leader == "" || len(replicas) != 2 || !replicas[0].Current || !replicas[1].Current {
+			return false
+		}
+	}
+	return len(all) > 0
+}
+
 func TestExternalClusterUnderFaults(t *testing.T) {
 	started := startServices(t, 0)
 	nats := &natstest.Cluster{Addrs: strings.Split(strings.ReplaceAll(started.find(`--log (\S+)`), "nats://", ""), ",")}
@@ -79,15 +90,14 @@ func TestExternalClusterUnderFaults(t *testing.T) {
 			name := fmt.Sprint("nats-", i)
 			id, err := strconv.Atoi(started.find(name + ` has process ID (\d+)`))
 			check(t, err)
-			since := time.Now()
 			check(t, syscall.Kill(id, syscall.SIGKILL))
-			s.expectWrites(name+" was killed", c.nodes[i], since)
+			s.expectWrites(name+" was killed", c.nodes[i])
 			s.calm()
 			again := exec.Command(natsServer(), "-c", filepath.Join(started.find(`data are in (\S+)\. `), name+".conf"))
 			check(t, again.Start())
 			t.Cleanup(func() { _, _ = again.Process.Kill(), again.Wait() })
-			// It takes the server a moment to catch up, and no other may fail before.
-			time.Sleep(3 * time.Second)
+			// No other server may fail before this one has caught up.
+			eventually(t, name+" has caught up", func() bool { return isReplicated(nats.Addrs[i]) })
 			s.calm()
 		}
 	})

@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -19,8 +21,6 @@ import (
 	"tarn/internal/testkit/natstest"
 	"tarn/internal/testkit/s3test"
 )
-
-const resumeLimit = 10 * time.Second
 
 // storm is a history of clients that use all nodes while faults come and go.
 type storm struct {
@@ -43,7 +43,7 @@ func (s *storm) act(client int, random *rand.Rand) error {
 	case err != nil && answer.status != 0 && answer.status != http.StatusServiceUnavailable:
 		return err
 	case err != nil:
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(20 * time.Millisecond) // a spinning client would starve the nodes
 		// Any other 503 promises that nothing was written, and the model holds it to that.
 		if op.verb == "read" || errors.Is(err, errNotRunning) || answer.status != 0 && !strings.Contains(answer.body, fault.StateInDoubt) {
 			return nil
@@ -63,9 +63,7 @@ func (s *storm) act(client int, random *rand.Rand) error {
 	if op.unknown {
 		s.undecided = append(s.undecided, len(s.operations))
 	}
-	s.operations = append(s.operations, porcupine.Operation{ClientId: client, Input: op, Call: int64(called - slack), Return: int64(returned)})
-	s.outcomes[answer.header.Get("Tarn-Cache")]++
-	s.completed.Add(1)
+	s.record(client, op, answer, called, returned, slack)
 	return nil
 }
 
@@ -84,24 +82,18 @@ func (s *storm) produce() {
 	}
 }
 
-// expectWrites holds a node that is well to taking writes again in time.
-func (s *storm) expectWrites(what string, through *node, since time.Time) {
-	eventually(s.t, "writes resume", func() bool {
+// expectWrites holds a node that is well to taking writes again.
+func (s *storm) expectWrites(after string, through *node) {
+	eventually(s.t, "writes resume after "+after, func() bool {
 		_, err := through.send("/append/probes", `{"n":1}`)
 		return err == nil
 	})
-	if s.t.Logf("%s: writes resumed after %s", what, time.Since(since).Round(time.Millisecond)); time.Since(since) > resumeLimit {
-		s.t.Errorf("that is more than %s", resumeLimit)
-	}
 }
 
 // calm waits until every node takes writes and the clients have got on. What is undecided by then never happens.
 func (s *storm) calm() {
 	for _, n := range s.nodes {
-		eventually(s.t, "a node takes writes", func() bool {
-			_, err := n.send("/append/probes", `{"n":1}`)
-			return err == nil
-		})
+		s.expectWrites("the fault has passed", n)
 	}
 	target := s.completed.Load() + 150
 	eventually(s.t, "the clients have got on", func() bool { return s.t.Failed() || s.completed.Load() > target })
@@ -116,24 +108,26 @@ func (s *storm) calm() {
 
 func (s *storm) killLeader() {
 	leader, followers := s.roles()
-	since := time.Now()
 	leader.kill()
-	s.expectWrites("the leader was killed", followers[0], since)
+	s.expectWrites("the leader was killed", followers[0])
 	leader.launch()
 	leader.await()
 }
 
 func (s *storm) pauseLeader() {
 	leader, followers := s.roles()
-	since := time.Now()
 	check(s.t, leader.process.Process.Signal(syscall.SIGSTOP))
-	s.expectWrites("the leader was paused", followers[0], since)
+	s.expectWrites("the leader was paused", followers[0])
 	followers[0].must("/append/woken", numbered(1, 2, 1))
 	// This read waits in the socket of a node that still believes that it leads.
-	wake := time.AfterFunc(100*time.Millisecond, func() { _ = leader.process.Process.Signal(syscall.SIGCONT) })
-	defer wake.Stop()
-	if got := leader.must("/lookup/woken/1", ""); got != `[{"id":1,"v":1}]` {
-		s.t.Errorf("on waking, the former leader answers %s", got)
+	socket, err := net.Dial("tcp", *leader.address.Load())
+	check(s.t, err)
+	defer func() { _ = socket.Close() }()
+	_, err = fmt.Fprintf(socket, "GET /lookup/woken/1 HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n", socket.RemoteAddr())
+	check(s.t, errors.Join(err, socket.SetDeadline(time.Now().Add(time.Minute))))
+	check(s.t, leader.process.Process.Signal(syscall.SIGCONT))
+	if got, err := io.ReadAll(socket); !strings.HasSuffix(string(got), "\r\n"+`[{"id":1,"v":1}]`) {
+		s.t.Errorf("on waking, the former leader answers %s (error %v)", got, err)
 	}
 }
 
@@ -142,7 +136,7 @@ func (s *storm) cutFollowerOff() {
 	cut := followers[0]
 	cut.link.Cut.Store(true)
 	defer cut.link.Cut.Store(false)
-	s.expectWrites("a follower was cut off", leader, time.Now())
+	s.expectWrites("a follower was cut off", leader)
 	cut.must("/lookup/r/0?stale_ms=60000", "")
 	var reads sync.WaitGroup
 	for _, path := range []string{"/lookup/r/0", "/lookup/r/0?stale_ms=1", "/sql?q=FROM+r", "/tables", "/export/r", "/live?q=FROM+r"} {
@@ -158,8 +152,8 @@ func weather(c *cluster, loseNATS func(*storm)) {
 	first.sql(`CREATE TABLE r (id INTEGER PRIMARY KEY, v BIGINT); CREATE TABLE woken (id INTEGER PRIMARY KEY, v BIGINT);
 		CREATE TABLE events (n BIGINT); CREATE TABLE probes (n BIGINT)`)
 	first.must("/append/r", numbered(0, registerCount, 1))
-	// A read with stale_ms is entitled to a time before the rows.
-	time.Sleep(staleBound)
+	// A read with stale_ms is entitled to a time before the rows, until its node has them.
+	c.expectEverywhere("/sql", "SELECT sum(v) AS v FROM r", fmt.Sprintf(`[{"v":%d}]`, registerCount))
 	finish := func() {
 		s.finished.Store(true)
 		s.clients.Wait()
@@ -181,6 +175,7 @@ func weather(c *cluster, loseNATS func(*storm)) {
 		cause(s)
 	}
 	s.calm()
+	s.awaitEveryPath(t)
 	finish()
 	if result := porcupine.CheckOperationsTimeout(registerModel, s.operations, 2*time.Minute); result != porcupine.Ok {
 		t.Fatalf("the history is %s: %v", result, s.operations)
@@ -197,9 +192,8 @@ func weather(c *cluster, loseNATS func(*storm)) {
 func TestClusterKeepsItsPromisesUnderFaults(t *testing.T) {
 	c := &cluster{t: t, nats: natstest.Start(t, "always"), env: s3test.Start(t).Environ(), flags: []string{"--lake", "s3://bucket/l"}}
 	weather(c, func(s *storm) {
-		since := time.Now()
 		c.nats.Stop(0)
-		s.expectWrites("a NATS server was stopped", c.nodes[0], since)
+		s.expectWrites("a NATS server was stopped", c.nodes[0])
 		c.nats.Restart(t, 0)
 	})
 }

@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -89,9 +88,16 @@ func TestClusterInUse(t *testing.T) {
 
 	t.Log("a node behind the trimmed log reloads")
 	reader.link.Cut.Store(true)
+	var known stream
+	eventually(t, "NATS describes the log", func() bool {
+		known = logStream(c.nats.Addrs[0])
+		return known.State.Last > 0
+	})
 	leader.sql("UPDATE t SET v = 3 WHERE id < 10; DROP TABLE u; CREATE TABLE w AS SELECT 1 AS x; CHECKPOINT")
-	time.Sleep(2 * time.Second)
 	leader.sql("DELETE FROM t WHERE id >= 50; CHECKPOINT")
+	eventually(t, "the log is trimmed past the node", func() bool {
+		return logStream(c.nats.Addrs[0]).State.First > known.State.Last+1
+	})
 	reader.link.Cut.Store(false)
 	eventually(t, "the node has reloaded", func() bool { return strings.Contains(reader.logged(), "reloaded from the lake") })
 	c.expectEverywhere("/sql", sum, `[{"n":48,"s":64}]`)

@@ -16,7 +16,12 @@ import (
 const (
 	registerCount = 3
 	staleBound    = 40 * time.Millisecond
+	// lenientBound lets even a slow machine give stale answers.
+	lenientBound = 10 * time.Second
 )
+
+// cachePaths are the values of Tarn-Cache. A history must hold an answer of each.
+var cachePaths = []string{"hit", "stale", "miss", "patched", "lookup", "bypass"}
 
 // registers are the values of the table's rows. They are one state, so that a read of several
 // must be of one commit. In an operation, 0 means that a register is not touched.
@@ -66,7 +71,7 @@ type history struct {
 func (h *history) choose(random *rand.Rand) (op operation, path, body string, slack time.Duration) {
 	id, value := random.IntN(registerCount), 1000*int(h.lastValue.Add(1))
 	const all = "SELECT id, max(v) AS v FROM r GROUP BY id"
-	switch random.IntN(14) {
+	switch random.IntN(15) {
 	case 0, 1:
 		op.values[id] = value
 		return operation{verb: "write", values: op.values}, "/append/r", numbered(id, id+1, value), 0
@@ -90,6 +95,8 @@ func (h *history) choose(random *rand.Rand) (op operation, path, body string, sl
 	case 11, 12:
 		// A read that may be this old is an exact read that began this much earlier.
 		path, body, slack = fmt.Sprintf("/sql?stale_ms=%d", staleBound.Milliseconds()), all, staleBound
+	case 13:
+		path, body, slack = fmt.Sprintf("/sql?stale_ms=%d", lenientBound.Milliseconds()), all, lenientBound
 	default:
 		return operation{verb: "checkpoint"}, "/sql", "CHECKPOINT", 0
 	}
@@ -125,10 +132,30 @@ func (h *history) act(client int, random *rand.Rand) error {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.operations = append(h.operations, porcupine.Operation{ClientId: client, Input: op, Call: int64(called - slack), Return: int64(returned)})
+	h.record(client, op, answer, called, returned, slack)
+	return nil
+}
+
+// record needs h.mu. It holds a read to the age that its answer admits, if that is less than the request allowed.
+func (h *history) record(client int, op operation, answer reply, called, returned, slack time.Duration) {
+	if age, err := time.ParseDuration(answer.header.Get("Tarn-Age-Ms") + "ms"); err == nil {
+		slack = min(slack, age+time.Millisecond) // the header has whole milliseconds
+	}
+	h.operations = append(h.operations,
+		porcupine.Operation{ClientId: client, Input: op, Call: int64(called - slack), Return: int64(returned)})
 	h.outcomes[answer.header.Get("Tarn-Cache")]++
 	h.completed.Add(1)
-	return nil
+}
+
+// awaitEveryPath lets the clients go on until each way of answering has been taken.
+func (h *history) awaitEveryPath(t *testing.T) {
+	for _, path := range cachePaths {
+		eventually(t, "an answer has Tarn-Cache: "+path, func() bool {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			return t.Failed() || h.outcomes[path] > 0
+		})
+	}
 }
 
 // checkHistory kills the server each time that the clients have done about perLife operations.
@@ -164,6 +191,7 @@ func checkHistory(t *testing.T, seed uint64, kills, perLife int) {
 		}
 		eventually(t, "the clients have got on", func() bool { return t.Failed() || h.completed.Load() > int64((life+1)*perLife) })
 	}
+	h.awaitEveryPath(t)
 	finish()
 	if result := porcupine.CheckOperationsTimeout(registerModel, h.operations, 2*time.Minute); result != porcupine.Ok {
 		t.Fatalf("seed %d: the history is %s: %v", seed, result, h.operations)
