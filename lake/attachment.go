@@ -147,9 +147,7 @@ func (f *AttachedFile) IDs(without ...Positions) *roaring64.Bitmap {
 	ids := roaring64.New()
 	ids.AddRange(uint64(f.First), uint64(f.First)+uint64(f.Rows))
 	for _, positions := range without {
-		if positions.bitmap != nil {
-			ids.AndNot(f.IDsOf(positions))
-		}
+		ids.AndNot(f.IDsOf(positions))
 	}
 	return ids
 }

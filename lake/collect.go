@@ -77,21 +77,25 @@ type retiredObject struct {
 }
 
 func (l *Lake) retire(name string) {
-	l.retired = append(l.retired, retiredObject{name, time.Now()})
+	object := &retiredObject{name, time.Now()}
+	l.retired[name], l.expiring = object, append(l.expiring, object)
 	l.forget(name)
 }
 
 // revive releases a name that is used again, and keeps Expire from taking it for the earlier object.
 func (l *Lake) revive(name string) {
-	l.retired = slices.DeleteFunc(l.retired, func(object retiredObject) bool { return object.name == name })
+	delete(l.retired, name)
 	l.release(name)
 }
 
 // Expire removes the objects that Collect gave up at least this long ago.
 func (l *Lake) Expire(retention time.Duration) error {
-	for ; len(l.retired) > 0 && time.Since(l.retired[0].since) >= retention; l.retired = l.retired[1:] {
-		if err := l.storage.Remove(l.retired[0].name); err != nil {
-			return err
+	for ; len(l.expiring) > 0 && time.Since(l.expiring[0].since) >= retention; l.expiring = l.expiring[1:] {
+		if object := l.expiring[0]; l.retired[object.name] == object {
+			if err := l.storage.Remove(object.name); err != nil {
+				return err
+			}
+			delete(l.retired, object.name)
 		}
 	}
 	return nil

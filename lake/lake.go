@@ -42,7 +42,9 @@ type Lake struct {
 	parts     map[schema.TableID]installedPart
 	// published lacks the tables whose Delta log is yet to be read.
 	published map[schema.TableID]*publication
-	retired   []retiredObject
+	// retired holds the objects that wait for Expire. expiring has them oldest first, with any that were revived.
+	retired  map[string]*retiredObject
+	expiring []*retiredObject
 
 	mu sync.Mutex
 	// objects holds every object, and whether a running write holds it.
@@ -60,7 +62,10 @@ func Open(storage Storage) (*Lake, *Manifest, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("list the lake: %w", err)
 	}
-	l := &Lake{storage: storage, writer: rand.Text(), objects: map[string]bool{}, pins: map[*Pin]bool{}, published: map[schema.TableID]*publication{}}
+	l := &Lake{
+		storage: storage, writer: rand.Text(), objects: map[string]bool{}, pins: map[*Pin]bool{},
+		published: map[schema.TableID]*publication{}, retired: map[string]*retiredObject{},
+	}
 	hasData := false
 	for _, name := range names {
 		if !ownObject.MatchString(name) {
@@ -74,7 +79,7 @@ func Open(storage Storage) (*Lake, *Manifest, error) {
 	} else if l.sequence == 0 {
 		return l, nil, nil
 	}
-	manifest, err := l.load()
+	manifest, err := l.load(l.sequence, knownObjects{})
 	return l, manifest, err
 }
 

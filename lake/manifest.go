@@ -148,12 +148,12 @@ func (l *Lake) Install(manifest *Manifest) error {
 	if err != nil {
 		return err
 	}
-	l.root = manifestName(l.sequence)
 	l.noteInstalled(manifest, parts)
 	return nil
 }
 
 func (l *Lake) noteInstalled(manifest *Manifest, parts map[schema.TableID]installedPart) {
+	l.root = manifestName(l.sequence)
 	l.parts, l.installed = parts, map[string]bool{l.root: true}
 	for _, part := range manifest.Parts {
 		l.installed[parts[part.Definition.ID].name] = true
@@ -213,26 +213,15 @@ func (l *Lake) writeVectors(table schema.TableID, files []*File) (err error) {
 	return nil
 }
 
-func (l *Lake) load() (*Manifest, error) {
-	l.root = manifestName(l.sequence)
-	root, err := l.readRoot(l.root)
+// load makes a stored manifest the current one.
+func (l *Lake) load(sequence uint64, known knownObjects) (*Manifest, error) {
+	root, parts, err := l.readManifest(manifestName(sequence), known)
 	if err != nil {
 		return nil, err
 	}
-	l.author = root.Author
-	manifest, parts, err := l.readParts(root, knownObjects{})
-	if err == nil {
-		l.noteInstalled(manifest, parts)
-	}
-	return manifest, err
-}
-
-func (l *Lake) readManifest(name string, known knownObjects) (*Manifest, map[schema.TableID]installedPart, error) {
-	root, err := l.readRoot(name)
-	if err != nil {
-		return nil, nil, err
-	}
-	return l.readParts(root, known)
+	l.sequence, l.author = sequence, root.Author
+	l.noteInstalled(&root.Manifest, parts)
+	return &root.Manifest, nil
 }
 
 func (l *Lake) readRoot(name string) (*storedRoot, error) {
@@ -240,12 +229,15 @@ func (l *Lake) readRoot(name string) (*storedRoot, error) {
 	return root, l.getJSON(name, root)
 }
 
-func (l *Lake) readParts(root *storedRoot, known knownObjects) (*Manifest, map[schema.TableID]installedPart, error) {
+func (l *Lake) readManifest(name string, known knownObjects) (*storedRoot, map[schema.TableID]installedPart, error) {
+	root, err := l.readRoot(name)
+	if err != nil {
+		return nil, nil, err
+	}
 	parts := make(map[schema.TableID]installedPart, len(root.PartNames))
 	for _, name := range root.PartNames {
 		part, isKnown := known.parts[name]
 		if !isKnown {
-			var err error
 			if part, err = l.readPart(name, known); err != nil {
 				return nil, nil, err
 			}
@@ -254,7 +246,7 @@ func (l *Lake) readParts(root *storedRoot, known knownObjects) (*Manifest, map[s
 		part.Producers = maps.Clone(part.Producers)
 		root.Parts = append(root.Parts, part.Part)
 	}
-	return &root.Manifest, parts, nil
+	return root, parts, nil
 }
 
 func (l *Lake) readPart(name string, known knownObjects) (installedPart, error) {

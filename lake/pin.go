@@ -80,7 +80,7 @@ func (p *Pin) Verify(ctx context.Context) (*Manifest, []ObjectInfo, error) {
 		}
 		objects, failures = append(objects, info), errors.Join(failures, err)
 	}
-	return manifest, objects, failures
+	return &manifest.Manifest, objects, failures
 }
 
 func (c *content) parquetInfo() ObjectInfo {

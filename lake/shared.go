@@ -55,13 +55,7 @@ func (l *Lake) Follow(position uint64, known []*Table) (*Manifest, error) {
 	for _, part := range l.parts {
 		parts[part.name] = part
 	}
-	manifest, read, err := l.readManifest(manifestName(position+1), knownObjects{files, parts})
-	if err != nil {
-		return nil, err
-	}
-	l.sequence, l.root = position+1, manifestName(position+1)
-	l.noteInstalled(manifest, read)
-	return manifest, nil
+	return l.load(position+1, knownObjects{files, parts})
 }
 
 // knownObjects holds what has been read before, by name.
@@ -89,7 +83,8 @@ func (l *Lake) TakeOver() error {
 	l.mu.Lock()
 	maps.DeleteFunc(l.objects, func(_ string, held bool) bool { return !held })
 	l.mu.Unlock()
-	l.retired, l.published = nil, map[schema.TableID]*publication{}
+	clear(l.retired)
+	l.expiring, l.published = nil, map[schema.TableID]*publication{}
 	names, err := l.storage.List("")
 	if err != nil {
 		return fmt.Errorf("list the lake: %w", err)

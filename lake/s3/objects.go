@@ -18,6 +18,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"tarn/internal/base/wait"
 )
 
 // entry is one object of a listing.
@@ -77,9 +79,7 @@ func (c *client) download(ctx context.Context, from Address, etag string, file *
 			return err
 		}
 		pause, _ := c.retryer.RetryDelay(attempt, err)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if wait.For(ctx, pause) != nil {
 			return ctx.Err()
 		}
 	}
