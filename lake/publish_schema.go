@@ -1,7 +1,6 @@
 package lake
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -42,12 +41,6 @@ func deltaField(field schema.Field, nextID *int) delta.Field {
 	return delta.Field{Name: field.Name, Nullable: true, Mapping: delta.Mapping{ID: id, Name: physicalName(id)}, Type: *deltaType(field.Type, nextID)}
 }
 
-// Delta has no unsigned integers and no TIME. deltaLeaf writes these types for them.
-var standIns = map[schema.Kind]schema.Type{
-	schema.UTinyInt: {Kind: schema.SmallInt}, schema.USmallInt: {Kind: schema.Integer}, schema.UInteger: {Kind: schema.BigInt},
-	schema.UBigInt: {Kind: schema.Decimal, Precision: 20}, schema.Time: {Kind: schema.BigInt},
-}
-
 func deltaType(t schema.Type, nextID *int) *delta.Type {
 	var converted delta.Type
 	switch t.Kind {
@@ -61,10 +54,7 @@ func deltaType(t schema.Type, nextID *int) *delta.Type {
 			converted.Fields = append(converted.Fields, deltaField(field, nextID))
 		}
 	default:
-		if standIn, has := standIns[t.Kind]; has {
-			t = standIn
-		}
-		converted.Primitive = cmp.Or(delta.Primitive(t).Primitive, "string")
+		converted = delta.Primitive(t)
 	}
 	return &converted
 }

@@ -3,21 +3,13 @@ package lake
 import (
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-	"github.com/parquet-go/parquet-go"
 
 	"tarn/internal/base/durable"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/shred"
-)
-
-// Rows are read in batches of at most this many, and of about this many bytes on disk.
-const (
-	batchRows  = 128
-	batchBytes = 256 << 10
 )
 
 // Visitor receives a row in its table's current layout. The fields are valid during the call.
@@ -75,12 +67,10 @@ type reader struct {
 	file   *File
 	wanted roaring64.IntPeekable64
 	object Object
-	groups []parquet.RowGroup
-	// groupsStart is the position of the first row of groups[0].
-	groupsStart      int64
-	rows             parquet.Rows
-	batch, unread    []parquet.Row
-	assembler        *shred.Assembler
+	rows   *shred.Reader
+	// position is that of the row after the last one read, whose ID was last.
+	position         int64
+	last             uint64
 	fields, upgraded []byte
 }
 
@@ -99,12 +89,12 @@ func (l *Lake) newReader(table *schema.Table, file *File) (*reader, error) {
 		return nil, err
 	}
 	r := &reader{lake: l, table: table, file: file, wanted: file.live.Iterator(), object: object}
-	opened, err := parquet.OpenFile(object, file.Bytes, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	if r.rows, err = shred.NewReader(object, file.Bytes, layout); err == nil && r.rows.Incomplete {
+		err = errors.New("a column is missing")
+	}
 	if err != nil {
 		return nil, errors.Join(r.failed(err), object.Close())
 	}
-	r.groups, r.assembler = opened.RowGroups(), shred.NewAssembler(layout)
-	r.batch = make([]parquet.Row, max(1, min(batchRows, batchBytes*file.Rows/file.Bytes)))
 	return r, nil
 }
 
@@ -117,17 +107,21 @@ func (r *reader) failed(err error) error {
 }
 
 func (r *reader) read(id uint64) (_ []byte, err error) {
-	for len(r.unread) == 0 || r.unread[0][0].Uint64() < id {
-		if len(r.unread) > 0 {
-			r.unread = r.unread[1:]
-		} else if err := r.readBatch(id); err != nil {
+	// A row's position is the rank of its ID (L2). A near one is found sooner by reading on.
+	if id-r.last > rowsPerRank {
+		r.position = int64(r.file.ids.Rank(id)) - 1
+	}
+	for ; r.last < id; r.position++ {
+		stored, err := r.rows.MoveTo(r.position)
+		if err != nil {
 			return nil, r.failed(err)
 		}
+		r.last = uint64(stored)
 	}
-	if r.unread[0][0].Uint64() != id {
+	if r.last != id {
 		return nil, r.lake.damaged(r.file.Name+".parquet", fmt.Sprintf("row %d is missing", id))
 	}
-	if r.fields, err = r.assembler.AppendRow(r.fields[:0], r.unread[0]); err != nil {
+	if r.fields, err = r.rows.AppendRow(r.fields[:0]); err != nil {
 		return nil, r.lake.damaged(r.file.Name+".parquet", err.Error())
 	}
 	if r.file.Layout == r.table.Layout {
@@ -137,36 +131,4 @@ func (r *reader) read(id uint64) (_ []byte, err error) {
 	return r.upgraded, nil
 }
 
-// readBatch reads on in the row group that holds id, skipping the groups before it (L2).
-func (r *reader) readBatch(id uint64) error {
-	position := int64(r.file.ids.Rank(id)) - 1
-	for len(r.groups) > 0 && position >= r.groupsStart+r.groups[0].NumRows() {
-		r.groupsStart += r.groups[0].NumRows()
-		r.groups = r.groups[1:]
-		if err := r.closeGroup(); err != nil {
-			return err
-		}
-	}
-	if len(r.groups) == 0 {
-		return io.ErrUnexpectedEOF
-	}
-	if r.rows == nil {
-		r.rows = r.groups[0].Rows()
-	}
-	n, err := r.rows.ReadRows(r.batch)
-	if r.unread = r.batch[:n]; n > 0 && errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
-}
-
-func (r *reader) closeGroup() error {
-	if r.rows == nil {
-		return nil
-	}
-	rows := r.rows
-	r.rows = nil
-	return rows.Close()
-}
-
-func (r *reader) close() error { return errors.Join(r.closeGroup(), r.object.Close()) }
+func (r *reader) close() error { return errors.Join(r.rows.Close(), r.object.Close()) }

@@ -2,12 +2,14 @@ package lake
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/parquet-go/parquet-go"
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
@@ -24,11 +26,18 @@ func TestEveryTypeSurvivesRowGroupsAndFiles(t *testing.T) {
 	check(t, err)
 	first, err := lake.newReader(table, files[0])
 	check(t, err)
-	if len(files) < 2 || len(first.groups) < 2 {
-		t.Fatalf("%d files, the first with %d row groups; want several of each", len(files), len(first.groups))
+	opened, err := parquet.OpenFile(first.object, files[0].Bytes)
+	check(t, err)
+	if groups := len(opened.RowGroups()); len(files) < 2 || groups < 2 {
+		t.Fatalf("%d files, the first with %d row groups; want several of each", len(files), groups)
 	}
 	check(t, first.close())
 	expectRows(t, lake, table, files, nil, rows)
+	for _, oneIn := range []int{2, 100} {
+		source, some := rowtest.New(1), maps.Clone(rows)
+		some.remove(func(schema.RowID) bool { return source.IntN(oneIn) > 0 })
+		expectRows(t, lake, table, files, maps.Clone(some).remove(func(schema.RowID) bool { return true }), some)
+	}
 }
 
 func TestColumnsOfOnlyNullsOrEmptyValues(t *testing.T) {

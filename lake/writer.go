@@ -65,7 +65,8 @@ func (w *Writer) Add(id schema.RowID, fields []byte) error {
 	}
 	w.open.ids.Add(uint64(id))
 	w.open.Rows++
-	if err := w.open.parquet.Add(fields, parquet.Int64Value(int64(id))); err != nil || w.open.Bytes < w.fileBytes {
+	w.open.parquet.AddID(int64(id))
+	if err := w.open.parquet.Write(fields); err != nil || w.open.Bytes < w.fileBytes {
 		return w.failed(err)
 	}
 	return w.endFile()

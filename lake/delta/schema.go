@@ -62,23 +62,20 @@ func (t *Type) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &t.Nested)
 }
 
-var primitives = map[string]schema.Kind{
-	"boolean": schema.Boolean, "byte": schema.TinyInt, "short": schema.SmallInt, "integer": schema.Integer, "long": schema.BigInt,
-	"float": schema.Float, "double": schema.Double, "string": schema.Varchar, "binary": schema.Blob,
-	"date": schema.Date, "timestamp": schema.TimestampTZ, "timestamp_ntz": schema.Timestamp,
-}
+var primitives = schema.KindsBy(func(t *schema.Traits) string { return t.Delta })
 
-// Primitive returns the Delta type that equals t, or the zero Type.
+// Primitive returns the Delta type that holds the values of a type that is not nested, if only as text.
 func Primitive(t schema.Type) Type {
 	if t.Kind == schema.Decimal {
 		return Type{Primitive: fmt.Sprintf("decimal(%d,%d)", t.Precision, t.Scale)}
 	}
-	for name, kind := range primitives {
-		if kind == t.Kind {
-			return Type{Primitive: name}
-		}
-	}
-	return Type{}
+	return Type{Primitive: cmp.Or(t.Kind.Traits().Delta, "string")}
+}
+
+// StandIn returns the type in SQL of t's Primitive.
+func StandIn(t schema.Type) schema.Type {
+	standIn, _ := new(Primitive(t)).convertPrimitive() // It fails only for a name that Primitive does not give.
+	return standIn
 }
 
 // Columns returns the table's columns, and how each is found in the files.

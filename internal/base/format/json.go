@@ -47,20 +47,24 @@ func AppendValue(dst []byte, t *schema.Type, value []byte) []byte {
 }
 
 func appendValue(dst []byte, t *schema.Type, value []byte, style numberStyle) []byte {
-	switch kind := t.Kind; {
-	case value == nil:
+	if value == nil {
 		return append(dst, "null"...)
-	case style == quotedIfRounded && (kind.IsInteger() || kind == schema.Decimal):
-		return quoteIfRounded(row.AppendText(dst, t, value), len(dst))
-	case kind.IsInteger(), kind == schema.Boolean, kind == schema.Decimal:
+	}
+	switch t.Kind.Family() {
+	case schema.SignedFamily, schema.UnsignedFamily, schema.DecimalFamily:
+		if style == quotedIfRounded {
+			return quoteIfRounded(row.AppendText(dst, t, value), len(dst))
+		}
 		return row.AppendText(dst, t, value)
-	case kind == schema.Varchar:
+	case schema.BooleanFamily:
+		return row.AppendText(dst, t, value)
+	case schema.TextFamily:
 		return AppendString(dst, value)
-	case kind == schema.JSON:
+	case schema.JSONFamily:
 		return appendDocument(dst, value, style)
-	case kind.IsNested():
+	case schema.NestedFamily:
 		return appendNested(dst, t, value, style)
-	case kind == schema.Float, kind == schema.Double:
+	case schema.FloatFamily:
 		if number := row.Float(value); !math.IsNaN(number) && !math.IsInf(number, 0) {
 			return row.AppendText(dst, t, value)
 		}

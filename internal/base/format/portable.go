@@ -5,40 +5,36 @@ import (
 	"math/big"
 	"strconv"
 
+	"tarn/internal/base/column"
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 )
 
-// Arrow and Parquet have no 128-bit integer, so HUGEINT and UHUGEINT go as the widest decimal that
-// all their readers know.
-const hugeDigits = 38
+var hugeLimit = new(big.Int).Exp(big.NewInt(10), big.NewInt(schema.HugeDigits), nil)
 
-var hugeLimit = new(big.Int).Exp(big.NewInt(10), big.NewInt(hugeDigits), nil)
-
-const (
-	microsPerDay  = 86_400_000_000
-	nanosPerMicro = 1000
-)
+const microsPerDay = 86_400_000_000
 
 // rangeCheck refuses the values that readers of Arrow or Parquet would take for other values.
 type rangeCheck struct {
+	Writer
 	format  string
 	columns []schema.Field
 	// nanoIntervals is set where the time of an interval is counted in nanoseconds.
 	nanoIntervals bool
 }
 
-func (c *rangeCheck) row(fields []byte) error {
+func (c *rangeCheck) Write(fields []byte) error {
+	rest := fields
 	for i := range c.columns {
 		var value []byte
-		value, fields = row.Next(fields)
+		value, rest = row.Next(rest)
 		if t, unfit := c.firstUnfit(&c.columns[i].Type, value); t != nil {
 			return fault.Bad(fault.StateOutOfRange, "column %q: %s cannot hold the %s value %s; cast the column to VARCHAR, or ask for another format",
 				c.columns[i].Name, c.format, *t, row.AppendText(nil, t, unfit))
 		}
 	}
-	return nil
+	return c.Writer.Write(fields)
 }
 
 func (c *rangeCheck) firstUnfit(t *schema.Type, value []byte) (*schema.Type, []byte) {
@@ -59,18 +55,18 @@ func (c *rangeCheck) firstUnfit(t *schema.Type, value []byte) (*schema.Type, []b
 }
 
 func (c *rangeCheck) fits(kind schema.Kind, value []byte) bool {
-	switch kind {
-	case schema.HugeInt, schema.UHugeInt:
+	switch kind.Family() {
+	case schema.SignedFamily, schema.UnsignedFamily:
 		return len(value) < 16 || row.Big(value).CmpAbs(hugeLimit) < 0
-	case schema.Date:
+	case schema.DateFamily:
 		return within(row.Int(value), row.InfiniteDate-1)
-	case schema.Timestamp, schema.TimestampTZ, schema.TimestampNS:
+	case schema.TimestampFamily:
 		return within(row.Int(value), row.InfiniteTimestamp-1)
-	case schema.Time:
+	case schema.TimeFamily:
 		return row.Int(value) < microsPerDay
-	case schema.Interval:
+	case schema.IntervalFamily:
 		_, _, micros := row.Interval(value)
-		return !c.nanoIntervals || within(micros, math.MaxInt64/nanosPerMicro)
+		return !c.nanoIntervals || within(micros, math.MaxInt64/column.NanosPerMicro)
 	}
 	return true
 }

@@ -117,7 +117,7 @@ func (w *tableWriter) appendCell(dst []byte, column int, text []byte) []byte {
 	}
 	padding := w.widths[column] - displayWidth(text)
 	switch kind := w.columns[column].Type.Kind; {
-	case kind.IsInteger(), kind == schema.Decimal, kind == schema.Float, kind == schema.Double:
+	case kind.IsInteger(), kind == schema.Decimal, kind.Family() == schema.FloatFamily:
 		return append(appendRepeated(dst, ' ', padding), text...)
 	case column == len(w.columns)-1:
 		return append(dst, text...)

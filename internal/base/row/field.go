@@ -40,6 +40,16 @@ func Next(fields []byte) (value, rest []byte) {
 	return fields[width:end:end], fields[end:]
 }
 
+// Cut is Next for bytes that may be malformed. It reports whether they start with a whole field.
+func Cut(fields []byte) (value, rest []byte, whole bool) {
+	size, width := binary.Uvarint(fields)
+	if width <= 0 || size > uint64(len(fields)-width)+1 || size == 0 && width > 1 {
+		return nil, nil, false
+	}
+	value, rest = Next(fields)
+	return value, rest, true
+}
+
 // At returns the value of the field at position.
 func At(fields []byte, position int) []byte {
 	value, rest := Next(fields)

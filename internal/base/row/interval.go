@@ -8,28 +8,34 @@ import (
 	"strings"
 )
 
-// appendIntervalText writes the form that DuckDB and PostgreSQL print: 1 year 2 months 3 days 04:05:06.
-func appendIntervalText(dst, value []byte) []byte {
+// AppendIntervalText writes what DuckDB prints: 1 year 2 months 3 days 04:05:06. PostgreSQL differs in
+// that it says "mon" and "-1 days", and gives a plus sign to a positive part that follows a negative one.
+func AppendIntervalText(dst, value []byte, asPostgres bool) []byte {
 	months, days, micros := Interval(value)
-	start := len(dst)
-	for _, part := range []struct {
-		count int32
-		unit  string
-	}{{months / 12, " year"}, {months % 12, " month"}, {days, " day"}} {
-		if part.count == 0 {
+	start, plus, units := len(dst), false, [...]string{" year", " month", " day"}
+	if asPostgres {
+		units[1] = " mon"
+	}
+	for i, count := range [...]int32{months / 12, months % 12, days} {
+		if count == 0 {
 			continue
 		}
-		dst = append(strconv.AppendInt(dst, int64(part.count), 10), part.unit...)
-		if part.count != 1 && part.count != -1 {
+		if plus && count > 0 {
+			dst = append(dst, '+')
+		}
+		dst = append(strconv.AppendInt(dst, int64(count), 10), units[i]...)
+		if count != 1 && (count != -1 || asPostgres) {
 			dst = append(dst, 's')
 		}
-		dst = append(dst, ' ')
+		dst, plus = append(dst, ' '), asPostgres && count < 0
 	}
 	switch {
 	case micros == 0 && len(dst) > start:
 		return dst[:len(dst)-1]
 	case micros < 0:
 		return appendClock(append(dst, '-'), -uint64(micros), microsPerSecond)
+	case plus:
+		dst = append(dst, '+')
 	}
 	return appendClock(dst, uint64(micros), microsPerSecond)
 }

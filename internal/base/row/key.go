@@ -23,9 +23,9 @@ func AppendKeyPart(dst []byte, kind schema.Kind, value []byte) []byte {
 			dst = append(dst, value[i])
 		}
 		return dst
-	case kind == schema.Float || kind == schema.Double:
+	case kind.Family() == schema.FloatFamily:
 		return binary.BigEndian.AppendUint64(dst, orderedFloat(Float(value)))
-	case kind == schema.UUID:
+	case kind.Family() == schema.UUIDFamily:
 		return append(dst, value...)
 	}
 	for {

@@ -59,11 +59,7 @@ func appendFloatText(dst []byte, value float64, bitSize int) []byte {
 }
 
 func parseFloat(dst []byte, kind schema.Kind, text string) ([]byte, error) {
-	bitSize := 64
-	if kind == schema.Float {
-		bitSize = 32
-	}
-	value, err := strconv.ParseFloat(text, bitSize)
+	value, err := strconv.ParseFloat(text, kind.Bits())
 	switch {
 	case errors.Is(err, strconv.ErrRange):
 		return nil, errOutOfRange
@@ -170,7 +166,7 @@ func appendDigits(dst []byte, negative bool, digits []byte) (_ []byte, fits128 b
 
 // FitsInteger reports whether an integer value is in the range of an integer kind.
 func FitsInteger(kind schema.Kind, value []byte) bool {
-	size := kind.Bits() / 8
+	size := kind.Traits().Width
 	if kind.IsUnsigned() {
 		return !isNegative(value) && (len(value) <= size || len(value) == size+1 && value[size] == 0)
 	}

@@ -17,33 +17,29 @@ import (
 
 // AppendText appends the text of a value that is neither NULL nor nested. ParseText reads it back.
 func AppendText(dst []byte, t *schema.Type, value []byte) []byte {
-	switch t.Kind {
-	case schema.Boolean:
+	switch t.Kind.Family() {
+	case schema.BooleanFamily:
 		return strconv.AppendBool(dst, Bool(value))
-	case schema.Float, schema.Double:
+	case schema.FloatFamily:
 		return appendFloatText(dst, Float(value), 8*len(value))
-	case schema.Varchar, schema.JSON:
+	case schema.TextFamily, schema.JSONFamily:
 		return append(dst, value...)
-	case schema.Blob:
+	case schema.BlobFamily:
 		return base64.StdEncoding.AppendEncode(dst, value)
-	case schema.UUID:
+	case schema.UUIDFamily:
 		dst = hex.AppendEncode(dst, value[:4])
 		for start := 4; start < 10; start += 2 {
 			dst = hex.AppendEncode(append(dst, '-'), value[start:start+2])
 		}
 		return hex.AppendEncode(append(dst, '-'), value[10:])
-	case schema.Date:
+	case schema.DateFamily:
 		return appendDateText(dst, Int(value))
-	case schema.Time:
+	case schema.TimeFamily:
 		return appendClock(dst, uint64(Int(value)), microsPerSecond)
-	case schema.Timestamp:
-		return appendTimestampText(dst, Int(value), microsPerSecond, "")
-	case schema.TimestampTZ:
-		return appendTimestampText(dst, Int(value), microsPerSecond, "Z")
-	case schema.TimestampNS:
-		return appendTimestampText(dst, Int(value), 1000*microsPerSecond, "")
-	case schema.Interval:
-		return appendIntervalText(dst, value)
+	case schema.TimestampFamily:
+		return appendTimestampText(dst, Int(value), t.Kind)
+	case schema.IntervalFamily:
+		return AppendIntervalText(dst, value, false)
 	}
 	return appendNumberText(dst, value, int(t.Scale))
 }
@@ -60,12 +56,12 @@ func ParseText(dst []byte, t *schema.Type, text []byte) ([]byte, error) {
 }
 
 func parseText(dst []byte, t *schema.Type, text string) ([]byte, error) {
-	switch t.Kind {
-	case schema.Boolean:
+	switch t.Kind.Family() {
+	case schema.BooleanFamily:
 		return parseBool(dst, text)
-	case schema.Float, schema.Double:
+	case schema.FloatFamily:
 		return parseFloat(dst, t.Kind, text)
-	case schema.Varchar, schema.JSON:
+	case schema.TextFamily, schema.JSONFamily:
 		if !utf8.ValidString(text) {
 			return nil, errors.New("it is not valid UTF-8")
 		}
@@ -73,21 +69,22 @@ func parseText(dst []byte, t *schema.Type, text string) ([]byte, error) {
 			return nil, errors.New("it is not valid JSON")
 		}
 		return AppendBytes(dst, text), nil
-	case schema.Blob:
+	case schema.BlobFamily:
 		return parseBase64(dst, text)
-	case schema.UUID:
+	case schema.UUIDFamily:
 		return parseUUID(dst, text)
-	case schema.Date, schema.Timestamp, schema.TimestampTZ:
-		return parseMoment(dst, t.Kind, text)
-	case schema.Time:
+	case schema.DateFamily, schema.TimestampFamily:
+		if t.Kind != schema.TimestampNS {
+			return parseMoment(dst, t.Kind, text)
+		}
+	case schema.TimeFamily:
 		return parseTime(dst, text)
-	case schema.Interval:
+	case schema.IntervalFamily:
 		return parseInterval(dst, text)
+	case schema.SignedFamily, schema.UnsignedFamily, schema.DecimalFamily:
+		return parseNumber(dst, t, text)
 	}
-	if !t.Kind.IsInteger() && t.Kind != schema.Decimal {
-		return nil, errors.New("this type has no plain text form")
-	}
-	return parseNumber(dst, t, text)
+	return nil, errors.New("this type has no plain text form")
 }
 
 func parseBool(dst []byte, text string) ([]byte, error) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"tarn/internal/base/schema"
 )
 
@@ -46,17 +48,24 @@ func appendDateText(dst []byte, days int64) []byte {
 	return appendTwoDigits(append(dst, '-'), uint64(day))
 }
 
-func appendTimestampText(dst []byte, ticks, perSecond int64, zone string) []byte {
+var ticksPerSecond = [...]int64{arrow.Second: 1, arrow.Millisecond: 1e3, arrow.Microsecond: 1e6, arrow.Nanosecond: 1e9}
+
+func appendTimestampText(dst []byte, ticks int64, kind schema.Kind) []byte {
 	if ticks == InfiniteTimestamp || ticks == -InfiniteTimestamp {
 		return appendInfinity(dst, ticks)
 	}
+	described := kind.Traits().Arrow.(*arrow.TimestampType)
+	perSecond := ticksPerSecond[described.Unit]
 	perDay := perSecond * secondsPerDay
 	days, ofDay := ticks/perDay, ticks%perDay
 	if ofDay < 0 {
 		days, ofDay = days-1, ofDay+perDay
 	}
-	dst = append(appendDateText(dst, days), 'T')
-	return append(appendClock(dst, uint64(ofDay), uint64(perSecond)), zone...)
+	dst = appendClock(append(appendDateText(dst, days), 'T'), uint64(ofDay), uint64(perSecond))
+	if described.TimeZone != "" {
+		dst = append(dst, 'Z')
+	}
+	return dst
 }
 
 func appendClock(dst []byte, ticks, perSecond uint64) []byte {

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
 )
 
 var point = Type{Kind: Struct, Fields: []Field{
@@ -13,7 +15,7 @@ var point = Type{Kind: Struct, Fields: []Field{
 }}
 
 func TestKindsAreStoredByName(t *testing.T) {
-	for kind := Boolean; kind <= Map; kind++ {
+	for kind := Boolean; kind < KindCount; kind++ {
 		var read Kind
 		text, err := kind.MarshalText()
 		if err != nil || read.UnmarshalText(text) != nil || read != kind {
@@ -27,9 +29,37 @@ func TestKindsAreStoredByName(t *testing.T) {
 	}
 }
 
+func TestEveryKindHasAWholeRow(t *testing.T) {
+	if KindCount != Map+1 {
+		t.Fatalf("the table ends before kind %d, and the constants with %d", KindCount, Map)
+	}
+	for kind := Boolean; kind < KindCount; kind++ {
+		traits := kind.Traits()
+		if traits.Name == "" || traits.Family == 0 || traits.DuckDB == 0 || traits.Postgres == "" {
+			t.Errorf("kind %d has the row %+v", kind, traits)
+		}
+		if kind == Decimal || kind.IsNested() {
+			continue
+		}
+		if traits.Arrow == nil || traits.Parquet == nil {
+			t.Fatalf("%s lacks a type for answers", kind)
+		}
+		width := 0
+		if fixed, is := traits.Arrow.(arrow.FixedWidthDataType); is {
+			width = (fixed.BitWidth() + 7) / 8
+		}
+		if traits.Width != width {
+			t.Errorf("%s has the width %d, and its Arrow type %d", kind, traits.Width, width)
+		}
+		if traits.Delta == asText && width == 0 {
+			t.Errorf("%s is bytes, which the lake would not convert to text", kind)
+		}
+	}
+}
+
 func TestIntegerWidths(t *testing.T) {
 	var signed, unsigned []int
-	for kind := Boolean; kind <= Map; kind++ {
+	for kind := Boolean; kind < KindCount; kind++ {
 		if kind.IsUnsigned() {
 			unsigned = append(unsigned, kind.Bits())
 		} else if kind.IsInteger() {

@@ -1,37 +1,47 @@
-// Package shred splits rows into Parquet's columns and puts them together again. The lake's files
-// and Parquet answers share it, each with its own names and types.
+// Package shred splits rows into Parquet's columns, and puts them together again. The lake's files,
+// Parquet answers and Delta checkpoints share it, each with its own names and types.
 package shred
 
 import (
-	"slices"
-
 	"github.com/parquet-go/parquet-go"
 
+	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 )
 
-// Mapping says how columns appear in a Parquet file.
+const (
+	// maxNesting keeps Parquet's definition levels, two for each list, within the byte that
+	// parquet-go has for them.
+	maxNesting = 64
+	// maxLeaves bounds the buffers of a file's writer and reader, which has one for each leaf.
+	maxLeaves = 10_000
+)
+
+// Mapping says how columns appear in a Parquet file. The zero Mapping keeps their names and types.
 type Mapping struct {
-	// Leading holds required leaves that come before the columns, and are not part of the rows.
-	Leading parquet.Group
-	// Leaf maps a type that is not nested.
-	Leaf func(t *schema.Type) (Form, parquet.Node)
-	// Label gives the name and the field ID, or 0, of a column (ordinal 0) and then of each of the
-	// struct fields in it, depth first.
-	Label func(column, ordinal int, name string) (label string, id int)
+	// ID, if set, is a required INT64 leaf that comes before the columns.
+	ID parquet.Field
+	// StandIn gives the type that the file has for one that is not nested.
+	StandIn func(t schema.Type) schema.Type
+	// Label gives the name and the field ID of a column (ordinal 0) and then of each of the struct
+	// fields in it, depth first.
+	Label func(column, ordinal int) (label string, id int)
 }
 
 // Layout is the Parquet schema of a list of columns.
 type Layout struct {
 	schema  *parquet.Schema
 	columns []*node
-	leaves  int
+	// The columns have the leaves from first, which is 1 after an ID, up to but not including leaves.
+	first, leaves int
 }
 
 // node is a column or a part of one, with its place in Parquet's leaves and levels.
 type node struct {
+	// label is the name in the file of a column or a struct's field.
+	label    string
 	typ      *schema.Type
-	form     Form
+	form     form
 	children []*node
 	// The node's leaves are firstLeaf up to but not including endLeaf.
 	firstLeaf, endLeaf int
@@ -41,52 +51,78 @@ type node struct {
 	repeated int
 }
 
-// NewLayout maps columns, if they pass Check.
+// NewLayout refuses columns that a Parquet file cannot hold.
 func NewLayout(columns []schema.Field, mapping Mapping) (*Layout, error) {
-	if err := Check(columns); err != nil {
-		return nil, err
+	b, root, layout := builder{Mapping: mapping}, &orderedGroup{}, &Layout{}
+	if mapping.ID != nil {
+		root.fields, b.leaves, layout.first = []parquet.Field{mapping.ID}, 1, 1
 	}
-	b := builder{Mapping: mapping, leaves: len(mapping.Leading)}
-	root := &orderedGroup{fields: slices.Clone(mapping.Leading.Fields())}
-	var nodes []*node
 	for b.column = range columns {
-		b.ordinal = 0
-		nodes = append(nodes, b.addField(root, &columns[b.column], 1, 0))
+		b.name, b.ordinal = columns[b.column].Name, 0
+		layout.columns = append(layout.columns, b.addField(root, &columns[b.column], 0, 1, 0))
 	}
-	return &Layout{schema: parquet.NewSchema("tarn", root), columns: nodes, leaves: b.leaves}, nil
+	if leaves := b.leaves - layout.first; b.err == nil && leaves > maxLeaves {
+		const form = "the columns and their nested fields number %d, past the limit of %d"
+		b.err = fault.Bad(fault.StateLimit, form, leaves, maxLeaves)
+	}
+	if b.err != nil {
+		return nil, b.err
+	}
+	layout.schema, layout.leaves = parquet.NewSchema("tarn", root), b.leaves
+	return layout, nil
 }
 
 type builder struct {
 	Mapping
 	column, ordinal, leaves int
+	// name is the column's, and err the first reason to refuse one.
+	name string
+	err  error
 }
 
-func (b *builder) addField(group *orderedGroup, field *schema.Field, defined, repeated int) *node {
-	label, id := b.Label(b.column, b.ordinal, field.Name)
+func (b *builder) addField(group *orderedGroup, field *schema.Field, depth, defined, repeated int) *node {
+	label, id := field.Name, 0
+	if b.Label != nil {
+		label, id = b.Label(b.column, b.ordinal)
+	}
 	b.ordinal++
-	n, stored := b.build(&field.Type, defined, repeated)
+	n, stored := b.build(&field.Type, depth, defined, repeated)
+	n.label = label
 	group.fields = append(group.fields, parquet.Group{label: parquet.FieldID(parquet.Optional(stored), id)}.Fields()...)
 	return n
 }
 
-func (b *builder) build(t *schema.Type, defined, repeated int) (n *node, stored parquet.Node) {
+func (b *builder) build(t *schema.Type, depth, defined, repeated int) (n *node, stored parquet.Node) {
+	switch {
+	case b.err != nil:
+	case depth > maxNesting:
+		const form = "the type of column %q is nested deeper than the limit of %d; cast it to JSON"
+		b.err = fault.Bad(fault.StateLimit, form, b.name, maxNesting)
+	case t.Kind.IsNested() && len(t.Fields) == 0:
+		b.err = fault.Unsupported("column %q has a struct without fields, which Parquet cannot hold", b.name)
+	}
 	n = &node{typ: t, firstLeaf: b.leaves, defined: defined, repeated: repeated + 1}
 	switch t.Kind {
 	case schema.List:
-		element, storedElement := b.build(&t.Fields[0].Type, defined+2, n.repeated)
+		element, storedElement := b.build(&t.Fields[0].Type, depth+1, defined+2, n.repeated)
 		n.children, stored = []*node{element}, parquet.List(parquet.Optional(storedElement))
 	case schema.Map:
-		key, storedKey := b.build(&t.Fields[0].Type, defined+1, n.repeated)
-		value, storedValue := b.build(&t.Fields[1].Type, defined+2, n.repeated)
+		key, storedKey := b.build(&t.Fields[0].Type, depth+1, defined+1, n.repeated)
+		value, storedValue := b.build(&t.Fields[1].Type, depth+1, defined+2, n.repeated)
 		n.children, stored = []*node{key, value}, parquet.Map(storedKey, parquet.Optional(storedValue))
 	case schema.Struct:
 		group := &orderedGroup{}
 		for i := range t.Fields {
-			n.children = append(n.children, b.addField(group, &t.Fields[i], defined+1, repeated))
+			n.children = append(n.children, b.addField(group, &t.Fields[i], depth+1, defined+1, repeated))
 		}
 		stored = group
 	default:
-		n.form, stored = b.Leaf(t)
+		standIn := *t
+		if b.StandIn != nil {
+			standIn = b.StandIn(standIn)
+		}
+		stored = parquetType(standIn)
+		n.form = formOf(t.Kind, stored)
 		b.leaves++
 	}
 	n.endLeaf = b.leaves

@@ -58,11 +58,13 @@ func NewWriter(out io.Writer, layout *Layout, options ...parquet.WriterOption) *
 	}
 }
 
-// Add writes a row, with a value for each leaf of Mapping.Leading.
-func (w *Writer) Add(fields []byte, leading ...parquet.Value) error {
-	for leaf, value := range leading {
-		w.leaves[leaf] = append(w.leaves[leaf], value.Level(0, 0, leaf))
-	}
+// AddID gives the next row its value of Mapping.ID.
+func (w *Writer) AddID(id int64) {
+	w.leaves[0] = append(w.leaves[0], parquet.Int64Value(id).Level(0, 0, 0))
+}
+
+// Write adds a row.
+func (w *Writer) Write(fields []byte) error {
 	w.addFields(w.layout.columns, fields, 0)
 	if w.batch = (amount{w.batch.rows + 1, w.batch.bytes + len(fields)}); w.batch.rows < batchRows && w.batch.bytes < batchBytes {
 		return nil

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 )
 
@@ -121,13 +122,8 @@ func parseText(t *Type, data []byte) (any, error) {
 // floatValue has an exponent, so that the number is never taken for a decimal. A REAL gets all the digits
 // of a DOUBLE, so that it has the same value as either.
 func floatValue(number float64) any {
-	switch {
-	case math.IsNaN(number):
-		return "NaN"
-	case math.IsInf(number, 1):
-		return "Infinity"
-	case math.IsInf(number, -1):
-		return "-Infinity"
+	if math.IsNaN(number) || math.IsInf(number, 0) {
+		return spelt(byKind[schema.Double], row.AppendDouble(nil, number))
 	}
 	return json.Number(strconv.FormatFloat(number, 'e', -1, 64))
 }

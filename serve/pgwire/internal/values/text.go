@@ -3,7 +3,6 @@ package values
 import (
 	"bytes"
 	"encoding/hex"
-	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -20,31 +19,31 @@ const (
 
 // appendText writes a value as PostgreSQL does with DateStyle ISO and IntervalStyle postgres.
 func appendText(dst []byte, t *schema.Type, value []byte, zone *time.Location) []byte {
-	switch t.Kind {
-	case schema.Boolean:
+	switch t.Kind.Family() {
+	case schema.BooleanFamily:
 		if row.Bool(value) {
 			return append(dst, 't')
 		}
 		return append(dst, 'f')
-	case schema.Float, schema.Double:
+	case schema.FloatFamily:
 		if number := row.Float(value); !math.IsNaN(number) && !math.IsInf(number, 0) {
 			return appendFloat(dst, number, 8*len(value))
 		}
-	case schema.Blob:
+	case schema.BlobFamily:
 		return hex.AppendEncode(append(dst, `\x`...), value)
-	case schema.Date:
+	case schema.DateFamily:
 		if days := row.Int(value); max(days, -days) != row.InfiniteDate {
 			return appendMoment(dst, time.Unix(days*secondsPerDay, 0).UTC(), t.Kind)
 		}
-	case schema.Timestamp, schema.TimestampNS, schema.TimestampTZ:
+	case schema.TimestampFamily:
 		if t.Kind != schema.TimestampTZ {
 			zone = time.UTC
 		}
 		if micros := microsOf(t.Kind, value); max(micros, -micros) != row.InfiniteTimestamp {
 			return appendMoment(dst, time.UnixMicro(micros).In(zone), t.Kind)
 		}
-	case schema.Interval:
-		return appendInterval(dst, value)
+	case schema.IntervalFamily:
+		return row.AppendIntervalText(dst, value, true)
 	}
 	return format.AppendPlain(dst, t, value)
 }
@@ -101,34 +100,6 @@ func appendMoment(dst []byte, moment time.Time, kind schema.Kind) []byte {
 		dst = append(dst, " BC"...)
 	}
 	return dst
-}
-
-// appendInterval gives a plus sign to a positive part that follows a negative one.
-func appendInterval(dst, value []byte) []byte {
-	months, days, micros := row.Interval(value)
-	start, afterNegative := len(dst), false
-	for _, part := range []struct {
-		count int32
-		unit  string
-	}{{months / 12, "year"}, {months % 12, "mon"}, {days, "day"}} {
-		if part.count == 0 {
-			continue
-		}
-		if afterNegative && part.count > 0 {
-			dst = append(dst, '+')
-		}
-		if dst = fmt.Appendf(dst, "%d %s", part.count, part.unit); part.count != 1 {
-			dst = append(dst, 's')
-		}
-		dst, afterNegative = append(dst, ' '), part.count < 0
-	}
-	if micros == 0 && len(dst) > start {
-		return dst[:len(dst)-1]
-	}
-	if afterNegative && micros > 0 {
-		dst = append(dst, '+')
-	}
-	return row.AppendText(dst, &schema.Type{Kind: schema.Interval}, row.At(row.AppendInterval(nil, 0, 0, micros), 0))
 }
 
 // appendElement quotes an array's element if it needs that.

@@ -2,6 +2,8 @@
 package values
 
 import (
+	"cmp"
+
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"tarn/internal/base/schema"
@@ -21,7 +23,7 @@ type Type struct {
 	Kind     schema.Kind
 }
 
-// Types lists them all. The first of each kind is the one that results have.
+// Types lists them all. The table of types in package schema says which of them results have.
 var Types = []Type{
 	{pgtype.BoolOID, pgtype.BoolArrayOID, "bool", "boolean", 1, "B", schema.Boolean},
 	{pgtype.Int2OID, pgtype.Int2ArrayOID, "int2", "smallint", 2, "N", schema.SmallInt},
@@ -53,20 +55,15 @@ type Wire struct {
 	IsArray bool
 }
 
-var byKind, byOID = func() (byKind [schema.Map + 1]*Type, byOID map[OID]Wire) {
-	byOID = map[OID]Wire{}
+var byKind, byOID = func() (byKind [schema.KindCount]*Type, byOID map[OID]Wire) {
+	byOID, byName := map[OID]Wire{}, map[string]*Type{}
 	for i := range Types {
 		t := &Types[i]
-		if byOID[t.OID], byOID[t.Array] = (Wire{t, false}), (Wire{t, true}); byKind[t.Kind] == nil {
-			byKind[t.Kind] = t
-		}
+		byOID[t.OID], byOID[t.Array], byName[t.Name] = Wire{t, false}, Wire{t, true}, t
 	}
-	for kind, holder := range map[schema.Kind]schema.Kind{
-		0: schema.Varchar, schema.TinyInt: schema.SmallInt, schema.UTinyInt: schema.SmallInt, schema.USmallInt: schema.Integer,
-		schema.UInteger: schema.BigInt, schema.UBigInt: schema.Decimal, schema.HugeInt: schema.Decimal, schema.UHugeInt: schema.Decimal,
-		schema.TimestampNS: schema.Timestamp, schema.List: schema.JSON, schema.Struct: schema.JSON, schema.Map: schema.JSON,
-	} {
-		byKind[kind] = byKind[holder]
+	for kind := range schema.KindCount {
+		// The zero Kind is that of a parameter whose type is open.
+		byKind[kind] = byName[cmp.Or(kind.Traits().Postgres, "text")]
 	}
 	return byKind, byOID
 }()

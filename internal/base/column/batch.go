@@ -1,0 +1,155 @@
+// Package column holds rows by columns, for work on many of them at once. Its memory is laid out
+// as Arrow's is.
+//
+// A vector holds the values of one column, or of one part of a nested column. A slot is a place
+// in a vector. The entries of a list or a map are slots of its children.
+package column
+
+import (
+	"encoding/binary"
+
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+)
+
+// Batch is rows, with a vector for each column. Its user chooses how many, up to 2 GiB.
+type Batch []Vector
+
+// NewBatch returns a batch without rows.
+func NewBatch(columns []schema.Field) Batch {
+	batch := make(Batch, len(columns))
+	for i := range columns {
+		t := &columns[i].Type
+		batch[i] = Vector{Type: t, Children: NewBatch(t.Fields), family: t.Kind.Family(), width: t.Kind.Traits().Width}
+		if batch[i].width == 0 && t.Kind != schema.Struct {
+			batch[i].Offsets = []int32{0}
+		}
+	}
+	return batch
+}
+
+// Len counts the rows of a batch that has a column.
+func (b Batch) Len() int { return b[0].Len }
+
+// Reset drops the rows, and keeps their memory for the next ones.
+func (b Batch) Reset() {
+	for i := range b {
+		v := &b[i]
+		v.Len, v.Nulls, v.Validity, v.Data = 0, 0, v.Validity[:0], v.Data[:0]
+		v.Offsets = v.Offsets[:min(1, len(v.Offsets))]
+		v.Children.Reset()
+	}
+}
+
+// AddRow copies a row from the start of fields, and returns what follows it.
+func (b Batch) AddRow(fields []byte) (rest []byte) {
+	for i := range b {
+		var value []byte
+		value, fields = row.Next(fields)
+		b[i].add(value)
+	}
+	return fields
+}
+
+// AppendRow appends the fields of one row to dst.
+func (b Batch) AppendRow(dst []byte, slot int) []byte {
+	for i := range b {
+		dst = b[i].appendField(dst, slot)
+	}
+	return dst
+}
+
+// Vector is the values of one type.
+type Vector struct {
+	Type *schema.Type
+	// Len counts the slots, and Nulls those that are NULL.
+	Len, Nulls int
+	// Validity has a bit for each slot, the lowest first, which is 0 for NULL.
+	Validity []byte
+	// Data has the type's Width for each slot, which arrow.GetData gives as numbers without a copy.
+	// For a BOOLEAN it has a bit, and for text and BLOB the bytes of all the values. An INTERVAL counts
+	// microseconds, since nanoseconds cannot hold all of them.
+	Data []byte
+	// Offsets says where each slot's bytes or entries start, and where the last one's end. It is nil
+	// for a struct, and for a type that has a Width.
+	Offsets []int32
+	// Children has a vector for each of Type.Fields. Those of a struct have a slot for each of its own.
+	Children Batch
+
+	family schema.Family
+	width  int
+}
+
+func (v *Vector) add(value []byte) {
+	if v.Len&7 == 0 {
+		v.Validity = append(v.Validity, 0xff)
+	}
+	if value == nil {
+		bitutil.ClearBit(v.Validity, v.Len)
+		v.Nulls++
+	}
+	switch {
+	case v.family == schema.BooleanFamily:
+		v.Data = append(v.Data, 0)[:len(v.Validity)]
+		bitutil.SetBitTo(v.Data, v.Len, value != nil && row.Bool(value))
+	case v.family == schema.NestedFamily:
+		v.addNested(value)
+	case v.width == 0:
+		v.Data = append(v.Data, value...)
+		v.Offsets = append(v.Offsets, int32(len(v.Data)))
+	case value == nil:
+		v.Data = append(v.Data, make([]byte, v.width)...)
+	case v.width <= 8:
+		// Integers are widened, and the bits of all else stay as they are.
+		v.Data = binary.LittleEndian.AppendUint64(v.Data, uint64(row.Int(value)))[:len(v.Data)+v.width]
+	default:
+		high, low := row.Int128(value)
+		v.Data = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(v.Data, low), uint64(high))
+	}
+	v.Len++
+}
+
+func (v *Vector) addNested(value []byte) {
+	for rest := value; len(rest) > 0; {
+		rest = v.Children.AddRow(rest)
+	}
+	if v.Offsets != nil {
+		v.Offsets = append(v.Offsets, int32(v.Children.Len()))
+	} else if value == nil {
+		for i := range v.Children {
+			v.Children[i].add(nil)
+		}
+	}
+}
+
+func (v *Vector) appendField(dst []byte, slot int) []byte {
+	if bitutil.BitIsNotSet(v.Validity, slot) {
+		return row.AppendNull(dst)
+	}
+	switch v.family {
+	case schema.BooleanFamily:
+		return row.AppendBool(dst, bitutil.BitIsSet(v.Data, slot))
+	case schema.TextFamily, schema.JSONFamily, schema.BlobFamily:
+		return row.AppendBytes(dst, v.Data[v.Offsets[slot]:v.Offsets[slot+1]])
+	case schema.FloatFamily, schema.UUIDFamily, schema.IntervalFamily:
+		return row.AppendBytes(dst, v.Data[slot*v.width:][:v.width])
+	case schema.UnsignedFamily:
+		var wide [16]byte
+		copy(wide[:], v.Data[slot*v.width:][:v.width])
+		return row.AppendUint128(dst, binary.LittleEndian.Uint64(wide[8:]), binary.LittleEndian.Uint64(wide[:]))
+	case schema.NestedFamily:
+		first, end := slot, slot+1
+		if v.Offsets != nil {
+			first, end = int(v.Offsets[slot]), int(v.Offsets[slot+1])
+		}
+		dst, start := row.Begin(dst)
+		for entry := first; entry < end; entry++ {
+			dst = v.Children.AppendRow(dst, entry)
+		}
+		return row.End(dst, start)
+	}
+	high, low := row.Int128(v.Data[slot*v.width:][:v.width])
+	return row.AppendInt128(dst, high, low)
+}
