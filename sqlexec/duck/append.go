@@ -3,10 +3,12 @@ package duck
 import (
 	"encoding/binary"
 	"errors"
+	"unsafe"
 
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	c "github.com/duckdb/duckdb-go-bindings"
 
-	"tarn/internal/base/row"
+	"tarn/internal/base/column"
 	"tarn/internal/base/schema"
 )
 
@@ -15,11 +17,13 @@ const chunkBytes = 4 << 20
 
 // Appender hands rows to DuckDB in the connection's transaction.
 type Appender struct {
-	handle      c.Appender
-	chunk       c.DataChunk
-	columns     []*writer
-	rows, bytes int
-	capacity    int
+	handle  c.Appender
+	chunk   c.DataChunk
+	vectors []*vector
+	// batch and ids gather the rows of the next chunk, up to capacity, and bytes counts their fields.
+	batch           column.Batch
+	ids             []schema.RowID
+	capacity, bytes int
 }
 
 // AppendTo starts appending to a table, whose columns have types that tarn stores.
@@ -47,10 +51,12 @@ func (a *Appender) start(state c.State) (*Appender, error) {
 		types[i] = c.AppenderColumnType(a.handle, c.IdxT(i))
 	}
 	a.chunk, a.capacity = c.CreateDataChunk(types), int(c.VectorSize())
-	for _, logical := range types {
-		a.columns = append(a.columns, newWriter(newReader(logical)))
+	columns := make([]schema.Field, len(types))
+	for i, logical := range types {
+		a.vectors = append(a.vectors, newVector(logical))
+		columns[i].Type = a.vectors[i].typ
 	}
-	a.openChunk()
+	a.batch = column.NewBatch(columns[:len(columns)-1])
 	return a, nil
 }
 
@@ -61,46 +67,39 @@ func (a *Appender) check(state c.State) error {
 	return nil
 }
 
-func (a *Appender) openChunk() {
-	a.rows, a.bytes = 0, 0
-	for i, column := range a.columns {
-		column.open(c.DataChunkGetVector(a.chunk, c.IdxT(i)), true)
-	}
-}
-
 // Append adds a row that consists of fields and then an ID.
 func (a *Appender) Append(id schema.RowID, fields []byte) error {
-	a.bytes += len(fields)
-	last := len(a.columns) - 1
-	for _, column := range a.columns[:last] {
-		var value []byte
-		value, fields = row.Next(fields)
-		if !column.set(a.rows, value) {
-			return errors.New("DuckDB has no room for a list")
-		}
-	}
-	*at[int64](a.columns[last].data, a.rows) = int64(id)
-	if a.rows++; a.rows < a.capacity && a.bytes < chunkBytes {
+	a.batch.AddRow(fields)
+	a.ids, a.bytes = append(a.ids, id), a.bytes+len(fields)
+	if len(a.ids) < a.capacity && a.bytes < chunkBytes {
 		return nil
 	}
 	return a.passChunk()
 }
 
 func (a *Appender) passChunk() error {
-	c.DataChunkSetSize(a.chunk, c.IdxT(a.rows))
+	for i := range a.batch {
+		if !a.vectors[i].fill(c.DataChunkGetVector(a.chunk, c.IdxT(i)), &a.batch[i]) {
+			return errors.New("DuckDB has no room for a list")
+		}
+	}
+	ids := c.VectorGetData(c.DataChunkGetVector(a.chunk, c.IdxT(len(a.batch))))
+	copy(unsafe.Slice((*schema.RowID)(ids), len(a.ids)), a.ids)
+	c.DataChunkSetSize(a.chunk, c.IdxT(len(a.ids)))
 	err := a.check(c.AppendDataChunk(a.handle, a.chunk))
 	if err == nil && a.bytes >= chunkBytes {
 		// The appender itself counts rows, not bytes.
 		err = a.check(c.AppenderFlush(a.handle))
 	}
 	c.DataChunkReset(a.chunk)
-	a.openChunk()
+	a.batch.Reset()
+	a.ids, a.bytes = a.ids[:0], 0
 	return err
 }
 
 // Finish passes on the remaining rows.
 func (a *Appender) Finish() error {
-	if a.rows > 0 {
+	if len(a.ids) > 0 {
 		if err := a.passChunk(); err != nil {
 			return err
 		}
@@ -115,109 +114,58 @@ func (a *Appender) Close() {
 	c.DestroyDataChunk(&a.chunk)
 }
 
-type writer struct {
-	vector
-	children []*writer
-	// used and reserved count the elements of a list or map.
-	used, reserved int
-}
-
-func newWriter(shape *reader) *writer {
-	w := &writer{vector: shape.vector}
-	for _, child := range shape.children {
-		w.children = append(w.children, newWriter(child))
+// fill copies values into an empty vector. It reports whether DuckDB had room for them.
+func (v *vector) fill(handle c.Vector, from *column.Vector) bool {
+	if from.Nulls > 0 {
+		c.VectorEnsureValidityWritable(handle)
+		copy(unsafe.Slice((*byte)(c.VectorGetValidity(handle)), len(from.Validity)), from.Validity)
 	}
-	return w
-}
-
-// open finds the vector's memory, which moves when a list above it grows.
-func (w *writer) open(handle c.Vector, empty bool) {
-	c.VectorEnsureValidityWritable(handle)
-	if w.attach(handle); empty {
-		w.used, w.reserved = 0, 0
-	}
-	for i, child := range w.children {
-		child.open(w.child(i), empty)
-	}
-}
-
-func (w *writer) set(index int, value []byte) bool {
-	if value == nil {
-		w.setNull(index)
-		return true
-	}
-	switch w.form {
-	case c.TypeBigInt, c.TypeUBigInt, c.TypeTime, c.TypeTimestamp, c.TypeTimestampTZ:
-		*at[int64](w.data, index) = row.Int(value)
-	case c.TypeInteger, c.TypeUInteger, c.TypeDate:
-		*at[int32](w.data, index) = int32(row.Int(value))
-	case c.TypeSmallInt, c.TypeUSmallInt:
-		*at[int16](w.data, index) = int16(row.Int(value))
-	case c.TypeTinyInt, c.TypeUTinyInt, c.TypeBoolean:
-		*at[int8](w.data, index) = int8(row.Int(value))
-	case c.TypeHugeInt, c.TypeUHugeInt:
-		target := at[hugeInt](w.data, index)
-		target.high, target.low = row.Int128(value)
-	case c.TypeDouble:
-		*at[float64](w.data, index) = row.Float(value)
-	case c.TypeFloat:
-		*at[float32](w.data, index) = float32(row.Float(value))
+	v.attach(handle)
+	switch v.form {
+	case c.TypeBoolean:
+		for i := range from.Len {
+			*at[bool](v.data, i) = bitutil.BitIsSet(from.Data, i)
+		}
 	case c.TypeVarchar, c.TypeBlob:
-		if len(value) > inlineBytes {
-			c.UnsafeVectorAssignStringElementLen(w.handle, c.IdxT(index), value)
-			break
+		for i := range from.Len {
+			value := from.Data[from.Offsets[i]:from.Offsets[i+1]]
+			if len(value) > inlineBytes {
+				c.UnsafeVectorAssignStringElementLen(handle, c.IdxT(i), value)
+				continue
+			}
+			entry := stringEntry{length: uint32(len(value))}
+			copy(entry.inline[:], value)
+			*at[stringEntry](v.data, i) = entry
 		}
-		entry := stringEntry{length: uint32(len(value))}
-		copy(entry.inline[:], value)
-		*at[stringEntry](w.data, index) = entry
 	case c.TypeUUID:
-		*at[hugeInt](w.data, index) = hugeInt{binary.BigEndian.Uint64(value[8:]), int64(binary.BigEndian.Uint64(value) ^ 1<<63)}
-	case c.TypeInterval:
-		target := at[interval](w.data, index)
-		target.months, target.days, target.micros = row.Interval(value)
-	case c.TypeStruct:
-		return w.setChildren(index, 1, value)
-	default:
-		return w.setList(index, value)
-	}
-	return true
-}
-
-// setNull reaches a struct's fields too, as DuckDB requires.
-func (w *writer) setNull(index int) {
-	*at[uint64](w.validity, index/64) &^= 1 << (index % 64)
-	if w.form == c.TypeStruct {
-		for _, child := range w.children {
-			child.setNull(index)
+		for i := range from.Len {
+			high, low := binary.BigEndian.Uint64(from.Data[16*i:]), binary.BigEndian.Uint64(from.Data[16*i+8:])
+			*at[hugeInt](v.data, i) = hugeInt{low, int64(high ^ 1<<63)}
 		}
-	}
-}
-
-func (w *writer) setList(index int, fields []byte) bool {
-	count := 0
-	for rest := fields; len(rest) > 0; count++ {
-		_, rest = row.Next(rest)
-	}
-	count /= len(w.children)
-	first := w.used
-	if w.used += count; w.used > w.reserved {
-		w.reserved = max(2*w.used, 2048)
-		if c.ListVectorReserve(w.handle, c.IdxT(w.reserved)) == c.StateError {
+	case c.TypeList, c.TypeMap:
+		for i := range from.Len {
+			*at[listEntry](v.data, i) = listEntry{uint64(from.Offsets[i]), uint64(from.Offsets[i+1] - from.Offsets[i])}
+		}
+		entries := c.IdxT(from.Children.Len())
+		if c.ListVectorReserve(handle, entries) == c.StateError || c.ListVectorSetSize(handle, entries) == c.StateError {
 			return false
 		}
-		w.open(w.handle, false)
+	case c.TypeStruct:
+	default:
+		// A DECIMAL of few digits is narrower in DuckDB. All else has the same bytes there.
+		width, fromWidth := kinds[v.form].Traits().Width, v.typ.Kind.Traits().Width
+		data := unsafe.Slice((*byte)(v.data), from.Len*width)
+		if width == fromWidth {
+			copy(data, from.Data)
+			break
+		}
+		for i := range from.Len {
+			copy(data[i*width:][:width], from.Data[i*fromWidth:])
+		}
 	}
-	*at[listEntry](w.data, index) = listEntry{uint64(first), uint64(count)}
-	return w.setChildren(first, count, fields) && c.ListVectorSetSize(w.handle, c.IdxT(w.used)) != c.StateError
-}
-
-func (w *writer) setChildren(first, count int, fields []byte) bool {
-	for i := range count {
-		for _, child := range w.children {
-			var value []byte
-			if value, fields = row.Next(fields); !child.set(first+i, value) {
-				return false
-			}
+	for i, child := range v.children {
+		if !child.fill(v.child(i), &from.Children[i]) {
+			return false
 		}
 	}
 	return true

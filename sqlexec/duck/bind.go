@@ -35,7 +35,7 @@ func bind(statement c.PreparedStatement, text string, params map[string]any) err
 		if _, isList := given.([]any); wanted == c.TypeDouble {
 			floating = wanted
 		} else if (wanted == c.TypeFloat || wanted == c.TypeList && isList) && hasOneType(statement, text, name) {
-			given, floating = fitted(given, newReader(c.ParamLogicalType(statement, i+1)).typ)
+			given, floating = fitted(given, newVector(c.ParamLogicalType(statement, i+1)).typ)
 		}
 		shape, err := shapeOf(given, floating)
 		if err != nil {
@@ -123,7 +123,9 @@ func fitsFloat(given any) bool {
 
 var plainNumber = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
 
-func isNumeric(form c.Type) bool { return form == c.TypeDecimal || scalarKinds[form].IsInteger() }
+func isNumeric(form c.Type) bool {
+	return form == c.TypeDecimal || form == c.TypeSQLNull || kinds[form].IsInteger()
+}
 
 // shape is the type that a JSON value is bound as. A number keeps all its digits where it can.
 type shape struct {
@@ -242,7 +244,7 @@ func (s *shape) number(text string) (c.Value, error) {
 		}
 		return c.CreateDouble(number), nil
 	}
-	typ := schema.Type{Kind: scalarKinds[s.form]}
+	typ := schema.Type{Kind: kinds[s.form]}
 	if s.form == c.TypeDecimal {
 		typ = schema.Type{Kind: schema.Decimal, Precision: uint8(s.whole + s.scale), Scale: uint8(s.scale)}
 	}

@@ -42,16 +42,7 @@ func (s *stringEntry) bytes() []byte {
 	return unsafe.Slice(*(**byte)(unsafe.Pointer(&s.inline[4])), s.length)
 }
 
-var scalarKinds = map[c.Type]schema.Kind{
-	c.TypeBoolean: schema.Boolean, c.TypeTinyInt: schema.TinyInt, c.TypeSmallInt: schema.SmallInt,
-	c.TypeInteger: schema.Integer, c.TypeBigInt: schema.BigInt, c.TypeHugeInt: schema.HugeInt,
-	c.TypeUTinyInt: schema.UTinyInt, c.TypeUSmallInt: schema.USmallInt, c.TypeUInteger: schema.UInteger,
-	c.TypeUBigInt: schema.UBigInt, c.TypeUHugeInt: schema.UHugeInt, c.TypeFloat: schema.Float,
-	c.TypeDouble: schema.Double, c.TypeDate: schema.Date, c.TypeTime: schema.Time,
-	c.TypeTimestamp: schema.Timestamp, c.TypeTimestampTZ: schema.TimestampTZ, c.TypeTimestampNS: schema.TimestampNS,
-	c.TypeVarchar: schema.Varchar, c.TypeBlob: schema.Blob, c.TypeUUID: schema.UUID, c.TypeInterval: schema.Interval,
-	c.TypeSQLNull: schema.Integer,
-}
+var kinds = schema.KindsBy(func(t *schema.Traits) c.Type { return c.Type(t.DuckDB) })
 
 // vector is one column, or a part of one, of the current chunk.
 type vector struct {
@@ -61,11 +52,7 @@ type vector struct {
 	handle   c.Vector
 	data     unsafe.Pointer
 	validity unsafe.Pointer
-}
-
-type reader struct {
-	vector
-	children []*reader
+	children []*vector
 	// cast is the type that a column must be cast to before it can be read, if any.
 	cast string
 	// labels holds an ENUM's values, and arraySize the length of a fixed array.
@@ -73,54 +60,57 @@ type reader struct {
 	arraySize int
 }
 
-// newReader takes ownership of logical.
-func newReader(logical c.LogicalType) *reader {
+// newVector takes ownership of logical.
+func newVector(logical c.LogicalType) *vector {
 	defer c.DestroyLogicalType(&logical)
-	r := &reader{}
-	r.form = c.GetTypeId(logical)
+	v := &vector{}
+	v.form = c.GetTypeId(logical)
 	addChild := func(name string, logical c.LogicalType) {
-		child := newReader(logical)
-		r.children, r.typ.Fields = append(r.children, child), append(r.typ.Fields, schema.Field{Name: name, Type: child.typ})
+		child := newVector(logical)
+		v.children = append(v.children, child)
+		v.typ.Fields = append(v.typ.Fields, schema.Field{Name: name, Type: child.typ})
 		if child.cast != "" {
-			r.cast = "JSON"
+			v.cast = "JSON"
 		}
 	}
-	switch r.form {
+	switch v.form {
 	case c.TypeDecimal:
-		r.typ = schema.Type{Kind: schema.Decimal, Precision: c.DecimalWidth(logical), Scale: c.DecimalScale(logical)}
-		r.form = c.DecimalInternalType(logical)
+		v.typ = schema.Type{Kind: schema.Decimal, Precision: c.DecimalWidth(logical), Scale: c.DecimalScale(logical)}
+		v.form = c.DecimalInternalType(logical)
 	case c.TypeEnum:
-		r.typ.Kind, r.form, r.labels = schema.Varchar, c.EnumInternalType(logical), []string{}
+		v.typ.Kind, v.form, v.labels = schema.Varchar, c.EnumInternalType(logical), []string{}
 		for i := range c.EnumDictionarySize(logical) {
-			r.labels = append(r.labels, c.EnumDictionaryValue(logical, c.IdxT(i)))
+			v.labels = append(v.labels, c.EnumDictionaryValue(logical, c.IdxT(i)))
 		}
 	case c.TypeTimestampS, c.TypeTimestampMS:
-		r.typ.Kind = schema.Timestamp
+		v.typ.Kind = schema.Timestamp
+	case c.TypeSQLNull:
+		v.typ.Kind = schema.Integer
 	case c.TypeList:
-		r.typ.Kind = schema.List
+		v.typ.Kind = schema.List
 		addChild("element", c.ListTypeChildType(logical))
 	case c.TypeArray:
-		r.typ.Kind, r.arraySize = schema.List, int(c.ArrayTypeArraySize(logical))
+		v.typ.Kind, v.arraySize = schema.List, int(c.ArrayTypeArraySize(logical))
 		addChild("element", c.ArrayTypeChildType(logical))
 	case c.TypeMap:
-		r.typ.Kind = schema.Map
+		v.typ.Kind = schema.Map
 		addChild("key", c.MapTypeKeyType(logical))
 		addChild("value", c.MapTypeValueType(logical))
 	case c.TypeStruct:
-		r.typ.Kind = schema.Struct
+		v.typ.Kind = schema.Struct
 		for i := range c.StructTypeChildCount(logical) {
 			addChild(c.StructTypeChildName(logical, i), c.StructTypeChildType(logical, i))
 		}
 	case c.TypeUnion, c.TypeVariant:
-		r.typ.Kind, r.cast = schema.JSON, "JSON"
+		v.typ.Kind, v.cast = schema.JSON, "JSON"
 	default:
-		if r.typ.Kind = scalarKinds[r.form]; r.typ.Kind == 0 {
-			r.typ.Kind, r.cast = schema.Varchar, "VARCHAR"
-		} else if r.form == c.TypeVarchar && c.LogicalTypeGetAlias(logical) == "JSON" {
-			r.typ.Kind = schema.JSON
+		if v.typ.Kind = kinds[v.form]; v.typ.Kind == 0 {
+			v.typ.Kind, v.cast = schema.Varchar, "VARCHAR"
+		} else if v.form == c.TypeVarchar && c.LogicalTypeGetAlias(logical) == "JSON" {
+			v.typ.Kind = schema.JSON
 		}
 	}
-	return r
+	return v
 }
 
 // child returns the vector that holds one of the parts of a nested value.
@@ -143,66 +133,66 @@ func (v *vector) attach(handle c.Vector) {
 	}
 }
 
-func (r *reader) open(handle c.Vector) {
-	r.attach(handle)
-	for i, child := range r.children {
-		child.open(r.child(i))
+func (v *vector) open(handle c.Vector) {
+	v.attach(handle)
+	for i, child := range v.children {
+		child.open(v.child(i))
 	}
 }
 
-func (r *reader) appendField(dst []byte, index int) []byte {
-	if r.validity != nil && *at[uint64](r.validity, index/64)&(1<<(index%64)) == 0 {
+func (v *vector) appendField(dst []byte, index int) []byte {
+	if v.validity != nil && *at[uint64](v.validity, index/64)&(1<<(index%64)) == 0 {
 		return row.AppendNull(dst)
 	}
-	switch r.form {
+	switch v.form {
 	case c.TypeBigInt, c.TypeTime, c.TypeTimestamp, c.TypeTimestampTZ, c.TypeTimestampNS:
-		return row.AppendInt(dst, *at[int64](r.data, index))
+		return row.AppendInt(dst, *at[int64](v.data, index))
 	case c.TypeInteger, c.TypeDate:
-		return row.AppendInt(dst, int64(*at[int32](r.data, index)))
+		return row.AppendInt(dst, int64(*at[int32](v.data, index)))
 	case c.TypeVarchar, c.TypeBlob:
-		return row.AppendBytes(dst, at[stringEntry](r.data, index).bytes())
+		return row.AppendBytes(dst, at[stringEntry](v.data, index).bytes())
 	case c.TypeDouble:
-		return row.AppendDouble(dst, *at[float64](r.data, index))
+		return row.AppendDouble(dst, *at[float64](v.data, index))
 	case c.TypeFloat:
-		return row.AppendFloat(dst, *at[float32](r.data, index))
+		return row.AppendFloat(dst, *at[float32](v.data, index))
 	case c.TypeSmallInt:
-		return row.AppendInt(dst, int64(*at[int16](r.data, index)))
+		return row.AppendInt(dst, int64(*at[int16](v.data, index)))
 	case c.TypeTinyInt, c.TypeBoolean:
-		return row.AppendInt(dst, int64(*at[int8](r.data, index)))
+		return row.AppendInt(dst, int64(*at[int8](v.data, index)))
 	case c.TypeUTinyInt:
-		return r.appendUnsigned(dst, uint64(*at[uint8](r.data, index)))
+		return v.appendUnsigned(dst, uint64(*at[uint8](v.data, index)))
 	case c.TypeUSmallInt:
-		return r.appendUnsigned(dst, uint64(*at[uint16](r.data, index)))
+		return v.appendUnsigned(dst, uint64(*at[uint16](v.data, index)))
 	case c.TypeUInteger:
-		return r.appendUnsigned(dst, uint64(*at[uint32](r.data, index)))
+		return v.appendUnsigned(dst, uint64(*at[uint32](v.data, index)))
 	case c.TypeUBigInt:
-		return r.appendUnsigned(dst, *at[uint64](r.data, index))
+		return v.appendUnsigned(dst, *at[uint64](v.data, index))
 	case c.TypeHugeInt:
-		value := at[hugeInt](r.data, index)
+		value := at[hugeInt](v.data, index)
 		return row.AppendInt128(dst, value.high, value.low)
 	case c.TypeUHugeInt:
-		value := at[hugeInt](r.data, index)
+		value := at[hugeInt](v.data, index)
 		return row.AppendUint128(dst, uint64(value.high), value.low)
 	case c.TypeUUID:
 		// DuckDB flips the top bit, so that UUIDs sort as signed numbers.
-		value := at[hugeInt](r.data, index)
+		value := at[hugeInt](v.data, index)
 		return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(append(dst, 17), uint64(value.high)^1<<63), value.low)
 	case c.TypeInterval:
-		value := at[interval](r.data, index)
+		value := at[interval](v.data, index)
 		return row.AppendInterval(dst, value.months, value.days, value.micros)
 	case c.TypeTimestampS:
-		return appendMicros(dst, *at[int64](r.data, index), 1_000_000)
+		return appendMicros(dst, *at[int64](v.data, index), 1_000_000)
 	case c.TypeTimestampMS:
-		return appendMicros(dst, *at[int64](r.data, index), 1_000)
+		return appendMicros(dst, *at[int64](v.data, index), 1_000)
 	case c.TypeSQLNull:
 		return row.AppendNull(dst)
 	}
-	return r.appendNested(dst, index)
+	return v.appendNested(dst, index)
 }
 
-func (r *reader) appendUnsigned(dst []byte, value uint64) []byte {
-	if r.labels != nil {
-		return row.AppendBytes(dst, r.labels[value])
+func (v *vector) appendUnsigned(dst []byte, value uint64) []byte {
+	if v.labels != nil {
+		return row.AppendBytes(dst, v.labels[value])
 	}
 	return row.AppendUint128(dst, 0, value)
 }
@@ -214,18 +204,18 @@ func appendMicros(dst []byte, ticks, microsPerTick int64) []byte {
 	return row.AppendInt(dst, ticks*microsPerTick)
 }
 
-func (r *reader) appendNested(dst []byte, index int) []byte {
+func (v *vector) appendNested(dst []byte, index int) []byte {
 	first, count := index, 1
-	switch r.form {
+	switch v.form {
 	case c.TypeArray:
-		first, count = index*r.arraySize, r.arraySize
+		first, count = index*v.arraySize, v.arraySize
 	case c.TypeList, c.TypeMap:
-		entry := at[listEntry](r.data, index)
+		entry := at[listEntry](v.data, index)
 		first, count = int(entry.offset), int(entry.length)
 	}
 	dst, start := row.Begin(dst)
 	for i := range count {
-		for _, child := range r.children {
+		for _, child := range v.children {
 			dst = child.appendField(dst, first+i)
 		}
 	}

@@ -21,7 +21,7 @@ type Rows struct {
 	stop      func()
 	statement c.PreparedStatement
 	result    c.Result
-	readers   []*reader
+	vectors   []*vector
 }
 
 // start prepares before it runs, because preparing refuses a text with several statements.
@@ -37,14 +37,14 @@ func (r *Rows) start(conn *Conn, statement string, params map[string]any) error 
 	}
 	count := c.ColumnCount(&r.result)
 	for i := range count {
-		column := newReader(c.ColumnLogicalType(&r.result, i))
+		column := newVector(c.ColumnLogicalType(&r.result, i))
 		if column.cast != "" {
 			if r.Casts == nil {
 				r.Casts = make([]string, count)
 			}
 			r.Casts[i] = column.cast
 		}
-		r.readers = append(r.readers, column)
+		r.vectors = append(r.vectors, column)
 		r.Columns = append(r.Columns, schema.Field{Name: c.ColumnName(&r.result, i), Type: column.typ})
 	}
 	return nil
@@ -72,13 +72,13 @@ func (r *Rows) Each(visit func(fields []byte) error) error {
 			}
 			return nil
 		}
-		for i, column := range r.readers {
+		for i, column := range r.vectors {
 			column.open(c.DataChunkGetVector(chunk, c.IdxT(i)))
 		}
 		err := r.failure(nil)
 		for index, size := 0, int(c.DataChunkGetSize(chunk)); index < size && err == nil; index++ {
 			fields = fields[:0]
-			for _, column := range r.readers {
+			for _, column := range r.vectors {
 				fields = column.appendField(fields, index)
 			}
 			err = visit(fields)
@@ -108,14 +108,14 @@ func (conn *Conn) Describe(ctx context.Context, statement string) (params map[st
 	params = map[string]schema.Type{}
 	for i := range c.NParams(prepared) {
 		if form := c.ParamType(prepared, i+1); form != c.TypeInvalid && form != c.TypeAny && form != c.TypeSQLNull {
-			params[c.ParameterName(prepared, i+1)] = newReader(c.ParamLogicalType(prepared, i+1)).typ
+			params[c.ParameterName(prepared, i+1)] = newVector(c.ParamLogicalType(prepared, i+1)).typ
 		}
 	}
 	for i := range c.PreparedStatementColumnCount(prepared) {
 		if c.PreparedStatementColumnType(prepared, i) == c.TypeInvalid {
 			return params, nil, nil
 		}
-		column := newReader(c.PreparedStatementColumnLogicalType(prepared, i))
+		column := newVector(c.PreparedStatementColumnLogicalType(prepared, i))
 		if column.cast == "JSON" {
 			column.typ = schema.Type{Kind: schema.JSON}
 		}
