@@ -145,12 +145,12 @@ func (m *Marks) set(table schema.TableID, commit schema.Commit) {
 // Marks returns the marks, which are valid until the next Apply or Clear.
 func (x *Index) Marks() Marks { return x.marks }
 
-// Apply takes in finished updates of different tables, and sets the marks given (K1).
-// A zero Marks.Tiered leaves that mark as it is.
-func (x *Index) Apply(updates []*Update, marks Marks) error {
-	changed := map[schema.TableID]schema.Commit{0: max(marks.Tiered, x.marks.Tiered)}
-	for table, commit := range marks.Tables {
-		changed[table] = commit
+// Apply takes in finished updates of different tables, with their marks (K1), and raises
+// Marks.Tiered to tiered.
+func (x *Index) Apply(tiered schema.Commit, updates ...*Update) error {
+	changed := map[schema.TableID]schema.Commit{0: max(tiered, x.marks.Tiered)}
+	for _, update := range updates {
+		changed[update.table] = update.Through
 	}
 	markFile := x.NewUpdate(0)
 	defer markFile.Discard()

@@ -41,7 +41,6 @@ func openIndex(t testing.TB, config Config) *Index {
 
 func apply(index *Index, commit schema.Commit, changes map[schema.TableID]rows) error {
 	var updates []*Update
-	marks := Marks{Tiered: commit, Tables: tableMarks{}}
 	for table, changed := range changes {
 		update := index.NewUpdate(table)
 		defer update.Discard()
@@ -53,9 +52,9 @@ func apply(index *Index, commit schema.Commit, changes map[schema.TableID]rows) 
 		if err := update.Finish(); err != nil {
 			return err
 		}
-		updates, marks.Tables[table] = append(updates, update), commit
+		updates, update.Through = append(updates, update), commit
 	}
-	return index.Apply(updates, marks)
+	return index.Apply(commit, updates...)
 }
 
 // scan returns the keys in the order found, with their rows.
@@ -180,7 +179,9 @@ func TestMarksLastAndClearRemovesOne(t *testing.T) {
 	config := configOn(vfs.NewMem())
 	index := openIndex(t, config)
 	check(t, apply(index, 5, map[schema.TableID]rows{1: numbered(3, 1), 2: numbered(3, 1), 3: numbered(3, 1)}))
-	check(t, index.Apply(nil, Marks{Tables: tableMarks{3: 8}}))
+	empty := index.NewUpdate(3)
+	empty.Through = 8
+	check(t, index.Apply(0, empty))
 	check(t, index.Clear(2))
 	for range 2 {
 		if want := (Marks{5, tableMarks{1: 5, 3: 8}}); !reflect.DeepEqual(index.Marks(), want) {

@@ -43,7 +43,8 @@ func TestTheRowCacheNeverChangesAView(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			if err := errors.Join(update.Finish(), index.Apply([]*Update{update}, Marks{Tables: map[schema.TableID]schema.Commit{1: 1}})); err != nil {
+			update.Through = 1
+			if err := errors.Join(update.Finish(), index.Apply(0, update)); err != nil {
 				t.Fatal(err)
 			}
 			maps.Copy(rows, changes)

@@ -20,6 +20,9 @@ const updateFileBytes = 16 << 20
 
 // Update is a set of changes to one table, written in ascending key order into sorted files.
 type Update struct {
+	// Through is the mark that the table has once the update is applied.
+	Through schema.Commit
+
 	index      *Index
 	table      schema.TableID
 	paths      []string

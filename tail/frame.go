@@ -44,7 +44,7 @@ func (h segmentHeader) encode() []byte {
 func decodeSegmentHeader(data []byte) (segmentHeader, error) {
 	if len(data) < segmentHeaderBytes || !bytes.HasPrefix(data, []byte(segmentMagic)) ||
 		checksum(data[:44]) != littleEndian.Uint32(data[44:]) {
-		return segmentHeader{}, fmt.Errorf("%w: the header fails its checksum", durable.ErrDamaged)
+		return segmentHeader{}, damaged("the header fails its checksum")
 	}
 	if found := littleEndian.Uint32(data[8:]); found > formatVersion {
 		return segmentHeader{}, fmt.Errorf("format %d: %w", found, durable.ErrNewerFormat)

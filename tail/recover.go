@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"math"
 	"slices"
 	"strings"
 
@@ -46,7 +48,11 @@ func OpenLog(r Recovery) (Log, error) {
 	return l, nil
 }
 
-func (l *fileLog) damage(path string, err error) error {
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", durable.ErrDamaged, fmt.Sprintf(format, args...))
+}
+
+func readError(path string, err error) error {
 	if errors.Is(err, durable.ErrDamaged) {
 		return fmt.Errorf("read log %s: %w; restore the data directory from a backup", path, err)
 	}
@@ -68,7 +74,7 @@ func (l *fileLog) readHeaders() error {
 			err = l.readHeader(path)
 		}
 		if err != nil {
-			return l.damage(path, err)
+			return readError(path, err)
 		}
 	}
 	return nil
@@ -88,9 +94,9 @@ func (l *fileLog) readHeader(path string) error {
 	case err != nil:
 		return err
 	case header.database != l.current.database:
-		return fmt.Errorf("%w: it belongs to another database than the lake beside it", durable.ErrDamaged)
+		return damaged("it belongs to another database than the lake beside it")
 	case path != l.path(header.epoch):
-		return fmt.Errorf("%w: its header names segment %d", durable.ErrDamaged, header.epoch)
+		return damaged("its header names segment %d", header.epoch)
 	}
 	l.segments, l.current = append(l.segments, header), header
 	return nil
@@ -99,7 +105,7 @@ func (l *fileLog) readHeader(path string) error {
 func (l *fileLog) replay(r Recovery) error {
 	if len(l.segments) == 0 {
 		if r.Tiered > 0 {
-			return l.damage(l.dir, fmt.Errorf("%w: it has no segment, so commits after %d may be lost", durable.ErrDamaged, r.Tiered))
+			return readError(l.dir, damaged("it has no segment, so commits after %d may be lost", r.Tiered))
 		}
 		return nil
 	}
@@ -110,7 +116,7 @@ func (l *fileLog) replay(r Recovery) error {
 		start--
 	}
 	if first := l.segments[start]; first.first > r.Tiered+1 {
-		return l.damage(l.path(first.epoch), fmt.Errorf("%w: commits %d to %d are missing before it", durable.ErrDamaged, r.Tiered+1, first.first-1))
+		return readError(l.path(first.epoch), damaged("commits %d to %d are missing before it", r.Tiered+1, first.first-1))
 	}
 	for i := start; i < len(l.segments); i++ {
 		var end schema.Commit
@@ -122,11 +128,11 @@ func (l *fileLog) replay(r Recovery) error {
 			err = l.replaySegment(r, l.segments[i], data, end)
 		}
 		if err != nil {
-			return l.damage(l.path(l.segments[i].epoch), err)
+			return readError(l.path(l.segments[i].epoch), err)
 		}
 	}
 	if l.next <= r.Tiered {
-		return l.damage(l.dir, fmt.Errorf("%w: it ends at commit %d, before the lake's %d", durable.ErrDamaged, l.next-1, r.Tiered))
+		return readError(l.dir, damaged("it ends at commit %d, before the lake's %d", l.next-1, r.Tiered))
 	}
 	return nil
 }
@@ -154,7 +160,7 @@ func (l *fileLog) replaySegment(r Recovery, header segmentHeader, data []byte, e
 		l.next++
 	}
 	if l.next != end && (end != 0 || header.declaresSynced(data[offset:], l.next)) {
-		return fmt.Errorf("%w: commit %d, at byte %d, was acknowledged and is unreadable", durable.ErrDamaged, l.next, offset)
+		return damaged("commit %d, at byte %d, was acknowledged and is unreadable", l.next, offset)
 	}
 	return nil
 }
@@ -178,4 +184,41 @@ func (h segmentHeader) declaresSynced(data []byte, commit schema.Commit) bool {
 		}
 	}
 	return false
+}
+
+func (l *fileLog) Verify() error {
+	l.mu.Lock()
+	segments, next := slices.Clone(l.segments), l.next
+	l.mu.Unlock()
+	var failures error
+	for i, header := range segments {
+		end := next
+		if i+1 < len(segments) {
+			// A crash may have left a trimmed segment without its successor.
+			if end = segments[i+1].first; segments[i+1].first <= l.tiered+1 && header.epoch+1 != segments[i+1].epoch {
+				continue
+			}
+		}
+		if err := l.verifySegment(header, end); err != nil {
+			failures = errors.Join(failures, readError(l.path(header.epoch), err))
+		}
+	}
+	return failures
+}
+
+func (l *fileLog) verifySegment(header segmentHeader, end schema.Commit) error {
+	file, err := l.fs.Open(l.path(header.epoch))
+	if errors.Is(err, fs.ErrNotExist) {
+		return damaged("the file is missing")
+	} else if err != nil {
+		return err
+	}
+	data, err := io.ReadAll(file)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if _, err := decodeSegmentHeader(data); err != nil {
+		return err
+	}
+	return new(fileLog).replaySegment(Recovery{From: math.MaxUint64}, header, data, end)
 }

@@ -246,35 +246,35 @@ type AttachedIndex struct {
 	Needed *roaring64.Bitmap
 	Add    lake.Visitor
 
-	table   *Table
-	sorter  *keySorter
-	indexer *indexer
-	tiering *Tiering
+	table    *Table
+	sorter   *keySorter
+	follower *Follower
 }
 
 // IndexAttached starts the index of an attached table as it is now.
 func (f *Follower) IndexAttached(table *Table) *AttachedIndex {
 	sorter := f.indexer.newSorter()
-	return &AttachedIndex{table.lake.Live(), withKeys(table.Table, false, sorter.put), table, sorter, f.indexer, f.tiering}
+	return &AttachedIndex{table.lake.Live(), withKeys(table.Table, false, sorter.put), table, sorter, f}
 }
 
 // Finish puts the index in use, unless the table has changed meanwhile.
 func (a *AttachedIndex) Finish() error {
-	update := a.indexer.index.NewUpdate(a.table.ID)
+	f := a.follower
+	update := f.index.NewUpdate(a.table.ID)
 	defer update.Discard()
 	if err := a.sorter.writeTo(update); err != nil {
 		return err
 	}
-	a.tiering.mu.Lock()
-	defer a.tiering.mu.Unlock()
-	current := a.indexer.timeline.Head().Table(a.table.ID)
+	f.tiering.mu.Lock()
+	defer f.tiering.mu.Unlock()
+	current := f.timeline.Head().Table(a.table.ID)
 	if current == nil || !current.unindexed || current.lake.Through != a.table.lake.Through {
 		return nil
 	}
-	if err := a.indexer.replace(a.table, update); err != nil {
+	if err := f.indexer.replace(a.table, update); err != nil {
 		return err
 	}
-	a.indexer.markIndexed(a.table.ID)
+	f.indexer.markIndexed(a.table.ID)
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -269,7 +268,7 @@ func (b *Batch) finish(ctx context.Context) error {
 	}
 	if b.bulk && (b.mode != Replace || b.dependent()) {
 		// A Replace can do without.
-		if err := b.tierTable(); err != nil && b.mode != Replace {
+		if err := b.store.Tiering.drain(b.table.ID); err != nil && b.mode != Replace {
 			return err
 		}
 	}
@@ -306,27 +305,10 @@ func (b *Batch) finish(ctx context.Context) error {
 	return b.findReplaced(ctx, snapshot)
 }
 
-// tierTable empties the table's tail. Another table's failure does not matter to it.
-func (b *Batch) tierTable() error {
-	for !b.tableIsTiered() {
-		err := b.store.Tiering.round()
-		if b.tableIsTiered() {
-			break
-		}
-		if err = cmp.Or(err, b.store.Head().Table(b.table.ID).checkIndexed(), b.store.Role.CheckLeads()); err != nil {
-			return err
-		}
-	}
-	return nil
+// isTiered reports whether the lake and the index have all of the table, or it is gone.
+func (t *Table) isTiered() bool {
+	return t == nil || t.active.Len() == 0 && len(t.sealed) == 0 && !t.unindexed
 }
-
-func (b *Batch) tableIsTiered() bool {
-	current := b.store.Head().Table(b.table.ID)
-	return current == nil || current.isTiered()
-}
-
-// isTiered reports whether the lake and the index have all of the table.
-func (t *Table) isTiered() bool { return t.active.Len() == 0 && len(t.sealed) == 0 && !t.unindexed }
 
 func (b *Batch) appendSection(record []byte) ([]byte, error) {
 	if b.attached != nil {

@@ -50,7 +50,12 @@ func (d *Digest) Add(id schema.RowID, fields []byte) {
 // lake (S5). An index or a Delta log that fails is repaired. Writes go on meanwhile.
 func (s *Store) Check(ctx context.Context) (*Report, error) {
 	s.Tiering.mu.Lock()
-	pin, snapshot, logErr := s.lake.Pin(), s.Acquire(), s.log.Verify()
+	pin, snapshot := s.lake.Pin(), s.Acquire()
+	// A follower leaves the log to the leader's check.
+	var logErr error
+	if term := s.Role.term.Load(); term != nil {
+		logErr = term.log.Verify()
+	}
 	s.Tiering.mu.Unlock()
 	defer pin.Release()
 	defer snapshot.Release()

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"sync"
@@ -116,7 +117,7 @@ func (s *Store) commitGroup(group []*proposal) {
 		for i, p := range accepted {
 			records[i] = p.record
 		}
-		if err := s.log.Append(records); err != nil {
+		if err := accepted[0].term.log.Append(records); err != nil {
 			// A duplicate fails too: what it repeats may be in this very group.
 			failAll(group, err)
 			if errors.Is(err, tail.ErrFull) {
@@ -175,7 +176,7 @@ func (s *Store) applyGroup(accepted []*proposal) {
 	}
 	s.publish(draft, newBase)
 	if s.Tiering.due(draft) {
-		s.Tiering.wake.signal()
+		s.roundWanted.signal()
 	}
 }
 
@@ -203,5 +204,46 @@ func Retryable(err error) error {
 	if kind, _ := fault.Classify(err); kind != fault.Internal {
 		return err
 	}
-	return fault.New(fault.Unavailable, fault.StateUnavailable, "%w", err)
+	return unavailable("%w", err)
+}
+
+// ErrOvertaken means that a row was written between a Tx's reading it and its commit. Nothing was done.
+var ErrOvertaken = errors.New("the row has changed since it was read")
+
+// expectation is a row that a write depends on.
+type expectation struct {
+	table *schema.Table
+	key   []byte
+	read  schema.Commit
+}
+
+// Expect makes the commit fail with ErrOvertaken unless a key is as it was at an earlier commit. So a
+// write that depends on one row can share its table's turn, and an fsync, with others (S3).
+func (tx *Tx) Expect(table *schema.Table, key []byte, read schema.Commit) {
+	tx.proposal.expected = &expectation{table, key, read}
+}
+
+// holds judges by the tail alone, so a tiering round since the reading counts as a change.
+func (e *expectation) holds(head *Snapshot, earlier []*proposal) bool {
+	table := head.Table(e.table.ID)
+	if table == nil || table.Table != e.table || table.lake.Through > e.read {
+		return false
+	}
+	if entry := table.newest(e.key); entry != nil && entry.Commit > e.read {
+		return false
+	}
+	for _, p := range earlier {
+		for _, section := range p.sections {
+			for i := 0; section.table == e.table.ID && i < len(section.entries); i++ {
+				if bytes.Equal(section.entries[i].Key, e.key) {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
+
+func unavailable(format string, args ...any) error {
+	return fault.New(fault.Unavailable, fault.StateUnavailable, format, args...)
 }

@@ -50,20 +50,15 @@ func (c *Compactor) Compact(ctx context.Context) error {
 	})
 }
 
-func (c *Compactor) rewriteOutdated(ctx context.Context) error {
-	return c.rewrite(ctx, func(table *Table) []*lake.File {
-		if file := table.lake.Outdated(table.Table); file != nil {
-			return []*lake.File{file}
-		}
-		return nil
-	})
+func outdated(table *Table) []*lake.File {
+	if file := table.lake.Outdated(table.Table); file != nil {
+		return []*lake.File{file}
+	}
+	return nil
 }
 
-// fileChoice returns the next files of a table to rewrite as one, or nil.
-type fileChoice func(*Table) []*lake.File
-
 // rewrite goes on until choose finds nothing in any table.
-func (c *Compactor) rewrite(ctx context.Context, choose fileChoice) (err error) {
+func (c *Compactor) rewrite(ctx context.Context, choose func(*Table) []*lake.File) (err error) {
 	for _, table := range c.timeline.Head().Tables {
 		for more := choose(table) != nil; more; {
 			var failure error
@@ -75,10 +70,11 @@ func (c *Compactor) rewrite(ctx context.Context, choose fileChoice) (err error) 
 	return Retryable(err)
 }
 
-func (c *Compactor) compactOnce(ctx context.Context, id schema.TableID, choose fileChoice) (compacted bool, err error) {
+func (c *Compactor) compactOnce(ctx context.Context, id schema.TableID,
+	choose func(*Table) []*lake.File) (bool, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	began := c.role.currentTerm()
+	began := c.role.term.Load()
 	if c.role.checkTerm(began) != nil {
 		return false, nil
 	}
@@ -93,7 +89,7 @@ func (c *Compactor) compactOnce(ctx context.Context, id schema.TableID, choose f
 		return false, nil
 	}
 	var rewritten *lake.Writer
-	err = c.contain(func() (err error) {
+	err := c.contain(func() (err error) {
 		rewritten, err = c.lake.Rewrite(ctx, table.Table, inputs)
 		return err
 	})
@@ -161,7 +157,7 @@ func (s *Store) forget(ctx context.Context, id schema.TableID, expired func(*lak
 		}
 		err := s.lake.Scan(table.Table, file, nil, func(_ schema.RowID, fields []byte) error {
 			key, err := row.AppendKey(nil, table.Table, fields)
-			if err != nil || newest(table.generations(), key) != nil {
+			if err != nil || table.newest(key) != nil {
 				return err
 			}
 			return batch.Delete(fields)

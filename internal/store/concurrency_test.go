@@ -65,10 +65,10 @@ func TestFullBacklogWaitsAndThenRefuses(t *testing.T) {
 		t.Fatalf("a write past the backlog gives %v", err)
 	}
 	expect(t, s, "after the refusal", m.String())
-	<-s.Tiering.wake
+	<-s.roundWanted
 	outcome := make(chan error)
 	go func() { outcome <- late.run(s) }()
-	<-s.Tiering.wake
+	<-s.roundWanted
 	check(t, errors.Join(s.Tiering.Checkpoint(), <-outcome))
 	late.apply(m)
 	expect(t, s, "after the wait", m.String())

@@ -149,8 +149,9 @@ func TestCheckFindsAnIndexThatDiffers(t *testing.T) {
 	held, err := snapshot.find(nil, table, keyOf(30))
 	snapshot.Release()
 	update := s.index.NewUpdate(table.ID)
+	update.Through = table.lake.Through
 	wrong := keyindex.Row{ID: held.ID, Stored: row.AppendStored(nil, 0, cells{30, 3, -1}.fields())}
-	check(t, errors.Join(err, update.Put(keyOf(30), wrong), update.Finish(), s.indexer.apply(table.ID, table.lake.Through, update)))
+	check(t, errors.Join(err, update.Put(keyOf(30), wrong), update.Finish(), s.index.Apply(0, update)))
 	s.indexer.markIndexed(table.ID)
 	if found := findings(t, s); !strings.Contains(found, `"keyed": the key index`) {
 		t.Fatalf("the check finds %q", found)

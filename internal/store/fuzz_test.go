@@ -36,8 +36,8 @@ func (l *recordingLog) Append(records [][]byte) error {
 func FuzzStored(f *testing.F) {
 	s, err := Open(configOn(vfs.NewMem()))
 	check(f, err)
-	log := &recordingLog{Log: s.log}
-	s.log = log
+	log := &recordingLog{Log: s.Role.term.Load().log}
+	s.Role.term.Load().log = log
 	for _, next := range story[:7] {
 		check(f, next.run(s))
 	}

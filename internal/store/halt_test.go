@@ -33,7 +33,8 @@ func TestAPanicInACommitHaltsTheStore(t *testing.T) {
 	s, err := Open(config)
 	check(t, err)
 	m.do(t, s, story[:4]...)
-	s.log = panickingLog{s.log}
+	term := s.Role.term.Load()
+	term.log = panickingLog{term.log}
 	next, before := write(0, span("keyed", Upsert, 0, 3, 9)), m.String()
 	var writers sync.WaitGroup
 	for range 8 {

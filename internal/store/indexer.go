@@ -1,26 +1,29 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"tarn/internal/base/durable"
 	"tarn/internal/base/extsort"
+	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/wait"
 	"tarn/keyindex"
+	"tarn/lake"
 	"tarn/tail"
 )
 
 // indexer keeps the key index equal to the lake (S5). Whoever changes the index holds Tiering.mu.
 type indexer struct {
 	*env
-	timeline *timeline
-	// roundWanted asks for a tiering round, which mends the index first.
-	roundWanted    wakeup
+	timeline       *timeline
 	sortMemoryLent atomic.Bool
 }
 
@@ -49,7 +52,8 @@ func (x *indexer) applyBulk(draft *Snapshot, id schema.TableID, update *keyindex
 		}
 	}
 	if err == nil {
-		err = x.apply(id, draft.Commit, update)
+		update.Through = draft.Commit
+		err = x.index.Apply(0, update)
 	}
 	if err != nil {
 		x.config.Logger.Error("a bulk write is stored, but the key index could not take it in and will be rebuilt",
@@ -57,11 +61,6 @@ func (x *indexer) applyBulk(draft *Snapshot, id schema.TableID, update *keyindex
 		table.unindexed = true
 		x.roundWanted.signal()
 	}
-}
-
-func (x *indexer) apply(table schema.TableID, through schema.Commit, update *keyindex.Update) error {
-	marks := keyindex.Marks{Tables: map[schema.TableID]schema.Commit{table: through}}
-	return x.index.Apply([]*keyindex.Update{update}, marks)
 }
 
 // indexLag gathers the commits that a crash left in the manifest but not in the index.
@@ -129,7 +128,8 @@ func (x *indexer) catchUp(table *Table, lag *tableLag) (unindexed bool) {
 	}
 	update := x.index.NewUpdate(table.ID)
 	defer update.Discard()
-	return putNewest(update, []tail.View{lag.entries}) != nil || x.apply(table.ID, table.lake.Through, update) != nil
+	update.Through = table.lake.Through
+	return putNewest(update, []tail.View{lag.entries}) != nil || x.index.Apply(0, update) != nil
 }
 
 // mend replaces a damaged index and rebuilds the tables that it lacks. A table with a damaged
@@ -225,7 +225,8 @@ func (x *indexer) replace(table *Table, update *keyindex.Update) error {
 	if err := x.index.Clear(table.ID); err != nil {
 		return err
 	}
-	return x.apply(table.ID, table.lake.Through, update)
+	update.Through = table.lake.Through
+	return x.index.Apply(0, update)
 }
 
 // warmEvery is how soon a table that has been loaded or looked up starts to fill the row cache.
@@ -244,6 +245,101 @@ func (x *indexer) warmUntil(ctx context.Context) {
 			if err != nil {
 				return
 			}
+		}
+	}
+}
+
+// keySorter sorts what is written to a table by key.
+type keySorter struct {
+	extsort.Sorter
+	// lent is set back when the sorter is discarded, if it has the memory for sorting.
+	lent  *atomic.Bool
+	value []byte
+}
+
+// newSorter gives the memory for sorting to one write at a time. Others spill sooner.
+func (x *indexer) newSorter() *keySorter {
+	sorter, memory := &keySorter{}, x.config.BulkBytes
+	if x.sortMemoryLent.CompareAndSwap(false, true) {
+		sorter.lent, memory = &x.sortMemoryLent, max(memory, x.config.SortBytes)
+	}
+	sorter.Sorter = *extsort.New(x.config.FS, x.dir.Temp(), memory)
+	return sorter
+}
+
+func (k *keySorter) discard() {
+	// What it cannot remove goes at the next start.
+	_ = k.Close()
+	if k.lent != nil {
+		k.lent.Store(false)
+	}
+}
+
+// put adds the index's entry for a row.
+func (k *keySorter) put(key []byte, held keyindex.Row) error {
+	k.value = held.AppendTo(k.value[:0])
+	return k.Add(key, k.value)
+}
+
+// addFiles adds the entries for the rows of files. With ended, it adds only the removal of those rows.
+func (k *keySorter) addFiles(ctx context.Context, in *lake.Lake, table *schema.Table, files []*lake.File,
+	ended *roaring64.Bitmap) error {
+	add := func(key []byte, held keyindex.Row) error {
+		if ended != nil {
+			return cmp.Or(ctx.Err(), k.Add(key, nil))
+		}
+		return cmp.Or(ctx.Err(), k.put(key, held))
+	}
+	for _, file := range files {
+		if err := in.Scan(table, file, ended, withKeys(table, file.Tombstones != 0, add)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeTo writes the last entry of each key. An empty one removes the key.
+func (k *keySorter) writeTo(update *keyindex.Update) error {
+	err := k.EachLast(func(key, value []byte) error {
+		if len(value) == 0 {
+			return update.Put(key, keyindex.Row{})
+		}
+		return update.Put(key, keyindex.DecodeRow(value))
+	})
+	if err != nil {
+		return err
+	}
+	return update.Finish()
+}
+
+// keyVisitor receives what a key holds, which is valid during the call.
+type keyVisitor func(key []byte, held keyindex.Row) error
+
+// withKeys passes rows on as the index holds them.
+func withKeys(table *schema.Table, tombstones bool, visit keyVisitor) lake.Visitor {
+	var key, stored []byte
+	return func(id schema.RowID, fields []byte) (err error) {
+		if key, err = row.AppendKey(key[:0], table, fields); err != nil {
+			return err
+		}
+		stored = row.AppendStored(stored[:0], table.Layout, fields)
+		return visit(key, keyindex.Row{ID: id, Tombstone: tombstones, Stored: stored})
+	}
+}
+
+// eachIndexed visits a table's rows and tombstones in the index.
+func (s *Snapshot) eachIndexed(table *Table, visit keyVisitor) error {
+	cursor, err := s.base.index.Cursor(table.ID, nil, nil)
+	if err != nil {
+		return err
+	}
+	for {
+		key, held, err := cursor.Next(false)
+		if key != nil && err == nil {
+			err = visit(key, held)
+		}
+		if key == nil || err != nil {
+			return errors.Join(err, cursor.Close())
 		}
 	}
 }

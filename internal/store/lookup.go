@@ -5,7 +5,6 @@ import (
 	"errors"
 	"iter"
 
-	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/keyindex"
 	"tarn/tail"
@@ -37,9 +36,9 @@ func (t *Table) checkIndexed() error {
 		return nil
 	}
 	if failure := t.shared.rebuildFailure.Load(); failure != nil {
-		return fault.New(fault.Unavailable, fault.StateUnavailable, "%v", failure.cause)
+		return unavailable("%v", failure.cause)
 	}
-	return fault.New(fault.Unavailable, fault.StateUnavailable, "the key index of table %q is being rebuilt; try again shortly", t.Name)
+	return unavailable("the key index of table %q is being rebuilt; try again shortly", t.Name)
 }
 
 // find returns what a key holds, which may be a tombstone.

@@ -28,7 +28,7 @@ func (s *Store) recover() error {
 	s.index, err = keyindex.Open(keyindex.Config{
 		FS: fs, Dir: fs.PathJoin(s.dir.Derived(), "index"), TempDir: temp, Database: s.database,
 		CacheBytes: s.config.IndexBytes / 4, RowCacheBytes: s.config.IndexBytes * 3 / 4,
-		Logger: s.config.Logger, OnDamage: s.Tiering.wake.signal,
+		Logger: s.config.Logger, OnDamage: s.roundWanted.signal,
 	})
 	if err != nil {
 		return err
@@ -39,20 +39,20 @@ func (s *Store) recover() error {
 	}
 	lag := &indexLag{from: min(s.index.Marks().Tiered, draft.Commit) + 1, tables: map[schema.TableID]*tableLag{}}
 	if s.config.Shared {
-		s.log, draft.Position = termLog{s.Role}, tail.Position(*manifest.LogPosition)
+		draft.Position = tail.Position(*manifest.LogPosition)
 	} else if err := s.replay(draft, lag); err != nil {
 		return err
 	}
-	s.Tiering.log, s.Tiering.tiered = s.log, manifest.Commit
+	s.Tiering.tiered = manifest.Commit
 	s.indexer.publishLoaded(draft, lag.tables)
 	s.indexer.mendLoaded()
 	return nil
 }
 
 // replay opens a single node's log, and applies to draft what the lake lacks.
-func (s *Store) replay(draft *Snapshot, lag *indexLag) (err error) {
+func (s *Store) replay(draft *Snapshot, lag *indexLag) error {
 	tiered := draft.Commit
-	s.log, err = tail.OpenLog(tail.Recovery{
+	log, err := tail.OpenLog(tail.Recovery{
 		FS: s.config.FS, Dir: s.dir.Log(), Database: s.database, Tiered: tiered, From: lag.from,
 		Apply: func(commit schema.Commit, record []byte) error {
 			if commit <= tiered {
@@ -65,8 +65,12 @@ func (s *Store) replay(draft *Snapshot, lag *indexLag) (err error) {
 			return err
 		},
 	})
-	if err != nil || s.config.Lake == nil {
+	if err != nil {
 		return err
+	}
+	s.Role.term.Store(&term{log: log})
+	if s.config.Lake == nil {
+		return nil
 	}
 	return s.dir.Claim(s.lake, s.storage.Locate(""), s.database)
 }

@@ -2,7 +2,7 @@ package store
 
 import (
 	"context"
-	"log/slog"
+	"encoding/json"
 	"math"
 	"runtime/debug"
 	"sync/atomic"
@@ -24,9 +24,7 @@ import (
 //   - M3: A follower applies only what the leader's own readers see, and never writes to the lake.
 //   - M4: The head has every write that any node acknowledged before currentAt.
 type Role struct {
-	shared bool
-	logger *slog.Logger
-	onHalt func()
+	config Config
 	halted atomic.Pointer[error]
 
 	// term is nil on a follower.
@@ -38,37 +36,21 @@ type Role struct {
 	readIndexWanted wakeup
 }
 
-// term is one node's time as the leader.
-type term struct {
-	log tail.SharedLog
-	// listed is set once the lake has been taken over. Tiering.mu guards it and the rest.
-	listed bool
-	// unusedSeal is the position of a seal that has no manifest, or 0. announced is that of the last
-	// announcement.
-	unusedSeal, announced tail.Position
-}
-
 func newRole(config Config) *Role {
-	r := &Role{shared: config.Shared, logger: config.Logger, onHalt: config.OnHalt, readIndexWanted: newWakeup()}
+	r := &Role{config: config, readIndexWanted: newWakeup()}
 	r.news.Store(new(make(chan struct{})))
 	r.currentAt.Store(int64(never))
 	return r
 }
 
-// Shared reports whether the store is one node's of a cluster.
-func (r *Role) Shared() bool { return r.shared }
-
 // Follows reports whether changes come from another node.
-func (r *Role) Follows() bool { return r.shared && r.term.Load() == nil }
+func (r *Role) Follows() bool { return r.term.Load() == nil }
 
 // Leads reports whether this node takes writes now, with its head up to date.
 func (r *Role) Leads() bool { return !r.Follows() && r.Lag() == 0 }
 
-// currentTerm is nil on a single node, and on a follower.
-func (r *Role) currentTerm() *term { return r.term.Load() }
-
 // CheckLeads tells a writer on a follower where to go.
-func (r *Role) CheckLeads() error { return r.checkTerm(r.currentTerm()) }
+func (r *Role) CheckLeads() error { return r.checkTerm(r.term.Load()) }
 
 // checkTerm refuses work that did not begin under this node's present leadership (M1), and all
 // work after a halt (S8).
@@ -76,7 +58,7 @@ func (r *Role) checkTerm(began *term) error {
 	if err := r.Halted(); err != nil {
 		return err
 	}
-	if !r.shared || began != nil && began == r.term.Load() {
+	if began != nil && began == r.term.Load() {
 		return nil
 	}
 	if leader := r.leader.Load(); leader != nil && began == nil {
@@ -87,18 +69,16 @@ func (r *Role) checkTerm(began *term) error {
 	return errLeaderChanged
 }
 
-var errLeaderChanged = fault.New(fault.Unavailable, fault.StateUnavailable,
-	"the cluster's leader has changed, and nothing was written; send it again")
+var errLeaderChanged = unavailable("the cluster's leader has changed, and nothing was written; send it again")
 
 // halt is for a panic after which memory may differ from the log (S8). Call it before the locks are
 // given back.
 func (r *Role) halt(cause any) error {
-	r.logger.Error("the store panicked and takes no more writes; acknowledged writes are safe",
+	r.config.Logger.Error("the store panicked and takes no more writes; acknowledged writes are safe",
 		"cause", cause, "stack", string(debug.Stack()))
-	err := fault.New(fault.Unavailable, fault.StateUnavailable,
-		"the server has met a fault in tarn, and must be started again; its log has the details")
-	if r.halted.CompareAndSwap(nil, &err) && r.onHalt != nil {
-		r.onHalt()
+	err := unavailable("the server has met a fault in tarn, and must be started again; its log has the details")
+	if r.halted.CompareAndSwap(nil, &err) && r.config.OnHalt != nil {
+		r.config.OnHalt()
 	}
 	return err
 }
@@ -116,7 +96,7 @@ const never = version.Instant(math.MinInt64 / 2)
 
 // Lag is for how long, at most, the head has lacked an acknowledged write (M4).
 func (r *Role) Lag() time.Duration {
-	if !r.shared {
+	if !r.config.Shared {
 		return 0
 	}
 	return r.lagAt(version.Now())
@@ -129,7 +109,7 @@ func (r *Role) lagAt(now version.Instant) time.Duration {
 // Confirm returns once the head has every write that was acknowledged more than stale before the
 // call, and says how far it may lag. It waits only in a cluster, and not under a valid lease.
 func (r *Role) Confirm(ctx context.Context, stale time.Duration) (lag time.Duration, err error) {
-	if !r.shared {
+	if !r.config.Shared {
 		return 0, nil
 	}
 	arrived := version.Now()
@@ -142,9 +122,8 @@ func (r *Role) Confirm(ctx context.Context, stale time.Duration) (lag time.Durat
 	} else if ctx.Err() != nil {
 		return 0, context.Cause(ctx)
 	}
-	return 0, fault.New(fault.Unavailable, fault.StateUnavailable,
-		"this node has not been able to confirm for %s that it is up to date; "+
-			"ask another node, or allow that with stale_ms", r.Lag().Round(time.Millisecond))
+	return 0, unavailable("this node has not been able to confirm for %s that it is up to date; "+
+		"ask another node, or allow that with stale_ms", r.Lag().Round(time.Millisecond))
 }
 
 func (r *Role) await(ctx context.Context, holds func() bool) bool {
@@ -217,6 +196,53 @@ func (r *Role) AwaitLeader(ctx context.Context) (leader *Leader, err error) {
 	if known() || r.await(ctx, known) {
 		return leader, nil
 	}
-	return nil, fault.New(fault.Unavailable, fault.StateUnavailable,
-		"this node knows of no leader, and nothing was written; send it again, or to another node")
+	return nil, unavailable("this node knows of no leader, and nothing was written; send it again, or to another node")
 }
+
+// term is one node's time as the leader. A single node has one for as long as it is open.
+type term struct {
+	log tail.Log
+	// shared is the same log, or nil on a single node, which has nobody to tell of its rounds.
+	shared tail.SharedLog
+	// listed is set once the lake has been taken over. Tiering.mu guards it and the rest.
+	listed bool
+	// unusedSeal is the position of a seal that has no manifest, or 0. announced is that of the last
+	// announcement.
+	unusedSeal, announced tail.Position
+}
+
+// note is what a leader tells its followers of a tiering round, as JSON.
+type note struct {
+	// Sealed means that the commits before this note are to go into a manifest.
+	Sealed bool `json:"sealed,omitempty"`
+	// Installed is the position of the seal whose manifest is now in force.
+	Installed uint64 `json:"installed,omitempty"`
+}
+
+// writeNote sets at to the note's position. It needs headMu.
+func (t *term) writeNote(n note, at *tail.Position) error {
+	body, err := json.Marshal(n)
+	if err == nil {
+		err = t.shared.Note(body)
+	}
+	if err == nil {
+		*at = t.shared.Position()
+	}
+	return err
+}
+
+// seal cuts the log, and in a cluster returns the position of a note that says so. It uses that of a
+// round that failed again, if nothing has come since. Otherwise the retries would use up what room a
+// full log has left for notes.
+func (t *term) seal() (position *uint64, err error) {
+	if err := t.log.Cut(); err != nil || t.shared == nil {
+		return nil, err
+	}
+	if t.unusedSeal == 0 || t.unusedSeal != t.shared.Position() {
+		err = t.writeNote(note{Sealed: true}, &t.unusedSeal)
+	}
+	return new(uint64(t.unusedSeal)), err
+}
+
+// logHasGrown is true even without a commit if a full log has taken only some pieces of one.
+func (t *term) logHasGrown() bool { return t.shared != nil && t.shared.Position() != t.announced }

@@ -1,14 +1,8 @@
 // Package store orders commits and keeps the log, the lake and the key index in step.
 //
 // The tail is the commits that are in the log and in memory, but not yet in the lake. The head is the
-// newest snapshot. A turn is a table's lock for writers. Each job has a type, which uses only those above it:
-//   - Role: whether this node may write, and how current it is.
-//   - timeline: applies commits, and publishes and pins snapshots. A table's feed keeps its recent changes.
-//   - indexer: builds and mends the key index.
-//   - Tiering: moves the tail into the lake, in rounds.
-//   - Compactor: rewrites the lake's files.
-//   - Follower: applies a leader's log.
-//   - Store: recovers, and commits what a Tx has gathered.
+// newest snapshot. A turn is a table's lock for writers. Each job has a type, which uses only those
+// before it: Role, timeline, indexer, Tiering, Compactor, Follower, and Store, which recovers and commits.
 //
 // Invariants:
 //   - S1: The data is the lake's manifest plus the log after it. The key index is derived.
@@ -32,6 +26,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,10 +37,10 @@ import (
 
 	"tarn/internal/base/durable"
 	"tarn/internal/base/schema"
+	"tarn/internal/base/wait"
 	"tarn/internal/store/datadir"
 	"tarn/keyindex"
 	"tarn/lake"
-	"tarn/tail"
 )
 
 // Config says where a store lives and what it may use.
@@ -89,6 +84,8 @@ type env struct {
 	database uuid.UUID
 	lake     *lake.Lake
 	index    *keyindex.Index
+	// roundWanted asks for a tiering round, which mends the index first.
+	roundWanted wakeup
 }
 
 // Store is an open database.
@@ -104,7 +101,6 @@ type Store struct {
 	indexer *indexer
 	dirLock io.Closer
 	storage lake.Storage
-	log     tail.Log
 
 	catalogTurn *semaphore.Weighted
 	queue       commitQueue
@@ -117,13 +113,15 @@ type Store struct {
 func Open(config Config) (_ *Store, err error) {
 	config.BulkBytes = cmp.Or(config.BulkBytes, 4<<20)
 	s := &Store{Role: newRole(config), catalogTurn: newTurn()}
-	s.env = &env{config: config, stats: &s.Stats, role: s.Role, dir: datadir.Dir{FS: config.FS, Path: config.Dir}}
+	s.env = &env{config: config, stats: &s.Stats, role: s.Role, roundWanted: newWakeup()}
+	s.dir = datadir.Dir{FS: config.FS, Path: config.Dir}
 	s.feeds.bytes = config.FeedBytes
-	s.indexer = &indexer{env: s.env, timeline: &s.timeline, roundWanted: newWakeup()}
-	s.Tiering = &Tiering{env: s.env, timeline: &s.timeline, indexer: s.indexer, wake: s.indexer.roundWanted}
+	s.indexer = &indexer{env: s.env, timeline: &s.timeline}
+	s.Tiering = &Tiering{env: s.env, timeline: &s.timeline, indexer: s.indexer}
 	s.Compactor = &Compactor{env: s.env, timeline: &s.timeline, tiering: s.Tiering}
 	if config.Shared {
-		s.Follower = &Follower{env: s.env, timeline: &s.timeline, indexer: s.indexer, tiering: s.Tiering, wake: newWakeup()}
+		s.Follower = &Follower{env: s.env, timeline: &s.timeline, indexer: s.indexer, tiering: s.Tiering}
+		s.Follower.wake = newWakeup()
 	}
 	if err := durable.MakeDir(config.FS, config.Dir); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
@@ -152,8 +150,8 @@ func (s *Store) closeFiles() (err error) {
 	if s.index != nil {
 		err = s.index.Close()
 	}
-	if s.log != nil {
-		err = errors.Join(err, s.log.Close())
+	if term := s.Role.term.Load(); term != nil {
+		err = errors.Join(err, term.log.Close())
 	}
 	return errors.Join(err, s.dirLock.Close())
 }
@@ -175,6 +173,67 @@ func (s *Store) Location(table schema.TableID) string { return s.lake.Location(t
 
 // Publish is a checkpoint, after which every table's Delta version has every commit so far.
 func (s *Store) Publish(ctx context.Context) error {
-	began := s.Role.currentTerm()
-	return errors.Join(s.Compactor.rewriteOutdated(ctx), s.Tiering.Checkpoint(), s.Role.checkTerm(began))
+	began := s.Role.term.Load()
+	return errors.Join(s.Compactor.rewrite(ctx, outdated), s.Tiering.Checkpoint(), s.Role.checkTerm(began))
+}
+
+// retryPause keeps a failing round from running back to back.
+const retryPause = time.Second
+
+// wakeup wakes a loop. Signals that come while it is busy count as one.
+type wakeup chan struct{}
+
+func newWakeup() wakeup { return make(wakeup, 1) }
+
+func (w wakeup) signal() {
+	select {
+	case w <- struct{}{}:
+	default:
+	}
+}
+
+// startBackground gives each job its own goroutine, so that a long rewrite never holds up the tail.
+func (s *Store) startBackground() {
+	var ctx context.Context
+	ctx, s.stopWorkers = context.WithCancel(context.Background())
+	if s.Follower != nil {
+		s.workers.Go(func() { s.Follower.run(ctx) })
+	}
+	if s.config.TierEvery == 0 {
+		return
+	}
+	s.workers.Go(func() { s.Tiering.run(ctx) })
+	s.workers.Go(func() { s.compactUntil(ctx) })
+	s.workers.Go(func() { s.indexer.warmUntil(ctx) })
+}
+
+func (s *Store) stopBackground() {
+	s.stopWorkers()
+	s.workers.Wait()
+}
+
+func (s *Store) compactUntil(ctx context.Context) {
+	for delay := retryPause; wait.For(ctx, min(delay, s.config.TierEvery)) == nil; {
+		delay = retryPause
+		if s.Compactor.yields() {
+			continue
+		}
+		err := errors.Join(s.Compactor.Compact(ctx), s.expireTombstones(ctx, time.Now().Add(-tombstoneLife)))
+		if err != nil && ctx.Err() == nil {
+			s.config.Logger.Error("compaction failed and will be tried again", "cause", err)
+			delay = s.config.TierEvery
+		}
+	}
+}
+
+// contain turns a panic into an error. It is for work that only reads the store and writes new files,
+// so that nothing is left half changed.
+func (e *env) contain(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			e.config.Logger.Error("work on the store's files panicked", "cause", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("a fault in tarn, of which the server's log has the details: %v", cause)
+		}
+	}()
+	return work()
 }

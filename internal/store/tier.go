@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/wait"
@@ -24,8 +25,6 @@ type Tiering struct {
 	*env
 	timeline *timeline
 	indexer  *indexer
-	log      tail.Log
-	wake     wakeup
 	// failure is why the last round left the backlog as it was, or nil.
 	failure atomic.Pointer[error]
 
@@ -66,6 +65,44 @@ func (t *Tiering) Pin() (*lake.Pin, error) {
 	return t.lake.Pin(), nil
 }
 
+// drain empties a table's tail. Another table's failure does not matter to it.
+func (t *Tiering) drain(id schema.TableID) error {
+	for !t.timeline.Head().Table(id).isTiered() {
+		err := t.round()
+		table := t.timeline.Head().Table(id)
+		if table.isTiered() {
+			break
+		}
+		if err = cmp.Or(err, table.checkIndexed(), t.role.CheckLeads()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// backlogWait is how long a writer waits for tiering before it is told to come back.
+const backlogWait = 5 * time.Second
+
+func (t *Tiering) hasRoom(head *Snapshot) bool {
+	return head.TailRows < t.config.BacklogRows && head.TailBytes < t.config.TailBytes
+}
+
+func (t *Tiering) awaitRoom(ctx context.Context) error {
+	if t.hasRoom(t.timeline.Head()) {
+		return nil
+	}
+	t.roundWanted.signal()
+	if cause := t.failure.Load(); cause != nil {
+		return unavailable("the backlog is full and cannot be moved to the lake: %w", *cause)
+	}
+	room, err := t.timeline.waitUntil(ctx, backlogWait, t.hasRoom)
+	if err == nil && !room {
+		return fault.New(fault.Overloaded, fault.StateOverloaded,
+			"%d rows are waiting to move to the lake; retry shortly, or raise --backlog", t.timeline.Head().TailRows)
+	}
+	return err
+}
+
 // due starts a round early enough that writers do not meet the bound while it runs.
 func (t *Tiering) due(head *Snapshot) bool {
 	return head.TailRows > 0 && (head.TailRows >= t.config.BacklogRows/4 || head.TailBytes >= t.config.TailBytes/4)
@@ -82,8 +119,8 @@ func (t *Tiering) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-timer.C:
-		case <-t.wake:
-			// Sealed rows count towards the backlog, so a nudge may be from before the last round's end.
+		case <-t.roundWanted:
+			// Sealed rows count towards the backlog, so a signal may be from before the last round's end.
 			if head := t.timeline.Head(); !t.due(head) && !head.hasUnindexed() && !t.index.Damaged() {
 				continue
 			}
@@ -92,7 +129,8 @@ func (t *Tiering) run(ctx context.Context) {
 		switch err := t.round(); {
 		case errors.Is(err, errTailStays):
 			t.failure.Store(&err)
-			t.config.Logger.Error("tiering failed and will be tried again; acknowledged writes are safe in the log", "cause", err)
+			t.config.Logger.Error("tiering failed and will be tried again; acknowledged writes are safe in the log",
+				"cause", err)
 			_ = wait.For(ctx, retryPause)
 			timer.Reset(0)
 			continue
@@ -131,22 +169,29 @@ func (t *Tiering) round() (err error) {
 // errTailStays marks the failures of a round that leave the backlog as it is.
 var errTailStays = errors.New("move the tail into the lake")
 
-// tier runs one round (S6). After a failure the sealed generations wait for the next.
+// After a failure of tier, the sealed generations wait for the next round.
 func (t *Tiering) tier() error {
-	if t.role.Follows() {
+	term := t.role.term.Load()
+	if term == nil {
 		return nil
 	}
-	if err := t.takeOver(); err != nil {
-		return fmt.Errorf("%w: %w", errTailStays, err)
+	// This comes before the first seal, so that the round's announcement proves that no other leader
+	// was writing what it lists (M2).
+	if term.shared != nil && !term.listed {
+		if err := t.lake.TakeOver(); err != nil {
+			return fmt.Errorf("%w: %w", errTailStays, err)
+		}
+		term.listed = true
 	}
 	head := t.timeline.Head()
-	if head.Commit == t.tiered && t.tidy && !slices.ContainsFunc(head.Tables, (*Table).canUnpark) && !t.logHasGrown() {
+	unparks := slices.ContainsFunc(head.Tables, (*Table).canUnpark)
+	if head.Commit == t.tiered && t.tidy && !unparks && !term.logHasGrown() {
 		return t.lake.Expire(t.config.Retention)
 	}
 	t.tidy = false
 	// This comes first too, since it may be what makes room on a full disk.
 	expireErr := t.lake.Expire(t.config.Retention)
-	installed, err := t.moveTail()
+	installed, err := t.moveTail(term)
 	if err != nil {
 		err = fmt.Errorf("%w: %w", errTailStays, err)
 	}
@@ -161,17 +206,17 @@ func (t *Tiering) tier() error {
 	return err
 }
 
-func (t *Tiering) moveTail() (installed *lake.Manifest, err error) {
-	sealed, manifest, err := t.seal()
+func (t *Tiering) moveTail(term *term) (installed *lake.Manifest, err error) {
+	sealed, manifest, err := t.seal(term)
 	if err != nil {
 		return nil, err
 	}
 	defer sealed.Release()
 	var releases []func()
 	var updates []*keyindex.Update
-	marks := keyindex.Marks{Tiered: sealed.Commit, Tables: map[schema.TableID]schema.Commit{}}
+	indexed := sealed.Commit
 	for i, table := range sealed.Tables {
-		table.shared.feed.keepOldRows(sealed, table)
+		sealed.keepOldRows(table)
 		if len(table.sealed) == 0 {
 			continue
 		}
@@ -181,8 +226,8 @@ func (t *Tiering) moveTail() (installed *lake.Manifest, err error) {
 			if manifest.Parts[i].Rows, err = table.park(writer); err != nil {
 				return nil, err
 			}
-			// Recovery takes that mark to mean that the log has all that the index lacks.
-			releases, marks.Tiered = append(releases, writer.Release), 0
+			// Recovery takes Marks.Tiered to mean that the log has all that the index lacks.
+			releases, indexed = append(releases, writer.Release), 0
 			continue
 		}
 		files := newBulkFiles(t.env, table.Table)
@@ -193,41 +238,40 @@ func (t *Tiering) moveTail() (installed *lake.Manifest, err error) {
 		manifest.Parts[i].Rows = table.lake.Changed(table.sealed[len(table.sealed)-1].Commit(), files.files, files.ended)
 		releases = append(releases, files.release)
 		if table.Keyed() {
-			updates, marks.Tables[table.ID] = append(updates, files.update), manifest.Parts[i].Rows.Through
+			updates, files.update.Through = append(updates, files.update), manifest.Parts[i].Rows.Through
 		}
 	}
 	// Files that no manifest can name are discarded, or failing rounds would fill the disk.
-	if err = t.install(manifest); err == nil || errors.Is(err, lake.ErrInDoubt) {
+	err = t.lake.Install(manifest)
+	if err == nil || errors.Is(err, lake.ErrInDoubt) {
+		term.unusedSeal = 0 // A manifest may have its number.
 		for _, release := range releases {
 			release()
 		}
 	}
+	if err == nil && term.shared != nil {
+		err = t.announce(term, manifest)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err := t.announce(manifest); err != nil {
-		return nil, err
-	}
-	if err := t.index.Apply(updates, marks); err != nil {
+	if err := t.index.Apply(indexed, updates...); err != nil {
 		return manifest, err
 	}
 	clearErr := t.indexer.clearAbsent(t.timeline.Head())
 	t.publishTiered(manifest)
 	t.stats.Rounds.Add(1)
-	return manifest, errors.Join(clearErr, t.log.Trim(manifest.Commit))
+	return manifest, errors.Join(clearErr, term.log.Trim(manifest.Commit))
 }
 
 // seal starts a new generation of every tail, and returns the manifest that is to hold the old.
-func (t *Tiering) seal() (*Snapshot, *lake.Manifest, error) {
+func (t *Tiering) seal(term *term) (*Snapshot, *lake.Manifest, error) {
 	t.timeline.headMu.Lock()
 	defer t.timeline.headMu.Unlock()
-	if err := t.role.Halted(); err != nil {
+	if err := t.role.checkTerm(term); err != nil {
 		return nil, nil, err
 	}
-	if err := t.log.Cut(); err != nil {
-		return nil, nil, err
-	}
-	position, err := t.writeSeal()
+	position, err := term.seal()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -245,6 +289,13 @@ func (t *Tiering) seal() (*Snapshot, *lake.Manifest, error) {
 	}
 	t.timeline.publish(draft, false)
 	return t.timeline.Acquire(), manifest, nil
+}
+
+// announce needs mu, so that no bulk write comes between a seal and its manifest (M2).
+func (t *Tiering) announce(term *term, manifest *lake.Manifest) error {
+	t.timeline.headMu.Lock()
+	defer t.timeline.headMu.Unlock()
+	return term.writeNote(note{Installed: *manifest.LogPosition}, &term.announced)
 }
 
 func (s *Snapshot) seal() {

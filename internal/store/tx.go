@@ -7,7 +7,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -45,7 +44,7 @@ type Tx struct {
 // turn when it commits.
 func (s *Store) Begin(ctx context.Context, tables ...schema.TableID) (*Tx, error) {
 	tx := &Tx{store: s, held: map[schema.TableID]heldTurn{}}
-	tx.proposal.term = s.Role.currentTerm()
+	tx.proposal.term = s.Role.term.Load()
 	if err := s.Role.checkTerm(tx.proposal.term); err != nil {
 		return nil, err
 	}
@@ -186,7 +185,7 @@ func (tx *Tx) noteLogged() {
 func (tx *Tx) finishBatches(ctx context.Context) error {
 	// A write that could never reach the lake must not be acknowledged.
 	if cause := tx.store.Tiering.failure.Load(); cause != nil && errors.Is(*cause, lake.ErrFenced) {
-		return fault.New(fault.Unavailable, fault.StateUnavailable, "%w", *cause)
+		return unavailable("%w", *cause)
 	}
 	weights := map[schema.TableID]int64{}
 	for _, batch := range tx.batches {
@@ -242,28 +241,4 @@ func checkStillFits(decoded *schema.Table, current *Table, mode Mode) error {
 
 func errDropped(table *schema.Table) error {
 	return fault.New(fault.NotFound, fault.StateUndefinedTable, "table %q was dropped during the write", table.Name)
-}
-
-// backlogWait is how long a writer waits for tiering before it is told to come back.
-const backlogWait = 5 * time.Second
-
-func (t *Tiering) hasRoom(head *Snapshot) bool {
-	return head.TailRows < t.config.BacklogRows && head.TailBytes < t.config.TailBytes
-}
-
-func (t *Tiering) awaitRoom(ctx context.Context) error {
-	if t.hasRoom(t.timeline.Head()) {
-		return nil
-	}
-	t.wake.signal()
-	if cause := t.failure.Load(); cause != nil {
-		return fault.New(fault.Unavailable, fault.StateUnavailable,
-			"the backlog is full and cannot be moved to the lake: %w", *cause)
-	}
-	room, err := t.timeline.waitUntil(ctx, backlogWait, t.hasRoom)
-	if err == nil && !room {
-		return fault.New(fault.Overloaded, fault.StateOverloaded,
-			"%d rows are waiting to move to the lake; retry shortly, or raise --backlog", t.timeline.Head().TailRows)
-	}
-	return err
 }

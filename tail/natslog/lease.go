@@ -121,7 +121,7 @@ func (l *Lease) mine() bool { return bytes.Equal(l.holder, l.name) }
 func (l *Lease) look(ctx context.Context) error {
 	attempt, cancel := context.WithTimeout(ctx, attemptLimit)
 	defer cancel()
-	stored, err := l.log.keys.GetLastMsgForSubject(attempt, l.log.keySubject(leaseKey))
+	stored, err := l.log.keys.GetLastMsgForSubject(attempt, "$KV."+l.log.streamName()+"."+leaseKey)
 	switch {
 	case errors.Is(err, jetstream.ErrMsgNotFound):
 		l.noteMissing(attempt, 0)

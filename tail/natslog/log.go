@@ -128,10 +128,6 @@ func (l *Log) connect() (err error) {
 
 func (l *Log) streamName() string { return "tarn-" + l.config.Database.String() }
 
-func (l *Log) keysName() string { return "KV_" + l.streamName() }
-
-func (l *Log) keySubject(key string) string { return "$KV." + l.streamName() + "." + key }
-
 func (l *Log) subject(name string) string { return "tarn." + l.config.Database.String() + "." + name }
 
 func (l *Log) openStream(ctx context.Context) (err error) {
@@ -181,7 +177,7 @@ func (l *Log) Explain(ctx context.Context, position tail.Position, cause error) 
 
 func (l *Log) openBucket(ctx context.Context) (err error) {
 	if l.bucket, err = l.findOrCreateBucket(ctx); err == nil {
-		l.keys, err = l.js.Stream(ctx, l.keysName())
+		l.keys, err = l.js.Stream(ctx, "KV_"+l.streamName())
 	}
 	return err
 }

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"tarn/internal/base/fault"
 	"tarn/lake"
 	"tarn/lake/delta"
 	"tarn/lake/s3"
@@ -70,7 +69,7 @@ func (r *refresh) listPrefix(ctx context.Context, root string) (*prefixTree, err
 	slices.SortFunc(files, func(a, b *lake.AttachedFile) int { return cmp.Compare(b.Path, a.Path) })
 	for _, file := range files {
 		if _, err := s3.Parse(file.Path); err != nil || t.nodes[file.Path] != nil && file.Bytes > 0 {
-			return nil, fault.Bad(fault.StateBadData, "%q cannot be taken as the path of a file; rename or remove it", file.Path)
+			return nil, badData("%q cannot be taken as the path of a file; rename or remove it", file.Path)
 		}
 		if t.add(file.Path, &file.Stamp, file.Written); r.others[file.Path] == file.Stamp {
 			t.others[file.Path] = file.Stamp

@@ -6,8 +6,10 @@ import (
 	"reflect"
 	"slices"
 
+	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 	"tarn/lake"
+	"tarn/lake/filetype"
 )
 
 // describe finds the shapes of the files, which have been inspected, and the columns of a directory.
@@ -109,4 +111,150 @@ func keptFilesHave(attached *lake.Attachment, origin schema.Origin) bool {
 		shape := attached.Shape(file)
 		return file.First != 0 && (file.PartitionValue(origin) != nil || origin.Find(shape.Columns, shape.Names) >= 0)
 	})
+}
+
+// correctTypes corrects the types that DuckDB has chosen for a directory's columns, and refuses what
+// it would round, or take on trust and fail on only when it reads a value. samples has a file of each shape.
+func (l *listing) correctTypes(old *schema.Table, key []string, shapes []*lake.Shape, samples []*lake.AttachedFile) error {
+	for i, field := range l.columns {
+		c := column{name: field.Name}
+		c.inKey = slices.ContainsFunc(key, func(name string) bool { return schema.Fold(name) == schema.Fold(c.name) })
+		var parts []part
+		for at, shape := range shapes {
+			if position := l.origins[i].Find(shape.Columns, nil); position >= 0 {
+				parts = append(parts, part{filetype.Of(shape, position), samples[at].Path})
+			}
+		}
+		var before schema.Type
+		if position, has := old.ColumnIndex([]byte(c.name)); has {
+			before = old.Columns[position].Type
+		}
+		var err error
+		if l.columns[i].Type, err = c.correct(field.Type, before, parts); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type column struct {
+	name  string
+	inKey bool
+}
+
+// part is a column, or a field in one, as the file at path has it.
+type part struct {
+	filetype.Type
+	path string
+}
+
+// correct takes the type that DuckDB has chosen, and the one that the table has had, if any.
+func (c column) correct(chosen, before schema.Type, parts []part) (corrected schema.Type, err error) {
+	parts = slices.DeleteFunc(parts, part.IsNull)
+	if corrected = chosen; !chosen.Kind.IsNested() {
+		if corrected, err = c.correctLeaf(chosen, before, parts); err != nil {
+			return corrected, err
+		}
+	}
+	for _, p := range parts {
+		if !fits(p.Kind, corrected.Kind) && (corrected.Kind != schema.Interval || !p.IsDuration()) {
+			return corrected, c.errMisfit(p, corrected)
+		}
+	}
+	corrected.Fields = slices.Clone(corrected.Fields)
+	for i, field := range corrected.Fields {
+		origin := schema.Origin{Name: field.Name}
+		var inner []part
+		for _, p := range parts {
+			if position := origin.Find(p.Fields, nil); position >= 0 {
+				inner = append(inner, part{p.Field(position), p.path})
+			}
+		}
+		var fieldBefore schema.Type
+		if position := origin.Find(before.Fields, nil); position >= 0 {
+			fieldBefore = before.Fields[position].Type
+		}
+		if corrected.Fields[i].Type, err = c.correct(field.Type, fieldBefore, inner); err != nil {
+			return corrected, err
+		}
+	}
+	return corrected, nil
+}
+
+// correctLeaf corrects a type that loses what the files say. But a column keeps a type that it has had, since
+// queries rely on it, while that is right for all the files.
+func (c column) correctLeaf(chosen, before schema.Type, parts []part) (schema.Type, error) {
+	keep := before.Kind == chosen.Kind
+	if slices.ContainsFunc(parts, part.IsDuration) {
+		// An INTERVAL cannot be in a key.
+		return c.correctDuration(chosen, keep || c.inKey, parts)
+	}
+	for _, p := range parts {
+		switch {
+		case p.HasWideDecimal() && !keep:
+			return chosen, fault.Unsupported("%s has a decimal of over 38 digits in column %q, which an attached table "+
+				"would round; write it as text or with fewer digits, or copy the file in with tarn load", p.path, c.name)
+		case chosen.Kind == schema.Decimal && p.Scale > chosen.Scale:
+			return chosen, c.errMisfit(p, chosen)
+		case chosen.Kind == schema.Float && (p.Kind == schema.Decimal || p.Kind.IsInteger() && p.Kind.Bits() > 16):
+			return schema.Type{Kind: schema.Double}, nil
+		case p.Kind == schema.Blob && slices.ContainsFunc(parts, part.IsGeometry):
+			// Older writers leave WKB without an annotation.
+			return p.Type.Type, nil
+		}
+	}
+	if !keep && chosen.Kind == schema.Timestamp && slices.ContainsFunc(parts, part.IsOldTimestamp) {
+		return schema.Type{Kind: schema.TimestampTZ}, nil
+	}
+	return chosen, nil
+}
+
+// correctDuration leaves durations as integers, if asked to, only while they have one unit.
+func (c column) correctDuration(chosen schema.Type, keep bool, parts []part) (schema.Type, error) {
+	first := parts[slices.IndexFunc(parts, part.IsDuration)]
+	other := slices.IndexFunc(parts, func(p part) bool { return p.IsDuration() && p.Note() != first.Note() })
+	bare := slices.IndexFunc(parts, func(p part) bool { return !p.IsDuration() && p.Kind != schema.Interval })
+	switch {
+	case keep && other < 0 && chosen.Kind != schema.Interval:
+		return chosen, nil
+	case bare >= 0:
+		return chosen, badData("column %q is a duration in %s, and %s has it as %s, which has no unit",
+			c.name, first.path, parts[bare].path, parts[bare].Type.Type)
+	case c.inKey && other >= 0:
+		return chosen, badData("the key column %q counts %s in %s and %s in %s; write one unit",
+			c.name, first.Note(), first.path, parts[other].Note(), parts[other].path)
+	}
+	return schema.Type{Kind: schema.Interval}, nil
+}
+
+// roundedColumns names the columns in which some file has a decimal that is read as the nearest DOUBLE.
+func roundedColumns(table *schema.Table, attached *lake.Attachment) (names []string) {
+	for _, shape := range attached.Shapes {
+		for position := range shape.Notes {
+			if !filetype.Of(shape, position).HasWideDecimal() {
+				continue
+			}
+			if at, has := table.ColumnIndex([]byte(shape.Columns[position].Name)); has {
+				names = append(names, table.Columns[at].Name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (c column) errMisfit(p part, others schema.Type) error {
+	return badData("column %q is %s in other files, and %s has it as %s", c.name, others, p.path, p.Type.Type)
+}
+
+// fits reports whether every value of one kind has a meaning in another.
+func fits(from, to schema.Kind) bool {
+	isNumber := func(kind schema.Kind) bool {
+		return kind <= schema.Decimal || kind == schema.Float || kind == schema.Double
+	}
+	isMoment := func(kind schema.Kind) bool {
+		return kind == schema.Date || kind == schema.Timestamp || kind == schema.TimestampTZ
+	}
+	return from == to || isNumber(from) && isNumber(to) || isMoment(from) && isMoment(to) ||
+		to == schema.Varchar || to == schema.JSON || from == schema.Varchar && to == schema.Blob
 }

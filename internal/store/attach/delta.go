@@ -64,12 +64,12 @@ func (l *deltaLog) update(source *deltaSource) (err error) {
 	}
 	log := delta.List(names)
 	if log.Version < 0 {
-		return fault.Bad(fault.StateBadData, "%s has no commit yet", source.logDir)
+		return badData("%s has no commit yet", source.logDir)
 	}
 	// A table that has not been refreshed for long starts again from a checkpoint.
 	near := l.version <= log.Version && l.version >= min(log.Newest().Version, log.Version-maxReplay)
 	if commits, err := log.CommitsAfter(l.version); err == nil && near && has(entries, l.newest) {
-		if file, err := source.files.stat(join(source.logDir, l.newest)); err == nil && file.Stamp == l.stamp {
+		if stamp, err := source.stampOf(l.newest); err == nil && stamp == l.stamp {
 			if err := l.advance(source, commits); !isBadData(err) {
 				return err
 			}
@@ -83,6 +83,8 @@ func (l *deltaLog) update(source *deltaSource) (err error) {
 	}
 	return l.load(source, log, log.Newest())
 }
+
+func badData(format string, args ...any) error { return fault.Bad(fault.StateBadData, format, args...) }
 
 func isBadData(err error) bool {
 	_, state := fault.Classify(err)

@@ -3,11 +3,14 @@ package attach
 import (
 	"cmp"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/hive"
+	"tarn/internal/base/schema"
 	"tarn/lake"
 	"tarn/lake/delta"
 )
@@ -24,7 +27,7 @@ type walk struct {
 func listParquet(allowed tree, resolved string, known map[string]*lake.AttachedFile) (*listing, error) {
 	w := &walk{allowed: allowed, known: known, seen: map[string]bool{}}
 	if dir := allowed.deltaAbove(resolved); dir != "" {
-		return nil, fault.Bad(fault.StateBadData, "%s is a part of the Delta table %s, and may hold rows that it has deleted; attach the table", resolved, dir)
+		return nil, badData("%s is a part of the Delta table %s, and may hold rows that it has deleted; attach the table", resolved, dir)
 	}
 	info, err := allowed.lstat(resolved)
 	switch {
@@ -142,11 +145,42 @@ func has(entries []fs.DirEntry, name string) bool {
 func checkPlain(dir string, entries []fs.DirEntry) error {
 	switch {
 	case has(entries, delta.LogDir):
-		return fault.Bad(fault.StateBadData, "%s is a Delta table inside the directory; attach it by itself", dir)
+		return badData("%s is a Delta table inside the directory; attach it by itself", dir)
 	case has(entries, ".hoodie"):
 		return fault.Unsupported("%s is a Hudi table, which tarn cannot read", dir)
 	case filepath.Base(dir) == "metadata" && slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasSuffix(entry.Name(), ".metadata.json") }):
 		return fault.Unsupported("%s is an Iceberg table, which tarn cannot read", strings.TrimSuffix(dir, "/metadata"))
 	}
 	return nil
+}
+
+// withPartition adds what a directory's name says, if that is name=value.
+func (l *listing) withPartition(outer map[string]string, dir string) map[string]string {
+	folder, isPartition := hive.ParseFolder(dir)
+	if !isPartition {
+		return outer
+	}
+	name := schema.Fold(folder.Name)
+	if !slices.ContainsFunc(l.partitionNames, func(known string) bool { return schema.Fold(known) == name }) {
+		l.partitionNames = append(l.partitionNames, folder.Name)
+	}
+	partition := map[string]string{}
+	maps.Copy(partition, outer)
+	if partition[name] = folder.Value; folder.Null {
+		delete(partition, name)
+	}
+	return partition
+}
+
+func (l *listing) partitionColumns() (columns []schema.Field) {
+	for _, name := range l.partitionNames {
+		values := map[string]bool{}
+		for _, file := range l.files {
+			if value, has := file.Partition[schema.Fold(name)]; has {
+				values[value] = true
+			}
+		}
+		columns = append(columns, schema.Field{Name: name, Type: hive.TypeOf(slices.Collect(maps.Keys(values)))})
+	}
+	return columns
 }

@@ -9,12 +9,15 @@
 package attach
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"maps"
 	"path/filepath"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -105,6 +108,17 @@ type job struct {
 	err  error
 }
 
+func (m *Manager) launch(w *watch, work func() error) *job {
+	j := &job{done: make(chan struct{})}
+	m.workers.Go(func() {
+		defer close(j.done)
+		w.turn.Lock()
+		defer w.turn.Unlock()
+		j.err = work()
+	})
+	return j
+}
+
 func (j *job) wait(ctx context.Context) error {
 	select {
 	case <-j.done:
@@ -131,21 +145,18 @@ func (m *Manager) Attach(ctx context.Context, name string, source schema.Source,
 	if err := checkFree(m.store.Head().Catalog, name); err != nil {
 		return err
 	}
-	w, j := &watch{}, &job{done: make(chan struct{})}
-	m.workers.Go(func() {
-		defer close(j.done)
-		w.turn.Lock()
-		defer w.turn.Unlock()
-		j.err = m.run(w, name, func() *refresh {
+	w := &watch{}
+	return m.launch(w, func() error {
+		err := m.run(w, name, func() *refresh {
 			return &refresh{old: &schema.Table{Name: name, Source: &source}, before: &lake.Attachment{}, key: key, anew: true}
 		})
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if j.err == nil && m.watches[w.table] == nil {
+		if err == nil && m.watches[w.table] == nil {
 			m.watches[w.table] = w
 		}
-	})
-	return j.wait(ctx)
+		return err
+	}).wait(ctx)
 }
 
 var errLeaderRefreshes = errors.New("only the cluster's leader refreshes; try again once it has, or POST /refresh")
@@ -173,17 +184,11 @@ func (m *Manager) start(table *schema.Table) *job {
 	if w.waiting != nil {
 		return w.waiting
 	}
-	j := &job{done: make(chan struct{})}
-	w.waiting = j
-	m.workers.Go(func() {
-		defer close(j.done)
-		w.turn.Lock()
-		defer w.turn.Unlock()
+	w.waiting = m.launch(w, func() error {
 		if m.store.Role.Follows() {
-			j.err = m.track(w, table.Name, func() error { return m.index(table.ID) })
-			return
+			return m.track(w, table.Name, func() error { return m.index(table.ID) })
 		}
-		j.err = m.run(w, table.Name, func() *refresh {
+		return m.run(w, table.Name, func() *refresh {
 			current := m.store.Head().Table(table.ID)
 			if current == nil {
 				return nil
@@ -191,7 +196,7 @@ func (m *Manager) start(table *schema.Table) *job {
 			return &refresh{old: current.Table, before: current.Attached(), anew: !current.Indexed()}
 		})
 	})
-	return j
+	return w.waiting
 }
 
 // maxAttempts bounds how often a refresh starts over because files change under it.
@@ -273,4 +278,122 @@ func (m *Manager) due() (tables []*schema.Table) {
 		}
 	}
 	return tables
+}
+
+// watch is what is known of one source beyond its commits.
+type watch struct {
+	// turn is held during a refresh, and guards table, log and others.
+	turn   sync.Mutex
+	table  schema.TableID
+	log    deltaLog
+	others map[string]lake.Stamp
+	// rows counts those that the running refresh is to index.
+	rows, rowsRead atomic.Int64
+
+	// Manager.mu guards the rest.
+	waiting *job
+	// rest is how long the next poll waits, at least.
+	rest                  time.Duration
+	begun, ended, checked time.Time
+	unfinished            []string
+	failure               string
+}
+
+// track does work in one of the slots, and records how it goes.
+func (m *Manager) track(w *watch, name string, work func() error) (err error) {
+	m.slots <- struct{}{}
+	defer func() { <-m.slots }()
+	m.mu.Lock()
+	w.waiting, w.begun, m.running[w] = nil, time.Now(), name
+	m.mu.Unlock()
+	defer func() { m.finish(w, name, err) }()
+	return work()
+}
+
+// maxUnfinished bounds a list that is shown.
+const maxUnfinished = 20
+
+func (r *refresh) noteListing(unfinished []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.unfinished, r.rest = unfinished[:min(len(unfinished), maxUnfinished)], pollShare*time.Since(r.begun)
+}
+
+// finish logs a failure once, however many polls meet it.
+func (m *Manager) finish(w *watch, name string, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.running, w)
+	if w.ended = time.Now(); err == nil {
+		w.checked, w.failure = w.begun, ""
+		return
+	}
+	if w.failure != err.Error() && w.table != 0 && m.life.Err() == nil && m.store.Head().Table(w.table) != nil {
+		m.logger.Warn("an attached table could not be refreshed, and stays as it was", "table", name, "cause", err)
+	}
+	w.failure, w.rest = err.Error(), max(mendEvery, pollShare*time.Since(w.begun))
+}
+
+// Status describes an attached table to users.
+type Status struct {
+	Path         string `json:"path"`
+	Format       string `json:"format"`
+	DeltaVersion *int64 `json:"delta_version,omitempty"`
+	Copy         bool   `json:"copy"`
+	Files        int    `json:"files"`
+	// DuplicateKeys and NullKeys count the rows that are left out for these reasons.
+	DuplicateKeys int64 `json:"duplicate_keys"`
+	NullKeys      int64 `json:"null_keys"`
+	// Unfinished names files that are left out until they are whole.
+	Unfinished []string `json:"unfinished"`
+	// Rounded names the columns whose decimals of over 38 digits are served as the nearest DOUBLE.
+	Rounded []string `json:"rounded,omitempty"`
+	// CheckedAt is the start of the last refresh that succeeded.
+	CheckedAt time.Time `json:"checked_at,omitzero"`
+	// Error is why the last refresh failed.
+	Error string `json:"error,omitempty"`
+}
+
+// Status returns nil for a table that is not attached.
+func (m *Manager) Status(table *store.Table) *Status {
+	attached := table.Attached()
+	if attached == nil {
+		return nil
+	}
+	status := &Status{Path: table.Source.Path, Format: "parquet", DeltaVersion: attached.DeltaVersion, Copy: table.Source.Copy, Files: len(attached.Files), Unfinished: []string{}}
+	status.Rounded = roundedColumns(table.Table, attached)
+	if attached.DeltaVersion != nil {
+		status.Format = "delta"
+	}
+	for _, file := range attached.Files {
+		status.DuplicateKeys += file.Shadowed.Count()
+		status.NullKeys += file.Keyless.Count()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if w := m.watches[table.ID]; w != nil {
+		status.Unfinished, status.CheckedAt, status.Error = append(status.Unfinished, w.unfinished...), w.checked.UTC(), w.failure
+	}
+	return status
+}
+
+// Progress is how far the indexing of a table has come.
+type Progress struct {
+	Table    string `json:"table"`
+	Rows     int64  `json:"rows"`
+	RowsRead int64  `json:"rows_read"`
+}
+
+// Progress lists the tables that are being indexed.
+func (m *Manager) Progress() []Progress {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	list := []Progress{}
+	for w, name := range m.running {
+		if rows := w.rows.Load(); rows > 0 {
+			list = append(list, Progress{name, rows, w.rowsRead.Load()})
+		}
+	}
+	slices.SortFunc(list, func(a, b Progress) int { return cmp.Compare(a.Table, b.Table) })
+	return list
 }

@@ -83,9 +83,9 @@ func (r *refresh) run(ctx context.Context) error {
 
 func errNoFiles(path string, unfinished []string) error {
 	if len(unfinished) > 0 {
-		return fault.Bad(fault.StateBadData, "%s is not a whole Parquet file; if it is still being written, attach it when that is done", unfinished[0])
+		return badData("%s is not a whole Parquet file; if it is still being written, attach it when that is done", unfinished[0])
 	}
-	return fault.Bad(fault.StateBadData, "%s holds no Parquet file and no Delta table; other formats can be copied in with tarn load", path)
+	return badData("%s holds no Parquet file and no Delta table; other formats can be copied in with tarn load", path)
 }
 
 func (r *refresh) list(ctx context.Context, known map[string]*lake.AttachedFile) (_ *listing, err error) {
@@ -126,7 +126,7 @@ func (l *listing) carry(known map[string]*lake.AttachedFile) (added []*lake.Atta
 func (r *refresh) define(found *listing, next *lake.Attachment) (table *schema.Table, err error) {
 	for _, file := range next.Files {
 		if deleted := file.Deleted.Bitmap(); !deleted.IsEmpty() && deleted.Maximum() >= uint64(file.Rows) {
-			return nil, fault.Bad(fault.StateBadData, "the deletion vector of %s names rows that the file does not have", file.Path)
+			return nil, badData("the deletion vector of %s names rows that the file does not have", file.Path)
 		}
 	}
 	if r.old.ID == 0 {
@@ -155,11 +155,7 @@ func (r *refresh) commit(ctx context.Context, table *schema.Table, next *lake.At
 			return err
 		}
 	}
-	keys, err := tx.Attach(ctx, table, next)
-	if err == nil && keys != nil {
-		err = r.readKeys(ctx, table, next, keys)
-	}
-	if err != nil {
+	if err := r.attach(ctx, tx, table, next); err != nil {
 		return err
 	}
 	if err := tx.Take(ctx, slices.Compact(turns)...); err != nil {
@@ -186,9 +182,13 @@ func (r *refresh) commit(ctx context.Context, table *schema.Table, next *lake.At
 	return nil
 }
 
-func (r *refresh) readKeys(ctx context.Context, table *schema.Table, next *lake.Attachment, keys *store.KeyChange) error {
+func (r *refresh) attach(ctx context.Context, tx *store.Tx, table *schema.Table, next *lake.Attachment) error {
+	keys, err := tx.Attach(ctx, table, next)
+	if keys == nil || err != nil {
+		return err
+	}
 	r.rows.Store(int64(keys.Needed.GetCardinality()))
-	err := r.reader.ReadAttached(ctx, table, next, keys.Needed, func(id schema.RowID, fields []byte) error {
+	err = r.reader.ReadAttached(ctx, table, next, keys.Needed, func(id schema.RowID, fields []byte) error {
 		r.rowsRead.Add(1)
 		return keys.Add(id, fields)
 	})

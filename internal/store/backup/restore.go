@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/google/uuid"
+
 	"tarn/internal/base/durable"
 	"tarn/internal/base/schema"
 	"tarn/internal/store/datadir"
@@ -44,20 +46,26 @@ func Restore(ctx context.Context, dir datadir.Dir, r io.Reader) (schema.Commit, 
 }
 
 func (b *reader) unpack(ctx context.Context, dir datadir.Dir) error {
-	storage, err := lake.Directory(dir.FS, dir.Path)
+	if err := startLog(dir, b.Database, b.Commit); err != nil {
+		return err
+	}
+	storage, err := lake.Directory(dir.FS, dir.Lake())
+	if err == nil {
+		_, _, err = b.restoreLake(ctx, storage)
+	}
+	return err
+}
+
+func startLog(dir datadir.Dir, database uuid.UUID, after schema.Commit) error {
+	logs, err := lake.Directory(dir.FS, dir.Log())
 	if err != nil {
 		return err
 	}
-	for _, file := range b.Files {
-		if err := b.storeNext(ctx, storage, file.Name, file); err != nil {
-			return err
-		}
-	}
-	if storage, err = lake.Directory(dir.FS, dir.Lake()); err != nil {
+	name, log := tail.EmptyLog(database, after)
+	return storeObject(logs, name, func(w io.Writer) error {
+		_, err := w.Write(log)
 		return err
-	}
-	_, _, err = b.openRestored(ctx, storage)
-	return err
+	})
 }
 
 // RestoreInto is Restore for a lake outside the data directory, which must be empty too.
@@ -88,44 +96,44 @@ func RestoreForCluster(ctx context.Context, open lake.Opener, scratchDir string,
 	return manifest.Commit, restored.StartOver(manifest)
 }
 
-func (b *reader) restoreLake(ctx context.Context, storage lake.Storage) (*lake.Lake, *lake.Manifest, error) {
+// restoreLake stores and verifies the lake's files, and removes them again if it fails.
+func (b *reader) restoreLake(ctx context.Context, storage lake.Storage) (_ *lake.Lake, _ *lake.Manifest, err error) {
 	if names, err := storage.List(""); err != nil {
 		return nil, nil, err
 	} else if slices.ContainsFunc(names, lake.IsObject) {
 		return nil, nil, fmt.Errorf("%s holds a lake already; restore into another place", storage.Locate(""))
 	}
-	stored, err := b.unpackLake(ctx, storage)
-	if err == nil {
-		var restored *lake.Lake
-		var manifest *lake.Manifest
-		if restored, manifest, err = b.openRestored(ctx, storage); err == nil {
-			return restored, manifest, nil
-		}
-	}
-	for _, name := range slices.Backward(stored) {
-		if removeErr := storage.Remove(name); removeErr != nil {
-			return nil, nil, errors.Join(err, fmt.Errorf("empty %s before you try again: %w", storage.Locate(""), removeErr))
-		}
-	}
-	return nil, nil, err
-}
-
-func (b *reader) unpackLake(ctx context.Context, storage lake.Storage) (stored []string, err error) {
 	if err := b.copyNext(io.Discard, b.Files[0]); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	var stored []string
+	defer func() {
+		for i := len(stored) - 1; i >= 0 && err != nil; i-- {
+			if failure := storage.Remove(stored[i]); failure != nil {
+				err = errors.Join(err, fmt.Errorf("empty %s before you try again: %w", storage.Locate(""), failure))
+				return
+			}
+		}
+	}()
 	for _, file := range b.Files[1:] {
 		name := strings.TrimPrefix(file.Name, lakePrefix)
-		if err := b.storeNext(ctx, storage, name, file); err != nil {
-			return stored, err
+		write := func(w io.Writer) error { return errors.Join(b.copyNext(w, file), ctx.Err()) }
+		if err := storeObject(storage, name, write); err != nil {
+			return nil, nil, err
 		}
 		stored = append(stored, name)
 	}
-	return stored, nil
-}
-
-func (b *reader) storeNext(ctx context.Context, storage lake.Storage, name string, file lake.ObjectInfo) error {
-	return storeObject(storage, name, func(w io.Writer) error { return errors.Join(b.copyNext(w, file), ctx.Err()) })
+	restored, manifest, err := lake.Open(storage)
+	if err != nil {
+		return nil, nil, err
+	}
+	if manifest == nil || manifest.Database != b.Database || manifest.Commit != b.Commit {
+		return nil, nil, damaged("its manifest is not the one that %s describes", inventoryName)
+	}
+	pin := restored.Pin()
+	defer pin.Release()
+	_, _, err = pin.Verify(ctx)
+	return restored, manifest, err
 }
 
 func storeObject(storage lake.Storage, name string, write func(io.Writer) error) error {
@@ -138,20 +146,6 @@ func storeObject(storage lake.Storage, name string, write func(io.Writer) error)
 		return err
 	}
 	return object.Commit()
-}
-
-func (b *reader) openRestored(ctx context.Context, storage lake.Storage) (*lake.Lake, *lake.Manifest, error) {
-	restored, manifest, err := lake.Open(storage)
-	if err != nil {
-		return nil, nil, err
-	}
-	if manifest == nil || manifest.Database != b.Database || manifest.Commit != b.Commit {
-		return nil, nil, damaged("its manifest is not the one that %s describes", inventoryName)
-	}
-	pin := restored.Pin()
-	defer pin.Release()
-	_, _, err = pin.Verify(ctx)
-	return restored, manifest, err
 }
 
 // TakeOver makes a data directory for a lake whose own is lost, with the commits that were only in
@@ -197,14 +191,6 @@ func makeDirFor(dir datadir.Dir, open lake.Opener,
 	if err != nil {
 		return 0, err
 	}
-	logs, err := lake.Directory(fs, dir.Log())
-	if err != nil {
-		return 0, err
-	}
-	name, log := tail.EmptyLog(manifest.Database, manifest.Commit)
 	err = dir.Claim(prepared, storage.Locate(""), manifest.Database)
-	return manifest.Commit, errors.Join(err, storeObject(logs, name, func(w io.Writer) error {
-		_, err := w.Write(log)
-		return err
-	}))
+	return manifest.Commit, errors.Join(err, startLog(dir, manifest.Database, manifest.Commit))
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"tarn/internal/base/schema"
 	"tarn/internal/base/version"
 	"tarn/internal/base/wait"
 	"tarn/internal/store"
@@ -112,12 +113,14 @@ func (n *Node) run(ctx context.Context) {
 		for led := true; led && held.Err() == nil; {
 			led = n.lead(held)
 		}
-		// A node that could not lead lets the others try first.
-		if rest = 0; held.Err() == nil {
-			rest = takeOverLimit
-		}
+		gaveUp := held.Err() == nil
 		lose()
 		holder.Wait()
+		// A node that could not lead lets the others try first.
+		rest = 0
+		if gaveUp {
+			rest = takeOverLimit
+		}
 		n.extendLease(0)
 		lease.Resign()
 	}
@@ -174,4 +177,159 @@ func (n *Node) recoverFrom(ctx context.Context, cause error) {
 		n.complained = cause.Error()
 	}
 	_ = wait.For(ctx, retryPause)
+}
+
+// lead runs one term under the lease. It reports false if none could begin. A write that ended the
+// term in doubt is resolved by the next, which reads whatever the log has of it.
+func (n *Node) lead(held context.Context) bool {
+	term := n.takeOver(held)
+	if term == nil {
+		return false
+	}
+	n.store.Follower.Lead(term)
+	n.setLeading(true)
+	n.config.Logger.Info("leading", "commit", n.store.Head().Commit)
+	err := term.Answer(func() (natslog.Head, bool) {
+		valid := n.store.Role.Leads()
+		head := n.store.Head()
+		return natslog.Head{Commit: head.Commit, Position: head.Position, Leader: n.config.URL}, valid
+	})
+	if err == nil {
+		<-term.Context().Done()
+		err = context.Cause(term.Context())
+	}
+	n.setLeading(false)
+	n.store.Follower.StepDown()
+	n.applied = term.Position()
+	n.reader.Seek(n.applied)
+	if errors.Is(err, context.Canceled) {
+		n.config.Logger.Info("no longer leading")
+	} else {
+		n.config.Logger.Warn("no longer leading", "cause", err)
+	}
+	return true
+}
+
+// takeOver applies the whole log. Only a fence that is stored proves that it was the whole.
+func (n *Node) takeOver(held context.Context) *natslog.Term {
+	for progressed := time.Now(); held.Err() == nil && time.Since(progressed) < takeOverLimit; {
+		entry, found, err := n.reader.NextStored(held)
+		// Once the lease has lapsed, what was read may be from a successor that still serves exact reads.
+		if !n.holdsLease() {
+			n.reader.Seek(n.applied)
+			_ = wait.For(held, retryPause)
+			continue
+		}
+		if found {
+			if err = n.apply(held, entry); err == nil {
+				progressed = time.Now()
+			}
+		} else if err == nil {
+			err = n.store.Follower.CatchUp()
+		}
+		if err == nil && !found {
+			var term *natslog.Term
+			if term, err = n.log.Fence(held, n.reader.Position(), n.store.Head().Commit); err == nil {
+				return term
+			}
+		}
+		// A fence that comes too early only means that there is more to read.
+		if err != nil && !errors.Is(err, natslog.ErrFenced) {
+			n.recoverFrom(held, err)
+		}
+	}
+	if held.Err() == nil {
+		n.config.Logger.Warn("this node has the lease but cannot lead, and lets the others try", "cause", n.complained)
+	}
+	return nil
+}
+
+func (n *Node) setLeading(leading bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.leading, n.pending = leading, nil
+	if leading {
+		n.store.Role.MarkCurrent(n.leaseUntil)
+	}
+}
+
+func (n *Node) holdsLease() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return version.Now() < n.leaseUntil
+}
+
+func (n *Node) extendLease(until version.Instant) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.leaseUntil = until
+	if n.leading {
+		n.store.Role.MarkCurrent(until)
+	}
+}
+
+const (
+	// confirmEvery is about the least stale_ms that spares a follower's read the round trip.
+	confirmEvery = 100 * time.Millisecond
+	// giveUpAfter is when writes that were passed to a silent leader are given up. It outlasts an
+	// election among the NATS servers.
+	giveUpAfter = 15 * time.Second
+	// maxPending bounds what a follower that is far behind remembers of the leader's answers.
+	maxPending = 1024
+)
+
+// readIndex says that no write that was acknowledged before asked is later than commit.
+type readIndex struct {
+	asked  version.Instant
+	commit schema.Commit
+}
+
+// confirmUntil asks the leader for a read index, once for all the reads that have arrived meanwhile.
+func (n *Node) confirmUntil(ctx context.Context) {
+	ticker := time.NewTicker(confirmEvery)
+	defer ticker.Stop()
+	for answered := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-n.store.Role.ReadIndexWanted():
+		}
+		if !n.store.Role.Follows() {
+			continue
+		}
+		asked := version.Now()
+		head, err := n.log.AskHead(ctx)
+		if err != nil {
+			if time.Since(answered) > giveUpAfter {
+				n.store.Role.SetLeader("")
+			}
+			continue
+		}
+		answered = time.Now()
+		n.reader.Release(head.Position)
+		n.mu.Lock()
+		if !n.leading {
+			n.store.Role.SetLeader(head.Leader)
+			n.pending = append(n.pending[:min(len(n.pending), maxPending)], readIndex{asked, head.Commit})
+		}
+		n.mu.Unlock()
+		n.confirmReached()
+	}
+}
+
+// confirmReached marks the store current as of the read indexes that it has reached.
+func (n *Node) confirmReached() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for commit := n.store.Head().Commit; len(n.pending) > 0 && n.pending[0].commit <= commit; n.pending = n.pending[1:] {
+		n.store.Role.MarkCurrent(n.pending[0].asked)
+	}
+}
+
+// behind reports whether the node lacks commits that it has been told of.
+func (n *Node) behind() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.pending) > 0
 }
