@@ -30,7 +30,7 @@ import (
 	"tarn/sqlexec/write"
 )
 
-// Config says what an executor may use. All of that is for its replica.
+// Config says what an executor may use, all of which is for its replica.
 type Config = replica.Config
 
 // Executor is safe for concurrent use.

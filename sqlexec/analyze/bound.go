@@ -48,11 +48,7 @@ func (z *Analyzer) Bind(ctx context.Context, plan *Plan, query sqltext.Statement
 // Describe returns the columns of a query that reads nothing but tables, by running it on empty ones.
 func (z *Analyzer) Describe(ctx context.Context, plan *Plan, query string, settings instance.Settings) (columns []schema.Field, err error) {
 	err = z.mirror.Use(ctx, plan.Catalog, settings.Zone, func(s *instance.Session) error {
-		rows, err := s.Query(ctx, query, settings.Params)
-		if err == nil {
-			columns = rows.Columns
-			rows.Close()
-		}
+		columns, err = s.Columns(ctx, query, settings.Params)
 		return err
 	})
 	return columns, err

@@ -23,8 +23,9 @@ type Change struct {
 	// With holds the common table expressions that start the statement. Head ends before the target, and Body
 	// starts after the target and its alias. Body has no RETURNING or ON CONFLICT clause. A query is all Body.
 	With, Head, Body, OnConflict, Returning sqltext.Statement
-	// Values is set if Body is a list of VALUES.
-	Values *Values
+	// If Body is a list of VALUES, ValuesHead is all up to that word, and Pieces holds runs of whole rows.
+	ValuesHead sqltext.Statement
+	Pieces     []sqltext.Statement
 	// IgnoresConflicts is INSERT OR IGNORE, and SetsKey an UPDATE of a column of the key.
 	IgnoresConflicts, SetsKey bool
 
@@ -97,10 +98,10 @@ func (z *Analyzer) Change(ctx context.Context, catalog *schema.Catalog, statemen
 
 // withFirstRowOnly shortens a list of VALUES, whose rows pass the gate piece by piece.
 func (c *Change) withFirstRowOnly(statement sqltext.Statement) (sqltext.Statement, error) {
-	if c.Values == nil {
+	if c.Pieces == nil {
 		return statement, nil
 	}
-	first, last := c.Values.Pieces[0], c.Body.Tokens[c.Body.Len()-1]
+	first, last := c.Pieces[0], c.Body.Tokens[c.Body.Len()-1]
 	start, end := statement.Tokens[0].Start, statement.Tokens[statement.Len()-1].End
 	return sqltext.Lex(nil, slices.Concat(statement.Source[start:first.Tokens[first.Closing(0)].End], statement.Source[last.End:end]))
 }
@@ -119,8 +120,8 @@ func (c *Change) walk(a *analysis, statement sqltext.Statement, write Node) erro
 	if err := a.walkNode(write, nil, true); err != nil {
 		return err
 	}
-	for i := 0; c.Values != nil && i < len(c.Values.Pieces); i++ {
-		if rows := c.Values.Pieces[i]; !isPlain(rows) || rows.Len() > maxTokens {
+	for _, rows := range c.Pieces {
+		if !isPlain(rows) || rows.Len() > maxTokens {
 			tree, err := a.parse("VALUES ", rows, "")
 			if err = cmp.Or(err, a.walkNode(tree, nil, false)); err != nil {
 				return err
@@ -172,7 +173,7 @@ func (c *Change) cut(catalog *schema.Catalog, statement sqltext.Statement, verbA
 	conflict := min(statement.Find(verbAt, "ON", "CONFLICT"), end)
 	c.Body, c.OnConflict, c.Returning = statement.Slice(next, max(next, conflict)), statement.Slice(conflict, end), statement.From(end+1)
 	if c.Verb == sqltext.Insert && c.With.Len() == 0 {
-		c.Values = cutValues(c.Body)
+		c.ValuesHead, c.Pieces = cutValues(c.Body)
 	}
 	if c.Verb == sqltext.Truncate && next < statement.Len() {
 		return fault.Bad(fault.StateSyntax, "TRUNCATE takes the name of one table and nothing else")
@@ -265,4 +266,54 @@ func (c *Change) respell(catalog *schema.Catalog, write sqltext.Statement) (sqlt
 		return write, nil
 	}
 	return sqltext.Lex(nil, []byte(write.Edited(edits)))
+}
+
+// pieceTokens is about how much of a VALUES list DuckDB is given at a time. It needs some
+// kilobytes for each token, so a long list would not fit its memory.
+const pieceTokens = 8000
+
+// cutValues cuts the body of an INSERT into pieces, if it is [(columns)] VALUES (…), (…).
+func cutValues(body sqltext.Statement) (head sqltext.Statement, pieces []sqltext.Statement) {
+	_, at := ColumnNames(body, 0)
+	if !body.Is(at, "VALUES") {
+		return head, nil
+	}
+	head = body.Slice(0, at+1)
+	for start := at + 1; body.Is(at+1, "("); {
+		if at = body.Closing(at+1) + 1; at >= body.Len() {
+			return head, append(pieces, body.From(start))
+		}
+		if !body.Is(at, ",") {
+			break
+		}
+		if at-start >= pieceTokens {
+			pieces, start = append(pieces, body.Slice(start, at)), at+1
+		}
+	}
+	return head, nil
+}
+
+// isPlain reports whether rows hold nothing that the gate could object to.
+func isPlain(rows sqltext.Statement) bool {
+	for i, token := range rows.Tokens {
+		if (token.Kind < sqltext.Number || token.Kind > sqltext.Parameter) && !rows.IsAny(i, ",", "(", ")", "-", "NULL", "TRUE", "FALSE") {
+			return false
+		}
+	}
+	return true
+}
+
+// ColumnNames reads an optional list of names in brackets.
+func ColumnNames(statement sqltext.Statement, at int) (names []string, next int) {
+	if !statement.Is(at, "(") {
+		return nil, at
+	}
+	end := statement.Closing(at)
+	for _, name := range statement.Slice(at+1, end).Split(",") {
+		if name.Len() > 1 {
+			return nil, at
+		}
+		names = append(names, name.Unquoted(0))
+	}
+	return names, end + 1
 }

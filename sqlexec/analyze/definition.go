@@ -27,12 +27,12 @@ func (z *Analyzer) TryTable(ctx context.Context, catalog *schema.Catalog, zone s
 	_, err = z.analyse(ctx, catalog, zone, func(a *analysis) (err error) {
 		if old != nil {
 			// DuckDB's index would stand in the way of changes that are harmless here, so the trial has none.
-			err = a.session.Run(ctx, "CREATE OR REPLACE TABLE "+schema.Quote(old.Name)+" ("+instance.ColumnList(old, true)+")", nil)
+			keyless := "CREATE OR REPLACE TABLE " + schema.Quote(old.Name) + " (" + instance.ColumnList(old, true) + ")"
+			if err := a.session.Run(ctx, keyless, nil); err != nil {
+				return err
+			}
 		}
-		if err == nil {
-			err = a.session.Run(ctx, ddl.String(), nil)
-		}
-		if err == nil {
+		if err = a.session.Run(ctx, ddl.String(), nil); err == nil {
 			table, err = a.readTable(name, ddl)
 		}
 		return err
@@ -72,14 +72,13 @@ func (a *analysis) readTable(name string, statement sqltext.Statement) (*schema.
 			return nil, fault.Unsupported("COLLATE on a column is not supported; put it in the query")
 		}
 	}
-	rows, err := a.session.Query(a.ctx, "FROM "+schema.Quote(name), nil)
+	declared, err := a.session.Columns(a.ctx, "FROM "+schema.Quote(name), nil)
 	if err != nil {
 		return nil, err
 	}
-	rows.Close()
 	table := &schema.Table{Name: name}
-	spellings := make([]string, len(rows.Columns))
-	for i, column := range rows.Columns {
+	spellings := make([]string, len(declared))
+	for i, column := range declared {
 		table.AddColumn(schema.Column{Name: column.Name, Type: column.Type})
 		spellings[i] = "typeof(NULL::" + column.Type.String() + ")"
 	}

@@ -105,7 +105,10 @@ func (a *analysis) check(node Node, scope []string, mayWrite bool) error {
 	case kind == "BASE_TABLE":
 		return a.checkRelation(node.Child("qualified_name").Texts("path"), scope)
 	case kind == "SHOW_REF" && node["query"] == nil && node.Text("show_type") != "SHOW_SPECIAL" && node.Text("show_type") != "SHOW_FROM":
-		return a.checkDescribed(node)
+		// SHOW name would fall back to the setting of that name.
+		a.describing++
+		defer func() { a.describing-- }()
+		return a.checkRelation(node.Child("qualified_name").Texts("path"), nil)
 	case kind == "TABLE_FUNCTION":
 		name := schema.Fold(node.Child("function").Text("function_name"))
 		a.plan.OnCatalog = a.plan.OnCatalog || CatalogRelations[name]
@@ -142,13 +145,6 @@ func (a *analysis) noteCall(name string) {
 	case CatalogFunctions[name]:
 		a.plan.OnCatalog = true
 	}
-}
-
-// checkDescribed covers SHOW name, which would fall back to the setting of that name.
-func (a *analysis) checkDescribed(node Node) error {
-	a.describing++
-	defer func() { a.describing-- }()
-	return a.checkRelation(node.Child("qualified_name").Texts("path"), nil)
 }
 
 func (a *analysis) checkRelation(path, scope []string) error {

@@ -61,14 +61,11 @@ func (a *analysis) findPoint(tree Node, query sqltext.Statement) *Point {
 		return nil
 	}
 	// DuckDB names the result's columns, and has the last word on whether they bind.
-	rows, err := a.session.Query(a.ctx, query.Slice(0, where).String(), nil)
-	if err != nil {
+	columns, err := a.session.Columns(a.ctx, query.Slice(0, where).String(), nil)
+	if err != nil || len(columns) != len(f.point.Positions) {
 		return nil
 	}
-	defer rows.Close()
-	if f.point.Columns = rows.Columns; len(rows.Columns) != len(f.point.Positions) {
-		return nil
-	}
+	f.point.Columns = columns
 	return f.point
 }
 

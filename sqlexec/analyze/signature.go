@@ -91,7 +91,7 @@ var (
 
 func (n *inference) run() error {
 	n.findElements()
-	found, columns, err := n.session.Describe(n.ctx, n.text(func(_ int, name string) string { return name }))
+	found, columns, err := n.session.Describe(n.ctx, n.text(func(_ int, name string) string { return name }, true))
 	if err != nil {
 		return err
 	}
@@ -146,17 +146,15 @@ func firstKnown(first, second schema.Type) schema.Type {
 func paramName(number int) string { return "p" + strconv.Itoa(number) }
 
 // text spells the statement. spell is asked for each use of a parameter whose type is not imposed.
-func (n *inference) text(spell func(at int, name string) string) string {
-	return n.textWith(spell, func(name string) string { return name })
+// The others are cast, and become NULL unless keepImposed is set.
+func (n *inference) text(spell func(at int, name string) string, keepImposed bool) string {
+	return n.statement.Edited(n.edits(spell, keepImposed))
 }
 
-func (n *inference) textWith(spell func(at int, name string) string, imposed func(name string) string) string {
-	return n.statement.Edited(n.edits(spell, imposed))
-}
+// asNull spells a use of a parameter as a NULL of its type.
+func (n *inference) asNull(at int, _ string) string { return typed("NULL", n.paramAt(at).Type) }
 
-func asNull(string) string { return "NULL" }
-
-func (n *inference) edits(spell func(at int, name string) string, imposed func(name string) string) map[int]string {
+func (n *inference) edits(spell func(at int, name string) string, keepImposed bool) map[int]string {
 	edits := map[int]string{}
 	for i := range n.statement.Len() {
 		number := n.statement.ParameterNumber(i)
@@ -165,8 +163,10 @@ func (n *inference) edits(spell func(at int, name string) string, imposed func(n
 		} else if n.elements[number] {
 			edits[i-2] = ""
 		}
-		if name, param := "$"+paramName(number), n.Params[number-1]; param.Imposed {
-			edits[i] = typed(imposed(name), param.Type)
+		if name, param := "$"+paramName(number), n.Params[number-1]; param.Imposed && keepImposed {
+			edits[i] = typed(name, param.Type)
+		} else if param.Imposed {
+			edits[i] = n.asNull(i, name)
 		} else {
 			edits[i] = " " + spell(i, name) + " "
 		}
@@ -186,10 +186,9 @@ func (n *inference) paramAt(at int) *Param { return &n.Params[n.statement.Parame
 
 // columns binds the statement with every parameter cast. Some functions want a value even so, and get NULL.
 func (n *inference) columns() ([]schema.Field, error) {
-	_, columns, err := n.session.Describe(n.ctx, n.text(func(at int, name string) string { return typed(name, n.paramAt(at).Type) }))
+	_, columns, err := n.session.Describe(n.ctx, n.text(func(at int, name string) string { return typed(name, n.paramAt(at).Type) }, true))
 	if err == nil && columns == nil {
-		_, columns, err = n.session.Describe(n.ctx, n.textWith(
-			func(at int, _ string) string { return typed("NULL", n.paramAt(at).Type) }, asNull))
+		_, columns, err = n.session.Describe(n.ctx, n.text(n.asNull, false))
 	}
 	return columns, err
 }
@@ -239,14 +238,14 @@ func (n *inference) probe(at int) error {
 	}
 	inRow := counterpart(n.statement, at)
 	operand := cmp.Or(n.otherOperand(at), inRow)
-	text := n.textWith(func(i int, name string) string {
+	text := n.text(func(i int, name string) string {
 		if i != at {
-			return typed("NULL", n.paramAt(i).Type)
+			return n.asNull(i, name)
 		} else if operand != "" {
 			return "coalesce(" + name + ", " + operand + ")"
 		}
 		return name
-	}, asNull)
+	}, false)
 	if typ, known := n.typeIn(text, number); known {
 		n.Params[number-1] = Param{Type: typ, Imposed: operand != "", Whole: inRow != ""}
 	}

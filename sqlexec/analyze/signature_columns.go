@@ -137,7 +137,7 @@ func (n *inference) probeColumn(at int) (_ schema.Type, known bool) {
 		return schema.Type{}, false
 	}
 	with := func(value string) (schema.Type, bool) {
-		edits := n.edits(func(i int, _ string) string { return typed("NULL", n.paramAt(i).Type) }, asNull)
+		edits := n.edits(n.asNull, false)
 		edits[at] = value
 		edits[start] = "FROM (" + cmp.Or(edits[start], string(s.Token(start)))
 		edits[end-1] = cmp.Or(edits[end-1], string(s.Token(end-1))) + filter

@@ -15,7 +15,7 @@ import (
 // Object is something in DuckDB's catalog, given as the statements that create and drop it.
 type Object struct{ Create, Drop string }
 
-// Declared is a catalog that an instance has been brought to.
+// Declared is a catalog that an instance has been brought to. Without Catalog, it stands for any.
 type Declared struct {
 	*Instance
 	Catalog *schema.Catalog
@@ -24,13 +24,16 @@ type Declared struct {
 }
 
 // Outdated reports whether the instance has gone on to another catalog.
-func (d *Declared) Outdated() bool { return d.declared.Load() != d }
+func (d *Declared) Outdated() bool { return d.Catalog != nil && d.declared.Load() != d }
 
 // Adopt notes an object that the file had when it was opened. Without Create, Declare will drop it.
 func (in *Instance) Adopt(o Object) { in.objects[o.Drop] = o.Create }
 
 // Declare brings the instance to a catalog that includes wanted, or returns ErrRetry if the newest does not.
 func (in *Instance) Declare(ctx context.Context, wanted *schema.Catalog) (*Declared, error) {
+	if wanted == nil {
+		return &Declared{Instance: in}, nil
+	}
 	if current := in.declared.Load(); current != nil && current.Catalog.Includes(wanted) {
 		return current, nil
 	}

@@ -3,6 +3,7 @@
 package instance
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"regexp"
@@ -145,19 +146,23 @@ func (h *Holder) acquire() (*Instance, error) {
 	return h.current, nil
 }
 
-// Use lends use the instance, and translates its error.
-func (h *Holder) Use(use func(*Instance) error) error {
+// Use lends use the instance at a catalog that includes wanted, or at any if that is nil. It translates the error.
+func (h *Holder) Use(ctx context.Context, wanted *schema.Catalog, use func(*Declared) error) error {
 	in, err := h.acquire()
 	if err != nil {
 		return err
 	}
 	defer in.users.Done()
-	return in.Translate(use(in))
+	declared, err := in.Declare(ctx, wanted)
+	if err == nil {
+		err = use(declared)
+	}
+	return in.Translate(err)
 }
 
 // WithSession lends use a read-only transaction that needs no particular catalog, for statements of tarn's own.
 func (h *Holder) WithSession(zone string, use func(*Session) error) error {
-	return h.Use(func(in *Instance) error { return WithoutExcerpt(in.Transact(nil, zone, ReadOnly, use)) })
+	return h.Use(context.Background(), nil, func(d *Declared) error { return WithoutExcerpt(d.Transact(zone, ReadOnly, use)) })
 }
 
 // Close closes the instance for good.

@@ -36,7 +36,7 @@ const ReadOnly, ReadWrite Mode = "READ ONLY", "READ WRITE"
 // Session is a connection that is lent out.
 type Session struct {
 	*duck.Conn
-	// Declared is the catalog that its transaction was begun for, if any.
+	// Declared is the catalog that its transaction was begun for.
 	Declared *Declared
 
 	idle chan<- *Session
@@ -76,17 +76,17 @@ func (s *Session) Release() {
 	s.Close()
 }
 
-// Begin starts a transaction that sees the wanted catalog (X2), unless that is nil. An empty zone is UTC.
-func (in *Instance) Begin(wanted *Declared, zone string, mode Mode) (*Session, error) {
-	s, err := in.Connect()
+// Begin starts a transaction that sees the catalog (X2). An empty zone is UTC.
+func (d *Declared) Begin(zone string, mode Mode) (*Session, error) {
+	s, err := d.Connect()
 	if err != nil {
 		return nil, err
 	}
 	if err = s.SetZone(zone); err == nil {
-		s.Declared, s.rollBack = wanted, "ROLLBACK;"
+		s.Declared, s.rollBack = d, "ROLLBACK;"
 		err = s.Exec("BEGIN TRANSACTION " + string(mode))
 	}
-	if err == nil && wanted != nil && wanted.Outdated() {
+	if err == nil && d.Outdated() {
 		err = ErrRetry
 	}
 	if err != nil {
@@ -97,8 +97,8 @@ func (in *Instance) Begin(wanted *Declared, zone string, mode Mode) (*Session, e
 }
 
 // Transact lends use a transaction from Begin, and releases it.
-func (in *Instance) Transact(wanted *Declared, zone string, mode Mode, use func(*Session) error) error {
-	s, err := in.Begin(wanted, zone, mode)
+func (d *Declared) Transact(zone string, mode Mode, use func(*Session) error) error {
+	s, err := d.Begin(zone, mode)
 	if err != nil {
 		return err
 	}
@@ -145,6 +145,16 @@ func (s *Session) Runner(ctx context.Context) Runner {
 	return func(query string, params map[string]any, visit func([]byte) error) error {
 		return s.Each(ctx, query, params, visit)
 	}
+}
+
+// Columns returns the columns of a query's result.
+func (s *Session) Columns(ctx context.Context, query string, params map[string]any) ([]schema.Field, error) {
+	rows, err := s.Query(ctx, query, params)
+	if err != nil {
+		return nil, err
+	}
+	rows.Close()
+	return rows.Columns, nil
 }
 
 // Stream gives sink the rows of a query. It runs again, with casts, if it has a type that only DuckDB can spell.

@@ -69,5 +69,5 @@ func (r *Replica) beginAt(current *copySet, copied *tableCopy, snapshot *store.S
 	if err := r.catchUp(current, copied, snapshot); err != nil {
 		return nil, err
 	}
-	return current.Begin(current.Declared, "", instance.ReadOnly)
+	return current.Begin("", instance.ReadOnly)
 }

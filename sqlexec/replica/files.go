@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,9 +46,9 @@ func (c *FilesChanged) Error() string {
 	return fmt.Sprintf("the file %s of attached table %q has changed or gone; try again when its writer is done", c.Path, c.Table.Name)
 }
 
-func (c *FilesChanged) Unwrap() error { return errFilesChanged }
-
-var errFilesChanged = fault.New(fault.Unavailable, fault.StateUnavailable, "attached files have changed")
+func (c *FilesChanged) Unwrap() error {
+	return fault.New(fault.Unavailable, fault.StateUnavailable, "attached files have changed")
+}
 
 // verify follows the reading of the files, whose outcome stands only if they were as recorded
 // throughout (X5). The download of an object was checked when it was made.
@@ -120,12 +121,7 @@ func eachWithID(ctx context.Context, s *instance.Session, relation string, visit
 // localPaths says where DuckDB finds the files that lie in a bucket.
 type localPaths map[string]string
 
-func (c localPaths) pathOf(file *lake.AttachedFile) string {
-	if inBucket(file) {
-		return c[file.Path]
-	}
-	return file.Path
-}
+func (c localPaths) pathOf(file *lake.AttachedFile) string { return cmp.Or(c[file.Path], file.Path) }
 
 func inBucket(file *lake.AttachedFile) bool { return strings.HasPrefix(file.Path, "s3://") }
 

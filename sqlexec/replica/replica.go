@@ -4,6 +4,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync/atomic"
@@ -58,11 +59,7 @@ func (r *Replica) Close() { r.holder.Close() }
 
 // with lends use the copies of a catalog that includes this one.
 func (r *Replica) with(ctx context.Context, catalog *schema.Catalog, use func(*copySet) error) error {
-	return r.holder.Use(func(in *instance.Instance) error {
-		declared, err := in.Declare(ctx, catalog)
-		if err != nil {
-			return err
-		}
+	return r.holder.Use(ctx, catalog, func(declared *instance.Declared) error {
 		if current := r.copies.Load(); current.Declared == declared {
 			return use(current)
 		}
@@ -97,17 +94,14 @@ type Request struct {
 	// Tables is in the order of IDs.
 	Tables []schema.TableID
 	Zone   string
-	// Trial lets it change the copies.
-	Trial bool
+	// Mode is empty for instance.ReadOnly.
+	Mode instance.Mode
 }
 
 // Use lends use a transaction that sees the tables at one commit that is no older than the call (X2).
 // It rolls the transaction back.
 func (r *Replica) Use(ctx context.Context, request Request, use func(*instance.Session) error) (read Reading, err error) {
-	needed, mode := r.config.Store.Head().Commit, instance.ReadOnly
-	if request.Trial {
-		mode = instance.ReadWrite
-	}
+	needed := r.config.Store.Head().Commit
 	err = r.with(ctx, request.Catalog, func(current *copySet) error {
 		copies, reading, err := r.lockAt(ctx, current, request.Catalog, needed, request.Tables...)
 		if err != nil {
@@ -121,7 +115,7 @@ func (r *Replica) Use(ctx context.Context, request Request, use func(*instance.S
 			}
 		}
 		read, read.Clock = reading, version.Now()
-		s, err := current.Begin(current.Declared, request.Zone, mode)
+		s, err := current.Begin(request.Zone, cmp.Or(request.Mode, instance.ReadOnly))
 		unlock(copies)
 		if err != nil {
 			return err

@@ -27,7 +27,7 @@ func (r *Replica) keepSorted(current *copySet, copied *tableCopy) error {
 		return nil
 	}
 	through := copied.held.Maximum()
-	err := current.Transact(current.Declared, "", instance.ReadWrite, func(s *instance.Session) error {
+	err := current.Transact("", instance.ReadWrite, func(s *instance.Session) error {
 		return sortCopy(r.life, s, copied.table, through)
 	})
 	// The old rows' room comes back at a checkpoint.

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/format"
+	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 	"tarn/internal/store"
@@ -15,9 +17,14 @@ import (
 	"tarn/sqlexec/replica"
 )
 
-func (d *ddl) createTable() error {
-	s := d.statement
-	if old := d.catalog.Table(d.name); d.catalog.View(d.name) != nil || old != nil && !d.orReplace {
+func (d *ddl) create() error {
+	s, hasTable, hasView := d.statement, d.catalog.Table(d.name) != nil, d.catalog.View(d.name) != nil
+	switch {
+	case d.ifPossible && (hasTable || hasView):
+		return nil
+	case d.isView:
+		return d.createView()
+	case hasView || hasTable && !d.orReplace:
 		return fault.Bad(fault.StateBadStatement, "a table or view named %q already exists; drop it, or use IF NOT EXISTS or OR REPLACE", d.name)
 	}
 	as := s.Find(d.rest, "AS")
@@ -38,7 +45,7 @@ func (d *ddl) createTable() error {
 	if err := analyze.CheckCalls(head.From(d.rest)); err != nil {
 		return err
 	}
-	table, err := d.writer.analyzer.TryTable(d.ctx, d.catalog, d.settings.Zone, head, d.name, nil)
+	table, err := d.analyzer.TryTable(d.ctx, d.catalog, d.settings.Zone, head, d.name, nil)
 	if err != nil {
 		return err
 	}
@@ -83,7 +90,7 @@ func (d *ddl) createTableAs(head, options, query sqltext.Statement) error {
 		query = query.Slice(0, end-2)
 		text = query.String()
 	}
-	plan, err := d.writer.analyzer.Query(d.ctx, d.catalog, query)
+	plan, err := d.analyzer.Query(d.ctx, d.catalog, query)
 	if err != nil {
 		return err
 	}
@@ -102,9 +109,9 @@ func (d *ddl) createTableAs(head, options, query sqltext.Statement) error {
 		return instance.Drain(rows, func(columns []schema.Field) (format.Writer, error) { return d.startTable(names, columns, options) })
 	}
 	if plan.OnCatalog {
-		return d.writer.slots.Do(d.ctx, func() error { return d.writer.mirror.Use(d.ctx, d.catalog, d.settings.Zone, fill) })
+		return d.slots.Do(d.ctx, func() error { return d.mirror.Use(d.ctx, d.catalog, d.settings.Zone, fill) })
 	}
-	return d.writer.inReplica(d.ctx, replica.Request{Catalog: d.catalog, Tables: plan.Tables, Zone: d.settings.Zone}, fill)
+	return d.inReplica(d.ctx, replica.Request{Catalog: d.catalog, Tables: plan.Tables, Zone: d.settings.Zone}, fill)
 }
 
 func (d *ddl) startTable(names []string, columns []schema.Field, options sqltext.Statement) (format.Writer, error) {
@@ -146,3 +153,84 @@ func (w batchWriter) Write(fields []byte) error {
 }
 
 func (batchWriter) Close() error { return nil }
+
+// setOptions applies a list of name='value', or with reset a list of names.
+func (d *ddl) setOptions(table *schema.Table, list sqltext.Statement, reset bool) error {
+	for _, option := range list.Split(",") {
+		name, value := schema.Fold(option.Unquoted(0)), option.Unquoted(2)
+		if reset && option.Len() != 1 || !reset && (option.Len() != 3 || !option.Is(1, "=") || value == "") {
+			return fault.Bad(fault.StateSyntax, "syntax error in the option %s: write SET (name='value') or RESET (name)", fault.Excerpt(option.String()))
+		}
+		var err error
+		switch name {
+		case "version_column":
+			table.Options.VersionColumn, err = optionColumn(table, value)
+		case "ttl_column":
+			table.Options.TTLColumn, err = optionColumn(table, value)
+		case "ttl":
+			table.Options.TTL, err = value, d.checkTTL(value)
+		case "cluster_by":
+			table.Options.ClusterBy, err = optionColumns(table, value)
+		default:
+			return fault.Unsupported("the table option %q is not supported; there are version_column, ttl_column, ttl and cluster_by", fault.Excerpt(name))
+		}
+		if err != nil {
+			return fmt.Errorf("option %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func optionColumn(table *schema.Table, name string) (schema.ColumnID, error) {
+	if name == "" {
+		return 0, nil
+	}
+	position, err := findColumn(table, name)
+	if err != nil {
+		return 0, err
+	}
+	return table.Columns[position].ID, nil
+}
+
+func findColumn(table *schema.Table, name string) (int, error) {
+	if position, found := table.ColumnIndex([]byte(name)); found {
+		return position, nil
+	}
+	return 0, fault.Bad(fault.StateUndefinedColumn, "table %q has no column %q", table.Name, fault.Excerpt(name))
+}
+
+// optionColumns splits a list at its commas, unless the whole is a column's name.
+func optionColumns(table *schema.Table, list string) (ids []schema.ColumnID, err error) {
+	names := strings.Split(list, ",")
+	if _, isName := table.ColumnIndex([]byte(list)); isName {
+		names = []string{list}
+	}
+	for _, name := range names {
+		if _, isName := table.ColumnIndex([]byte(name)); !isName {
+			name = strings.TrimSpace(name)
+		}
+		id, err := optionColumn(table, name)
+		if err != nil || list == "" {
+			return nil, err
+		}
+		if id == 0 || slices.Contains(ids, id) {
+			return nil, fault.Bad(fault.StateBadParameter, "%q must name each column once, with commas between them", fault.Excerpt(list))
+		}
+		ids = append(ids, id)
+	}
+	return ids, nil
+}
+
+// checkTTL insists on a unit, because DuckDB reads a bare number as seconds.
+func (d *ddl) checkTTL(ttl string) error {
+	if ttl == "" {
+		return nil
+	}
+	return d.mirror.Use(d.ctx, d.catalog, "", func(s *instance.Session) error {
+		positive, err := s.Row(d.ctx, "SELECT coalesce(try(now() - $ttl::VARCHAR::INTERVAL < now()) AND try_cast($ttl::VARCHAR AS DOUBLE) IS NULL, false)", map[string]any{"ttl": ttl})
+		if err != nil || !row.Bool(row.At(positive, 0)) {
+			return fault.Bad(fault.StateBadParameter, "%q is not a length of time; write one such as '30 days'", fault.Excerpt(ttl))
+		}
+		return nil
+	})
+}

@@ -16,7 +16,7 @@ import (
 // ddl is one CREATE, ALTER or DROP. It holds the catalog's turn, so the catalog stands still.
 // The mirror tries the statement first, and what is logged is its outcome, never its text.
 type ddl struct {
-	writer   *Writer
+	*Writer
 	ctx      context.Context
 	tx       *store.Tx
 	catalog  *schema.Catalog
@@ -33,33 +33,32 @@ type ddl struct {
 
 // Define runs a CREATE, ALTER or DROP.
 func (w *Writer) Define(ctx context.Context, statement sqltext.Statement, settings instance.Settings) (Written, error) {
-	d := &ddl{writer: w, ctx: ctx, settings: settings, statement: statement}
+	d := &ddl{Writer: w, ctx: ctx, settings: settings, statement: statement}
 	if err := d.readHead(); err != nil {
 		return Written{}, err
 	}
-	var err error
-	if d.tx, err = w.store.Begin(ctx, store.Catalog); err != nil {
+	switch verb, _ := statement.Verb(); {
+	case verb == sqltext.Create:
+		return d.commit(d.create)
+	case verb == sqltext.Drop:
+		return d.commit(d.drop)
+	case d.isView:
+		return d.commit(d.renameView)
+	}
+	return d.commit(d.alterTable)
+}
+
+// commit runs change in the catalog's turn.
+func (d *ddl) commit(change func() error) (_ Written, err error) {
+	if d.tx, err = d.store.Begin(d.ctx, store.Catalog); err != nil {
 		return Written{}, err
 	}
 	defer d.tx.Close()
-	d.catalog = w.store.Head().Catalog
-	switch verb, _ := statement.Verb(); {
-	case verb == sqltext.Create && d.ifPossible && (d.catalog.Table(d.name) != nil || d.catalog.View(d.name) != nil):
-	case verb == sqltext.Create && d.isView:
-		err = d.createView()
-	case verb == sqltext.Create:
-		err = d.createTable()
-	case verb == sqltext.Drop:
-		err = d.drop()
-	case d.isView:
-		err = d.renameView()
-	default:
-		err = d.alterTable()
-	}
-	if err != nil {
+	d.catalog = d.store.Head().Catalog
+	if err := change(); err != nil {
 		return Written{}, err
 	}
-	receipt, err := d.tx.Commit(ctx)
+	receipt, err := d.tx.Commit(d.ctx)
 	return Written{Rows: d.rows, Commit: receipt.Commit}, err
 }
 
@@ -98,7 +97,7 @@ func (d *ddl) readHead() error {
 
 // try has the mirror try the statement.
 func (d *ddl) try() error {
-	return d.writer.analyzer.Try(d.ctx, d.catalog, d.settings.Zone, d.statement)
+	return d.analyzer.Try(d.ctx, d.catalog, d.settings.Zone, d.statement)
 }
 
 func (d *ddl) drop() error {
@@ -142,7 +141,7 @@ func (d *ddl) createView() error {
 		return fault.Bad(fault.StateSyntax, "syntax error: write CREATE VIEW name [(columns)] AS query")
 	}
 	view, old := &schema.View{Name: d.name, Columns: columns, Query: query.String()}, d.catalog.View(d.name)
-	if err := d.writer.analyzer.CheckView(d.ctx, d.catalog, query, old); err != nil {
+	if err := d.analyzer.CheckView(d.ctx, d.catalog, query, old); err != nil {
 		return err
 	}
 	if err := d.try(); err != nil {

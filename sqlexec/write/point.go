@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 	"tarn/internal/store"
+	"tarn/sqlexec/instance"
 )
 
 // pointWrite is a write whose rows need no DuckDB: an INSERT of plain values, or a change to the
@@ -155,4 +157,121 @@ func (a assignment) apply(typ *schema.Type, old []byte) (value []byte, fits bool
 	overflowed := right != 0 && (sum > left) != (right > 0 == (a.sign > 0))
 	again, err := row.ParseText(nil, typ, row.AppendText(nil, typ, value))
 	return value, !overflowed && err == nil && bytes.Equal(row.At(again, 0), value)
+}
+
+// pointWriteReader knows only these forms, where v is a literal or a parameter:
+//
+//	INSERT INTO t [(columns)] VALUES (v, …)[, …] [ON CONFLICT [(key)] DO NOTHING | DO UPDATE SET …]
+//	UPDATE t SET column = v | column = column ± v, … WHERE key = v [AND …]
+//	DELETE FROM t WHERE key = v [AND …]
+type pointWriteReader struct {
+	valuesReader
+	write pointWrite
+}
+
+// maxPointTokens leaves a long INSERT to the path that takes it in pieces.
+const maxPointTokens = 4000
+
+// readPointWrite returns nil for any other statement.
+func (w *Writer) readPointWrite(statement sqltext.Statement, settings instance.Settings) *pointWrite {
+	r := &pointWriteReader{valuesReader: valuesReader{Settings: settings, statement: statement, reserved: w.reserved}}
+	r.require(statement.Len() <= maxPointTokens)
+	switch {
+	case r.take("INSERT", "INTO"), r.take("INSERT", "OR", "REPLACE", "INTO") && statement.Find(0, "CONFLICT") == statement.Len():
+		r.write.verb = sqltext.Insert
+	case r.at == 0 && r.take("UPDATE"):
+		r.write.verb = sqltext.Update
+	case r.at == 0 && r.take("DELETE", "FROM"):
+		r.write.verb = sqltext.Delete
+	default:
+		return nil
+	}
+	if statement.Is(r.at+1, ".") {
+		r.require(r.name() == "main" && r.take("."))
+	}
+	r.table = w.store.Head().Catalog.Table(r.name())
+	if r.failed || r.table == nil || r.table.Source != nil || r.table.Options.VersionColumn != 0 {
+		return nil
+	}
+	if r.write.verb == sqltext.Insert {
+		r.readInsert()
+	} else {
+		r.readChange()
+	}
+	if r.failed || r.at < statement.Len() || r.named && r.positional > 0 {
+		return nil
+	}
+	r.write.table = r.table
+	return &r.write
+}
+
+// qualifiedColumn is column, with the table's name before it or not.
+func (r *pointWriteReader) qualifiedColumn() int {
+	if r.statement.Is(r.at+1, ".") {
+		r.require(r.name() == schema.Fold(r.table.Name) && r.take("."))
+	}
+	return r.column()
+}
+
+func (r *pointWriteReader) readInsert() {
+	r.readHead()
+	r.write.rows = r.readRows()
+	r.write.reads = r.take("ON", "CONFLICT")
+	if !r.write.reads {
+		return
+	}
+	r.require(r.table.Keyed() && len(r.write.rows) == 1)
+	if r.take("(") {
+		r.require(slices.Equal(slices.Sorted(slices.Values(r.columnList())), slices.Sorted(slices.Values(r.table.Key))))
+	}
+	if !r.take("DO", "NOTHING") {
+		r.require(r.take("DO", "UPDATE"))
+		r.readAssignments(r.fields)
+	}
+}
+
+func (r *pointWriteReader) readChange() {
+	r.write.reads = true
+	if r.write.verb == sqltext.Update {
+		r.readAssignments(nil)
+	}
+	r.require(r.table.Keyed() && r.take("WHERE"))
+	values := make([][]byte, len(r.table.Columns))
+	for part := range r.table.Key {
+		r.require(part == 0 || r.take("AND"))
+		position := r.qualifiedColumn()
+		r.require(slices.Contains(r.table.Key, position) && values[position] == nil && r.take("="))
+		// A float is compared in a type that may not be its column's.
+		kind := r.table.Columns[position].Type.Kind
+		values[position] = bytes.Clone(r.value(position))
+		r.require(values[position] != nil && kind != schema.Float && kind != schema.Double)
+	}
+	r.write.rows = [][]byte{appendValues(nil, values)}
+}
+
+// readAssignments takes the fields of the row that ON CONFLICT has turned away, or nil.
+func (r *pointWriteReader) readAssignments(excluded [][]byte) {
+	r.require(r.take("SET"))
+	for more := true; more; more = r.take(",") {
+		a := assignment{position: r.column()}
+		assigned := slices.ContainsFunc(r.write.assignments, func(other assignment) bool { return other.position == a.position })
+		r.require(!assigned && !slices.Contains(r.table.Key, a.position) && r.take("="))
+		if r.statement.IsAny(r.at+1, "+", "-") || r.statement.Is(r.at+1, ".") && r.statement.IsAny(r.at+3, "+", "-") {
+			r.require(r.qualifiedColumn() == a.position && canAdd(&r.table.Columns[a.position].Type))
+			if a.sign = 1; !r.take("+") {
+				a.sign = -1
+				r.require(r.take("-"))
+			}
+		}
+		if excluded != nil && schema.Fold(r.table.Name) != "excluded" && r.take("EXCLUDED", ".") {
+			r.require(r.column() == a.position)
+			a.value = row.At(excluded[a.position], 0)
+		} else {
+			_, isText := r.Params[r.parameterName()].(string)
+			r.require(a.sign == 0 || r.statement.Kind(r.at) != sqltext.String && !isText)
+			a.value = bytes.Clone(r.value(a.position))
+		}
+		r.require(a.sign == 0 || a.value != nil)
+		r.write.assignments = append(r.write.assignments, a)
+	}
 }

@@ -61,12 +61,10 @@ const (
 	Continue
 )
 
-// Writes reports whether a step that has run writes one of the tables.
-func (t *Transaction) Writes(tables []schema.TableID) bool { return anyWrites(t.Steps, tables) }
-
-func anyWrites(steps []Step, tables []schema.TableID) bool {
-	return slices.ContainsFunc(steps, func(step Step) bool {
-		return step.change != nil && step.change.Table != nil && slices.Contains(tables, step.change.Table.ID)
+// Writes reports whether a step that has been reported writes one of the tables.
+func (t *Transaction) Writes(tables []schema.TableID) bool {
+	return slices.ContainsFunc(t.Steps[:t.Reported], func(step Step) bool {
+		return step.change.Table != nil && slices.Contains(tables, step.change.Table.ID)
 	})
 }
 
@@ -92,7 +90,7 @@ var (
 	errUnsteady       = fault.Unsupported("a transaction cannot show values that its writes take from the clock or from chance, such as now() or uuid(), since they are settled at COMMIT; give the values yourself, or run the statement in autocommit mode")
 )
 
-// Run runs a transaction, and ends it or not. After an error nothing has been committed.
+// Run runs a transaction, and ends it or not. It needs a step, and with Continue one that has not been reported.
 func (w *Writer) Run(ctx context.Context, t *Transaction, end Ending) (Written, error) {
 	if end == Commit && len(t.Steps) == 1 && t.Reported == 0 {
 		if written, err := w.writePoint(ctx, &t.Steps[0]); !errors.Is(err, errNeedsDuckDB) {
@@ -111,7 +109,7 @@ func (w *Writer) run(ctx context.Context, catalog *schema.Catalog, t *Transactio
 		}
 	}
 	first, fresh := 0, t.Steps[t.Reported:]
-	if read, _ := tablesRead(fresh); end == Continue && !anyWrites(t.Steps[:t.Reported], read) {
+	if read, _ := tablesRead(fresh); end == Continue && !t.Writes(read) {
 		first = t.Reported
 	}
 	try := func(reported int) (Written, error) {

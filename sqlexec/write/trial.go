@@ -9,7 +9,6 @@ import (
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/format"
-	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 	"tarn/internal/store"
@@ -54,7 +53,7 @@ type target struct {
 const rowID = schema.RowIDColumn
 
 func (t *trial) run(end Ending) (_ Written, err error) {
-	request := replica.Request{Catalog: t.catalog, Zone: t.steps[0].Zone, Trial: true}
+	request := replica.Request{Catalog: t.catalog, Zone: t.steps[0].Zone, Mode: instance.ReadWrite}
 	request.Tables, t.lastReader = tablesRead(t.steps)
 	// A run that is rolled back takes the turns too, since two that changed one row of the replica would conflict.
 	turns := slices.Clone(request.Tables)
@@ -126,13 +125,9 @@ func (t *trial) runSteps() error {
 			continue
 		}
 		dependent = dependent || c.Table != nil && (len(c.Plan.Tables) > 0 || unsteady(c))
-		before, result := t.written.Rows, &digester{sink: step.Sink}
-		shown := step.Sink != nil && (c.Table == nil || c.Returning.Len() > 0)
-		if reported {
-			shown = step.Returned
-		}
-		if reported || !shown {
-			result.sink = nil
+		before, result, shown := t.written.Rows, &digester{}, reported && step.Returned
+		if !reported && step.Sink != nil && (c.Table == nil || c.Returning.Len() > 0) {
+			result.sink, shown = step.Sink, true
 		}
 		if err := t.runStep(i, result.open, shown); err != nil {
 			return err
@@ -230,7 +225,4 @@ func (t *trial) collect(into *target) error {
 
 func (into *target) put(fields []byte) error { return into.batch.Put(fields, nil) }
 
-func (into *target) end(id []byte) {
-	number := row.Int(id)
-	into.ended.Add(uint64(max(number, -number)))
-}
+func (into *target) end(id int64) { into.ended.Add(uint64(max(id, -id))) }

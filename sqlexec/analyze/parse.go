@@ -7,6 +7,7 @@ import (
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
+	"tarn/internal/base/sqltext"
 )
 
 // Node is a node of DuckDB's parse tree, as json_serialize_sql gives it.
@@ -82,4 +83,68 @@ func (a *analysis) parseText(opening, text, closing string) (Node, error) {
 	}
 	before := text[:offset]
 	return nil, fault.Bad(fault.StateSyntax, "%s (line %d, column %d)", message, 1+strings.Count(before, "\n"), len(before)-strings.LastIndexByte(before, '\n'))
+}
+
+// maxPivots bounds the passes over a statement's tokens, of which each PIVOT takes one.
+const maxPivots = 100
+
+// withPivotLists returns a statement's text for json_serialize_sql, which cannot show a PIVOT
+// whose values are not listed. Such a PIVOT gets a list. A query that stood in the list's place is
+// returned, for the gate to see it too.
+func withPivotLists(statement sqltext.Statement) (text string, queries []sqltext.Statement, err error) {
+	// resume maps a bracket whose content is left out to the one that closes it.
+	after, resume, pivots := map[int]string{}, map[int]int{}, 0
+	for i := range statement.Len() {
+		if !statement.IsAny(i, "PIVOT", "PIVOT_WIDER") {
+			continue
+		}
+		if pivots++; pivots > maxPivots {
+			return "", nil, fault.Bad(fault.StateLimit, "the statement has more than %d PIVOTs", maxPivots)
+		}
+		start, end := pivotColumns(statement, i)
+		for columns := statement.Slice(0, end); start < end; {
+			stop := columns.Find(start, ",")
+			if in := columns.Slice(0, stop).Find(start, "IN"); in == stop {
+				after[start-1] += "("
+				after[stop-1] += ") IN (NULL)"
+			} else if columns.Is(in+1, "(") && columns.IsAny(in+2, "SELECT", "FROM", "WITH", "VALUES") {
+				after[in+1], resume[in+1] = "NULL", columns.Closing(in+1)
+			}
+			start = stop + 1
+		}
+	}
+	if len(after) == 0 {
+		return statement.String(), nil, nil
+	}
+	var listed strings.Builder
+	for i := 0; i < statement.Len(); i++ {
+		listed.WriteString(string(statement.Token(i)) + " " + after[i] + " ")
+		if closing, cut := resume[i]; cut {
+			queries, i = append(queries, statement.Slice(i+1, closing)), closing-1
+		}
+	}
+	return listed.String(), queries, nil
+}
+
+// pivotColumns returns the span after the ON of a PIVOT statement, or an empty one.
+func pivotColumns(statement sqltext.Statement, pivot int) (start, end int) {
+	// The other form of PIVOT follows a table, and always lists its values.
+	if statement.Is(pivot+1, "(") && statement.Find(pivot+2, "FOR") < statement.Closing(pivot+1) {
+		return 0, 0
+	}
+	depth, joins := statement.Tokens[pivot].Depth, 0
+	for end = pivot + 1; end < statement.Len() && statement.Tokens[end].Depth >= depth; end++ {
+		switch {
+		case statement.Tokens[end].Depth > depth:
+		case start == 0 && statement.Is(end, "JOIN") && !statement.IsAny(end-1, "CROSS", "NATURAL", "POSITIONAL"):
+			joins++
+		case joins > 0 && statement.IsAny(end, "ON", "USING"):
+			joins--
+		case start == 0 && statement.Is(end, "ON"):
+			start = end + 1
+		case statement.IsAny(end, "USING", "GROUP", "ORDER", "LIMIT", "UNION", "EXCEPT", "INTERSECT"):
+			return start, end * min(start, 1)
+		}
+	}
+	return start, end * min(start, 1)
 }

@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"strings"
 
+	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 	"tarn/sqlexec/analyze"
+	"tarn/sqlexec/duck"
 	"tarn/sqlexec/instance"
 	"tarn/sqlexec/replica"
 )
@@ -18,13 +21,8 @@ func (t *trial) insert(c *analyze.Change, into *target, readLater bool, sink ins
 	if !readLater && !c.MeetsConflicts() && c.Returning.Len() == 0 {
 		return t.insertUnseen(c, into)
 	}
-	if c.Values == nil {
-		if err := t.stage(c, c.Body.String()); err != nil {
-			return err
-		}
-	}
-	for i := 0; c.Values != nil && i < len(c.Values.Pieces); i++ {
-		if err := t.stage(c, c.Values.Source(i)); err != nil {
+	for piece := range max(len(c.Pieces), 1) {
+		if err := t.stage(c, piece); err != nil {
 			return err
 		}
 	}
@@ -59,26 +57,22 @@ func (t *trial) insertUnseen(c *analyze.Change, into *target) error {
 	if err := t.collect(into); err != nil {
 		return err
 	}
-	pass := func(source string) error {
-		if err := t.stage(c, source); err != nil {
-			return err
+	values := valuesReader{Settings: t.settings, statement: c.ValuesHead, reserved: t.writer.reserved, table: c.Table}
+	values.readHead()
+	for piece := range max(len(c.Pieces), 1) {
+		var rows [][]byte
+		if c.Pieces != nil {
+			rows = values.readPiece(c.Pieces[piece])
 		}
-		return t.unstage(c.Table, into.put)
-	}
-	if c.Values == nil {
-		return pass(c.Body.String())
-	}
-	head := valuesReader{Settings: t.settings, statement: c.Values.Head, reserved: t.writer.reserved, table: c.Table}
-	head.readHead()
-	for i, piece := range c.Values.Pieces {
-		rows := head.readPiece(piece)
 		err := context.Cause(t.ctx)
 		if rows == nil {
-			err = pass(c.Values.Source(i))
+			if err = t.stage(c, piece); err == nil {
+				err = t.unstage(c.Table, into.put)
+			}
 		}
-		for j := 0; j < len(rows) && err == nil; j++ {
+		for i := 0; i < len(rows) && err == nil; i++ {
 			t.countInserted()
-			err = into.put(rows[j])
+			err = into.put(rows[i])
 		}
 		if err != nil {
 			return err
@@ -119,9 +113,14 @@ func (t *trial) countInserted() {
 	t.written.Inserted++
 }
 
-// stage adds the rows of source to the incoming ones.
-func (t *trial) stage(c *analyze.Change, source string) error {
-	return t.session.Run(t.ctx, fmt.Sprintf("%s INSERT INTO %s AS %s %s", c.With, replica.Incoming(c.Table), schema.Quote(c.Name), source), t.settings.Params)
+// stage adds to the incoming rows those of one piece of a list of VALUES, or of any other body.
+func (t *trial) stage(c *analyze.Change, piece int) error {
+	head, rest := sqltext.Statement{}, c.Body
+	if c.Pieces != nil {
+		head, rest = c.ValuesHead, c.Pieces[piece]
+	}
+	insert := fmt.Sprintf("%s INSERT INTO %s AS %s %s %s", c.With, replica.Incoming(c.Table), schema.Quote(c.Name), head, rest)
+	return t.session.Run(t.ctx, insert, t.settings.Params)
 }
 
 // unstage counts and visits the incoming rows, and removes them if more can follow.
@@ -131,7 +130,7 @@ func (t *trial) unstage(table *schema.Table, visit func(fields []byte) error) er
 		t.countInserted()
 		return visit(fields)
 	})
-	if only := t.steps[0].change; err != nil || len(t.steps) == 1 && (only.Values == nil || len(only.Values.Pieces) == 1) {
+	if err != nil || len(t.steps) == 1 && len(t.steps[0].change.Pieces) <= 1 {
 		return err
 	}
 	return t.session.Run(t.ctx, "DELETE FROM "+incoming, nil)
@@ -197,11 +196,95 @@ func (t *trial) showInserted(into *target) error {
 		return t.session.Run(t.ctx, "INSERT INTO "+rows+" SELECT *, 0 FROM "+incoming, nil)
 	}
 	err := t.session.Each(t.ctx, fmt.Sprintf("DELETE FROM %s s USING %s n WHERE %s RETURNING s.%s", rows, incoming, sameKey(into.table, "s", "n"), rowID), nil, func(fields []byte) error {
-		into.end(row.At(fields, 0))
+		into.end(row.Int(row.At(fields, 0)))
 		return nil
 	})
 	if err != nil {
 		return err
 	}
 	return t.session.Run(t.ctx, "INSERT INTO "+rows+" "+lastPerKey(into.table), nil)
+}
+
+// modify runs an UPDATE, DELETE or TRUNCATE on the table's copy itself.
+func (t *trial) modify(c *analyze.Change, into *target, sink instance.Sink) error {
+	name := schema.Quote(c.Name)
+	head, body, own := c.Head.String(), c.Body.String(), name+"."+rowID
+	deletesByKey := c.Verb != sqltext.Update && c.Table.Keyed()
+	switch c.Verb {
+	case sqltext.Update:
+		body, into.pending = fmt.Sprintf("SET %s = -abs(%s), %s", rowID, own, c.Body.From(1)), true
+	case sqltext.Truncate:
+		head = "DELETE FROM"
+	}
+	ownColumns := 1
+	if deletesByKey {
+		for _, column := range c.Table.Columns {
+			own += ", " + name + "." + schema.Quote(column.Name)
+		}
+		ownColumns += len(c.Table.Columns)
+	}
+	if c.Returning.Len() > 0 {
+		own += ", " + c.Returning.String()
+	}
+	rows, err := t.session.Query(t.ctx, fmt.Sprintf("%s %s AS %s %s\nRETURNING %s", head, replica.Copy(c.Table), name, body, own), t.settings.Params)
+	if err != nil {
+		return err
+	}
+	err = t.drainModified(rows, ownColumns, into, sink)
+	rows.Close()
+	if err != nil || !c.SetsKey {
+		return err
+	}
+	// A moved row that came late to its new key would be lost, were it skipped.
+	into.rekeyed, into.observed = true, true
+	const message = "the UPDATE would give two rows of table %q the key %s = %s"
+	return checkUnique(t.ctx, t.session, c.Table, replica.Copy(c.Table), message, c.Table.KeyNames())
+}
+
+// drainModified splits each row into the columns that tarn asked for and those that the user did.
+func (t *trial) drainModified(rows *duck.Rows, ownColumns int, into *target, sink instance.Sink) error {
+	var shown []schema.Field
+	for _, column := range rows.Columns[ownColumns:] {
+		if column.Name != rowID {
+			shown = append(shown, column)
+		}
+	}
+	writer, err := sink(shown)
+	if err != nil {
+		return err
+	}
+	var values [][]byte
+	var fields []byte
+	err = rows.Each(func(returned []byte) error {
+		t.written.Rows++
+		values = row.Split(values[:0], returned)
+		into.end(row.Int(values[0]))
+		if ownColumns > 1 {
+			fields = appendValues(fields[:0], values[1:ownColumns])
+			if err := into.batch.Delete(fields); err != nil {
+				return err
+			}
+		}
+		fields = fields[:0]
+		for i := ownColumns; i < len(values); i++ {
+			if rows.Columns[i].Name != rowID {
+				fields = row.AppendValue(fields, values[i])
+			}
+		}
+		return writer.Write(fields)
+	})
+	if err != nil {
+		return err
+	}
+	return writer.Close()
+}
+
+// checkUnique refuses two rows of a relation with one key. message takes the table's name, keyNames and the values.
+func checkUnique(ctx context.Context, s *instance.Session, table *schema.Table, relation, message string, keyNames []string) error {
+	const query = "SELECT concat_ws(', ', %s) FROM %s GROUP BY %[1]s HAVING count(*) > 1 LIMIT 1"
+	found, err := s.Row(ctx, fmt.Sprintf(query, instance.QuoteAll(table.KeyNames()), relation), nil)
+	if found == nil {
+		return err
+	}
+	return fault.Bad(fault.StateConstraint, message, table.Name, strings.Join(keyNames, ", "), fault.Excerpt(row.At(found, 0)))
 }
