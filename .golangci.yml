@@ -44,12 +44,12 @@ linters:
         sqlexec:
           list-mode: lax
           files: ["${base-path}/sqlexec/**", "!$test"]
-          allow: [tarn/sqlexec, tarn/internal/store$, tarn/lake, tarn/internal/base/]
+          allow: [tarn/sqlexec, tarn/internal/store$, tarn/lake$, tarn/lake/filetype, tarn/internal/base/]
           deny: *above
         store:
           list-mode: lax
           files: ["${base-path}/internal/store/**", "!$test"]
-          allow: [tarn/internal/store, tarn/sqlexec$, tarn/tail, tarn/keyindex, tarn/lake, tarn/internal/base/]
+          allow: [tarn/internal/store, tarn/tail, tarn/keyindex, tarn/lake, tarn/internal/base/]
           deny: *above
         tail:
           list-mode: lax

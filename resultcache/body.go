@@ -55,8 +55,8 @@ type Bodies struct {
 // Builder gathers a Body. End with Finish or Discard.
 type Builder struct {
 	limits *Bodies
-	body  *Body
-	hash  hash.Hash64
+	body   *Body
+	hash   hash.Hash64
 }
 
 // NewBuilder starts a body.

@@ -28,10 +28,10 @@ type Config struct {
 // Cache is safe for concurrent use. S is what the maker of an answer keeps with it.
 type Cache[S any] struct {
 	Bodies
-	idle func() bool
-	entries      *ristretto.Cache[[]byte, *entry[S]]
-	refreshing   atomic.Bool
-	running      sync.WaitGroup
+	idle       func() bool
+	entries    *ristretto.Cache[[]byte, *entry[S]]
+	refreshing atomic.Bool
+	running    sync.WaitGroup
 
 	mu   sync.Mutex
 	runs map[string]*run[S]

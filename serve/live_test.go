@@ -126,7 +126,7 @@ func TestOnlyLiveQueriesThatAreSlowByThemselvesEnd(t *testing.T) {
 	for limit, parameter := range map[string]string{"timeout_ms": "timeout_ms=400", "--query-timeout": "cache=on"} {
 		server := tarntest.Start(t, func(c *tarntest.Config) {
 			if limit != "timeout_ms" {
-				c.Engine.QueryTimeout = 400 * time.Millisecond
+				c.Node.QueryTimeout = 400 * time.Millisecond
 			}
 		})
 		server.SQL("CREATE TABLE size AS SELECT 1::BIGINT AS n")

@@ -44,7 +44,7 @@ func TestAStatementStopsAtItsTimeLimit(t *testing.T) {
 	expect(t, server.Do("POST", "/sql?timeout_ms=100", "BEGIN; INSERT INTO t VALUES (1); INSERT INTO t "+endless(0)+"; COMMIT"), 504, "timeout_ms")
 	expect(t, server.Do("POST", "/sql?timeout_ms=100", "CREATE OR REPLACE TABLE t AS "+endless(0)), 504, "timeout_ms")
 	expect(t, server.SQL("INSERT INTO t VALUES (2); FROM t"), 200, `[{"n":2}]`)
-	server.Config.Engine.QueryTimeout = 100 * time.Millisecond
+	server.Config.Node.QueryTimeout = 100 * time.Millisecond
 	server.Restart()
 	expect(t, server.Do("POST", "/sql?timeout_ms=600000", endless(0)), 504, "--query-timeout")
 }

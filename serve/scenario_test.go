@@ -97,11 +97,11 @@ func takeLines(lines []string, from int, prefix string) (taken []string) {
 func operate(t *testing.T, server *tarntest.Server, command string) (err error) {
 	switch command {
 	case "checkpoint":
-		return server.Store.Checkpoint()
+		return server.Store.Tiering.Checkpoint()
 	case "compact":
-		return errors.Join(server.Store.Checkpoint(), server.Store.Compact(t.Context()))
+		return errors.Join(server.Store.Tiering.Checkpoint(), server.Store.Compactor.Compact(t.Context()))
 	case "expire":
-		return server.Executor.Expire(t.Context())
+		return server.Executor.Writer.Expire(t.Context())
 	case "rebuild":
 		server.Stop()
 		err = os.RemoveAll(filepath.Join(server.Config.Store.Dir, "derived"))

@@ -158,7 +158,7 @@ func TestETag(t *testing.T) {
 
 // The sizes reach the caller's buffer, a cached body, a streamed one and one on disk.
 func TestAnswersOfEverySizeWithAndWithoutGzip(t *testing.T) {
-	server := tarntest.Start(t, func(c *tarntest.Config) { c.Engine.CacheBytes = 16 << 20 })
+	server := tarntest.Start(t, func(c *tarntest.Config) { c.Node.CacheBytes = 16 << 20 })
 	for _, rows := range []int{20, 3000, 30_000} {
 		server.SQL(fmt.Sprintf("CREATE OR REPLACE TABLE t (id INTEGER PRIMARY KEY, s VARCHAR); INSERT INTO t SELECT i, repeat('x', 100) FROM range(%d) r(i)", rows))
 		objects := make([]string, rows)

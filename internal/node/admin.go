@@ -12,6 +12,7 @@ import (
 	"tarn/internal/store"
 	"tarn/internal/store/backup"
 	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
 )
 
 // Check is CheckParts on a running node.
@@ -67,9 +68,9 @@ func CheckParts(ctx context.Context, data *store.Store, executor *sqlexec.Execut
 		return nil, err
 	}
 	for _, table := range data.Head().Tables {
-		err := sqlexec.ErrRetry
-		for attempt := 0; attempt < maxRetries && errors.Is(err, sqlexec.ErrRetry); attempt++ {
-			err = executor.Check(ctx, table.ID)
+		err := instance.ErrRetry
+		for attempt := 0; attempt < maxRetries && errors.Is(err, instance.ErrRetry); attempt++ {
+			err = executor.Replica.Check(ctx, table.ID)
 		}
 		report.Note(err)
 	}

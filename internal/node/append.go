@@ -11,7 +11,6 @@ import (
 	"tarn/internal/ingest"
 	"tarn/internal/node/access"
 	"tarn/internal/store"
-	"tarn/sqlexec"
 )
 
 type (
@@ -93,7 +92,7 @@ func (w *writer) appendToExisting(ctx context.Context, request *AppendRequest) (
 	// A mark that is visible is durable, so a retry need not be read again.
 	if producer := request.Producer; producer != nil {
 		if mark := table.Mark(producer.Name); producer.Seq <= mark {
-			return Appended{Receipt: store.Receipt{Commit: w.store.Settled(), Duplicate: true, Mark: mark}}, nil
+			return Appended{Receipt: store.Receipt{Commit: w.store.LastCommit(), Duplicate: true, Mark: mark}}, nil
 		}
 	}
 	tx, err := w.store.Begin(ctx)
@@ -144,8 +143,7 @@ func (w *writer) load(ctx context.Context, tx *store.Tx, table *schema.Table, re
 	if err != nil {
 		return Appended{}, err
 	}
-	defaults := sqlexec.Defaults{Executor: w.executor, Context: ctx, Table: table}
-	request.Options.Default = defaults.Next
+	request.Options.Default = w.executor.Mirror.Defaults(ctx, table, "")
 	appended.Result, err = ingest.Read(request.Body, table, request.Options, func(r ingest.Row) error {
 		if r.Deleted {
 			return batch.Delete(r.Fields)

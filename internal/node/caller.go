@@ -8,7 +8,7 @@ import (
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 	"tarn/internal/node/access"
-	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
 )
 
 // Caller is who makes a request, and on which terms. A door fills it in, and keeps it for as long
@@ -79,7 +79,7 @@ func (l timeLimit) apply(ctx context.Context) (context.Context, context.CancelFu
 
 // applyToRun does not count the wait for the executor.
 func (l timeLimit) applyToRun(ctx context.Context) (context.Context, context.CancelFunc) {
-	return sqlexec.WithRunLimit(ctx, l.length, l.cause)
+	return instance.WithRunLimit(ctx, l.length, l.cause)
 }
 
 func withCause(ctx context.Context, err error) error {

@@ -9,7 +9,7 @@ import (
 
 	"tarn/internal/base/fault"
 	"tarn/internal/node/access"
-	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
 )
 
 // Cost is what the queries of one shape have had the executor do since the start.
@@ -90,7 +90,7 @@ func (c *costs) claim(j *job) *rankedCost {
 
 // charge records a run, unless it is about to start over.
 func (c *costs) charge(j *job, started time.Time, reason string, err error) {
-	if errors.Is(err, sqlexec.ErrRetry) || errors.Is(err, sqlexec.ErrReopened) {
+	if errors.Is(err, instance.ErrRetry) || errors.Is(err, instance.ErrReopened) {
 		return
 	}
 	if err != nil {

@@ -19,7 +19,7 @@ func costsOf(t *testing.T, server *tarntest.Server) (costs []node.Cost) {
 }
 
 func TestCostsSayWhyAQueryRan(t *testing.T) {
-	server := tarntest.Start(t, func(c *tarntest.Config) { c.Engine.CacheBytes = 1 << 20 })
+	server := tarntest.Start(t, func(c *tarntest.Config) { c.Node.CacheBytes = 1 << 20 })
 	server.SQL("CREATE TABLE quiet (id INTEGER); CREATE TABLE t (id INTEGER, n INTEGER); INSERT INTO t SELECT i, i FROM range(5000) r(i)")
 	const first, write = "the first run", "INSERT INTO t VALUES (1, 1)"
 	for _, c := range []struct {

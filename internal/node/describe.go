@@ -7,14 +7,15 @@ import (
 	"tarn/internal/base/format"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
-	"tarn/sqlexec"
+	"tarn/sqlexec/analyze"
+	"tarn/sqlexec/instance"
 )
 
 type (
 	// Signature is what a statement takes and gives.
-	Signature = sqlexec.Signature
+	Signature = analyze.Signature
 	// Param is one parameter of it.
-	Param = sqlexec.Param
+	Param = analyze.Param
 )
 
 var explainColumns = []schema.Field{
@@ -32,7 +33,7 @@ func (n *Node) Describe(caller *Caller, statement sqltext.Statement, params []Pa
 	defer cancel()
 	verb, _ := statement.Verb()
 	if verb == sqltext.Explain {
-		if statement, err = sqlexec.Explained(statement); err != nil {
+		if statement, err = analyze.Explained(statement); err != nil {
 			return signature, err
 		}
 	}
@@ -41,7 +42,7 @@ func (n *Node) Describe(caller *Caller, statement sqltext.Statement, params []Pa
 		case sqltext.Query, sqltext.Explain:
 			signature, err = n.queries.describe(ctx, statement, params)
 		case sqltext.Insert, sqltext.Update, sqltext.Delete:
-			signature, err = n.executor.SignatureOfWrite(ctx, n.store.Head().Catalog, statement, params)
+			signature, err = n.executor.Analyzer.SignatureOfWrite(ctx, n.store.Head().Catalog, statement, params)
 		default:
 			signature.Params = params
 		}
@@ -65,12 +66,12 @@ func (q *queries) describe(ctx context.Context, query sqltext.Statement, params 
 		pivots = pivots || query.IsAny(i, "PIVOT", "PIVOT_WIDER")
 	}
 	if !pivots || len(params) > 0 {
-		signature, err = q.executor.SignatureOfQuery(ctx, plan, query, params)
+		signature, err = q.executor.Analyzer.SignatureOfQuery(ctx, plan, query, params)
 		signature.Catalog = plan.Catalog
 		return signature, err
 	}
 	// The columns of a PIVOT come from the rows.
-	_, err = q.executor.Query(ctx, plan, query.String(), sqlexec.Settings{}, func(columns []schema.Field) (format.Writer, error) {
+	_, err = q.executor.Query(ctx, plan, query.String(), instance.Settings{}, func(columns []schema.Field) (format.Writer, error) {
 		signature.Columns = columns
 		return nil, errDescribed
 	})

@@ -13,7 +13,7 @@ import (
 	"tarn/internal/base/sqltext"
 	"tarn/internal/base/wait"
 	"tarn/internal/store"
-	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
 )
 
 // clockTick is how often a live query that reads the clock is asked again without a write.
@@ -109,7 +109,7 @@ func (s *Subscription) askPatiently(ctx context.Context, r reading) (Reply, erro
 	r.caller, r.statement = &s.caller, s.statement
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		reply, err := s.ask(ctx, r)
-		if kind, _ := fault.Classify(err); kind != fault.Overloaded && !errors.Is(err, sqlexec.ErrRetry) {
+		if kind, _ := fault.Classify(err); kind != fault.Overloaded && !errors.Is(err, instance.ErrRetry) {
 			return reply, withCause(ctx, err)
 		}
 		if err := wait.For(ctx, pause/2+rand.N(pause)); err != nil {

@@ -15,7 +15,7 @@ import (
 	"tarn/internal/base/schema"
 	"tarn/internal/store"
 	"tarn/resultcache"
-	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
 )
 
 // LookupRequest asks for the row with one key, or for the rows whose key has a prefix.
@@ -99,7 +99,7 @@ func (k *keyReader) answerPoint(buffer []byte, r *reading) (Reply, error) {
 	snapshot := k.store.Acquire()
 	defer snapshot.Release()
 	if !snapshot.Catalog.Includes(r.shape.Plan.Catalog) {
-		return Reply{}, sqlexec.ErrRetry
+		return Reply{}, instance.ErrRetry
 	}
 	r.work.output.start(k.bodies, buffer)
 	table := snapshot.Table(r.shape.Plan.Point.Table.ID)

@@ -273,7 +273,7 @@ func modelStep(t *testing.T, server *tarntest.Server, m *modelTable, together []
 		done = "CHECKPOINT"
 	case choice == 18:
 		server.SQL("CHECKPOINT")
-		done, err = "-- a compaction\nSELECT 1", server.Store.Compact(t.Context())
+		done, err = "-- a compaction\nSELECT 1", server.Store.Compactor.Compact(t.Context())
 	default:
 		if server.Stop(); m.IntN(2) == 0 {
 			err = os.RemoveAll(filepath.Join(server.Config.Store.Dir, "derived"))

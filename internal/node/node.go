@@ -54,7 +54,7 @@ func New(config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{store: data, executor: executor, logger: config.Logger, gate: gate{data}}
-	n.attached = attach.Open(config.Attach, data, executor, config.Logger)
+	n.attached = attach.Start(config.Attach, data, executor.Replica, config.Logger)
 	n.keys = &keyReader{store: data, bodies: &cache.Bodies, counts: &n.counts}
 	slow := slowLog{config.SlowQuery, config.Logger}
 	n.queries = &queries{

@@ -11,6 +11,7 @@ import (
 	"tarn/internal/store/attach"
 	"tarn/resultcache"
 	"tarn/sqlexec"
+	"tarn/sqlexec/analyze"
 )
 
 // queries answers queries, once the gate has let them in. It chooses the path: by key, from the
@@ -147,7 +148,7 @@ func (q *queries) read(ctx context.Context, buffer []byte, r reading) (reply Rep
 	defer r.work.release()
 	verb, _ := whole.Verb()
 	if verb == sqltext.Explain {
-		if r.statement, err = sqlexec.Explained(whole); err != nil {
+		if r.statement, err = analyze.Explained(whole); err != nil {
 			return Reply{}, err
 		}
 	}

@@ -6,7 +6,8 @@ import (
 	"fmt"
 
 	"tarn/internal/store/attach"
-	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
+	"tarn/sqlexec/replica"
 )
 
 // maxRetries bounds how often a statement starts over because the catalog changed under it.
@@ -14,10 +15,10 @@ const maxRetries = 100
 
 func retrying(attempt func() error) (err error) {
 	for range maxRetries {
-		if err = attempt(); errors.Is(err, sqlexec.ErrReopened) {
+		if err = attempt(); errors.Is(err, instance.ErrReopened) {
 			return attempt()
 		}
-		if !errors.Is(err, sqlexec.ErrRetry) {
+		if !errors.Is(err, instance.ErrRetry) {
 			return err
 		}
 	}
@@ -30,7 +31,7 @@ const maxRefreshes = 3
 // refreshing is retrying, which also refreshes an attached table whose files have moved on.
 func refreshing(ctx context.Context, attached *attach.Manager, attempt func() error) error {
 	for refreshes := 0; ; refreshes++ {
-		var changed *sqlexec.FilesChanged
+		var changed *replica.FilesChanged
 		err := retrying(attempt)
 		if !errors.As(err, &changed) || refreshes == maxRefreshes {
 			return err

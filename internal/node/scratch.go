@@ -4,13 +4,13 @@ import (
 	"sync"
 
 	"tarn/internal/base/sqltext"
-	"tarn/sqlexec"
+	"tarn/sqlexec/analyze"
 )
 
 // scratch is the memory of one request, so that a lookup or a hit allocates nothing.
 type scratch struct {
 	tokens []sqltext.Token
-	keys   sqlexec.Keys
+	keys   analyze.Keys
 	output output
 	// key is a row's or the cache's.
 	key, field []byte

@@ -87,7 +87,7 @@ func (s *shapes) analyze(ctx context.Context, catalog *schema.Catalog, key []byt
 		}
 		close(found.known)
 	}()
-	plan, err := s.executor.Analyze(ctx, catalog, statement)
+	plan, err := s.executor.Analyzer.Query(ctx, catalog, statement)
 	if err != nil {
 		return nil, err
 	}

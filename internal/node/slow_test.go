@@ -13,7 +13,7 @@ import (
 func slowLog(t *testing.T, from time.Duration, requests ...string) []string {
 	var log bytes.Buffer
 	server := tarntest.Start(t, func(c *tarntest.Config) {
-		c.Engine.SlowQuery, c.Engine.Logger = from, slog.New(slog.NewTextHandler(&log, nil))
+		c.Node.SlowQuery, c.Node.Logger = from, slog.New(slog.NewTextHandler(&log, nil))
 	})
 	for _, request := range requests {
 		server.Do("POST", "/sql", request)

@@ -10,7 +10,7 @@ import (
 
 	"tarn/internal/base/format"
 	"tarn/internal/base/sqltext"
-	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
 )
 
 // Request is SQL, with all that its answer depends on besides the data. The node keeps none of its
@@ -26,8 +26,8 @@ type Request struct {
 }
 
 // settings returns settings that may outlast the request.
-func (r *Request) settings() sqlexec.Settings {
-	return sqlexec.Settings{Params: maps.Clone(r.Params), Zone: r.Zone}
+func (r *Request) settings() instance.Settings {
+	return instance.Settings{Params: maps.Clone(r.Params), Zone: r.Zone}
 }
 
 // SQL runs a request's statements in order, and returns the result of the last. A point query or

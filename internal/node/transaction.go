@@ -4,16 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"io"
 	"maps"
 	"slices"
 
 	"tarn/internal/base/fault"
-	"tarn/internal/base/row"
-	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
-	"tarn/internal/ingest"
-	"tarn/internal/node/access"
+	"tarn/internal/ingest/load"
 	"tarn/sqlexec/instance"
 	"tarn/sqlexec/write"
 )
@@ -25,18 +21,26 @@ type Transaction struct {
 	steps write.Transaction
 	// requests holds the request of each step, and nil for a load.
 	requests []*Request
+	// spool holds the rows of the loads.
+	spool load.Spool
 }
 
 // NewTransaction returns an empty transaction.
-func (n *Node) NewTransaction() *Transaction { return &Transaction{node: n} }
+func (n *Node) NewTransaction() *Transaction {
+	return &Transaction{node: n, spool: load.Spool{Dir: n.store.TempDir()}}
+}
 
 // Len counts the steps.
 func (t *Transaction) Len() int { return len(t.requests) }
 
-// Truncate forgets all but the first length steps.
+// Truncate forgets all but the first length steps. With 0 it frees all that the transaction holds.
 func (t *Transaction) Truncate(length int) {
 	t.steps.Steps, t.requests = slices.Delete(t.steps.Steps, length, t.Len()), slices.Delete(t.requests, length, t.Len())
 	t.steps.Reported = min(t.steps.Reported, length)
+	if length == 0 {
+		// Nothing in it is wanted any more.
+		_ = t.spool.Close()
+	}
 }
 
 // Add queues a write, or a query that is to see the writes.
@@ -60,28 +64,6 @@ func (t *Transaction) add(step write.Step, request *Request) error {
 	t.steps.Steps, t.requests = append(t.steps.Steps, step), append(t.requests, request)
 	return nil
 }
-
-// AddLoad queues NDJSON for a table, whose defaults are worked out in zone. body gives it anew for each run.
-func (t *Transaction) AddLoad(caller *Caller, table, zone string, body func() io.Reader) error {
-	if err := t.node.Admit(caller, Action{"COPY", access.Writer}); err != nil {
-		return err
-	}
-	return t.add(write.Step{Table: table, Load: jsonRows(body), Settings: instance.Settings{Zone: zone}}, nil)
-}
-
-// jsonRows gives the NDJSON of a load.
-type jsonRows func() io.Reader
-
-func (body jsonRows) Each(table *schema.Table, visit func(fields []byte, given []bool) error) error {
-	null := row.AppendNull(nil)
-	options := ingest.Options{ContentType: "application/x-ndjson", Partial: true}
-	options.Default = func(int) ([]byte, error) { return null, nil }
-	_, err := ingest.Read(body(), table, options, func(r ingest.Row) error { return visit(r.Fields, r.Given) })
-	return err
-}
-
-// TempDir is where the rows of a load may wait.
-func (t *Transaction) TempDir() string { return t.node.store.TempDir() }
 
 // Affects reports whether a query reads a table that the steps which have been run write.
 func (t *Transaction) Affects(caller *Caller, query sqltext.Statement) (affects bool, err error) {

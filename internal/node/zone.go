@@ -9,7 +9,7 @@ import (
 )
 
 // CheckZone refuses a name that is no time zone.
-func (n *Node) CheckZone(zone string) error { return n.executor.CheckZone(zone) }
+func (n *Node) CheckZone(zone string) error { return n.executor.Mirror.CheckZone(zone) }
 
 // SpellZone returns the name of a time zone in its proper case, or "".
 func (n *Node) SpellZone(name string) string {

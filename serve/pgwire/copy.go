@@ -1,11 +1,9 @@
 package pgwire
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -15,28 +13,12 @@ import (
 	"tarn/internal/base/sqltext"
 	"tarn/internal/node"
 	"tarn/serve/pgwire/internal/copydata"
-	"tarn/serve/pgwire/internal/values"
 )
 
-// maxSpools bounds the files that one transaction holds open.
-const maxSpools = 100
-
-// copyIn runs COPY … FROM STDIN. The rows wait in a file as JSON, and are one step of the transaction.
+// copyIn runs COPY … FROM STDIN, whose rows are one step of the transaction.
 func copyIn(c *session, s sqltext.Statement) (string, error) {
 	table, reader, err := readCopy(c, s)
 	if err != nil {
-		return "", err
-	}
-	t := &c.writes
-	if len(t.spools) >= maxSpools {
-		return "", fault.Bad(fault.StateLimit, "a transaction can have %d COPY statements", maxSpools)
-	}
-	spool, err := os.CreateTemp(t.steps.TempDir(), "copy-")
-	if err != nil {
-		return "", err
-	}
-	t.spools = append(t.spools, spool)
-	if err := os.Remove(spool.Name()); err != nil {
 		return "", err
 	}
 	response := pgproto3.CopyInResponse{ColumnFormatCodes: make([]uint16, len(reader.Columns))}
@@ -45,39 +27,26 @@ func copyIn(c *session, s sqltext.Statement) (string, error) {
 	}
 	c.send(&response)
 	c.flush()
-	rows, size, err := spoolRows(c, reader, spool)
-	if err != nil {
-		return "", err
-	} else if rows == 0 {
-		return "COPY 0", nil
+	load := node.Load{Table: table, Columns: reader.Columns, Zone: c.settings.current.zone}
+	queued, err := c.writes.steps.AddLoad(c.client.caller(), load, func(put func(fields []byte) error) error {
+		ctx, done := c.client.Context()
+		defer done()
+		data := &copyStream{session: c, ctx: ctx}
+		err := reader.Read(data, put)
+		if err == nil {
+			// Whatever follows the end marker is ignored.
+			_, err = io.Copy(io.Discard, data)
+		}
+		return err
+	})
+	if !queued {
+		return "COPY 0", err
 	}
-	body := func() io.Reader { return io.NewSectionReader(spool, 0, size) }
-	if err := t.steps.AddLoad(c.client.caller(), table, c.settings.current.zone, body); err != nil {
-		return "", err
-	}
-	t.gaps = append(t.gaps, gap{len(c.out), func(reply node.Reply) error {
+	c.writes.gaps = append(c.writes.gaps, gap{len(c.out), func(reply node.Reply) error {
 		c.complete("COPY", reply.Rows)
 		return nil
 	}})
 	return "", nil
-}
-
-func spoolRows(c *session, reader *copydata.Reader, spool *os.File) (rows, size int64, err error) {
-	ctx, done := c.client.Context()
-	defer done()
-	data, out := &copyStream{session: c, ctx: ctx}, bufio.NewWriterSize(spool, flushBytes)
-	if rows, err = reader.ToJSON(out, data); err != nil {
-		return 0, 0, err
-	}
-	// Whatever follows the end marker is ignored.
-	if _, err := io.Copy(io.Discard, data); err != nil {
-		return 0, 0, err
-	}
-	if err := out.Flush(); err != nil {
-		return 0, 0, err
-	}
-	size, err = spool.Seek(0, io.SeekCurrent)
-	return rows, size, err
 }
 
 // copyStream reads CopyData messages up to CopyDone.
@@ -153,10 +122,10 @@ func readCopy(c *session, s sqltext.Statement) (string, *copydata.Reader, error)
 			return "", nil, fault.Bad(fault.StateUndefinedColumn, "table %q has no column %q", table.Name, fault.Excerpt(name))
 		}
 		column := &table.Columns[position]
-		if slices.ContainsFunc(reader.Columns, func(earlier copydata.Column) bool { return earlier.Name == column.Name }) {
+		if slices.ContainsFunc(reader.Columns, func(earlier schema.Field) bool { return earlier.Name == column.Name }) {
 			return "", nil, fault.Bad("42701", "column %q is named twice", column.Name)
 		}
-		reader.Columns = append(reader.Columns, copydata.Column{Name: column.Name, Wire: values.WireOf(&column.Type)})
+		reader.Columns = append(reader.Columns, schema.Field{Name: column.Name, Type: column.Type})
 	}
 	options, err := copyOptions(s.From(s.Skip(at+2, "WITH")))
 	return table.Name, reader, errors.Join(err, reader.Configure(options))

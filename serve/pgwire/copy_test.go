@@ -93,3 +93,28 @@ func TestCopyReadsLocalTimesAsInsertDoes(t *testing.T) {
 		c.script("SELECT * FROM t WHERE ts <> written::timestamptz => SELECT 0\nTRUNCATE t => TRUNCATE TABLE")
 	}
 }
+
+func TestCopyRowsWaitInTheirTransaction(t *testing.T) {
+	f := start(t)
+	f.SQL("CREATE TABLE t (id INTEGER, s STRUCT(a INTEGER)[], j JSON, b BLOB, n TINYINT DEFAULT 7)")
+	c := f.connect()
+	send := func(data, want string) {
+		t.Helper()
+		if got := c.copyIn("COPY t (j, b, s, id) FROM STDIN", strings.NewReader(data)); !matches(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	c.script("BEGIN; SAVEPOINT first => SAVEPOINT")
+	send("null\t\\N\t\\N\t1\nnull\t\\N\t\\N\tx\n", "22P02: row 2")
+	c.script("ROLLBACK TO first => ROLLBACK")
+	// These rows outgrow what the spool keeps in memory.
+	send(strings.Repeat(`"`+strings.Repeat("x", 1000)+"\"\t\\N\t\\N\t2\n", 1500), "COPY 1500")
+	send("{\"k\": 1}\t\\\\x00ff\t[{\"a\":1},null]\t3\n", "COPY 1")
+	f.SQL("ALTER TABLE t ADD COLUMN added INTEGER DEFAULT 8")
+	c.script(`COMMIT; SELECT count(*), sum(id) FROM t => 1501|3003
+FROM t WHERE id = 3 => 3|[{"a":1},null]|{"k":1}|\x00ff|7|8
+BEGIN => BEGIN`)
+	send("null\t\\N\t\\N\t4\n", "COPY 1")
+	f.SQL("ALTER TABLE t ALTER COLUMN id TYPE BIGINT")
+	c.script("COMMIT => 40001: has changed\nSELECT count(*) FROM t => 1501")
+}

@@ -39,7 +39,7 @@ func start(t testing.TB, adjust ...func(*pgwire.Config)) *fixture {
 	f.host, f.port, err = net.SplitHostPort(listener.Addr().String())
 	check(t, err)
 	f.door = pgwire.New(config)
-	f.door.Ready(f.Engine)
+	f.door.Ready(f.Node)
 	served := make(chan error, 1)
 	go func() { served <- f.door.Serve(listener) }()
 	t.Cleanup(func() { check(t, errors.Join(f.door.Shutdown(context.Background()), <-served)) })

@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	p "github.com/jackc/pgx/v5/pgproto3"
 
-	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
 )
 
 const accounts = "CREATE TABLE a (id BIGINT PRIMARY KEY, name VARCHAR NOT NULL); INSERT INTO a VALUES (1, 'one'), (2, 'two'), (3, 'three')"
@@ -148,7 +148,7 @@ func TestAPreparedQueryOutlastsChangesToOtherTables(t *testing.T) {
 	for range max(4, 2*runtime.GOMAXPROCS(0)) {
 		held.Add(1)
 		holders.Go(func() {
-			_ = f.Executor.Evaluate(t.Context(), f.Store.Head().Catalog, "", func(sqlexec.Runner) error {
+			_ = f.Executor.Analyzer.Evaluate(t.Context(), f.Store.Head().Catalog, "", func(instance.Runner) error {
 				held.Done()
 				<-release
 				return nil

@@ -3,7 +3,6 @@ package pgwire
 import (
 	"bytes"
 	"errors"
-	"os"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/sqltext"
@@ -23,10 +22,8 @@ type writeQueue struct {
 	wire   *wire
 	client *client
 	// steps is nil until the session has started.
-	steps *node.Transaction
-	gaps  []gap
-	// spools hold the rows of each COPY.
-	spools          []*os.File
+	steps           *node.Transaction
+	gaps            []gap
 	bytes, maxBytes int64
 }
 
@@ -45,14 +42,10 @@ func (q *writeQueue) clear() {
 	if len(q.gaps) > 0 {
 		q.wire.out = q.wire.out[:min(len(q.wire.out), q.gaps[0].at)]
 	}
-	for _, spool := range q.spools {
-		// The file has no name, and nothing in it is wanted any more.
-		_ = spool.Close()
-	}
 	if q.steps != nil {
 		q.steps.Truncate(0)
 	}
-	q.gaps, q.spools, q.bytes = nil, nil, 0
+	q.gaps, q.bytes = nil, 0
 }
 
 // maxPendingMessages bounds a transaction's memory, in messages of the largest size.

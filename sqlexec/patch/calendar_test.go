@@ -12,7 +12,7 @@ import (
 	"tarn/internal/base/row"
 	"tarn/internal/base/sqltext"
 	"tarn/internal/testkit/tarntest"
-	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
 	"tarn/sqlexec/patch"
 )
 
@@ -111,14 +111,14 @@ type calendarTally struct {
 }
 
 func (c *calendarTally) compare(t *testing.T, server *tarntest.Server, zone string, moments []moment) {
-	functions, settings := timeFunctions(zone), sqlexec.Settings{Zone: strings.TrimPrefix(zone, "UTC")}
+	functions, settings := timeFunctions(zone), instance.Settings{Zone: strings.TrimPrefix(zone, "UTC")}
 	list := strings.Join(functions, ", ")
 	statement, err := sqltext.Lex(nil, []byte("SELECT "+list+", count(*) FROM moments GROUP BY ALL"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	catalog := server.Store.Head().Catalog
-	plan, err := server.Executor.Analyze(t.Context(), catalog, statement)
+	plan, err := server.Executor.Analyzer.Query(t.Context(), catalog, statement)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -133,7 +133,7 @@ func (c *calendarTally) compare(t *testing.T, server *tarntest.Server, zone stri
 	query := "SELECT *, " + list + ` FROM (SELECT make_timestamptz(i) AS instant, make_timestamp(w) AS wall, wall::DATE AS day
 		FROM (SELECT unnest($instants) AS i, unnest($walls) AS w))`
 	reported := map[int]bool{}
-	err = server.Executor.Evaluate(t.Context(), catalog, settings.Zone, func(run sqlexec.Runner) error {
+	err = server.Executor.Analyzer.Evaluate(t.Context(), catalog, settings.Zone, func(run instance.Runner) error {
 		return run(query, map[string]any{"instants": instants, "walls": walls}, func(fields []byte) error {
 			values := row.Split(nil, fields)
 			program.EachKey(fields, func(i int, field []byte) {

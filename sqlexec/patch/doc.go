@@ -5,7 +5,7 @@
 // DuckDB computes them once, and Go adds and takes back rows.
 //
 // Invariants:
-//   - P1: A Query moves only along an unbroken chain of deltas, all its tables to one snapshot.
+//   - P1: A Query moves only along an unbroken chain of change sets, all its tables to one snapshot.
 //   - P2: Where Go is not sure to compute what DuckDB would, errors included, it gives up, and the
 //     query is run again.
 //   - P3: Taking a row back leaves what would be there had it never been added.

@@ -6,7 +6,7 @@ import (
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
-	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
 )
 
 // finish says how groups become the answer: HAVING, the select list, ORDER BY and LIMIT.
@@ -107,7 +107,7 @@ func (how *finish) appendRank(dst []byte, f *frame) []byte {
 }
 
 // write writes the answer as of the last update.
-func (g *groups) write(how *finish, sink sqlexec.Sink) error {
+func (g *groups) write(how *finish, sink instance.Sink) error {
 	writer, err := sink(how.columns)
 	if err != nil {
 		return err

@@ -122,7 +122,7 @@ func TestARoundedClockIsCachedUntilItMoves(t *testing.T) {
 		"SELECT date_trunc('hour', now() + INTERVAL '00:00:00.5') FROM orders LIMIT 1": 0,
 	} {
 		statement, _ := sqltext.Lex(nil, []byte(sql))
-		plan, err := s.Executor.Analyze(t.Context(), s.Store.Head().Catalog, statement)
+		plan, err := s.Executor.Analyzer.Query(t.Context(), s.Store.Head().Catalog, statement)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -141,7 +141,7 @@ func TestARoundedClockIsCachedUntilItMoves(t *testing.T) {
 
 // P1 and P4: without state or with a gap, the query is run again.
 func TestStateIsBoundedAndMayGo(t *testing.T) {
-	s := openShop(t, func(c *tarntest.Config) { c.Engine.PatchBytes, c.Store.FeedBytes = 200<<10, 20<<10 })
+	s := openShop(t, func(c *tarntest.Config) { c.Node.PatchBytes, c.Store.FeedBytes = 200<<10, 20<<10 })
 	const small, large = "SELECT sum(amount) FROM orders", "SELECT id, sum(amount) FROM orders GROUP BY 1 ORDER BY 1"
 	s.warm(1, small, large)
 	ask := func(outcome, sql string) {
@@ -154,7 +154,7 @@ func TestStateIsBoundedAndMayGo(t *testing.T) {
 	s.SQL("UPDATE orders SET amount = amount + 1")
 	ask("miss", small)
 	ask("patched", small)
-	work := s.Config.Engine.Memory.ForWork(tarntest.LedgerBytes)
+	work := s.Config.Node.Memory.ForWork(tarntest.LedgerBytes)
 	held := s.Metric("tarn_maintained_bytes")
 	if held == 0 || !work.Reserve(tarntest.LedgerBytes) || s.Metric("tarn_maintained_bytes") != 0 {
 		t.Errorf("%g bytes of state did not give way to work", held)

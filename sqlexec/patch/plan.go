@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"tarn/internal/base/schema"
-	"tarn/sqlexec"
+	"tarn/sqlexec/analyze"
 )
 
 // scan is one reading of a table.
@@ -78,18 +78,18 @@ var errTooComplex = errors.New("its plan is too large")
 type planReader struct {
 	catalog   *schema.Catalog
 	scans     []*scan
-	ctes      map[int64]sqlexec.Node
+	ctes      map[int64]analyze.Node
 	operators int
 }
 
-func readTerms(nodes []sqlexec.Node, columns []*term) (terms []*term) {
+func readTerms(nodes []analyze.Node, columns []*term) (terms []*term) {
 	for _, node := range nodes {
 		terms = append(terms, readTerm(node, columns))
 	}
 	return terms
 }
 
-func (r *planReader) read(node sqlexec.Node) (relation, error) {
+func (r *planReader) read(node analyze.Node) (relation, error) {
 	if r.operators++; r.operators > maxOperators || len(r.scans) >= maxScans {
 		return relation{}, errTooComplex
 	}
@@ -121,7 +121,7 @@ func (r *planReader) read(node sqlexec.Node) (relation, error) {
 	return relation{refusal: "it has the operator " + kind}, nil
 }
 
-func (r *planReader) readScan(node sqlexec.Node) relation {
+func (r *planReader) readScan(node analyze.Node) relation {
 	table := r.catalog.Table(node.Child("function_data").Text("table"))
 	if table == nil || functionName(node) != "seq_scan" {
 		return relation{refusal: "it reads the table function " + functionName(node)}
@@ -152,7 +152,7 @@ func (out *relation) refuse(reason string) {
 }
 
 // readStep reads an operator with one input, and reports false if it is not a known one.
-func (r *planReader) readStep(kind string, node sqlexec.Node, out relation) (relation, bool) {
+func (r *planReader) readStep(kind string, node analyze.Node, out relation) (relation, bool) {
 	expressions, g := readTerms(node.Children("expressions"), out.columns), out.grouping
 	switch kind {
 	case "PROJECTION":
@@ -187,7 +187,7 @@ func (r *planReader) readStep(kind string, node sqlexec.Node, out relation) (rel
 	return out, true
 }
 
-func constantLimit(node sqlexec.Node, unset int64) (int64, bool) {
+func constantLimit(node analyze.Node, unset int64) (int64, bool) {
 	if node.Text("type") == "UNSET" {
 		return unset, true
 	}
@@ -209,7 +209,7 @@ func (r *planReader) addFilter(out *relation, condition *term) {
 	}
 }
 
-func readAggregation(node sqlexec.Node, out *relation) {
+func readAggregation(node analyze.Node, out *relation) {
 	g := &grouping{keys: readTerms(node.Children("groups"), out.columns), limit: -1}
 	for _, aggregate := range node.Children("expressions") {
 		read := aggregateTerm{name: functionName(aggregate), typ: readType(aggregate.Child("return_type"))}
@@ -242,7 +242,7 @@ func readAggregation(node sqlexec.Node, out *relation) {
 	}
 }
 
-func readJoin(node sqlexec.Node, left, right relation) relation {
+func readJoin(node analyze.Node, left, right relation) relation {
 	out := left
 	out.scans, out.joins = slices.Concat(left.scans, right.scans), slices.Concat(left.joins, right.joins)
 	out.afterJoin, out.grouping = slices.Concat(left.afterJoin, right.afterJoin), nil

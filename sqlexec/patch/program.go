@@ -11,7 +11,8 @@ import (
 	"tarn/internal/base/row"
 	"tarn/internal/base/sqltext"
 	"tarn/internal/base/version"
-	"tarn/sqlexec"
+	"tarn/sqlexec/analyze"
+	"tarn/sqlexec/instance"
 )
 
 // Program is one query, with its literals, its parameters and one reading of the clock, compiled.
@@ -24,7 +25,7 @@ type Program struct {
 
 	// compiled is no later than the reading of the clock.
 	compiled version.Instant
-	plan     *sqlexec.Plan
+	plan     *analyze.Plan
 	zoneName string
 	compiler compiler
 	sieves   []sieve
@@ -40,14 +41,14 @@ type refusal struct{ error }
 
 // Compile fails only for a passing cause. A query that it can do nothing for gets a program that
 // every change affects.
-func (b *Builder) Compile(ctx context.Context, plan *sqlexec.Plan, query sqltext.Statement, settings sqlexec.Settings) (*Program, error) {
+func (b *Builder) Compile(ctx context.Context, plan *analyze.Plan, query sqltext.Statement, settings instance.Settings) (*Program, error) {
 	p := &Program{compiled: version.Now(), plan: plan, zoneName: settings.Zone, Until: plan.RoundedUntil(time.Now(), settings.Zone), bytes: 2048 + 256*query.Len()}
 	err := b.compile(ctx, p, query, settings)
 	if kind, _ := fault.Classify(err); kind == fault.Invalid {
 		err = refusal{errors.New("a constant in it cannot be worked out by itself")}
 	}
 	var refused refusal
-	if errors.As(err, &refused) || errors.Is(err, sqlexec.ErrUnbindable) || errors.Is(err, errTooComplex) {
+	if errors.As(err, &refused) || errors.Is(err, analyze.ErrUnbindable) || errors.Is(err, errTooComplex) {
 		p.Refusal, p.summary, p.finish, p.window, err = err.Error(), nil, nil, nil, nil
 	}
 	if err == nil && p.Expired() {
@@ -68,14 +69,14 @@ func (p *Program) Sieves() bool {
 	return !p.plan.ExactClock && slices.ContainsFunc(p.sieves, func(s sieve) bool { return !s.filters.isEmpty() || len(s.columns) < len(s.table.Columns) })
 }
 
-func (b *Builder) compile(ctx context.Context, p *Program, query sqltext.Statement, settings sqlexec.Settings) (err error) {
+func (b *Builder) compile(ctx context.Context, p *Program, query sqltext.Statement, settings instance.Settings) (err error) {
 	if p.compiler.zone, err = b.zoneNamed(ctx, p.plan.Catalog, settings.Zone); err != nil {
 		return err
 	}
-	reader := planReader{catalog: p.plan.Catalog, ctes: map[int64]sqlexec.Node{}}
+	reader := planReader{catalog: p.plan.Catalog, ctes: map[int64]analyze.Node{}}
 	var root relation
 	var terms []*term
-	err = b.executor.Bind(ctx, p.plan, query, settings, func(bound sqlexec.Node, run sqlexec.Runner) (err error) {
+	err = b.executor.Analyzer.Bind(ctx, p.plan, query, settings, func(bound analyze.Node, run instance.Runner) (err error) {
 		if root, err = reader.read(bound); err != nil {
 			return err
 		}
@@ -103,7 +104,7 @@ func (b *Builder) compile(ctx context.Context, p *Program, query sqltext.Stateme
 	if p.window = findWindow(p, &root); p.plan.ExactClock && p.window == nil {
 		return refusal{errors.New("it reads the clock, unrounded, and has no range of time with a lower end on one table")}
 	}
-	columns, err := b.executor.Describe(ctx, p.plan, query.String(), settings)
+	columns, err := b.executor.Analyzer.Describe(ctx, p.plan, query.String(), settings)
 	if err != nil {
 		return err
 	}
@@ -150,7 +151,7 @@ func constantsIn(terms []*term) (constants []*term) {
 }
 
 // evaluate leaves constants to DuckDB, so they may use any function and any spelling of a value.
-func evaluate(run sqlexec.Runner, constants []*term) error {
+func evaluate(run instance.Runner, constants []*term) error {
 	if len(constants) == 0 {
 		return nil
 	}

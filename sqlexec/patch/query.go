@@ -10,6 +10,8 @@ import (
 	"tarn/internal/base/version"
 	"tarn/internal/store"
 	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
+	"tarn/sqlexec/replica"
 )
 
 // Outcome is what changes have done to an answer.
@@ -30,7 +32,7 @@ func (o Outcome) String() string { return [...]string{"unaffected", "patched", "
 // Query is a program with its state at one commit. It is not safe for concurrent use.
 type Query struct {
 	// Reading is what the answer is as of. Each Advance gives it a new Versions.
-	sqlexec.Reading
+	replica.Reading
 	program *Program
 	// groups is nil if the query has only its sieves.
 	groups *groups
@@ -64,7 +66,7 @@ func (b *Builder) Watch(p *Program) {
 }
 
 // Follow returns a query that knows of an answer only when it was run.
-func Follow(p *Program, reading sqlexec.Reading) *Query { return &Query{Reading: reading, program: p} }
+func Follow(p *Program, reading replica.Reading) *Query { return &Query{Reading: reading, program: p} }
 
 // Idle returns a query that only keeps its program for the next run. It cannot be advanced.
 func Idle(p *Program) *Query { return &Query{program: p} }
@@ -88,7 +90,7 @@ func (b *Builder) Build(ctx context.Context, p *Program) (*Query, error) {
 func (b *Builder) scan(ctx context.Context, p *Program, s *summary, filters []*term) (q *Query, err error) {
 	q = &Query{program: p, groups: newGroups(s)}
 	load := q.groups.loader()
-	q.Reading, err = b.executor.Scan(ctx, p.plan, p.zoneName, func(run sqlexec.Runner) error {
+	q.Reading, err = b.executor.Scan(ctx, p.plan, p.zoneName, func(run instance.Runner) error {
 		return run(s.query(filters), nil, func(fields []byte) error {
 			if q.groups.bytes > b.maxStateBytes {
 				return ErrUnsure
@@ -111,7 +113,7 @@ func (q *Query) finishFirst() error {
 }
 
 // Write writes the answer of a query that has groups.
-func (q *Query) Write(sink sqlexec.Sink) error { return q.groups.write(q.program.finish, sink) }
+func (q *Query) Write(sink instance.Sink) error { return q.groups.write(q.program.finish, sink) }
 
 // Bytes is about the memory that the query holds.
 func (q *Query) Bytes() int {
@@ -148,21 +150,21 @@ func (q *Query) Advance(snapshot *store.Snapshot) Outcome {
 // eachChange visits the changes to a sieve's table up to a commit, until visit returns false.
 func (q *Query) eachChange(snapshot *store.Snapshot, through schema.Commit, s *sieve, visit func(store.RowChange) bool) bool {
 	table := snapshot.Table(s.table.ID)
-	deltas, unbroken := table.Deltas(q.Versions[slices.Index(q.program.plan.Tables, s.table.ID)])
+	sets, unbroken := table.ChangeSets(q.Versions[slices.Index(q.program.plan.Tables, s.table.ID)])
 	budget := freeChanges + q.rows/rowsPerChange
-	for _, delta := range deltas {
+	for _, set := range sets {
 		if s.pinned == nil {
-			budget -= int64(delta.Size)
+			budget -= int64(set.Size)
 		}
 	}
 	if !unbroken || budget < 0 {
 		return false
 	}
-	for _, delta := range deltas {
-		if delta.Commit > through {
+	for _, set := range sets {
+		if set.Commit > through {
 			break
 		}
-		changes, ok := s.candidates(snapshot, table, delta)
+		changes, ok := s.candidates(snapshot, table, set)
 		if !ok || slices.ContainsFunc(changes, func(change store.RowChange) bool { return !visit(change) }) {
 			return false
 		}

@@ -53,14 +53,14 @@ func bareColumn(t *term) *term {
 	return t
 }
 
-// indexedFrom is the size of a delta from which its index by value pays.
+// indexedFrom is the size of a change set from which its index by value pays.
 const indexedFrom = 8
 
-// candidates returns the changes of a delta that may pass, or false if they cannot be had.
-func (s *sieve) candidates(snapshot *store.Snapshot, table *store.Table, delta *store.Delta) ([]store.RowChange, bool) {
-	changes, ok := snapshot.Changes(table, delta)
+// candidates returns the changes of a set that may pass, or false if they cannot be had.
+func (s *sieve) candidates(snapshot *store.Snapshot, table *store.Table, set *store.ChangeSet) ([]store.RowChange, bool) {
+	changes, ok := snapshot.Changes(table, set)
 	if ok && s.pinned != nil && len(changes) >= indexedFrom {
-		return delta.Having(s.pinnedColumn, s.pinned), true
+		return set.Having(s.pinnedColumn, s.pinned), true
 	}
 	return changes, ok
 }

@@ -10,7 +10,7 @@ import (
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
-	"tarn/sqlexec"
+	"tarn/sqlexec/analyze"
 )
 
 // term is an expression of the bound plan, over the columns of scans or of the groups.
@@ -75,14 +75,14 @@ func (t *term) conjuncts() (parts []*term) {
 	return parts
 }
 
-func integerMember(node sqlexec.Node, key string) (int64, bool) {
+func integerMember(node analyze.Node, key string) (int64, bool) {
 	number, _ := node[key].(json.Number)
 	parsed, err := number.Int64()
 	return parsed, err == nil
 }
 
 // readType gives kind 0 for a type outside the closed set, such as text with a collation.
-func readType(node sqlexec.Node) (t schema.Type) {
+func readType(node analyze.Node) (t schema.Type) {
 	id, details := strings.Replace(node.Text("id"), " WITH TIME ZONE", "TZ", 1), node.Child("type_info")
 	if t.Kind.UnmarshalText([]byte(id)) != nil || t.Kind == schema.TimestampNS {
 		return schema.Type{}
@@ -109,7 +109,7 @@ var operators = map[string]string{
 }
 
 // readTerm reads an expression whose references point into columns.
-func readTerm(node sqlexec.Node, columns []*term) *term {
+func readTerm(node analyze.Node, columns []*term) *term {
 	typ, kind := readType(node.Child("return_type")), node.Text("type")
 	var args []*term
 	for _, child := range node.Children("children") {
@@ -143,12 +143,12 @@ func readTerm(node sqlexec.Node, columns []*term) *term {
 	return unknown()
 }
 
-func functionName(node sqlexec.Node) string {
+func functionName(node analyze.Node) string {
 	path := append([]string{""}, node.Child("qname").Texts("path")...)
 	return path[len(path)-1]
 }
 
-func readLiteral(node sqlexec.Node) *term {
+func readLiteral(node analyze.Node) *term {
 	typ := readType(node.Child("type"))
 	if node.Child("type").Text("id") == "NULL" {
 		return literal(of(schema.Integer), null)
@@ -160,7 +160,7 @@ func readLiteral(node sqlexec.Node) *term {
 	return literal(typ, decode(typ.Kind, row.At(field, 0)))
 }
 
-func appendLiteral(dst []byte, typ schema.Type, node sqlexec.Node) ([]byte, bool) {
+func appendLiteral(dst []byte, typ schema.Type, node analyze.Node) ([]byte, bool) {
 	if node["is_null"] == true {
 		return row.AppendNull(dst), typ.Kind != 0
 	}

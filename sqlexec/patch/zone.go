@@ -12,7 +12,7 @@ import (
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
-	"tarn/sqlexec"
+	"tarn/sqlexec/instance"
 )
 
 // zone is a time zone, for the span in which Go's rules for it agree with DuckDB's. nil is UTC.
@@ -95,7 +95,7 @@ func (b *Builder) zoneNamed(ctx context.Context, catalog *schema.Catalog, name s
 		}
 	}
 	checked, now := &zone{location, first.UnixMicro(), last.UnixMicro()}, time.Now().Unix()
-	err = b.executor.Evaluate(ctx, catalog, name, func(run sqlexec.Runner) error {
+	err = b.executor.Analyzer.Evaluate(ctx, catalog, name, func(run instance.Runner) error {
 		return run("SELECT s, timezone(to_timestamp(s)) FROM unnest($samples) t(s)", map[string]any{"samples": samples}, func(fields []byte) error {
 			at := row.Int(row.At(fields, 0))
 			if _, offset := time.Unix(at, 0).In(location).Zone(); int64(offset) == row.Int(row.At(fields, 1)) {

@@ -50,6 +50,11 @@ func (c *FilesChanged) Unwrap() error {
 	return fault.New(fault.Unavailable, fault.StateUnavailable, "attached files have changed")
 }
 
+// Transient reports whether a read of attached files that failed with err can start over.
+func (*Files) Transient(err error) bool {
+	return errors.As(err, new(*FilesChanged)) || errors.Is(err, instance.ErrReopened)
+}
+
 // verify follows the reading of the files, whose outcome stands only if they were as recorded
 // throughout (X5). The download of an object was checked when it was made.
 func (scan *fileScan) verify(outcome error) error {

@@ -71,7 +71,7 @@ func (w *Writer) anyRow(ctx context.Context, catalog *schema.Catalog, table *sch
 func (w *Writer) Expire(ctx context.Context) (failures error) {
 	catalog := w.store.Head().Catalog
 	for _, table := range catalog.Tables {
-		if table.Options.TTLColumn == 0 || w.store.Follows() {
+		if table.Options.TTLColumn == 0 || w.store.Role.Follows() {
 			continue
 		}
 		if err := w.expire(ctx, catalog, table); err != nil && !errors.Is(err, instance.ErrRetry) {

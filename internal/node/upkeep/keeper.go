@@ -20,7 +20,10 @@ import (
 	"tarn/internal/store"
 	"tarn/resultcache"
 	"tarn/sqlexec"
+	"tarn/sqlexec/analyze"
+	"tarn/sqlexec/instance"
 	"tarn/sqlexec/patch"
+	"tarn/sqlexec/replica"
 )
 
 // The result cache keeps each answer with its query's record.
@@ -38,7 +41,7 @@ func NewCache(config resultcache.Config) (*Cache, error) { return resultcache.Ne
 
 // Shape is what all queries have in common that differ only in their literals.
 type Shape struct {
-	Plan *sqlexec.Plan
+	Plan *analyze.Plan
 	// firstRuns counts its queries that were new to the cache. fixed is set once one of them has
 	// turned out to have no range of time that could slide.
 	firstRuns atomic.Int64
@@ -49,7 +52,7 @@ type Shape struct {
 type Query struct {
 	*Shape
 	Statement sqltext.Statement
-	Settings  sqlexec.Settings
+	Settings  instance.Settings
 	Format    *format.Format
 }
 
@@ -111,7 +114,7 @@ func (k *Keeper) Run(ctx context.Context, q *Query) (*Answer, error) {
 	return answer, err
 }
 
-func (k *Keeper) run(ctx context.Context, q *Query) (*Answer, sqlexec.Reading, error) {
+func (k *Keeper) run(ctx context.Context, q *Query) (*Answer, replica.Reading, error) {
 	body := k.cache.NewBuilder()
 	defer body.Discard()
 	until := q.Plan.RoundedUntil(time.Now(), q.Settings.Zone)
@@ -123,11 +126,11 @@ func (k *Keeper) run(ctx context.Context, q *Query) (*Answer, sqlexec.Reading, e
 }
 
 // Sink writes a result into a body.
-func Sink(body *resultcache.Builder, form *format.Format) sqlexec.Sink {
+func Sink(body *resultcache.Builder, form *format.Format) instance.Sink {
 	return func(columns []schema.Field) (format.Writer, error) { return form.Open(body, columns) }
 }
 
-func (q *Query) newAnswer(body *resultcache.Body, read sqlexec.Reading, until time.Time) *Answer {
+func (q *Query) newAnswer(body *resultcache.Body, read replica.Reading, until time.Time) *Answer {
 	answer := &Answer{Body: body, Commit: read.Commit, Catalog: q.Plan.Catalog.Version, Versions: read.Versions, Until: until}
 	if q.Plan.ExactClock {
 		answer.Clock = read.Clock

@@ -7,8 +7,8 @@ import (
 	"tarn/internal/base/format"
 	"tarn/internal/base/memory"
 	"tarn/resultcache"
-	"tarn/sqlexec"
 	"tarn/sqlexec/patch"
+	"tarn/sqlexec/replica"
 )
 
 // record follows a cached query from the first time that it is outdated and asked again.
@@ -166,7 +166,7 @@ func (k *Keeper) build(ctx context.Context, q *Query, r *record) (answer *Answer
 	case state != nil:
 		answer, err = k.answerFrom(q, state, !whole)
 	default:
-		var read sqlexec.Reading
+		var read replica.Reading
 		answer, read, err = k.run(ctx, q)
 		state = patch.Follow(program, read)
 	}

@@ -30,7 +30,7 @@ func startBucketLake(t *testing.T, cacheBytes int64, adjust ...func(*tarntest.Co
 	sources, err := s3.Attachable{Settings: bucket.Settings(), Prefixes: []string{"s3://bucket/in/"}, CacheBytes: cacheBytes}.Open(t.TempDir(), new(atomic.Int64))
 	check(t, err)
 	server := tarntest.Start(t, func(c *tarntest.Config) {
-		c.Executor.AttachDirs, c.Executor.Buckets, c.Engine.Attach.Buckets = sources.Dirs(), sources, sources
+		c.Executor.AttachDirs, c.Executor.Buckets, c.Node.Attach.Buckets = sources.Dirs(), sources, sources
 		for _, change := range adjust {
 			change(c, bucket)
 		}
@@ -201,7 +201,7 @@ func TestRefusalsInABucket(t *testing.T) {
 	l.Attach("d", "s3://bucket/in/d")
 	l.expect("FROM d", `[{"id":1}]`)
 
-	l.Config.Executor.Buckets, l.Config.Engine.Attach.Buckets = nil, nil
+	l.Config.Executor.Buckets, l.Config.Node.Attach.Buckets = nil, nil
 	l.Restart()
 	l.refused(l.Do("POST", "/sql", "FROM d"), 403, "--allow-attach")
 	l.refused(l.Do("POST", "/refresh/d", ""), 403, "--allow-attach")

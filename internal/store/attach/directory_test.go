@@ -142,7 +142,7 @@ func TestFilesThatChangeUnderAQuery(t *testing.T) {
 }
 
 func TestPolling(t *testing.T) {
-	l := startLake(t, func(c *tarntest.Config) { c.Engine.Attach.PollEvery = 10 * time.Millisecond })
+	l := startLake(t, func(c *tarntest.Config) { c.Node.Attach.PollEvery = 10 * time.Millisecond })
 	l.write("a.parquet", "SELECT 1 AS id")
 	l.Attach("t", l.path("a.parquet"), "id")
 	commit := l.Store.Head().Commit

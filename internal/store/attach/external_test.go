@@ -17,7 +17,7 @@ func TestExternalEngines(t *testing.T) {
 	for _, scenario := range []string{"pyarrow_writes", "pyarrow_writes_odd_types", "duckdb_writes", "delta_rs_writes", "delta_rs_repeats_a_key", "delta_rs_reads", "delta_rs_reads_every_type", "export_is_plain"} {
 		t.Run(scenario, func(t *testing.T) {
 			l := startLake(t, func(c *tarntest.Config) {
-				c.Engine.Attach.PollEvery, c.Store.Retention = 50*time.Millisecond, time.Hour
+				c.Node.Attach.PollEvery, c.Store.Retention = 50*time.Millisecond, time.Hour
 			})
 			if output, err := exec.Command("python3", "-B", "testdata/engines.py", scenario, l.URL, l.dir).CombinedOutput(); err != nil {
 				t.Fatalf("%v\n%s", err, output)

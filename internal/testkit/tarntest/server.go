@@ -1,4 +1,4 @@
-// Package tarntest runs a whole server inside a test: store, executor, engine and HTTP, on
+// Package tarntest runs a whole server inside a test: store, executor, node and HTTP, on
 // loopback and in a temporary directory.
 package tarntest
 
@@ -25,7 +25,7 @@ import (
 type Config struct {
 	Store    store.Config
 	Executor sqlexec.Config
-	Engine   node.Config
+	Node     node.Config
 	Serve    serve.Config
 }
 
@@ -37,7 +37,7 @@ type Server struct {
 	Config   Config
 	Store    *store.Store
 	Executor *sqlexec.Executor
-	Engine   *node.Node
+	Node     *node.Node
 	// Addr is HOST:PORT, and URL has the scheme before it.
 	Addr, URL string
 	Client    *http.Client
@@ -57,7 +57,7 @@ func Start(t testing.TB, adjust ...func(*Config)) *Server {
 			IndexBytes: 32 << 20, FeedBytes: 16 << 20, SortBytes: 16 << 20, Logger: logger,
 		},
 		Executor: sqlexec.Config{MemoryBytes: 512 << 20, Logger: logger},
-		Engine:   node.Config{CacheBytes: 64 << 20, PatchBytes: 64 << 20, QueryTimeout: time.Minute, Logger: logger},
+		Node:     node.Config{CacheBytes: 64 << 20, PatchBytes: 64 << 20, QueryTimeout: time.Minute, Logger: logger},
 		Serve:    serve.Config{MaxBodyBytes: 16 << 20, MaxLoadBytes: 1 << 30, Version: "test", Logger: logger},
 	}}
 	for _, change := range adjust {
@@ -74,7 +74,7 @@ func Attaching(t testing.TB, dirs ...string) func(*Config) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return func(c *Config) { c.Executor.AttachDirs, c.Engine.Attach.Allowed = allowed, allowed }
+	return func(c *Config) { c.Executor.AttachDirs, c.Node.Attach.Allowed = allowed, allowed }
 }
 
 // Restart stops the server if it is running, and starts it on the same directory.
@@ -87,10 +87,10 @@ func (s *Server) Restart() {
 	s.Config.Executor.Store = s.Store
 	s.Executor, err = sqlexec.Open(s.Config.Executor)
 	s.check(err)
-	s.Config.Engine.Store, s.Config.Engine.Executor = s.Store, s.Executor
+	s.Config.Node.Store, s.Config.Node.Executor = s.Store, s.Executor
 	s.Config.Serve.Memory = memory.NewLedger(LedgerBytes)
-	s.Config.Engine.Memory = s.Config.Serve.Memory
-	s.Engine, err = node.New(s.Config.Engine)
+	s.Config.Node.Memory = s.Config.Serve.Memory
+	s.Node, err = node.New(s.Config.Node)
 	s.check(err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	s.check(err)
@@ -99,7 +99,7 @@ func (s *Server) Restart() {
 		s.URL = "https://" + s.Addr
 	}
 	server, served := serve.New(s.Config.Serve), make(chan error, 1)
-	server.Ready(s.Engine)
+	server.Ready(s.Node)
 	accepting := &firstAccept{Listener: listener, called: make(chan struct{})}
 	go func() { served <- server.Serve(accepting) }()
 	<-accepting.called
@@ -113,8 +113,8 @@ func (s *Server) Stop() {
 	if s.Client.CloseIdleConnections(); s.http != nil {
 		err = errors.Join(s.http.Shutdown(context.Background()), <-s.served)
 	}
-	if s.Engine != nil {
-		s.Engine.Close()
+	if s.Node != nil {
+		s.Node.Close()
 	}
 	if s.Executor != nil {
 		s.Executor.Close()
@@ -122,7 +122,7 @@ func (s *Server) Stop() {
 	if s.Store != nil {
 		err = errors.Join(err, s.Store.Close())
 	}
-	s.http, s.Engine, s.Executor, s.Store = nil, nil, nil, nil
+	s.http, s.Node, s.Executor, s.Store = nil, nil, nil, nil
 	s.check(err)
 }
 

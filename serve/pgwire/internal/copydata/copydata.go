@@ -3,19 +3,17 @@ package copydata
 
 import (
 	"bufio"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"time"
 
 	"tarn/internal/base/fault"
-	"tarn/internal/base/format"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
+	"tarn/internal/ingest/parse"
 	"tarn/serve/pgwire/internal/values"
 )
 
@@ -29,15 +27,10 @@ const (
 	Binary
 )
 
-// Column is a column that the data has.
-type Column struct {
-	Name string
-	values.Wire
-}
-
 // Reader reads one COPY.
 type Reader struct {
-	Columns []Column
+	// Columns are those that the data has.
+	Columns []schema.Field
 	// Zone is that of a TIMESTAMPTZ without an offset.
 	Zone   *time.Location
 	Format Format
@@ -46,7 +39,8 @@ type Reader struct {
 	delimiter, quote, escape byte
 	null                     string
 
-	in *bufio.Reader
+	in       *bufio.Reader
+	document parse.Decoder
 	// line holds the current record, and fields its values, which lie in unescaped or in line.
 	line, unescaped []byte
 	fields          [][]byte
@@ -98,8 +92,8 @@ var errTooLong = fault.New(fault.TooLarge, fault.StateLimit, "the row is longer 
 // maxRecordBytes leaves room for the largest row in escapes or hexadecimal.
 const maxRecordBytes = 4 * schema.MaxRowBytes
 
-// ToJSON writes each row of data as a line of JSON, in the spelling that /append takes.
-func (r *Reader) ToJSON(out io.Writer, data io.Reader) (rows int64, err error) {
+// Read gives each row of data to put, with a field for each of the Columns.
+func (r *Reader) Read(data io.Reader, put func(fields []byte) error) (err error) {
 	r.in = bufio.NewReaderSize(data, 64<<10)
 	next := map[Format]func() error{Text: r.nextText, CSV: r.nextCSV, Binary: r.nextBinary}[r.Format]
 	if r.Format == Binary {
@@ -107,70 +101,75 @@ func (r *Reader) ToJSON(out io.Writer, data io.Reader) (rows int64, err error) {
 	} else if r.header {
 		err = next()
 	}
-	var object []byte
+	wires := make([]values.Wire, len(r.Columns))
+	for i := range wires {
+		wires[i] = values.WireOf(&r.Columns[i].Type)
+	}
+	var fields []byte
+	var rows int64
 	for err == nil {
 		if err = next(); err == nil {
-			object, err = r.appendObject(object[:0])
+			fields, err = r.appendRow(fields[:0], wires)
 		}
 		if err == nil {
-			_, err = out.Write(object)
+			err = put(fields)
 			rows++
 		}
 	}
 	if errors.Is(err, io.EOF) {
-		return rows, nil
+		return nil
 	}
-	return 0, fmt.Errorf("COPY, row %d: %w", rows+1, err)
+	return fmt.Errorf("COPY, row %d: %w", rows+1, err)
 }
 
-func (r *Reader) appendObject(dst []byte) ([]byte, error) {
-	if len(r.fields) != len(r.Columns) {
-		return nil, errFormat("it has %d values for %d columns", len(r.fields), len(r.Columns))
+func (r *Reader) appendRow(dst []byte, wires []values.Wire) ([]byte, error) {
+	if len(r.fields) != len(wires) {
+		return nil, errFormat("it has %d values for %d columns", len(r.fields), len(wires))
 	}
-	separator := byte('{')
-	for i, column := range r.Columns {
-		value, err := values.Decode(column.Wire, r.Format == Binary, r.fields[i])
+	for i, wire := range wires {
+		value, err := values.Decode(wire, r.Format == Binary, r.fields[i])
 		if err == nil {
-			dst, err = r.appendValue(append(format.AppendString(append(dst, separator), column.Name), ':'), column.Kind, value)
+			dst, err = r.appendValue(dst, &r.Columns[i].Type, value)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("column %q: %w", column.Name, err)
+			return nil, fmt.Errorf("column %q: %w", r.Columns[i].Name, err)
 		}
-		separator = ','
 	}
-	return append(dst, '}', '\n'), nil
+	return dst, nil
 }
 
-func (r *Reader) appendValue(dst []byte, kind schema.Kind, value any) (_ []byte, err error) {
+func (r *Reader) appendValue(dst []byte, t *schema.Type, value any) (_ []byte, err error) {
 	switch value := value.(type) {
 	case bool:
-		return strconv.AppendBool(dst, value), nil
+		return row.AppendBool(dst, value), nil
 	case json.Number:
-		return append(dst, value...), nil
+		return row.ParseText(dst, t, []byte(value))
 	case values.Bytes:
-		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), []byte(value)), '"'), nil
+		return row.AppendBytes(dst, string(value)), nil
 	case string:
-		return r.appendString(dst, kind, value)
+		return r.appendText(dst, t, value)
 	case []any:
-		dst = append(dst, '[')
-		for i := 0; i < len(value) && err == nil; i++ {
-			if i > 0 {
-				dst = append(dst, ',')
+		dst, start := row.Begin(dst)
+		for _, element := range value {
+			if dst, err = r.appendValue(dst, &t.Fields[0].Type, element); err != nil {
+				return nil, err
 			}
-			dst, err = r.appendValue(dst, kind, value[i])
 		}
-		return append(dst, ']'), err
+		return row.End(dst, start), nil
 	}
-	return append(dst, "null"...), nil
+	return row.AppendNull(dst), nil
 }
 
-func (r *Reader) appendString(dst []byte, kind schema.Kind, text string) ([]byte, error) {
+// appendText takes JSON for a nested type, since that is how the protocol sends one.
+func (r *Reader) appendText(dst []byte, t *schema.Type, text string) ([]byte, error) {
 	switch {
-	case kind == schema.JSON && !json.Valid([]byte(text)):
-		return nil, fault.Bad(fault.StateBadText, "invalid input syntax for type json: %q", fault.Excerpt(text))
-	case kind == schema.JSON:
-		return append(dst, text...), nil
-	case kind == schema.TimestampTZ && r.Zone != time.UTC && values.LacksOffset(text):
+	case t.Kind == schema.JSON, t.Kind.IsNested():
+		if !json.Valid([]byte(text)) {
+			return nil, fault.Bad(fault.StateBadText, "invalid input syntax for type json: %q", fault.Excerpt(text))
+		}
+		r.document.Reset([]byte(text))
+		return r.document.Value(dst, t)
+	case t.Kind == schema.TimestampTZ && r.Zone != time.UTC && values.LacksOffset(text):
 		field, err := row.ParseText(nil, &schema.Type{Kind: schema.Timestamp}, []byte(text))
 		if err != nil {
 			return nil, err
@@ -178,7 +177,7 @@ func (r *Reader) appendString(dst []byte, kind schema.Kind, text string) ([]byte
 		wall := time.UnixMicro(row.Int(row.At(field, 0))).UTC()
 		text = momentOf(wall, r.Zone).Format(time.RFC3339Nano)
 	}
-	return format.AppendString(dst, text), nil
+	return row.ParseText(dst, t, []byte(text))
 }
 
 // momentOf takes the later reading of a time that the clocks skip or repeat, as PostgreSQL and

@@ -13,9 +13,10 @@ import (
 	"unicode/utf8"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
+	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/serve/pgwire/internal/copydata"
-	"tarn/serve/pgwire/internal/values"
 )
 
 const binaryHead = "PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00"
@@ -44,30 +45,29 @@ var secondTypes = []schema.Type{
 	schema.ListOf(schema.Type{Kind: schema.Blob}), schema.ListOf(schema.Type{Kind: schema.JSON}),
 }
 
-// read copies into a text column a and a column b, and gives the lines of JSON.
+// read copies into a text column a and a column b, and gives the rows as lines of JSON.
 func read(t *testing.T, options map[string]string, second schema.Type, data io.Reader) (lines string, err error) {
-	reader := copydata.Reader{Zone: time.FixedZone("", 3600), Columns: []copydata.Column{
-		{Name: "a", Wire: values.WireOf(&secondTypes[0])}, {Name: "b", Wire: values.WireOf(&second)},
+	reader := copydata.Reader{Zone: time.FixedZone("", 3600), Columns: []schema.Field{
+		{Name: "a", Type: secondTypes[0]}, {Name: "b", Type: second},
 	}}
 	if err := reader.Configure(options); err != nil {
 		t.Fatal(err)
 	}
-	var out strings.Builder
-	rows, err := reader.ToJSON(&out, data)
+	var out []byte
+	object := format.NewObject(reader.Columns)
+	err = reader.Read(data, func(fields []byte) error {
+		line := object.Append(nil, fields)
+		if out = append(append(out, line...), '\n'); len(row.Split(nil, fields)) != 2 || !json.Valid(line) {
+			t.Fatalf("the row %q is not whole, and gives %q", fields, line)
+		}
+		return nil
+	})
 	if kind, _ := fault.Classify(err); err != nil && kind == fault.Internal {
 		t.Fatalf("%v does not blame the data", err)
 	} else if err != nil {
 		return "", err
 	}
-	for line := range strings.Lines(out.String()) {
-		if rows--; !json.Valid([]byte(line)) {
-			t.Fatalf("the line %q is not JSON", line)
-		}
-	}
-	if rows != 0 {
-		t.Fatalf("the count is off by %d for %q", rows, out.String())
-	}
-	return out.String(), nil
+	return string(out), nil
 }
 
 // Any data reads the same however it is cut into messages, and any text survives being a value.

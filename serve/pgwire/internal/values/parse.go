@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/pgtext"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 )
@@ -207,50 +208,31 @@ func parseBytes(t *Type, data []byte) (any, error) {
 var errDimensions = fault.Unsupported("an array can have only one dimension; send a list of lists as JSON")
 
 func parseArray(t *Type, data []byte) (any, error) {
+	text := bytes.Trim(data, spaces)
 	malformed := func() error { return fault.Bad(fault.StateBadText, "malformed array literal: %q", fault.Excerpt(data)) }
-	rest, opened := bytes.CutPrefix(bytes.Trim(data, spaces), []byte("{"))
-	rest, closed := bytes.CutSuffix(rest, []byte("}"))
-	if !opened || !closed {
+	if !bytes.HasSuffix(text, []byte("}")) {
 		return nil, malformed()
 	}
-	list := []any{}
-	for more := len(bytes.Trim(rest, spaces)) > 0; more; {
-		if rest = bytes.TrimLeft(rest, spaces); bytes.HasPrefix(rest, []byte("{")) {
-			return nil, errDimensions
+	array, list := pgtext.Array{Rest: text, Lenient: true}, []any{}
+	var refusal error
+	err := array.Each(func(int) error {
+		if array.Nested() {
+			refusal = errDimensions
+			return refusal
 		}
-		element, literal, after, ok := cutElement(rest)
-		if !ok {
-			return nil, malformed()
-		}
-		if !literal && bytes.EqualFold(element, []byte("NULL")) {
-			element = nil
-		}
-		value, err := Decode(Wire{Type: t}, false, element)
+		element, err := array.Element()
 		if err != nil {
-			return nil, err
+			return err
 		}
+		var value any
+		value, refusal = Decode(Wire{Type: t}, false, bytes.Clone(element))
 		list = append(list, value)
-		rest, more = bytes.CutPrefix(after, []byte(","))
+		return refusal
+	})
+	if refusal != nil {
+		return nil, refusal
+	} else if err != nil {
+		return nil, malformed()
 	}
 	return list, nil
-}
-
-// cutElement reads up to a comma. literal is set if the element had quotes or escapes.
-func cutElement(text []byte) (element []byte, literal bool, rest []byte, ok bool) {
-	element = []byte{}
-	quoted, kept, i := false, 0, 0
-	for ; i < len(text) && (quoted || text[i] != ','); i++ {
-		switch c := text[i]; {
-		case c == '\\' && i+1 < len(text):
-			i++
-			element, literal, kept = append(element, text[i]), true, len(element)+1
-		case c == '"':
-			quoted, literal, kept = !quoted, true, len(element)
-		default:
-			if element = append(element, c); strings.IndexByte(spaces, c) < 0 {
-				kept = len(element)
-			}
-		}
-	}
-	return element[:kept], literal, text[i:], !quoted && (literal || kept > 0)
 }
