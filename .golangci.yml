@@ -74,8 +74,8 @@ linters:
 
         duckdb:
           list-mode: lax
-          files: [$all, "!$test", "!${base-path}/sqlexec/**", "!${base-path}/loadgen/**/duckpeer/**"]
-          deny: [{pkg: github.com/duckdb, desc: "only sqlexec, the benchmark's peer and tests use DuckDB"}]
+          files: [$all, "!$test", "!${base-path}/sqlexec/duck/**", "!${base-path}/loadgen/peer/duckpeer/**"]
+          deny: [{pkg: github.com/duckdb, desc: "only sqlexec/duck, the benchmark's peer and tests use DuckDB"}]
         pebble:
           list-mode: lax
           files: [$all, "!${base-path}/keyindex/**"]
