@@ -3,10 +3,12 @@ package copydata
 
 import (
 	"bufio"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"time"
 
@@ -119,7 +121,22 @@ func (r *Reader) Read(data io.Reader, put func(fields []byte) error) (err error)
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
+	if errors.As(err, new(misfit)) {
+		return fmt.Errorf("line %d: %w", rows+1, err)
+	}
 	return fmt.Errorf("COPY, row %d: %w", rows+1, err)
+}
+
+// misfit marks a well-formed value that its column cannot hold. It is reported as any load reports one.
+type misfit struct{ error }
+
+func (m misfit) Unwrap() error { return m.error }
+
+func markMisfit(dst []byte, err error) ([]byte, error) {
+	if err != nil {
+		return nil, misfit{err}
+	}
+	return dst, nil
 }
 
 func (r *Reader) appendRow(dst []byte, wires []values.Wire) ([]byte, error) {
@@ -138,13 +155,17 @@ func (r *Reader) appendRow(dst []byte, wires []values.Wire) ([]byte, error) {
 	return dst, nil
 }
 
+// appendValue holds every value to t, since a binary array names the type of its elements itself.
 func (r *Reader) appendValue(dst []byte, t *schema.Type, value any) (_ []byte, err error) {
 	switch value := value.(type) {
 	case bool:
-		return row.AppendBool(dst, value), nil
+		return r.appendJSON(dst, t, strconv.FormatBool(value))
 	case json.Number:
-		return row.ParseText(dst, t, []byte(value))
+		return r.appendJSON(dst, t, string(value))
 	case values.Bytes:
+		if t.Kind != schema.Blob {
+			return r.appendJSON(dst, t, `"`+base64.StdEncoding.EncodeToString([]byte(value))+`"`)
+		}
 		return row.AppendBytes(dst, string(value)), nil
 	case string:
 		return r.appendText(dst, t, value)
@@ -167,8 +188,7 @@ func (r *Reader) appendText(dst []byte, t *schema.Type, text string) ([]byte, er
 		if !json.Valid([]byte(text)) {
 			return nil, fault.Bad(fault.StateBadText, "invalid input syntax for type json: %q", fault.Excerpt(text))
 		}
-		r.document.Reset([]byte(text))
-		return r.document.Value(dst, t)
+		return r.appendJSON(dst, t, text)
 	case t.Kind == schema.TimestampTZ && r.Zone != time.UTC && values.LacksOffset(text):
 		field, err := row.ParseText(nil, &schema.Type{Kind: schema.Timestamp}, []byte(text))
 		if err != nil {
@@ -177,7 +197,12 @@ func (r *Reader) appendText(dst []byte, t *schema.Type, text string) ([]byte, er
 		wall := time.UnixMicro(row.Int(row.At(field, 0))).UTC()
 		text = momentOf(wall, r.Zone).Format(time.RFC3339Nano)
 	}
-	return row.ParseText(dst, t, []byte(text))
+	return markMisfit(row.ParseText(dst, t, []byte(text)))
+}
+
+func (r *Reader) appendJSON(dst []byte, t *schema.Type, text string) ([]byte, error) {
+	r.document.Reset([]byte(text))
+	return markMisfit(r.document.Value(dst, t))
 }
 
 // momentOf takes the later reading of a time that the clocks skip or repeat, as PostgreSQL and

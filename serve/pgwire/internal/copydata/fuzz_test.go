@@ -97,3 +97,27 @@ func FuzzCopy(f *testing.F) {
 		}
 	})
 }
+
+func TestBinaryArrayOfAnotherTypeIsRefused(t *testing.T) {
+	const boolOID, byteaOID, int4OID = 16, 17, 23
+	for _, c := range []struct {
+		oid     uint32
+		element string
+		column  schema.Kind
+	}{
+		{boolOID, "\x01", schema.Timestamp},
+		{byteaOID, "abc", schema.Double},
+		{int4OID, "\x00\x00\x04\xd2", schema.Blob},
+	} {
+		var array []byte
+		for _, word := range []uint32{1, 0, c.oid, 1, 1, uint32(len(c.element))} {
+			array = binary.BigEndian.AppendUint32(array, word)
+		}
+		form := forms[len(forms)-1]
+		data := form.head + form.write("a") + form.write(string(array)+c.element) + form.tail
+		lines, err := read(t, form.options, schema.ListOf(schema.Type{Kind: c.column}), strings.NewReader(data))
+		if err == nil || !strings.HasPrefix(err.Error(), `line 1: column "b": `) {
+			t.Errorf("elements of OID %d gave %q and %v", c.oid, lines, err)
+		}
+	}
+}
