@@ -36,7 +36,7 @@ func serveQueries(x *exchange) error {
 
 // serveCheck answers 200 whenever the check has run, whatever it found. It has no time limit.
 func serveCheck(x *exchange) error {
-	if err := x.onlyGet(); err != nil {
+	if err := cmp.Or(x.caller.Require(access.Admin, "a check"), x.onlyGet()); err != nil {
 		return err
 	}
 	x.caller.Client = node.Until(x.server.life)
