@@ -53,20 +53,12 @@ func (b Batch) AddRow(fields []byte) (rest []byte) {
 	return fields
 }
 
-// AppendRow appends the fields of one row to dst.
-func (b Batch) AppendRow(dst []byte, slot int) []byte {
-	for i := range b {
-		dst = b[i].appendField(dst, slot)
-	}
-	return dst
-}
-
 // Vector is the values of one type.
 type Vector struct {
 	Type *schema.Type
 	// Len counts the slots, and Nulls those that are NULL.
 	Len, Nulls int
-	// Validity has a bit for each slot, the lowest first, which is 0 for NULL.
+	// Validity has a bit for each slot, the lowest first, which is 0 for NULL and past the last.
 	Validity []byte
 	// Data has the type's Width for each slot, which arrow.GetData gives as numbers without a copy.
 	// For a BOOLEAN it has a bit, and for text and BLOB the bytes of all the values. An INTERVAL counts
@@ -84,11 +76,12 @@ type Vector struct {
 
 func (v *Vector) add(value []byte) {
 	if v.Len&7 == 0 {
-		v.Validity = append(v.Validity, 0xff)
+		v.Validity = append(v.Validity, 0)
 	}
 	if value == nil {
-		bitutil.ClearBit(v.Validity, v.Len)
 		v.Nulls++
+	} else {
+		bitutil.SetBit(v.Validity, v.Len)
 	}
 	switch {
 	case v.family == schema.BooleanFamily:
@@ -122,34 +115,4 @@ func (v *Vector) addNested(value []byte) {
 			v.Children[i].add(nil)
 		}
 	}
-}
-
-func (v *Vector) appendField(dst []byte, slot int) []byte {
-	if bitutil.BitIsNotSet(v.Validity, slot) {
-		return row.AppendNull(dst)
-	}
-	switch v.family {
-	case schema.BooleanFamily:
-		return row.AppendBool(dst, bitutil.BitIsSet(v.Data, slot))
-	case schema.TextFamily, schema.JSONFamily, schema.BlobFamily:
-		return row.AppendBytes(dst, v.Data[v.Offsets[slot]:v.Offsets[slot+1]])
-	case schema.FloatFamily, schema.UUIDFamily, schema.IntervalFamily:
-		return row.AppendBytes(dst, v.Data[slot*v.width:][:v.width])
-	case schema.UnsignedFamily:
-		var wide [16]byte
-		copy(wide[:], v.Data[slot*v.width:][:v.width])
-		return row.AppendUint128(dst, binary.LittleEndian.Uint64(wide[8:]), binary.LittleEndian.Uint64(wide[:]))
-	case schema.NestedFamily:
-		first, end := slot, slot+1
-		if v.Offsets != nil {
-			first, end = int(v.Offsets[slot]), int(v.Offsets[slot+1])
-		}
-		dst, start := row.Begin(dst)
-		for entry := first; entry < end; entry++ {
-			dst = v.Children.AppendRow(dst, entry)
-		}
-		return row.End(dst, start)
-	}
-	high, low := row.Int128(v.Data[slot*v.width:][:v.width])
-	return row.AppendInt128(dst, high, low)
 }
