@@ -62,21 +62,17 @@ func (p *lookupProbe) isRow(ans *drive.Answer, r Row) bool {
 	return bytes.Equal(ans.Body, p.want)
 }
 
-type pointQueryProbe struct {
-	lookupProbe
-}
+type pointQueryProbe struct{ *lookupProbe }
 
 // PointQuery reads a random row with SQL.
-func PointQuery(m *Model) drive.Probe {
-	return &pointQueryProbe{lookupProbe{model: m, choose: m.RandomKey}}
-}
+func PointQuery(m *Model) drive.Probe { return pointQueryProbe{lookupIn("kv", m, m.RandomKey)} }
 
-func (p *pointQueryProbe) Next(req *drive.Request) {
+func (p pointQueryProbe) Next(req *drive.Request) {
 	req.Target = append(req.Target, "/sql"...)
 	req.Body = strconv.AppendInt(append(req.Body, "SELECT * FROM kv WHERE id = "...), p.chooseKey(), 10)
 }
 
-func (p *pointQueryProbe) Check(ans *drive.Answer) error {
+func (p pointQueryProbe) Check(ans *drive.Answer) error {
 	if err := p.lookupProbe.Check(ans); err != nil {
 		return err
 	}
@@ -88,33 +84,40 @@ const BatchKeys = 100
 
 type batchProbe struct {
 	model *Model
+	write func(*drive.Request, []int64)
 	keys  [BatchKeys]int64
 	want  []byte
 }
 
 // Batch reads random rows with POST /lookup. It is for a table at rest.
-func Batch(m *Model) drive.Probe { return &batchProbe{model: m} }
+func Batch(m *Model) drive.Probe { return BatchBy(m, writeLookup) }
 
-func (p *batchProbe) Next(req *drive.Request) {
+// BatchBy is Batch with the request that write makes of the keys.
+func BatchBy(m *Model, write func(req *drive.Request, keys []int64)) drive.Probe {
+	return &batchProbe{model: m, write: write}
+}
+
+func writeLookup(req *drive.Request, keys []int64) {
 	req.Target = append(req.Target, "/lookup/kv"...)
 	req.Body = append(req.Body, `{"keys":[`...)
-	for i := range p.keys {
-		p.keys[i] = p.model.RandomKey()
-		req.Body = append(strconv.AppendInt(req.Body, p.keys[i], 10), ',')
+	for _, key := range keys {
+		req.Body = append(strconv.AppendInt(req.Body, key, 10), ',')
 	}
 	req.Body = append(req.Body[:len(req.Body)-1], "]}"...)
 }
 
-func (p *batchProbe) Check(ans *drive.Answer) error {
-	p.want = p.model.AppendRows(p.want[:0], p.keys[:])
-	return ans.WantBody(p.want)
+func (p *batchProbe) Next(req *drive.Request) {
+	for i := range p.keys {
+		p.keys[i] = p.model.RandomKey()
+	}
+	p.write(req, p.keys[:])
 }
 
-// AppendRows appends the JSON array of the keys' rows, of which there is at least one.
-func (m *Model) AppendRows(dst []byte, keys []int64) []byte {
-	dst = append(dst, '[')
-	for _, key := range keys {
-		dst = append(m.LastAcknowledged(key).AppendJSON(dst), ',')
+func (p *batchProbe) Check(ans *drive.Answer) error {
+	p.want = append(p.want[:0], '[')
+	for _, key := range p.keys {
+		p.want = append(p.model.LastAcknowledged(key).AppendJSON(p.want), ',')
 	}
-	return append(dst[:len(dst)-1], ']')
+	p.want[len(p.want)-1] = ']'
+	return ans.WantBody(p.want)
 }

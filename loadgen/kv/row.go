@@ -39,8 +39,7 @@ func (r Row) Amount() int64 {
 func (r Row) AppendJSON(dst []byte) []byte {
 	dst = append(dst, `{"id":`...)
 	dst = strconv.AppendInt(dst, r.Key, 10)
-	dst = append(dst, `,"name":"n`...)
-	dst = strconv.AppendInt(dst, r.Key, 10)
+	dst = r.AppendName(append(dst, `,"name":"`...))
 	dst = append(dst, `","amount":`...)
 	dst = strconv.AppendInt(dst, r.Amount(), 10)
 	return append(r.appendTime(append(dst, `,"ts":"`...)), `"}`...)

@@ -30,9 +30,7 @@ func ServeFloor(listener net.Listener) error {
 }
 
 // floorProbe sends another probe's requests to the floor.
-type floorProbe struct {
-	makeRequest func(*drive.Request)
-}
+type floorProbe func(*drive.Request)
 
 // A rehearser is a probe whose Next changes the model, which a request to the floor must not do.
 type rehearser interface {
@@ -43,15 +41,15 @@ type rehearser interface {
 // ForFloor turns probes into ones that send the same requests to the floor.
 func ForFloor(probes []drive.Probe) []drive.Probe {
 	for i, p := range probes {
-		probes[i] = floorProbe{p.Next}
+		probes[i] = floorProbe(p.Next)
 		if r, ok := p.(rehearser); ok {
-			probes[i] = floorProbe{r.Rehearse}
+			probes[i] = floorProbe(r.Rehearse)
 		}
 	}
 	return probes
 }
 
-func (p floorProbe) Next(req *drive.Request) { p.makeRequest(req) }
+func (p floorProbe) Next(req *drive.Request) { p(req) }
 
 func (floorProbe) Check(ans *drive.Answer) error {
 	if !bytes.Equal(ans.Body, floorBody) {

@@ -49,25 +49,13 @@ func (p *getProbe) Check(ans *drive.Answer) error {
 	return ans.WantBody(p.want)
 }
 
-type multiGetProbe struct {
-	model *kv.Model
-	keys  [kv.BatchKeys]int64
-	want  []byte
-}
-
 // MultiGet is judged as kv.Batch is, since the reply is read into the same form.
-func MultiGet(m *kv.Model) drive.Probe { return &multiGetProbe{model: m} }
-
-func (p *multiGetProbe) Check(ans *drive.Answer) error {
-	p.want = p.model.AppendRows(p.want[:0], p.keys[:])
-	return ans.WantBody(p.want)
-}
-
-func (p *multiGetProbe) Next(req *drive.Request) {
-	req.Target = append(req.Target, "MGET"...)
-	req.Body = appendCommand(req.Body, "MGET", len(p.keys))
-	for i := range p.keys {
-		p.keys[i] = p.model.RandomKey()
-		req.Body = appendValkeyKey(req.Body, p.keys[i])
-	}
+func MultiGet(m *kv.Model) drive.Probe {
+	return kv.BatchBy(m, func(req *drive.Request, keys []int64) {
+		req.Target = append(req.Target, "MGET"...)
+		req.Body = appendCommand(req.Body, "MGET", len(keys))
+		for _, key := range keys {
+			req.Body = appendValkeyKey(req.Body, key)
+		}
+	})
 }

@@ -1,16 +1,16 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"io"
 	"net/url"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
+
+	"tarn/internal/base/wait"
 )
 
 // Attach is the command that makes a read-only table of files where they lie.
@@ -53,11 +53,7 @@ func (a *Attach) run(ctx context.Context, console *console) error {
 	if err != nil {
 		return err
 	}
-	return server.index(ctx, a.Table, request{path: "/attach/" + url.PathEscape(a.Table), contentType: "application/json", body: bodyOf(body)})
-}
-
-func bodyOf(content []byte) func() (io.ReadCloser, int64) {
-	return func() (io.ReadCloser, int64) { return io.NopCloser(bytes.NewReader(content)), int64(len(content)) }
+	return server.index(ctx, a.Table, postJSON("/attach/"+url.PathEscape(a.Table), nil, body))
 }
 
 // Refresh is the command that has the server look at attached files now.
@@ -101,7 +97,7 @@ func (r *Refresh) run(ctx context.Context, console *console) error {
 	}
 	var last error
 	for _, name := range names {
-		if err := server.index(ctx, name, request{path: "/refresh/" + url.PathEscape(name), contentType: "application/json", body: bodyOf(nil)}); err != nil {
+		if err := server.index(ctx, name, postJSON("/refresh/"+url.PathEscape(name), nil, nil)); err != nil {
 			if last != nil {
 				console.note("tarn: %v", last)
 			}
@@ -156,12 +152,7 @@ func (s *server) showIndexing(ctx context.Context, table string) (stop func()) {
 		defer close(ended)
 		var shown progress
 		defer func() { shown.erase() }()
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(progressEvery):
-			}
+		for wait.For(ctx, progressEvery) == nil {
 			rows, read := s.indexed(ctx, table)
 			if shown.bar == nil && rows > 0 {
 				// One row more keeps the bar up while the server sorts.

@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"tarn/internal/ingest"
 )
 
 // loadReply is the answer of /append.
@@ -12,22 +14,13 @@ type loadReply struct {
 	Commit       uint64 `json:"commit"`
 	Duplicate    bool   `json:"duplicate"`
 	RejectedRows int64  `json:"rejected_rows"`
-	Rejected     []struct {
-		File string `json:"file"`
-		// Error names the line.
-		Error string `json:"error"`
-	} `json:"rejected"`
-	ReplacedRows int64 `json:"replaced_rows"`
+	// Rejected has errors that name their lines.
+	Rejected     []ingest.Rejection `json:"rejected"`
+	ReplacedRows int64              `json:"replaced_rows"`
 	// Columns are those of a table that the load made.
-	Columns []struct {
-		Name string `json:"name"`
-		Type string `json:"type"`
-	} `json:"columns"`
-	Warnings []struct {
-		File    string `json:"file"`
-		Message string `json:"message"`
-	} `json:"warnings"`
-	MoreWarnings int64 `json:"more_warnings"`
+	Columns      []columnInfo     `json:"columns"`
+	Warnings     []ingest.Warning `json:"warnings"`
+	MoreWarnings int64            `json:"more_warnings"`
 }
 
 // note tells what the count of rows does not.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -13,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"tarn/internal/base/wait"
 )
 
 const (
@@ -45,11 +48,16 @@ type request struct {
 	repeatable bool
 }
 
+func postJSON(path string, query url.Values, content []byte) request {
+	body := func() (io.ReadCloser, int64) { return io.NopCloser(bytes.NewReader(content)), int64(len(content)) }
+	return request{path: path, query: query, contentType: "application/json", body: body}
+}
+
 // send returns a reply with status 200, whose body the caller closes.
 func (s *server) send(ctx context.Context, r request) (*http.Response, error) {
 	for attempt := 1; ; attempt++ {
 		reply, err := s.attempt(ctx, r)
-		wait := firstWait << (attempt - 1)
+		pause := firstWait << (attempt - 1)
 		var retry bool
 		switch {
 		case err != nil:
@@ -59,16 +67,14 @@ func (s *server) send(ctx context.Context, r request) (*http.Response, error) {
 			return reply, nil
 		default:
 			retry = reply.StatusCode == http.StatusTooManyRequests || r.repeatable && reply.StatusCode == http.StatusServiceUnavailable
-			wait, err = retryAfter(reply, wait), s.refusal(reply)
+			pause, err = retryAfter(reply, pause), s.refusal(reply)
 		}
 		if !retry || attempt == maxAttempts {
 			return nil, err
 		}
-		s.console.note("%v\nTrying again in %v.", err, wait)
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(wait):
+		s.console.note("%v\nTrying again in %v.", err, pause)
+		if err := wait.For(ctx, pause); err != nil {
+			return nil, err
 		}
 	}
 }
@@ -123,9 +129,7 @@ func (s *server) explain(err error) error {
 // refusal reads and closes a reply that is not a success.
 func (s *server) refusal(reply *http.Response) error {
 	defer reply.Body.Close()
-	var body struct {
-		Error string `json:"error"`
-	}
+	var body struct{ Error string }
 	if json.NewDecoder(io.LimitReader(reply.Body, maxErrorBytes)).Decode(&body) != nil || body.Error == "" {
 		body.Error = fmt.Sprintf("%s answered %s; check that it is a tarn server", s.base.Redacted(), reply.Status)
 	}
@@ -191,10 +195,7 @@ func (s *server) print(ctx context.Context, r request) error {
 
 // printOutcome words the reply to a statement that gives no rows, which is JSON in every format.
 func (s *server) printOutcome(answer io.Reader) error {
-	var outcome struct {
-		Rows   int64  `json:"rows"`
-		Commit uint64 `json:"commit"`
-	}
+	var outcome struct{ Rows, Commit int64 }
 	text, err := io.ReadAll(answer)
 	if err != nil {
 		return err

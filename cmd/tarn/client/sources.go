@@ -48,8 +48,7 @@ func (s *sources) add(path string, console *console) error {
 	case info.IsDir():
 		return s.addDirectory(path)
 	case info.Mode().IsRegular():
-		*s = append(*s, source{name: path, size: info.Size()})
-		return nil
+		return s.addFile(path)
 	}
 	pipe, err := os.Open(path)
 	if err != nil {

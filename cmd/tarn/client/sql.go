@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -98,7 +97,5 @@ func (s *session) execute(ctx context.Context, text string) error {
 	if err != nil {
 		return err
 	}
-	return s.server.print(ctx, request{path: "/sql", query: s.query, contentType: "application/json", body: func() (io.ReadCloser, int64) {
-		return io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	}})
+	return s.server.print(ctx, postJSON("/sql", s.query, body))
 }

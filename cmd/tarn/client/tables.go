@@ -29,23 +29,23 @@ func (*Tables) Help() string {
 
 // tableInfo is an element of GET /tables.
 type tableInfo struct {
-	Name    string `json:"name"`
-	Columns []struct {
-		Name    string `json:"name"`
-		Type    string `json:"type"`
-		NotNull bool   `json:"not_null"`
-		Default string `json:"default"`
-	} `json:"columns"`
-	Key     []string  `json:"key"`
-	Rows    int64     `json:"rows"`
-	Error   string    `json:"error"`
-	Version int64     `json:"version"`
-	Source  *struct{} `json:"source"`
+	Name    string       `json:"name"`
+	Columns []columnInfo `json:"columns"`
+	Key     []string     `json:"key"`
+	Rows    int64        `json:"rows"`
+	Error   string       `json:"error"`
+	Version int64        `json:"version"`
+	Source  *struct{}    `json:"source"`
 
 	Producers map[string]uint64 `json:"producers"`
 
 	// described is the element whole.
 	described json.RawMessage
+}
+
+type columnInfo struct {
+	Name, Type, Default string
+	NotNull             bool `json:"not_null"`
 }
 
 func (s *server) tables(ctx context.Context) ([]tableInfo, error) {

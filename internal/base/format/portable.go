@@ -13,8 +13,6 @@ import (
 
 var hugeLimit = new(big.Int).Exp(big.NewInt(10), big.NewInt(schema.HugeDigits), nil)
 
-const microsPerDay = 86_400_000_000
-
 // rangeCheck refuses the values that readers of Arrow or Parquet would take for other values.
 type rangeCheck struct {
 	Writer
@@ -63,7 +61,7 @@ func (c *rangeCheck) fits(kind schema.Kind, value []byte) bool {
 	case schema.TimestampFamily:
 		return within(row.Int(value), row.InfiniteTimestamp-1)
 	case schema.TimeFamily:
-		return row.Int(value) < microsPerDay
+		return row.Int(value) < row.MicrosPerDay
 	case schema.IntervalFamily:
 		_, _, micros := row.Interval(value)
 		return !c.nanoIntervals || within(micros, math.MaxInt64/column.NanosPerMicro)

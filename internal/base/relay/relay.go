@@ -3,9 +3,8 @@ package relay
 
 import (
 	"encoding/binary"
-	"fmt"
-	"runtime/debug"
 
+	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 )
@@ -36,13 +35,11 @@ func (r *Relay) Add(id schema.RowID, fields []byte) error {
 	batch, outcome := r.filling, make(chan error, 1)
 	r.filling, r.spare, r.outcome = r.spare[:0], batch, outcome
 	go func() {
+		var err error
+		defer func() { outcome <- err }()
 		// The caller could recover from a panic on its own goroutine, and this one would end the process.
-		defer func() {
-			if cause := recover(); cause != nil {
-				outcome <- fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-			}
-		}()
-		outcome <- r.pass(batch)
+		defer fault.Recover(&err)
+		err = r.pass(batch)
 	}()
 	return nil
 }

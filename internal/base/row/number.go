@@ -30,6 +30,11 @@ func appendNumberText(dst, value []byte, scale int) []byte {
 	if scale == 0 {
 		return dst
 	}
+	return InsertPoint(dst, start, scale)
+}
+
+// InsertPoint gives the integer that ends dst, from start on, so many decimal places.
+func InsertPoint(dst []byte, start, scale int) []byte {
 	if dst[start] == '-' {
 		start++
 	}

@@ -15,7 +15,8 @@ import (
 const (
 	microsPerSecond = 1_000_000
 	secondsPerDay   = 86_400
-	microsPerDay    = secondsPerDay * microsPerSecond
+	// MicrosPerDay is also the greatest TIME.
+	MicrosPerDay = secondsPerDay * microsPerSecond
 )
 
 // The positive infinities of DATE (in days) and of the timestamps. Their negations are the
@@ -179,7 +180,7 @@ func (c *cursor) afterHour() int64 {
 
 func (c *cursor) clock() (micros int64) {
 	micros = c.number(1, 2, 24)*3600*microsPerSecond + c.afterHour()
-	c.failed = c.failed || micros > microsPerDay
+	c.failed = c.failed || micros > MicrosPerDay
 	return micros
 }
 

@@ -57,7 +57,7 @@ func AppendWidened(dst []byte, from, to *schema.Type, value []byte) []byte {
 		if days := Int(value); days == InfiniteDate || days == -InfiniteDate {
 			return AppendInt(dst, days/InfiniteDate*InfiniteTimestamp)
 		}
-		return AppendInt(dst, Int(value)*microsPerDay)
+		return AppendInt(dst, Int(value)*MicrosPerDay)
 	}
 	return AppendBytes(dst, value)
 }

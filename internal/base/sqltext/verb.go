@@ -22,27 +22,24 @@ const (
 	Other
 )
 
-var verbs = []struct {
-	verb  Verb
-	words []string
-}{
-	{Query, []string{"SELECT", "FROM"}},
-	{Explain, []string{"EXPLAIN"}},
-	{Insert, []string{"INSERT"}},
-	{Update, []string{"UPDATE"}},
-	{Delete, []string{"DELETE"}},
-	{Truncate, []string{"TRUNCATE"}},
-	{Create, []string{"CREATE"}},
-	{Alter, []string{"ALTER"}},
-	{Drop, []string{"DROP"}},
-	{Checkpoint, []string{"CHECKPOINT"}},
-	{Begin, []string{"BEGIN", "START"}},
-	{Commit, []string{"COMMIT", "END"}},
-	{Rollback, []string{"ROLLBACK", "ABORT"}},
-	{Other, []string{
+var verbs = [...][]string{
+	Query:      {"SELECT", "FROM"},
+	Explain:    {"EXPLAIN"},
+	Insert:     {"INSERT"},
+	Update:     {"UPDATE"},
+	Delete:     {"DELETE"},
+	Truncate:   {"TRUNCATE"},
+	Create:     {"CREATE"},
+	Alter:      {"ALTER"},
+	Drop:       {"DROP"},
+	Checkpoint: {"CHECKPOINT"},
+	Begin:      {"BEGIN", "START"},
+	Commit:     {"COMMIT", "END"},
+	Rollback:   {"ROLLBACK", "ABORT"},
+	Other: {
 		"ANALYZE", "ATTACH", "CALL", "COMMENT", "CONNECT", "COPY", "DEALLOCATE", "DETACH", "DISCONNECT", "EXECUTE", "EXPORT", "FORCE",
 		"IMPORT", "INSTALL", "LOAD", "MERGE", "PRAGMA", "PREPARE", "RESET", "SET", "USE", "VACUUM",
-	}},
+	},
 }
 
 // Verb returns what the statement does, and the index of the keyword that says so.
@@ -58,9 +55,9 @@ func (s Statement) Verb() (Verb, int) {
 			}
 		}
 	}
-	for _, candidate := range verbs {
-		if s.IsAny(at, candidate.words...) && (!s.Is(0, "WITH") || candidate.verb >= Insert && candidate.verb <= Delete) {
-			return candidate.verb, at
+	for i, words := range verbs {
+		if verb := Verb(i); s.IsAny(at, words...) && (!s.Is(0, "WITH") || verb >= Insert && verb <= Delete) {
+			return verb, at
 		}
 	}
 	return Query, at

@@ -2,7 +2,6 @@ package arrow
 
 import (
 	"math"
-	"slices"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -49,11 +48,7 @@ func numberConverter(values arrow.Array, natural, t *schema.Type) converter {
 	return decimalConverter(values, natural, t)
 }
 
-type integer interface {
-	int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
-}
-
-func integerConverter[T integer](values []T, natural, t *schema.Type) converter {
+func integerConverter[T arrow.IntType | arrow.UintType](values []T, natural, t *schema.Type) converter {
 	exact := func(dst []byte, index int) ([]byte, error) {
 		value := values[index]
 		if value > 0 && int64(value) < 0 {
@@ -186,12 +181,5 @@ func applyScale(digits []byte, scale int) []byte {
 	case scale < 0 || scale > widestDecimal:
 		return strconv.AppendInt(append(digits, 'e'), int64(-scale), 10)
 	}
-	start := 0
-	if digits[0] == '-' {
-		start++
-	}
-	for len(digits)-start <= scale {
-		digits = slices.Insert(digits, start, '0')
-	}
-	return slices.Insert(digits, len(digits)-scale, '.')
+	return row.InsertPoint(digits, 0, scale)
 }

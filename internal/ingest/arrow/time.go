@@ -92,7 +92,7 @@ func clockConverter[T ~int32 | ~int64](values []T, unit arrow.TimeUnit, t *schem
 	return func(dst []byte, index int) ([]byte, error) {
 		ticks := int64(values[index])
 		micros, fits := parse.ToMicros(ticks, unit)
-		if !fits || ticks < 0 || micros > parse.MicrosPerDay {
+		if !fits || ticks < 0 || micros > row.MicrosPerDay {
 			return nil, errTicksOutOfRange(ticks, unit, t)
 		}
 		return row.AppendInt(dst, micros), nil
@@ -111,15 +111,15 @@ func durationConverter[T ~int64](values []T, unit arrow.TimeUnit, t *schema.Type
 
 // int96Converter reads nanoseconds of the day and a Julian day.
 func int96Converter(bytesAt func(int) []byte, t *schema.Type) converter {
-	const unixEpochDay, mostDays = 2_440_588, math.MaxInt64/parse.MicrosPerDay - 1
+	const unixEpochDay, mostDays = 2_440_588, math.MaxInt64/row.MicrosPerDay - 1
 	return func(dst []byte, index int) ([]byte, error) {
 		value := bytesAt(index)
 		nanos := int64(binary.LittleEndian.Uint64(value))
-		julianDay := int64(int32(binary.LittleEndian.Uint32(value[8:]))) + nanos/(1000*parse.MicrosPerDay)
+		julianDay := int64(int32(binary.LittleEndian.Uint32(value[8:]))) + nanos/(1000*row.MicrosPerDay)
 		days := julianDay - unixEpochDay
 		// From the year 287,000 on, Spark's Julian microseconds overflow into a negative day. The
 		// same overflow here brings them back.
-		micros := days*parse.MicrosPerDay + nanos/1000%parse.MicrosPerDay
+		micros := days*row.MicrosPerDay + nanos/1000%row.MicrosPerDay
 		if days >= mostDays || julianDay < -mostDays || micros < row.EarliestTimestamp {
 			return nil, errTicksOutOfRange(days, "days", t)
 		}

@@ -118,10 +118,10 @@ func (u *epochUnit) parse(dst []byte, t *schema.Type, text []byte) ([]byte, erro
 			" since 1970 it is outside the years 1 to 9999; check the unit")
 	case t.Kind != schema.Date:
 		return row.AppendInt(dst, micros), nil
-	case micros%parse.MicrosPerDay != 0:
+	case micros%row.MicrosPerDay != 0:
 		return nil, parse.Misfit(string(text), t, "as "+u.noun+" since 1970 it has a time of day")
 	}
-	return row.AppendInt(dst, micros/parse.MicrosPerDay), nil
+	return row.AppendInt(dst, micros/row.MicrosPerDay), nil
 }
 
 // fractionToMicros works in decimal, since a float would change the last digits.

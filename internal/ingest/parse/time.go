@@ -148,9 +148,6 @@ func appendTwoDigits(dst []byte, value int) []byte {
 	return append(dst, byte('0'+value/10), byte('0'+value%10))
 }
 
-// MicrosPerDay counts microseconds.
-const MicrosPerDay = 86_400_000_000
-
 // ToMicros truncates nanoseconds towards zero, as DuckDB does.
 func ToMicros(ticks int64, unit arrow.TimeUnit) (micros int64, fits bool) {
 	switch unit {

@@ -2,7 +2,6 @@
 package natstest
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -127,12 +126,10 @@ func (c *Cluster) DeleteLease(t testing.TB) {
 // freeAddrs returns different loopback addresses on which nothing listens.
 func freeAddrs(t testing.TB, count int) (addrs []string) {
 	t.Helper()
-	var err error
-	defer func() { check(t, err) }()
 	for range count {
-		listener, listenErr := net.Listen("tcp", "127.0.0.1:0")
-		check(t, listenErr)
-		defer func() { err = errors.Join(err, listener.Close()) }()
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		check(t, err)
+		defer func() { check(t, listener.Close()) }()
 		addrs = append(addrs, listener.Addr().String())
 	}
 	return addrs
