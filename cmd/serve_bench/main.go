@@ -6,11 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
+	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"tarn/loadgen/drive"
+	"tarn/loadgen/drive/process"
+	"tarn/loadgen/peer"
+	"tarn/loadgen/peer/duckpeer"
 	"tarn/loadgen/report"
 	"tarn/loadgen/scenario"
 )
@@ -85,4 +91,45 @@ func measure(ctx context.Context, opts *options) (_ *report.Report, err error) {
 	defer clearProgress()
 	config.Progress = progress
 	return scenario.Run(ctx, config)
+}
+
+// findTarn prefers the program beside this one, which was built from the same source.
+func findTarn(chosen string) (string, error) {
+	if chosen != "" {
+		return exec.LookPath(chosen)
+	}
+	if self, err := os.Executable(); err == nil {
+		if sibling, err := exec.LookPath(filepath.Join(filepath.Dir(self), "tarn")); err == nil {
+			return sibling, nil
+		}
+	}
+	return exec.LookPath("tarn")
+}
+
+// Hidden subcommands give the floor and the DuckDB peer their own processes:
+// "serve_bench floor ADDR" and "serve_bench duckdb FILE ADDR".
+const (
+	floorCommand  = "floor"
+	duckDBCommand = "duckdb"
+)
+
+func startFloor(ctx context.Context, self, dir string) (*drive.Server, error) {
+	command := func(s *drive.Server) []string { return []string{self, floorCommand, s.Addr} }
+	return drive.StartServer(ctx, process.Spec{Name: "the floor", Dir: dir}, "", command)
+}
+
+func serveFloor(addr string) error {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	return peer.ServeFloor(listener)
+}
+
+func serveDuckDB(ctx context.Context, file, addr string) error {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	return duckpeer.Serve(ctx, listener, file, os.Getenv(peer.DuckDBTokenVariable))
 }

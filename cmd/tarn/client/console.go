@@ -1,3 +1,4 @@
+// Package client holds the commands that talk to a tarn server over HTTP. Each is a kong command.
 package client
 
 import (
@@ -10,11 +11,47 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/alecthomas/kong"
 	"golang.org/x/term"
 
 	"tarn/internal/base/format"
 )
+
+// The exit codes. docs/cli.md lists them.
+const (
+	exitFailed      = 1
+	exitRefused     = 2
+	exitKeyNotFound = 3
+	exitNoServer    = 4
+	exitNotAllowed  = 5
+	exitTryLater    = 6
+)
+
+// failure is an error with its exit code.
+type failure struct {
+	code int
+	error
+}
+
+func (f *failure) Unwrap() error { return f.error }
+
+func fail(code int, format string, args ...any) error {
+	return &failure{code, fmt.Errorf(format, args...)}
+}
+
+// ExitCode returns the status with which the program should exit after a command returned err.
+func ExitCode(err error) int {
+	var known *failure
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &known):
+		return known.code
+	}
+	return exitFailed
+}
 
 // console is a command's standard streams.
 type console struct {
@@ -67,4 +104,23 @@ func counted(count int64, noun string) string {
 		noun += "s"
 	}
 	return string(digits) + " " + noun
+}
+
+// verbatim is an argument exactly as it was given. In a plain string kong replaces the bytes that
+// are not UTF-8, which would silently change a value or a file's name.
+type verbatim string
+
+// Decode implements kong.MapperValue.
+func (v *verbatim) Decode(ctx *kong.DecodeContext) error {
+	token, err := ctx.Scan.PopValue("text")
+	*v = verbatim(fmt.Sprint(token.Value))
+	return err
+}
+
+func splitAssignment(flag string, text verbatim) (name, value string, err error) {
+	name, value, found := strings.Cut(string(text), "=")
+	if !found || name == "" || !utf8.ValidString(string(text)) {
+		return "", "", fail(exitRefused, "%s takes name=value in UTF-8, not %q", flag, text)
+	}
+	return name, value, nil
 }

@@ -1,8 +1,12 @@
 package format
 
 import (
+	"bytes"
 	"io"
+	"unicode"
+	"unicode/utf8"
 
+	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 )
 
@@ -44,4 +48,55 @@ func openJSON(w io.Writer, columns []schema.Field) (Writer, error) {
 func openNDJSON(w io.Writer, columns []schema.Field) (Writer, error) {
 	object := NewObject(columns)
 	return &textWriter{out: w, appendRow: func(dst, fields []byte) []byte { return append(object.Append(dst, fields), '\n') }}, nil
+}
+
+// openCSV writes RFC 4180 with a header and LF line ends. An empty field is NULL.
+func openCSV(w io.Writer, columns []schema.Field) (Writer, error) {
+	var header, text []byte
+	for i, name := range uniqueNames(columns) {
+		if i > 0 {
+			header = append(header, ',')
+		}
+		header = appendCSVField(header, []byte(name))
+	}
+	return &textWriter{out: w, pending: append(header, '\n'), appendRow: func(dst, fields []byte) []byte {
+		for i := range columns {
+			if i > 0 {
+				dst = append(dst, ',')
+			}
+			var value []byte
+			if value, fields = row.Next(fields); value != nil {
+				text = AppendPlain(text[:0], &columns[i].Type, value)
+				dst = appendCSVField(dst, text)
+			}
+		}
+		return append(dst, '\n')
+	}}, nil
+}
+
+func appendCSVField(dst, text []byte) []byte {
+	if !needsQuotes(text) {
+		return append(dst, text...)
+	}
+	dst = append(dst, '"')
+	for _, c := range text {
+		if dst = append(dst, c); c == '"' {
+			dst = append(dst, c)
+		}
+	}
+	return append(dst, '"')
+}
+
+// needsQuotes also covers what a lenient reader might take for a separator, for padding, for a
+// comment, for a byte order mark or for NULL.
+func needsQuotes(text []byte) bool {
+	for _, c := range text {
+		if c < ' ' || c == '"' || c == ',' || c == ';' || c == '|' {
+			return true
+		}
+	}
+	first, _ := utf8.DecodeRune(text)
+	last, _ := utf8.DecodeLastRune(text)
+	return len(text) == 0 || unicode.IsSpace(first) || unicode.IsSpace(last) || first == '#' || first == '\ufeff' ||
+		bytes.EqualFold(text, []byte("null")) || string(text) == `\N`
 }
