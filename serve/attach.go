@@ -1,10 +1,7 @@
 package serve
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"io"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/format"
@@ -43,11 +40,8 @@ func serveAttach(x *exchange) error {
 		schema.Source
 		Key []string `json:"key"`
 	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&request)
-	if _, end := decoder.Token(); err != nil || end != io.EOF || request.Path == "" {
-		return fault.Bad(fault.StateBadData, `the body must be one JSON object such as {"path":"/data/users","key":["id"],"copy":false}%s`, detail(err))
+	if detail, ok := decodeObject(body, &request); !ok || request.Path == "" {
+		return fault.Bad(fault.StateBadData, `the body must be one JSON object such as {"path":"/data/users","key":["id"],"copy":false}%s`, detail)
 	}
 	return x.response.sendAttachment(x.node.Attach(&x.caller, name, request.Source, request.Key))
 }

@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/valyala/fasthttp"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/memory"
@@ -167,4 +169,15 @@ func (b *requestBody) decompress(coding string) ([]byte, error) {
 		return nil, fault.Bad(fault.StateBadData, "the body is damaged, cut short, or not the %s that Content-Encoding says: %v", coding, err)
 	}
 	return plain, nil
+}
+
+// withoutMark returns text as UTF-8, if a byte order mark says what it is. Editors on Windows
+// save SQL files that way.
+func withoutMark(text []byte) ([]byte, error) {
+	// The decoder copies, and text that starts with ASCII has no mark.
+	if len(text) == 0 || text[0] < utf8.RuneSelf {
+		return text, nil
+	}
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	return decoded, err
 }

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -10,13 +11,9 @@ import (
 	"tarn/serve/console"
 )
 
-func serveConsolePage(x *exchange) error { return sendConsoleFile(x, console.Page) }
-
-func serveConsoleFile(x *exchange) error { return sendConsoleFile(x, string(x.target.rest)) }
-
-// sendConsoleFile ignores parameters, which sites add to the links that they show.
-func sendConsoleFile(x *exchange, name string) error {
-	content, contentType, found := console.File(name)
+// serveConsole ignores parameters, which sites add to the links that they show.
+func serveConsole(x *exchange) error {
+	content, contentType, found := console.File(cmp.Or(string(x.target.rest), console.Page))
 	if !found {
 		return notFound(x)
 	}

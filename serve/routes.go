@@ -45,8 +45,8 @@ var routes = []route{
 	{name: "openapi.json", serve: serveOpenAPI},
 	{name: "healthz", serve: serveAlive, open: true},
 	{name: "ready", serve: serveReady, open: true},
-	{name: "", serve: serveConsolePage, open: true},
-	{name: "console", serve: serveConsoleFile, rest: needsRest, open: true},
+	{name: "", serve: serveConsole, open: true},
+	{name: "console", serve: serveConsole, rest: needsRest, open: true},
 }
 
 // match returns what follows the route's name and a slash, in a path without its first slash.

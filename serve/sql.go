@@ -116,12 +116,8 @@ func readSQLBody(x *exchange, request *node.Request) (err error) {
 		SQL    *string `json:"sql"`
 		Params any     `json:"params"`
 	}
-	decoder := json.NewDecoder(bytes.NewReader(request.SQL))
-	decoder.UseNumber()
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&body)
-	if _, end := decoder.Token(); err != nil || end != io.EOF || body.SQL == nil || !utf8.Valid(request.SQL) {
-		return fault.Bad(fault.StateBadData, `the body must be SQL text, or one JSON object such as {"sql":"SELECT $n","params":{"n":1}}%s`, detail(err))
+	if detail, ok := decodeObject(request.SQL, &body); !ok || body.SQL == nil || !utf8.Valid(request.SQL) {
+		return fault.Bad(fault.StateBadData, `the body must be SQL text, or one JSON object such as {"sql":"SELECT $n","params":{"n":1}}%s`, detail)
 	}
 	request.SQL = []byte(*body.SQL)
 	if depth(body.Params) > maxNesting {
@@ -130,11 +126,16 @@ func readSQLBody(x *exchange, request *node.Request) (err error) {
 	return setParams(request, body.Params)
 }
 
-func detail(err error) string {
-	if err == nil {
-		return ""
+// decodeObject reads one JSON value without unknown members. detail is the end of a message that refuses it.
+func decodeObject(body []byte, into any) (detail string, ok bool) {
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.UseNumber()
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return ": " + err.Error(), false
 	}
-	return ": " + err.Error()
+	_, end := decoder.Token()
+	return "", end == io.EOF
 }
 
 // setParams takes an object for $name, or an array for $1 and ?.

@@ -1,8 +1,15 @@
 package main
 
 import (
+	"context"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/pbnjay/memory"
+
+	"tarn/internal/base/wait"
 )
 
 // minMemoryGB is the least in which DuckDB can load and scan a table.
@@ -34,5 +41,28 @@ func divideMemory(gigabytes float64) memoryShares {
 		total: total, index: 20 * percent, executor: 30 * percent, goHeap: 35 * percent,
 		tail: 8 * percent, results: 6 * percent, sort: min(3*percent, 256<<20), feed: min(3*percent, 64<<20), patching: 5 * percent,
 		ledger: 7 * percent,
+	}
+}
+
+const (
+	// A second in which less than quietBytes are allocated is a pause in the work.
+	quietBytes = 1 << 20
+	// garbageBytes is how much must have been allocated for a collection to be worth its time.
+	garbageBytes = 64 << 20
+)
+
+// releaseGarbage gives the heap of a load back to the system once the load is over. Lookups and hits
+// allocate nothing, so no collection would come for minutes.
+func releaseGarbage(ctx context.Context) {
+	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	var atLastTick, atLastRelease uint64
+	for wait.For(ctx, time.Second) == nil {
+		metrics.Read(allocated)
+		total := allocated[0].Value.Uint64()
+		if total-atLastTick < quietBytes && total-atLastRelease > garbageBytes {
+			debug.FreeOSMemory()
+			atLastRelease = total
+		}
+		atLastTick = total
 	}
 }

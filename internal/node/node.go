@@ -61,7 +61,7 @@ func New(config Config) (*Node, error) {
 		store: data, executor: executor, attached: n.attached, keys: n.keys, cache: cache, slow: slow,
 		costs:   costs{byShape: map[uint64]*rankedCost{}},
 		keeper:  upkeep.NewKeeper(data, executor, cache, config.Memory, config.PatchBytes),
-		shapes:  newShapes(executor, config.Memory, config.CacheBytes/8),
+		shapes:  &shapes{executor: executor, byKey: memory.NewCache[*shape](config.Memory, config.CacheBytes/8)},
 		timeout: newTimeLimit(config.QueryTimeout, "--query-timeout"),
 	}
 	n.writer = &writer{store: data, executor: executor, attached: n.attached, bodies: &cache.Bodies, counts: &n.counts, slow: slow}

@@ -2,8 +2,13 @@ package node
 
 import (
 	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
 	"time"
 
+	"tarn/internal/base/format"
 	"tarn/internal/base/sqltext"
 	"tarn/internal/base/version"
 	"tarn/internal/node/upkeep"
@@ -189,4 +194,37 @@ func (q *queries) answer(ctx context.Context, buffer []byte, r *reading) (Reply,
 func (q *queries) shapeOf(ctx context.Context, query sqltext.Statement) (*shape, error) {
 	key, shapeLength := query.AppendKey(nil)
 	return q.shapes.analyze(ctx, q.store.Head().Catalog, key[:shapeLength], query)
+}
+
+// appendSettings adds all that the answer depends on, besides the statement and the data.
+func appendSettings(key []byte, request *Request) []byte {
+	key = format.AppendString(format.AppendString(append(key, 0), request.Format.Name), request.Zone)
+	if len(request.Params) == 0 {
+		return key
+	}
+	return appendParam(key, request.Params)
+}
+
+func appendParam(key []byte, value any) []byte {
+	switch value := value.(type) {
+	case string:
+		return format.AppendString(key, value)
+	case json.Number:
+		return append(append(key, value...), ',')
+	case bool:
+		return strconv.AppendBool(key, value)
+	case []any:
+		key = append(key, '[')
+		for _, element := range value {
+			key = appendParam(key, element)
+		}
+		return append(key, ']')
+	case map[string]any:
+		key = append(key, '{')
+		for _, name := range slices.Sorted(maps.Keys(value)) {
+			key = appendParam(format.AppendString(key, name), value[name])
+		}
+		return append(key, '}')
+	}
+	return append(key, 'n')
 }

@@ -66,13 +66,14 @@ type Keeper struct {
 	cache    *Cache
 	builder  *patch.Builder
 	states   *memory.Holder[patch.Query]
-	cells    *cellIndex
+	cells    cellIndex
 	stop     context.CancelFunc
 }
 
 // NewKeeper returns a keeper whose state takes up to maxBytes of the ledger. It must be closed.
 func NewKeeper(data *store.Store, executor *sqlexec.Executor, cache *Cache, ledger *memory.Ledger, maxBytes int64) *Keeper {
-	k := &Keeper{store: data, executor: executor, cache: cache, cells: newCellIndex(ledger)}
+	k := &Keeper{store: data, executor: executor, cache: cache}
+	k.cells.byName = memory.NewCache[*sharedCells](ledger, maxCellNames*cellNameBytes)
 	k.states = memory.NewHolder[patch.Query](ledger, maxBytes)
 	k.builder = patch.NewBuilder(data, executor, k.states.MaxValueBytes())
 	ctx, stop := context.WithCancel(context.Background())

@@ -32,10 +32,6 @@ const (
 	cellNameBytes = 256
 )
 
-func newCellIndex(ledger *memory.Ledger) *cellIndex {
-	return &cellIndex{byName: memory.NewCache[*sharedCells](ledger, maxCellNames*cellNameBytes)}
-}
-
 // find returns nil until two different ranges have asked under a name.
 func (c *cellIndex) find(cells *patch.Cells) *sharedCells {
 	name := sha256.Sum256([]byte(cells.Name))
