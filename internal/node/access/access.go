@@ -79,7 +79,7 @@ func (k *Keyring) Identify(token []byte) Principal {
 // Renew gives a principal from an earlier keyring the rights that its token has in this one.
 func (k *Keyring) Renew(p Principal) Principal {
 	if k.Open() {
-		return Principal{role: Admin}
+		return Principal{p.token, Admin}
 	}
 	role := int(Nobody)
 	for _, known := range k.principals {
