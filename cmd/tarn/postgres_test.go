@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"tarn/internal/base/memory"
 	"tarn/serve"
 )
 
@@ -20,7 +21,7 @@ func TestAnOpenPostgresAddressNeedsAToken(t *testing.T) {
 
 func TestPostgresClientsAreToldOfRecovery(t *testing.T) {
 	flags, served := postgresFlags{Addr: "127.0.0.1:0"}, make(chan error, 1)
-	door, err := flags.listen(&accessFlags{}, serve.Config{Logger: slog.Default()}, served)
+	door, err := flags.listen(&accessFlags{}, serve.Config{Memory: memory.NewLedger(1 << 20), Logger: slog.Default()}, served)
 	if err != nil {
 		t.Fatal(err)
 	}
