@@ -14,6 +14,7 @@ import (
 // database is one Pebble database. After a Reset, the old one lasts as long as its views.
 type database struct {
 	*pebble.DB
+	config        *Config
 	shield        *shield
 	rows          *rowCache
 	blocks        *pebble.Cache
@@ -23,19 +24,6 @@ type database struct {
 	damaged atomic.Bool
 	// broken is set by a fatal error. Other damage fails only the reads that meet it.
 	broken atomic.Bool
-	report func(cause error)
-}
-
-func (x *Index) newDatabase() *database {
-	db := &database{shield: &shield{FS: x.config.FS, log: x.config.Logger}, rows: newRowCache(x.config.RowCacheBytes)}
-	db.users.Store(1)
-	db.report = func(cause error) {
-		x.config.Logger.Error("the key index is damaged and will be rebuilt from the lake", "cause", cause)
-		if x.config.OnDamage != nil {
-			x.config.OnDamage()
-		}
-	}
-	return db
 }
 
 // Close frees the row cache too.
@@ -55,8 +43,12 @@ func (db *database) release() error {
 }
 
 func (db *database) condemn(cause error) {
-	if !db.damaged.Swap(true) {
-		db.report(cause)
+	if db.damaged.Swap(true) {
+		return
+	}
+	db.config.Logger.Error("the key index is damaged and will be rebuilt from the lake", "cause", cause)
+	if db.config.OnDamage != nil {
+		db.config.OnDamage()
 	}
 }
 

@@ -15,7 +15,7 @@ func TestAFatalErrorOfPebbleOnlyDamagesTheIndex(t *testing.T) {
 	view := index.View()
 	cursor, err := view.Cursor(1, nil, nil)
 	check(t, err)
-	pebbleLogger{index.config.Logger, view.db}.Fatalf("MANIFEST apply failed")
+	pebbleLogger{view.db}.Fatalf("MANIFEST apply failed")
 
 	_, presentErr := view.Get(nil, 1, []byte("a"))
 	_, absentErr := view.Get(nil, 1, []byte("b"))

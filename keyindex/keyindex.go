@@ -77,7 +77,9 @@ func Open(config Config) (*Index, error) {
 }
 
 func (x *Index) open() (err error) {
-	db := x.newDatabase()
+	db := &database{config: &x.config, rows: newRowCache(x.config.RowCacheBytes)}
+	db.shield = &shield{FS: x.config.FS, log: x.config.Logger}
+	db.users.Store(1)
 	db.blocks = pebble.NewCache(max(x.config.CacheBytes, minCacheBytes))
 	defer db.blocks.Unref()
 	options := &pebble.Options{
@@ -87,7 +89,7 @@ func (x *Index) open() (err error) {
 		// Everything arrives by ingestion, so there is nothing for a WAL or a memtable to hold.
 		DisableWAL:    true,
 		MemTableSize:  256 << 10,
-		Logger:        pebbleLogger{x.config.Logger, db},
+		Logger:        pebbleLogger{db},
 		EventListener: &pebble.EventListener{DataCorruption: db.noteCorruption},
 	}
 	options.Levels[0] = pebble.LevelOptions{
@@ -212,17 +214,14 @@ func (x *Index) Close() error {
 	return err
 }
 
-type pebbleLogger struct {
-	log *slog.Logger
-	db  *database
-}
+type pebbleLogger struct{ db *database }
 
 func (l pebbleLogger) Infof(format string, args ...any) {
-	l.log.Debug("key index", "message", fmt.Sprintf(format, args...))
+	l.db.config.Logger.Debug("key index", "message", fmt.Sprintf(format, args...))
 }
 
 func (l pebbleLogger) Errorf(format string, args ...any) {
-	l.log.Error("key index", "message", fmt.Sprintf(format, args...))
+	l.db.config.Logger.Error("key index", "message", fmt.Sprintf(format, args...))
 }
 
 // Fatalf is called when one of Pebble's own invariants is broken, often under its lock, so it can

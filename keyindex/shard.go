@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"tarn/internal/base/row"
 )
 
@@ -177,4 +179,25 @@ func (s *cacheShard) free() {
 	unmapSlots(s.slots)
 	unmapMemory(s.ring)
 	s.slots, s.used, s.ring, s.head, s.oldest, s.lapEnd = nil, 0, nil, 0, 0, 0
+}
+
+const hugePageBytes = 2 << 20
+
+// mapMemory returns zeros that take no room until they are written, or nil if there are none to have.
+func mapMemory(size int) []byte {
+	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
+	if err != nil {
+		return nil
+	}
+	// A random read would otherwise miss the TLB too. A small table stays in small pages.
+	if size > hugePageBytes {
+		adviseHugePages(memory[hugePageBytes/2:])
+	}
+	return memory
+}
+
+func unmapMemory(memory []byte) {
+	if len(memory) > 0 {
+		_ = unix.Munmap(memory) // It fails only for what was not mapped.
+	}
 }

@@ -1,11 +1,17 @@
 package lake
 
 import (
+	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
+	"strconv"
 
+	"github.com/google/uuid"
 	"github.com/parquet-go/parquet-go"
 
+	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/shred"
 	"tarn/lake/delta"
@@ -36,3 +42,67 @@ func newLayout(columns []schema.Column) (*shred.Layout, error) {
 }
 
 func physicalName(id int) string { return fmt.Sprintf("c%08d", id) }
+
+func metadataOf(database uuid.UUID, table *schema.Table) (*delta.Metadata, error) {
+	root := delta.Nested{Kind: "struct"}
+	for _, column := range table.Columns {
+		id := int(column.ID)
+		root.Fields = append(root.Fields, deltaField(schema.Field{Name: column.Name, Type: column.Type}, &id))
+	}
+	text, err := json.Marshal(root)
+	return &delta.Metadata{
+		ID: uuid.NewSHA1(database, []byte(tableObject(table.ID, ""))).String(), Name: table.Name,
+		Format: delta.Format{Provider: "parquet", Options: map[string]string{}}, Schema: string(text), PartitionColumns: []string{},
+		Configuration: map[string]string{
+			delta.MappingMode: "name", "delta.columnMapping.maxColumnId": strconv.Itoa(int(table.LastColumn)), "delta.enableDeletionVectors": "true",
+		},
+	}, err
+}
+
+func sameMetadata(a, b *delta.Metadata) bool {
+	return a.ID == b.ID && a.Name == b.Name && a.Schema == b.Schema && a.Format.Provider == b.Format.Provider &&
+		slices.Equal(a.PartitionColumns, b.PartitionColumns) && maps.Equal(a.Configuration, b.Configuration)
+}
+
+// deltaField numbers a column and the struct fields in it as newLayout does.
+func deltaField(field schema.Field, nextID *int) delta.Field {
+	id := *nextID
+	*nextID++
+	return delta.Field{Name: field.Name, Nullable: true, Mapping: delta.Mapping{ID: id, Name: physicalName(id)}, Type: *deltaType(field.Type, nextID)}
+}
+
+func deltaType(t schema.Type, nextID *int) *delta.Type {
+	var converted delta.Type
+	switch t.Kind {
+	case schema.List:
+		converted.Nested = delta.Nested{Kind: "array", Element: deltaType(t.Fields[0].Type, nextID), ContainsNull: true}
+	case schema.Map:
+		converted.Nested = delta.Nested{Kind: "map", Key: deltaType(t.Fields[0].Type, nextID), Value: deltaType(t.Fields[1].Type, nextID), ValueContainsNull: true}
+	case schema.Struct:
+		converted.Kind = "struct"
+		for _, field := range t.Fields {
+			converted.Fields = append(converted.Fields, deltaField(field, nextID))
+		}
+	default:
+		converted = delta.Primitive(t)
+	}
+	return &converted
+}
+
+// Outdated returns a file that an outside reader would misread, or nil. Such a reader knows neither
+// the value that a new column has in old rows, nor how a type was widened.
+func (t *Table) Outdated(definition *schema.Table) *File {
+	for _, file := range t.Files {
+		if file.Layout == definition.Layout || file.Tombstones != 0 {
+			continue
+		}
+		former := definition.ColumnsAt(file.Layout)
+		for _, column := range definition.Columns {
+			position := slices.IndexFunc(former, func(old schema.Column) bool { return old.ID == column.ID })
+			if position < 0 && len(column.Fill) > 0 && row.At(column.Fill, 0) != nil || position >= 0 && !former[position].Type.Equal(column.Type) {
+				return file
+			}
+		}
+	}
+	return nil
+}

@@ -98,7 +98,10 @@ func (l *Log) open(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*attemptLimit)
 	defer cancel()
 	if err = l.openStream(ctx); err == nil {
-		err = l.openBucket(ctx)
+		l.bucket, err = l.findOrCreateBucket(ctx)
+	}
+	if err == nil {
+		l.keys, err = l.js.Stream(ctx, "KV_"+l.streamName())
 	}
 	var refusal *jetstream.APIError
 	const needsCluster = 10074
@@ -173,13 +176,6 @@ func (l *Log) Explain(ctx context.Context, position tail.Position, cause error) 
 		return l.lost(fmt.Sprintf("has been purged past this node's place, %d", position))
 	}
 	return cause
-}
-
-func (l *Log) openBucket(ctx context.Context) (err error) {
-	if l.bucket, err = l.findOrCreateBucket(ctx); err == nil {
-		l.keys, err = l.js.Stream(ctx, "KV_"+l.streamName())
-	}
-	return err
 }
 
 func (l *Log) findOrCreateBucket(ctx context.Context) (jetstream.KeyValue, error) {

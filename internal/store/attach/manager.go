@@ -24,6 +24,7 @@ import (
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
+	"tarn/internal/base/wait"
 	"tarn/internal/store"
 	"tarn/lake"
 	"tarn/lake/s3"
@@ -249,14 +250,7 @@ func (m *Manager) poll() {
 	if m.config.PollEvery > 0 {
 		period = min(period, m.config.PollEvery/4+time.Millisecond)
 	}
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-m.life.Done():
-			return
-		case <-ticker.C:
-		}
+	for wait.For(m.life, period) == nil {
 		for _, table := range m.due() {
 			m.start(table)
 		}

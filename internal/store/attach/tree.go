@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -115,12 +116,9 @@ func Allow(dirs []string) (allowed Allowed, err error) {
 }
 
 func (a Allowed) holds(resolved string) bool {
-	for _, dir := range a {
-		if strings.HasPrefix(resolved+"/", strings.TrimSuffix(dir, "/")+"/") {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(a, func(dir string) bool {
+		return strings.HasPrefix(resolved+"/", strings.TrimSuffix(dir, "/")+"/")
+	})
 }
 
 // resolve follows the links in a path, and refuses one that ends up outside. It does not tell
