@@ -40,13 +40,10 @@ func listParquet(allowed tree, resolved string, known map[string]*lake.AttachedF
 	}
 	// A later partition outranks an earlier one, and within one a newer file an older.
 	slices.SortFunc(w.files, func(a, b *lake.AttachedFile) int {
-		return cmp.Or(compareNames(filepath.Dir(a.Path), filepath.Dir(b.Path)), byAge(a, b))
+		byFolder := compareNames(filepath.Dir(a.Path), filepath.Dir(b.Path))
+		return cmp.Or(byFolder, a.Written.Compare(b.Written), compareNames(a.Path, b.Path))
 	})
 	return &w.listing, err
-}
-
-func byAge(a, b *lake.AttachedFile) int {
-	return cmp.Or(a.Written.Compare(b.Written), compareNames(a.Path, b.Path))
 }
 
 // compareNames orders runs of digits as numbers, so that month=10 follows month=9.

@@ -109,13 +109,20 @@ type job struct {
 	err  error
 }
 
-func (m *Manager) launch(w *watch, work func() error) *job {
+// launch does work in the watch's turn and one of the slots, and records how it goes.
+func (m *Manager) launch(w *watch, name string, work func() error) *job {
 	j := &job{done: make(chan struct{})}
 	m.workers.Go(func() {
 		defer close(j.done)
 		w.turn.Lock()
 		defer w.turn.Unlock()
+		m.slots <- struct{}{}
+		defer func() { <-m.slots }()
+		m.mu.Lock()
+		w.waiting, w.begun, m.running[w] = nil, time.Now(), name
+		m.mu.Unlock()
 		j.err = work()
+		m.finish(w, name, j.err)
 	})
 	return j
 }
@@ -147,10 +154,8 @@ func (m *Manager) Attach(ctx context.Context, name string, source schema.Source,
 		return err
 	}
 	w := &watch{}
-	return m.launch(w, func() error {
-		err := m.run(w, name, func() *refresh {
-			return &refresh{old: &schema.Table{Name: name, Source: &source}, before: &lake.Attachment{}, key: key, anew: true}
-		})
+	return m.launch(w, name, func() error {
+		err := m.run(w, &schema.Table{Name: name, Source: &source}, key)
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if err == nil && m.watches[w.table] == nil {
@@ -185,17 +190,11 @@ func (m *Manager) start(table *schema.Table) *job {
 	if w.waiting != nil {
 		return w.waiting
 	}
-	w.waiting = m.launch(w, func() error {
+	w.waiting = m.launch(w, table.Name, func() error {
 		if m.store.Role.Follows() {
-			return m.track(w, table.Name, func() error { return m.index(table.ID) })
+			return m.index(table.ID)
 		}
-		return m.run(w, table.Name, func() *refresh {
-			current := m.store.Head().Table(table.ID)
-			if current == nil {
-				return nil
-			}
-			return &refresh{old: current.Table, before: current.Attached(), anew: !current.Indexed()}
-		})
+		return m.run(w, table, nil)
 	})
 	return w.waiting
 }
@@ -203,24 +202,23 @@ func (m *Manager) start(table *schema.Table) *job {
 // maxAttempts bounds how often a refresh starts over because files change under it.
 const maxAttempts = 3
 
-// run needs w.turn. prepare returns nil if the table is gone.
-func (m *Manager) run(w *watch, name string, prepare func() *refresh) error {
-	return m.track(w, name, func() (err error) {
-		for range maxAttempts {
-			r := prepare()
-			if r == nil {
-				return errDetached(name)
-			}
-			r.Manager, r.watch = m, w
-			w.rows.Store(0)
-			w.rowsRead.Store(0)
-			err = r.run(m.life)
-			if !errors.As(err, new(*lake.ReplacedError)) && !m.reader.Transient(err) {
-				break
-			}
+// run refreshes a table, or creates one that has no ID yet, with this key. It needs w.turn.
+func (m *Manager) run(w *watch, table *schema.Table, key []string) (err error) {
+	for range maxAttempts {
+		r := &refresh{Manager: m, watch: w, old: table, before: &lake.Attachment{}, key: key, anew: true}
+		if current := m.store.Head().Table(table.ID); current != nil {
+			r.old, r.before, r.anew = current.Table, current.Attached(), !current.Indexed()
+		} else if table.ID != 0 {
+			return errDetached(table.Name)
 		}
-		return err
-	})
+		w.rows.Store(0)
+		w.rowsRead.Store(0)
+		err = r.run(m.life)
+		if !errors.As(err, new(*lake.ReplacedError)) && !m.reader.Transient(err) {
+			break
+		}
+	}
+	return err
 }
 
 // index takes the place of a refresh on a follower, where a table's files are the leader's to list.
@@ -291,17 +289,6 @@ type watch struct {
 	begun, ended, checked time.Time
 	unfinished            []string
 	failure               string
-}
-
-// track does work in one of the slots, and records how it goes.
-func (m *Manager) track(w *watch, name string, work func() error) (err error) {
-	m.slots <- struct{}{}
-	defer func() { <-m.slots }()
-	m.mu.Lock()
-	w.waiting, w.begun, m.running[w] = nil, time.Now(), name
-	m.mu.Unlock()
-	defer func() { m.finish(w, name, err) }()
-	return work()
 }
 
 // maxUnfinished bounds a list that is shown.
