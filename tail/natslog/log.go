@@ -15,7 +15,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"sync"
 	"time"
 
@@ -68,8 +67,8 @@ var errUnfit = errors.New("NATS cannot hold this log")
 
 // Open waits until the servers can be reached and have chosen their own leaders, or ctx ends.
 func Open(ctx context.Context, config Config) (*Log, error) {
-	l := &Log{config: config}
-	l.room.limit.Store(math.MaxInt64)
+	l := &Log{config: config, room: room{gauge: gauge{servers: noLimit, account: noLimit}}}
+	l.room.limit.Store(noLimit)
 	for warned := time.Now().Add(-4 * time.Second); ; {
 		err := l.open(ctx)
 		if err == nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -177,7 +176,7 @@ func (l *Log) tendUntil(ctx context.Context) {
 			measured = time.Now()
 		}
 		// Trying it on a full store is safe only where the room is known.
-		safe := trimmed || l.room.limit.Load() != math.MaxInt64
+		safe := trimmed || l.room.limit.Load() != noLimit
 		if due := time.Since(checked) >= reserveEvery || l.room.lacksReserve() && safe; !due {
 			continue
 		}

@@ -13,11 +13,13 @@ import (
 // enforce its limit by that figure, so a fast writer could pass it by far more than the reserve.
 const usageLag = 2 * time.Second
 
+const noLimit int64 = math.MaxInt64
+
 // gauge turns what NATS reports into limits on room.written. A limit stays while its report fails.
 type gauge struct {
 	mu sync.Mutex
-	// Either is nil until it has been reported.
-	servers, account *int64
+	// Either is noLimit until it has been reported.
+	servers, account int64
 	// samples is in the order of time.
 	samples []sample
 }
@@ -40,7 +42,7 @@ func (l *Log) measure() {
 	g := &l.room.gauge
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	written, free := l.room.written.Load(), int64(math.MaxInt64)
+	written, free := l.room.written.Load(), noLimit
 	counted := g.counted(written)
 	reports, _, _ := l.askServers(tendEvery)
 	for _, report := range reports {
@@ -48,23 +50,17 @@ func (l *Log) measure() {
 			free = min(free, report.Data.Config.MaxStorage-report.Data.Storage)
 		}
 	}
-	if free != math.MaxInt64 {
-		g.servers = new(written + free - spareBytes)
+	if free != noLimit {
+		g.servers = written + free - spareBytes
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), tendEvery)
 	defer cancel()
 	if account, err := l.js.AccountInfo(ctx); err == nil {
-		if g.account = nil; account.Limits.MaxStore > 0 {
-			g.account = new(counted + (account.Limits.MaxStore-int64(account.Store))/replicas - spareBytes)
+		if g.account = noLimit; account.Limits.MaxStore > 0 {
+			g.account = counted + (account.Limits.MaxStore-int64(account.Store))/replicas - spareBytes
 		}
 	}
-	limit := int64(math.MaxInt64)
-	for _, known := range []*int64{g.servers, g.account} {
-		if known != nil {
-			limit = min(limit, *known)
-		}
-	}
-	l.room.limit.Store(limit)
+	l.room.limit.Store(min(g.servers, g.account))
 }
 
 // settingsSubject belongs to the system account, which must export it to tarn's.
