@@ -2,7 +2,6 @@ package lake
 
 import (
 	"errors"
-	"iter"
 	"maps"
 	"path"
 	"slices"
@@ -15,7 +14,7 @@ import (
 // Collect gives up the objects that are not in the manifest, a table's newest Delta version, a Pin
 // or one of inUse (L4). Those that an outside reader may know wait for Expire, and the others are
 // removed. It reports whether it spared any, so that another call is worthwhile later.
-func (l *Lake) Collect(inUse iter.Seq[*Table]) (spared bool, err error) {
+func (l *Lake) Collect(inUse []*Table) (spared bool, err error) {
 	unused := map[string]bool{}
 	l.mu.Lock()
 	for name, held := range l.objects {
@@ -30,7 +29,7 @@ func (l *Lake) Collect(inUse iter.Seq[*Table]) (spared bool, err error) {
 		}
 	}
 	l.mu.Unlock()
-	for table := range inUse {
+	for _, table := range inUse {
 		for _, file := range table.Files {
 			for _, name := range file.objectsWithVector() {
 				spared = spared || unused[name]

@@ -7,6 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 )
 
@@ -43,7 +44,25 @@ func (t *Table) Compactable() []*File {
 	return wasteful
 }
 
-// Rewrite copies the live rows of files that Compactable chose. End with the Writer's Release or Discard.
+// Outdated chooses one file that an outside reader would misread, or none. Such a reader knows neither
+// the value that a new column has in old rows, nor how a type was widened.
+func (t *Table) Outdated(definition *schema.Table) []*File {
+	for _, file := range t.Files {
+		if file.Layout == definition.Layout || file.Tombstones != 0 {
+			continue
+		}
+		former := definition.ColumnsAt(file.Layout)
+		for _, column := range definition.Columns {
+			position := slices.IndexFunc(former, func(old schema.Column) bool { return old.ID == column.ID })
+			if position < 0 && len(column.Fill) > 0 && row.At(column.Fill, 0) != nil || position >= 0 && !former[position].Type.Equal(column.Type) {
+				return []*File{file}
+			}
+		}
+	}
+	return nil
+}
+
+// Rewrite copies the live rows of files that were chosen. End with the Writer's Release or Discard.
 func (l *Lake) Rewrite(ctx context.Context, table *schema.Table, inputs []*File) (*Writer, error) {
 	var tombstones int64
 	for _, file := range inputs {

@@ -133,7 +133,7 @@ func collect(lake *Lake, inUse ...*Table) (spared bool, err error) {
 		manifest.Parts = append(manifest.Parts, part.Part)
 	}
 	published := lake.Publish(&manifest, 0)
-	spared, err = lake.Collect(slices.Values(inUse))
+	spared, err = lake.Collect(inUse)
 	return spared, errors.Join(published, err, lake.Expire(0))
 }
 

@@ -19,6 +19,7 @@ import (
 	"io/fs"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -58,22 +59,15 @@ var ownObject = regexp.MustCompile(`^(manifests/\d{20}\.json|tables/\d+/([\w-]+\
 
 // Open returns the lake with its newest manifest, which is nil if it has none.
 func Open(storage Storage) (*Lake, *Manifest, error) {
-	names, err := storage.List("")
-	if err != nil {
-		return nil, nil, fmt.Errorf("list the lake: %w", err)
-	}
 	l := &Lake{
 		storage: storage, writer: rand.Text(), objects: map[string]bool{}, pins: map[*Pin]bool{},
 		published: map[schema.TableID]*publication{}, retired: map[string]*retiredObject{},
 	}
-	hasData := false
-	for _, name := range names {
-		if !ownObject.MatchString(name) {
-			continue
-		}
-		l.objects[name] = false
-		hasData = hasData || !strings.HasPrefix(name, manifestDir)
+	names, err := l.list()
+	if err != nil {
+		return nil, nil, err
 	}
+	hasData := slices.ContainsFunc(names, func(name string) bool { return !strings.HasPrefix(name, manifestDir) })
 	if l.sequence = newestSequence(names); l.sequence == 0 && hasData {
 		return nil, nil, l.damaged("manifests", "the lake has table files but no manifest")
 	} else if l.sequence == 0 {
@@ -81,6 +75,23 @@ func Open(storage Storage) (*Lake, *Manifest, error) {
 	}
 	manifest, err := l.load(l.sequence, knownObjects{})
 	return l, manifest, err
+}
+
+// list adds the objects that are stored to those that are known, and returns their names.
+func (l *Lake) list() ([]string, error) {
+	names, err := l.storage.List("")
+	if err != nil {
+		return nil, fmt.Errorf("list the lake: %w", err)
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !ownObject.MatchString(name) })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, name := range names {
+		if !l.objects[name] {
+			l.objects[name] = false
+		}
+	}
+	return names, nil
 }
 
 func tableObject(table schema.TableID, name string) string {

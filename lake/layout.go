@@ -11,7 +11,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/parquet-go/parquet-go"
 
-	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/shred"
 	"tarn/lake/delta"
@@ -87,22 +86,4 @@ func deltaType(t schema.Type, nextID *int) *delta.Type {
 		converted = delta.Primitive(t)
 	}
 	return &converted
-}
-
-// Outdated returns a file that an outside reader would misread, or nil. Such a reader knows neither
-// the value that a new column has in old rows, nor how a type was widened.
-func (t *Table) Outdated(definition *schema.Table) *File {
-	for _, file := range t.Files {
-		if file.Layout == definition.Layout || file.Tombstones != 0 {
-			continue
-		}
-		former := definition.ColumnsAt(file.Layout)
-		for _, column := range definition.Columns {
-			position := slices.IndexFunc(former, func(old schema.Column) bool { return old.ID == column.ID })
-			if position < 0 && len(column.Fill) > 0 && row.At(column.Fill, 0) != nil || position >= 0 && !former[position].Type.Equal(column.Type) {
-				return file
-			}
-		}
-	}
-	return nil
 }

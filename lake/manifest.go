@@ -268,9 +268,15 @@ func (l *Lake) readPart(name string, known knownObjects) (installedPart, error) 
 	return installedPart{name, stored.Part}, nil
 }
 
-func (l *Lake) loadFile(stored storedFile, known knownObjects) (*File, error) {
-	file, done, err := known.open(l, stored)
-	if done || err != nil || stored.Vector == nil {
+func (l *Lake) loadFile(stored storedFile, known knownObjects) (file *File, err error) {
+	if file = known.files[stored.Name]; file == nil {
+		file, err = l.OpenFile(stored.FileInfo)
+	} else if place := file.vector.Load(); place != nil && stored.Vector != nil && *place == *stored.Vector {
+		return file, nil
+	} else {
+		file = &File{content: file.content, live: file.ids}
+	}
+	if err != nil || stored.Vector == nil {
 		return file, err
 	}
 	positions, err := l.readBitmap(stored.Vector.Name, stored.Vector.Offset, stored.Vector.Bytes)

@@ -105,7 +105,7 @@ func TestRepairSucceedsAfterAnyOneFailure(t *testing.T) {
 		countdown = failing
 		_ = lake.Publish(manifest, 0) // The next one makes up for it.
 		reached, countdown = countdown <= 0, 0
-		_, err := lake.Collect(slices.Values([]*Table{}))
+		_, err := lake.Collect(nil)
 		check(t, errors.Join(err, lake.Publish(manifest, 0), lake.Expire(0)))
 		expectSoundLog(t, memory, 938)
 	}
@@ -123,7 +123,7 @@ func publishVersions(t *testing.T, fs vfs.FS, versions int, retention time.Durat
 		manifest = manifestOf(pairs, manifest.Parts[0].Rows.Changed(commit, nil, roaring64.BitmapOf(uint64(version+1))))
 		manifest.Parts[0].Version = commit
 		check(t, errors.Join(lake.Install(manifest), lake.Publish(manifest, retention)))
-		_, err := lake.Collect(slices.Values([]*Table{}))
+		_, err := lake.Collect(nil)
 		check(t, errors.Join(err, lake.Expire(retention)))
 	}
 	return lake, manifest

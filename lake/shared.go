@@ -64,19 +64,6 @@ type knownObjects struct {
 	parts map[string]installedPart
 }
 
-// open returns the file with the deletions that are wanted, and true, or else with none.
-func (k knownObjects) open(l *Lake, stored storedFile) (_ *File, done bool, err error) {
-	file := k.files[stored.Name]
-	if file == nil {
-		file, err = l.OpenFile(stored.FileInfo)
-		return file, false, err
-	}
-	if place := file.vector.Load(); place != nil && stored.Vector != nil && *place == *stored.Vector {
-		return file, true, nil
-	}
-	return &File{content: file.content, live: file.ids}, false, nil
-}
-
 // TakeOver finds out what other leaders have written and removed. Nothing may be collected until
 // the log has shown, afterwards, that this node still leads.
 func (l *Lake) TakeOver() error {
@@ -85,16 +72,6 @@ func (l *Lake) TakeOver() error {
 	l.mu.Unlock()
 	clear(l.retired)
 	l.expiring, l.published = nil, map[schema.TableID]*publication{}
-	names, err := l.storage.List("")
-	if err != nil {
-		return fmt.Errorf("list the lake: %w", err)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, name := range names {
-		if ownObject.MatchString(name) && !l.objects[name] {
-			l.objects[name] = false
-		}
-	}
-	return nil
+	_, err := l.list()
+	return err
 }

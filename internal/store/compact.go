@@ -43,19 +43,14 @@ func (c *Compactor) yields() bool {
 func (c *Compactor) Compact(ctx context.Context) error {
 	return c.rewrite(ctx, func(table *Table) []*lake.File {
 		sound := table.soundFiles()
-		if file := sound.Outdated(table.Table); file != nil {
-			return []*lake.File{file}
+		if files := sound.Outdated(table.Table); files != nil {
+			return files
 		}
 		return sound.Compactable()
 	})
 }
 
-func outdated(table *Table) []*lake.File {
-	if file := table.lake.Outdated(table.Table); file != nil {
-		return []*lake.File{file}
-	}
-	return nil
-}
+func outdated(table *Table) []*lake.File { return table.lake.Outdated(table.Table) }
 
 // rewrite goes on until choose finds nothing in any table.
 func (c *Compactor) rewrite(ctx context.Context, choose func(*Table) []*lake.File) (err error) {

@@ -13,7 +13,6 @@ import (
 	"tarn/internal/base/version"
 	"tarn/internal/base/wait"
 	"tarn/keyindex"
-	"tarn/lake"
 	"tarn/tail"
 )
 
@@ -231,14 +230,6 @@ func (f *Follower) CatchUp() error {
 	return f.adoptAnnounced()
 }
 
-func (f *Follower) readManifest(position uint64) (*lake.Manifest, error) {
-	var known []*lake.Table
-	for _, table := range f.timeline.Head().Tables {
-		known = append(known, table.lake)
-	}
-	return f.lake.Follow(position, known)
-}
-
 // adoptAnnounced is a follower's half of a tiering round: the index takes in the sealed generations
 // that the manifest holds, and the manifest's files replace them (S5). It needs Tiering.mu.
 func (f *Follower) adoptAnnounced() error {
@@ -246,7 +237,7 @@ func (f *Follower) adoptAnnounced() error {
 	if position == 0 {
 		return nil
 	}
-	manifest, err := f.readManifest(position)
+	manifest, err := f.lake.Follow(position, f.timeline.Head().base.lakes)
 	if err != nil {
 		return err
 	}
@@ -297,7 +288,7 @@ func (f *Follower) Reload(position tail.Position) (tail.Position, error) {
 	if err != nil || tail.Position(newest) <= position {
 		return position, err
 	}
-	manifest, err := f.readManifest(newest)
+	manifest, err := f.lake.Follow(newest, f.timeline.Head().base.lakes)
 	var draft *Snapshot
 	if err == nil {
 		draft, err = f.timeline.snapshotOf(manifest)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"iter"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -161,12 +160,11 @@ func (b *base) unpin() {
 	b.timeline.pinned.Delete(b)
 }
 
-func (l *timeline) pinnedTables() iter.Seq[*lake.Table] {
-	var tables []*lake.Table
+func (l *timeline) pinnedTables() (tables []*lake.Table) {
 	for pinned := range l.pinned.Range {
 		tables = append(tables, pinned.(*base).lakes...)
 	}
-	return slices.Values(tables)
+	return tables
 }
 
 // prepare decodes a record and reads what it names, so that applying it cannot fail.

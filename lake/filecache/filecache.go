@@ -83,6 +83,28 @@ func (c *Cache) Pin(ctx context.Context, key string, fill func(*os.File) error) 
 	}
 }
 
+// File is an open copy, which is pinned until Close.
+type File struct {
+	*os.File
+	release func()
+}
+
+// OpenPinned opens what Pin has returned, and takes the pin over.
+func OpenPinned(path string, release func()) (*File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	return &File{file, release}, nil
+}
+
+// Close releases the pin too.
+func (f *File) Close() error {
+	defer f.release()
+	return f.File.Close()
+}
+
 // Forget removes the copy under key, as soon as it is not pinned.
 func (c *Cache) Forget(key string) {
 	c.mu.Lock()

@@ -20,19 +20,18 @@ import (
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"tarn/internal/base/wait"
+	"tarn/lake"
 )
 
-// entry is one object of a listing.
-type entry struct {
-	// Name is the key, less the prefix that was listed and its slash.
-	Name     string
-	Bytes    int64
-	Modified time.Time
-	ETag     string
+// fileOf keeps the fraction of a second out of the stamp, since a listing may have it and a HEAD has not.
+func fileOf(at Address, bytes *int64, modified *time.Time, etag *string) *lake.AttachedFile {
+	written := aws.ToTime(modified)
+	stamp := lake.Stamp{Bytes: aws.ToInt64(bytes), Modified: written.Unix() * 1e9, ETag: aws.ToString(etag)}
+	return &lake.AttachedFile{Path: at.String(), Stamp: stamp, Written: written}
 }
 
 // list returns every object under a prefix, at any depth.
-func (c *client) list(ctx context.Context, under Address) (entries []entry, err error) {
+func (c *client) list(ctx context.Context, under Address) (files []*lake.AttachedFile, err error) {
 	prefix := under.Key
 	if prefix != "" {
 		prefix += "/"
@@ -46,11 +45,12 @@ func (c *client) list(ctx context.Context, under Address) (entries []entry, err 
 		for _, object := range page.Contents {
 			// Consoles make a folder as an empty object whose key ends in a slash.
 			if key := aws.ToString(object.Key); !strings.HasSuffix(key, "/") {
-				entries = append(entries, entry{strings.TrimPrefix(key, prefix), aws.ToInt64(object.Size), aws.ToTime(object.LastModified), aws.ToString(object.ETag)})
+				at := under.Join(strings.TrimPrefix(key, prefix))
+				files = append(files, fileOf(at, object.Size, object.LastModified, object.ETag))
 			}
 		}
 		if !aws.ToBool(page.IsTruncated) {
-			return entries, nil
+			return files, nil
 		}
 		if next := aws.ToString(page.NextContinuationToken); next == "" || next == aws.ToString(request.ContinuationToken) {
 			return nil, fmt.Errorf("list %s: the store cut the listing short and gave no way to go on", under)

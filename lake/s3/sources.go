@@ -14,7 +14,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	"golang.org/x/sync/errgroup"
 
@@ -100,24 +99,15 @@ func blame(err error) error {
 	return passing(err)
 }
 
-// fileOf keeps the fraction of a second out of the stamp, since a listing may have it and a HEAD has not.
-func fileOf(at Address, entry entry) *lake.AttachedFile {
-	stamp := lake.Stamp{Bytes: entry.Bytes, Modified: entry.Modified.Unix() * 1e9, ETag: entry.ETag}
-	return &lake.AttachedFile{Path: at.String(), Stamp: stamp, Written: entry.Modified}
-}
-
 // List returns every object under a prefix.
-func (s *Sources) List(ctx context.Context, url string) (files []*lake.AttachedFile, err error) {
+func (s *Sources) List(ctx context.Context, url string) ([]*lake.AttachedFile, error) {
 	under, err := s.Resolve(url)
 	if err != nil {
 		return nil, err
 	}
-	entries, err := s.client.list(ctx, under)
+	files, err := s.client.list(ctx, under)
 	if err != nil {
 		return nil, blame(err)
-	}
-	for _, entry := range entries {
-		files = append(files, fileOf(under.Join(entry.Name), entry))
 	}
 	return files, nil
 }
@@ -131,7 +121,7 @@ func (s *Sources) Stat(ctx context.Context, url string) (*lake.AttachedFile, err
 	if at.Key != "" {
 		found, err := s.client.api.HeadObject(ctx, &awss3.HeadObjectInput{Bucket: &at.Bucket, Key: &at.Key})
 		if err == nil {
-			return fileOf(at, entry{Bytes: aws.ToInt64(found.ContentLength), Modified: aws.ToTime(found.LastModified), ETag: aws.ToString(found.ETag)}), nil
+			return fileOf(at, found.ContentLength, found.LastModified, found.ETag), nil
 		} else if statusOf(err) != http.StatusNotFound {
 			return nil, blame(fmt.Errorf("read %s: %w", at, explain(err)))
 		}

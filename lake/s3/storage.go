@@ -10,7 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
+	"strings"
 	"sync/atomic"
 
 	"tarn/internal/base/fault"
@@ -60,13 +60,10 @@ func (s *storage) Interrupt() { s.interrupt() }
 func (s *storage) Locate(name string) string { return s.root.Join(name).String() }
 
 func (s *storage) List(dir string) ([]string, error) {
-	entries, err := s.client.list(s.ctx, s.root.Join(dir))
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name
-		if dir != "" {
-			names[i] = path.Join(dir, entry.Name)
-		}
+	files, err := s.client.list(s.ctx, s.root.Join(dir))
+	names := make([]string, len(files))
+	for i, file := range files {
+		names[i] = strings.TrimPrefix(file.Path, s.root.String()+"/")
 	}
 	return names, err
 }
@@ -100,14 +97,13 @@ func (s *storage) openCopy(name, key string) (lake.Object, error) {
 	if err != nil {
 		return nil, passing(fmt.Errorf("read %s: %w", s.Locate(name), err))
 	}
-	file, err := os.Open(local)
+	file, err := filecache.OpenPinned(local, release)
 	if err != nil {
-		release()
 		s.cache.Forget(key)
 		// The object is not missing, though its copy may be.
 		return nil, passing(fmt.Errorf("read the local copy of %s: %v", s.Locate(name), err)) //nolint:errorlint
 	}
-	return &object{file, release}, nil
+	return file, nil
 }
 
 // passing tells a client that a retry may succeed. A full disk keeps its own kind.
@@ -116,16 +112,6 @@ func passing(err error) error {
 		return err
 	}
 	return fault.New(fault.Unavailable, fault.StateUnavailable, "%w", err)
-}
-
-type object struct {
-	*os.File
-	release func()
-}
-
-func (o *object) Close() error {
-	defer o.release()
-	return o.File.Close()
 }
 
 func (s *storage) Create(name string) (lake.ObjectWriter, error) {

@@ -85,7 +85,7 @@ func openLake(t *testing.T, opener lake.Opener) (*lake.Lake, *lake.Manifest) {
 func installAndCollect(t *testing.T, into *lake.Lake, commit schema.Commit) {
 	t.Helper()
 	check(t, into.Install(&lake.Manifest{Commit: commit}))
-	_, err := into.Collect(func(func(*lake.Table) bool) {})
+	_, err := into.Collect(nil)
 	check(t, err)
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"tarn/lake"
 	"tarn/lake/delta"
+	"tarn/lake/filecache"
 	"tarn/lake/s3"
 )
 
@@ -129,22 +129,7 @@ func (t *prefixTree) open(url string) (openFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	opened, err := os.Open(copies[file.Path])
-	if err != nil {
-		release()
-		return nil, err
-	}
-	return pinnedFile{opened, release}, nil
-}
-
-type pinnedFile struct {
-	*os.File
-	release func()
-}
-
-func (f pinnedFile) Close() error {
-	defer f.release()
-	return f.File.Close()
+	return filecache.OpenPinned(copies[file.Path], release)
 }
 
 // magic takes a name's word, since an object is never seen half written.

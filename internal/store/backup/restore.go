@@ -61,11 +61,7 @@ func startLog(dir datadir.Dir, database uuid.UUID, after schema.Commit) error {
 	if err != nil {
 		return err
 	}
-	name, log := tail.EmptyLog(database, after)
-	return storeObject(logs, name, func(w io.Writer) error {
-		_, err := w.Write(log)
-		return err
-	})
+	return logs.Replace(tail.EmptyLog(database, after))
 }
 
 // RestoreInto is Restore for a lake outside the data directory, which must be empty too.
@@ -117,8 +113,7 @@ func (b *reader) restoreLake(ctx context.Context, storage lake.Storage) (_ *lake
 	}()
 	for _, file := range b.Files[1:] {
 		name := strings.TrimPrefix(file.Name, lakePrefix)
-		write := func(w io.Writer) error { return errors.Join(b.copyNext(w, file), ctx.Err()) }
-		if err := storeObject(storage, name, write); err != nil {
+		if err := b.storeNext(ctx, storage, name, file); err != nil {
 			return nil, nil, err
 		}
 		stored = append(stored, name)
@@ -136,13 +131,13 @@ func (b *reader) restoreLake(ctx context.Context, storage lake.Storage) (_ *lake
 	return restored, manifest, err
 }
 
-func storeObject(storage lake.Storage, name string, write func(io.Writer) error) error {
+func (b *reader) storeNext(ctx context.Context, storage lake.Storage, name string, file lake.ObjectInfo) error {
 	object, err := storage.Create(name)
 	if err != nil {
 		return err
 	}
 	defer object.Abort()
-	if err := write(object); err != nil {
+	if err := errors.Join(b.copyNext(object, file), ctx.Err()); err != nil {
 		return err
 	}
 	return object.Commit()
