@@ -133,9 +133,10 @@ func (v *vector) fill(handle c.Vector, from *column.Vector) bool {
 				c.UnsafeVectorAssignStringElementLen(handle, c.IdxT(i), value)
 				continue
 			}
-			entry := stringEntry{length: uint32(len(value))}
+			// It is quicker to build the entry in place than to move it here.
+			entry := at[stringEntry](v.data, i)
+			*entry = stringEntry{length: uint32(len(value))}
 			copy(entry.inline[:], value)
-			*at[stringEntry](v.data, i) = entry
 		}
 	case c.TypeUUID:
 		for i := range from.Len {
@@ -150,18 +151,16 @@ func (v *vector) fill(handle c.Vector, from *column.Vector) bool {
 		if c.ListVectorReserve(handle, entries) == c.StateError || c.ListVectorSetSize(handle, entries) == c.StateError {
 			return false
 		}
+	case c.TypeSmallInt:
+		fillIntegers[int16](v, from)
+	case c.TypeInteger:
+		fillIntegers[int32](v, from)
+	case c.TypeBigInt:
+		fillIntegers[int64](v, from)
 	case c.TypeStruct:
 	default:
-		// A DECIMAL of few digits is narrower in DuckDB. All else has the same bytes there.
-		width, fromWidth := kinds[v.form].Traits().Width, v.typ.Kind.Traits().Width
-		data := unsafe.Slice((*byte)(v.data), from.Len*width)
-		if width == fromWidth {
-			copy(data, from.Data)
-			break
-		}
-		for i := range from.Len {
-			copy(data[i*width:][:width], from.Data[i*fromWidth:])
-		}
+		// All else has the same bytes in DuckDB.
+		copy(unsafe.Slice((*byte)(v.data), len(from.Data)), from.Data)
 	}
 	for i, child := range v.children {
 		if !child.fill(v.child(i), &from.Children[i]) {
@@ -169,4 +168,12 @@ func (v *vector) fill(handle c.Vector, from *column.Vector) bool {
 		}
 	}
 	return true
+}
+
+// fillIntegers copies the low bytes of each value, since a DECIMAL of few digits is narrower in DuckDB.
+func fillIntegers[T int16 | int32 | int64](v *vector, from *column.Vector) {
+	into, width := unsafe.Slice((*T)(v.data), from.Len), v.typ.Kind.Traits().Width
+	for i := range into {
+		into[i] = *(*T)(unsafe.Pointer(&from.Data[i*width]))
+	}
 }
