@@ -1,11 +1,18 @@
 package patch
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // conditions is the compiled parts of a WHERE or a HAVING. DuckDB first tries those that cannot
 // fail, and then the rest in an order of its own. So a row that passes the first must meet all the
 // rest, or an error of DuckDB's might be missed (P2).
-type conditions struct{ safe, fallible []expression }
+type conditions struct {
+	safe, fallible []expression
+	// safeTerms has the term of each that is safe.
+	safeTerms []*term
+}
 
 // conditions compiles as much as it can. If that is not all, the result passes more rows, and the
 // error says why.
@@ -13,11 +20,10 @@ func (c compiler) conditions(terms []*term) (compiled conditions, failure error)
 	for _, t := range terms {
 		condition, err := c.compile(t)
 		switch {
-		case err != nil && failure == nil:
-			failure = err
 		case err != nil:
+			failure = cmp.Or(failure, err)
 		case cannotFail(t):
-			compiled.safe = append(compiled.safe, condition)
+			compiled.safe, compiled.safeTerms = append(compiled.safe, condition), append(compiled.safeTerms, t)
 		default:
 			compiled.fallible = append(compiled.fallible, condition)
 		}

@@ -28,8 +28,8 @@ func (c compiler) sieve(s *scan) sieve {
 		made.width = slices.Max(s.columns) + 1
 	}
 	made.filters, _ = c.conditions(s.filters)
-	for _, filter := range s.filters {
-		if _, err := c.compile(filter); err != nil || filter.op != "=" || filter.value != nil {
+	for _, filter := range made.filters.safeTerms {
+		if filter.op != "=" || filter.value != nil {
 			continue
 		}
 		for i, arg := range filter.args {
