@@ -70,6 +70,32 @@ func TestPointWritesReadParametersAsDuckDBDoes(t *testing.T) {
 	}
 }
 
+func TestATransactionReadsParametersAsDuckDBDoes(t *testing.T) {
+	t.Parallel()
+	w := &twins{Server: tarntest.Start(t), t: t}
+	values := strings.Split(`null|-0.0|1|0.30000000000000004|"1.5"|"2026-01-02T03:04:05.5Z"|"2026-01-02 03:04:05"`, "|")
+	for _, typ := range []string{"DOUBLE", "DECIMAL(9,2)", "VARCHAR", "TIMESTAMP", "TIMESTAMPTZ"} {
+		w.create("id INTEGER PRIMARY KEY, v " + typ)
+		written := 0
+		for _, value := range values {
+			send := func(with, table string) string {
+				const body = `{"sql":"BEGIN; %s INSERT INTO %s VALUES (1, ?), (?, NULL); SELECT 1; COMMIT","params":[%s,2]}`
+				reply := w.Do("POST", "/sql?tz=Asia/Tokyo", fmt.Sprintf(body, with, table, value))
+				if reply.Status == 200 {
+					written++
+				}
+				return fmt.Sprint(reply.Status, w.Must("GET", "/lookup/"+table+"?prefix=true", "").Body)
+			}
+			if got, want := send("", "direct"), send("WITH unused AS (SELECT 1)", "usual"); got != want {
+				t.Errorf("%s into %s\n got %s\nwant %s", value, typ, got, want)
+			}
+		}
+		if written <= 2 {
+			t.Errorf("nothing but NULL was written into %s", typ)
+		}
+	}
+}
+
 func TestPointWritesDoWhatDuckDBWould(t *testing.T) {
 	t.Parallel()
 	w, random := &twins{Server: tarntest.Start(t), t: t}, rand.New(rand.NewPCG(7, 7))
