@@ -31,7 +31,10 @@ type Runner func(query string, params map[string]any, visit func(fields []byte) 
 type Mode string
 
 // The modes are spelt as in BEGIN.
-const ReadOnly, ReadWrite Mode = "READ ONLY", "READ WRITE"
+const (
+	ReadOnly  Mode = "READ ONLY"
+	ReadWrite Mode = "READ WRITE"
+)
 
 // Session is a connection that is lent out.
 type Session struct {

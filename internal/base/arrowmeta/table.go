@@ -90,14 +90,14 @@ func (t table) vector(slot, width int) []byte {
 	if !t.has(slot) {
 		return nil
 	}
-	rest := t.Bytes[t.Table.Vector(t.offset(slot)):len(t.Bytes):len(t.Bytes)]
+	rest := t.Bytes[t.Vector(t.offset(slot)):len(t.Bytes):len(t.Bytes)]
 	return rest[:t.VectorLen(t.offset(slot))*width]
 }
 
 // eachChild visits a vector of tables until the first error.
 func (t table) eachChild(slot int, visit func(table) error) error {
 	for at := 0; at < len(t.vector(slot, flatbuffers.SizeUOffsetT)); at += flatbuffers.SizeUOffsetT {
-		if err := visit(t.follow(t.Table.Vector(t.offset(slot)) + flatbuffers.UOffsetT(at))); err != nil {
+		if err := visit(t.follow(t.Vector(t.offset(slot)) + flatbuffers.UOffsetT(at))); err != nil {
 			return err
 		}
 	}

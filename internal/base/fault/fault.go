@@ -98,7 +98,7 @@ func Classify(err error) (Kind, string) {
 	return Internal, StateInternal
 }
 
-// Recover, when deferred, turns a panic into *err. It is for a goroutine that no request's recovery covers.
+// Recover turns a panic into *err, when deferred. It is for a goroutine that no request's recovery covers.
 func Recover(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())

@@ -11,10 +11,10 @@ import (
 // maxDepth bounds the recursion over nested values.
 const maxDepth = 128
 
-var (
-	errTooDeep  = fault.Bad(fault.StateLimit, "the JSON is nested deeper than the limit of %d", maxDepth)
-	ErrCutShort = fault.Bad(fault.StateBadText, "the JSON ends before it is complete")
-)
+var errTooDeep = fault.Bad(fault.StateLimit, "the JSON is nested deeper than the limit of %d", maxDepth)
+
+// ErrCutShort means that the text ends inside a value.
+var ErrCutShort = fault.Bad(fault.StateBadText, "the JSON ends before it is complete")
 
 // Scanner reads the tokens of JSON text in memory. Unlike encoding/json it takes a bare NaN,
 // keeps a number's digits, counts lines, and refuses text that is not Unicode.
