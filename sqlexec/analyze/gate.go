@@ -19,27 +19,27 @@ func set(words string) map[string]bool {
 
 // These lists are the gate (X1). A test holds the lists of functions to DuckDB's own catalog.
 var (
-	PureTableFunctions = set(`range generate_series unnest repeat repeat_row json_each json_tree
+	pureTableFunctions = set(`range generate_series unnest repeat repeat_row json_each json_tree
 		pg_timezone_names icu_calendar_names duckdb_keywords pragma_version pragma_collations`)
-	// CatalogRelations are table functions or views, and are answered by the mirror.
-	CatalogRelations = set(`duckdb_columns duckdb_constraints duckdb_tables duckdb_views duckdb_schemas duckdb_indexes
+	// catalogRelations are table functions or views, and are answered by the mirror.
+	catalogRelations = set(`duckdb_columns duckdb_constraints duckdb_tables duckdb_views duckdb_schemas duckdb_indexes
 		duckdb_types duckdb_functions pragma_table_info sqlite_master sqlite_schema
 		pg_am pg_attrdef pg_attribute pg_class pg_collation pg_constraint pg_database pg_depend pg_description pg_enum
 		pg_index pg_indexes pg_namespace pg_proc pg_sequence pg_sequences pg_tables pg_tablespace pg_type pg_views`)
-	CatalogFunctions = set(`pg_get_viewdef pg_get_constraintdef format_type`)
-	// ForbiddenFunctions show settings or the executor's insides, or change something.
-	ForbiddenFunctions = set(`current_setting getvariable getenv write_log json_serialize_plan get_block_size
+	catalogFunctions = set(`pg_get_viewdef pg_get_constraintdef format_type`)
+	// forbiddenFunctions show settings or the executor's insides, or change something.
+	forbiddenFunctions = set(`current_setting getvariable getenv write_log json_serialize_plan get_block_size
 		setseed nextval currval setval stats vector_type`)
-	VolatileFunctions = set(`random uuid uuidv4 uuidv7 gen_random_uuid reservoir_quantile sleep_ms pg_sleep
+	volatileFunctions = set(`random uuid uuidv4 uuidv7 gen_random_uuid reservoir_quantile sleep_ms pg_sleep
 		current_query current_query_id current_connection_id current_transaction_id txid_current`)
-	// ClockFunctions has several that are written without brackets, and parse as columns.
-	ClockFunctions = set(`now today current_date current_time current_timestamp localtime localtimestamp
+	// clockFunctions has several that are written without brackets, and parse as columns.
+	clockFunctions = set(`now today current_date current_time current_timestamp localtime localtimestamp
 		get_current_time get_current_timestamp transaction_timestamp current_localtime current_localtimestamp
 		age ago pg_conf_load_time pg_postmaster_start_time`)
 )
 
 func checkFunction(name string) error {
-	if ForbiddenFunctions[name] {
+	if forbiddenFunctions[name] {
 		return fault.Bad(fault.StateForbidden, "the function %s is not allowed", name)
 	}
 	return nil
@@ -111,8 +111,8 @@ func (a *analysis) check(node Node, scope []string, mayWrite bool) error {
 		return a.checkRelation(node.Child("qualified_name").Texts("path"), nil)
 	case kind == "TABLE_FUNCTION":
 		name := schema.Fold(node.Child("function").Text("function_name"))
-		a.plan.OnCatalog = a.plan.OnCatalog || CatalogRelations[name]
-		if !PureTableFunctions[name] && !CatalogRelations[name] {
+		a.plan.OnCatalog = a.plan.OnCatalog || catalogRelations[name]
+		if !pureTableFunctions[name] && !catalogRelations[name] {
 			return fault.Bad(fault.StateForbidden, "the table function %s is not allowed: SQL reads tarn's tables only; load a file with POST /append or tarn load", fault.Excerpt(name))
 		}
 	case node["function_name"] != nil:
@@ -138,11 +138,11 @@ func (a *analysis) check(node Node, scope []string, mayWrite bool) error {
 
 func (a *analysis) noteCall(name string) {
 	switch {
-	case VolatileFunctions[name]:
+	case volatileFunctions[name]:
 		a.plan.Volatile = "it calls " + name + "()"
-	case ClockFunctions[name]:
+	case clockFunctions[name]:
 		a.plan.ReadsClock, a.plan.ExactClock = true, true
-	case CatalogFunctions[name]:
+	case catalogFunctions[name]:
 		a.plan.OnCatalog = true
 	}
 }
@@ -167,7 +167,7 @@ func (a *analysis) checkRelation(path, scope []string) error {
 	}
 	qualifier := schema.Fold(strings.Join(path[:len(path)-1], "."))
 	qualifier = strings.TrimPrefix(strings.TrimPrefix(qualifier, instance.Database+"."), "system.")
-	if qualifier == "information_schema" || CatalogRelations[schema.Fold(name)] && (isUsers || qualifier == "pg_catalog") {
+	if qualifier == "information_schema" || catalogRelations[schema.Fold(name)] && (isUsers || qualifier == "pg_catalog") {
 		a.plan.OnCatalog = true
 		return nil
 	}
