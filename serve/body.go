@@ -19,10 +19,11 @@ import (
 // requestBody streams a request's body up to a limit, for as long as the client keeps sending.
 type requestBody struct {
 	ctx *fasthttp.RequestCtx
-	// sent has the body as it was sent, once it has been read whole. If that is large, it is reserved in memory.
-	sent     []byte
-	memory   *memory.Account
-	reserved int64
+	// Once the body has been read whole, sent has it as it was sent, and plain without its Content-Encoding.
+	// If they are large, they are reserved in memory.
+	sent, plain []byte
+	memory      *memory.Account
+	reserved    int64
 
 	// left is negative if the length is not known.
 	left, read int64
@@ -38,6 +39,7 @@ func (b *requestBody) restart(length int) {
 
 // finish reports whether the connection can take another request.
 func (b *requestBody) finish() bool {
+	b.plain = nil
 	if b.reserved > 0 {
 		b.memory.Release(b.reserved)
 		b.reserved = 0
@@ -107,8 +109,12 @@ func (b *requestBody) reserve(bytes int64) error {
 	return nil
 }
 
-// whole returns the whole body without its Content-Encoding. It is valid until the request ends.
-func (b *requestBody) whole(limit int64) ([]byte, error) {
+// whole returns the whole body without its Content-Encoding. It is valid until the request ends,
+// and a request that is served again gets the same bytes.
+func (b *requestBody) whole(limit int64) (_ []byte, err error) {
+	if b.plain != nil {
+		return b.plain, nil
+	}
 	if err := b.bound(limit, "--max-body-mb"); err != nil {
 		return nil, err
 	}
@@ -131,10 +137,11 @@ func (b *requestBody) whole(limit int64) ([]byte, error) {
 			return nil, err
 		}
 	}
+	b.plain = b.sent
 	if coding := header(b.ctx, "Content-Encoding"); len(coding) > 0 && len(b.sent) > 0 {
-		return b.decompress(string(bytes.ToLower(coding)))
+		b.plain, err = b.decompress(string(bytes.ToLower(coding)))
 	}
-	return b.sent, nil
+	return b.plain, err
 }
 
 var decompressors = map[string]func(dst, src []byte, limit int) ([]byte, error){

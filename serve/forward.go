@@ -91,7 +91,7 @@ func passOn(x *exchange, found *route, leader *node.NotLeader) (err error) {
 			return fault.New(fault.Unavailable, fault.StateUnavailable, message, leader.URL, err)
 		}
 		time.Sleep(forwardPause)
-		if f.held != nil {
+		if f.held != nil && body.plain == nil {
 			x.ctx.Request.SetBodyStream(bytes.NewReader(f.held), len(f.held))
 			body.restart(len(f.held))
 		}
@@ -124,7 +124,7 @@ func (f forwarding) send(leader *node.NotLeader) (untouched bool, err error) {
 		body.from, request.ContentLength = bytes.NewReader(held), int64(len(held))
 	}
 	if request.ContentLength != 0 {
-		request.Body = body
+		request.Body = io.NopCloser(body)
 	}
 	reply, connected, err := f.roundTrip(request, cancel)
 	// A refusal may come while the body is being sent, and ending that early would break the connection.
@@ -138,9 +138,13 @@ func (f forwarding) send(leader *node.NotLeader) (untouched bool, err error) {
 		}
 		return false, errLeaderSilent(leader, err)
 	}
-	answer := cancelling{reply.Body, cancel}
+	answer := closing{reply.Body, func() {
+		_ = reply.Body.Close()
+		cancel()
+	}}
 	if reply.StatusCode == http.StatusMisdirectedRequest {
-		return true, errors.Join(errors.New("it no longer leads"), answer.Close())
+		answer.release()
+		return true, errors.New("it no longer leads")
 	}
 	if err := f.relay(reply, answer); err != nil {
 		return false, errLeaderSilent(leader, err)
@@ -191,16 +195,6 @@ func (f forwarding) relay(reply *http.Response, body io.ReadCloser) error {
 	return nil
 }
 
-type cancelling struct {
-	io.ReadCloser
-	cancel func()
-}
-
-func (c cancelling) Close() error {
-	defer c.cancel()
-	return c.ReadCloser.Close()
-}
-
 // lentBody keeps net/http, which may go on reading after the reply, away from a pooled exchange.
 type lentBody struct {
 	mu      sync.Mutex
@@ -220,8 +214,6 @@ func (b *lentBody) Read(buffer []byte) (int, error) {
 	}
 	return n, err
 }
-
-func (b *lentBody) Close() error { return nil }
 
 // takeBack returns what went wrong on the client's side.
 func (b *lentBody) takeBack() error {

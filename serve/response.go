@@ -106,7 +106,7 @@ func (r *response) send(reply *node.Reply, form *format.Format) {
 	case !body.InMemory() && compress:
 		r.stream(compressing(body), -1)
 	case !body.InMemory():
-		r.stream(releasing{body.Reader(), body}, size)
+		r.stream(closing{body.Reader(), body.Release}, size)
 	case compress:
 		r.sendShared(compressed(body))
 	default:
@@ -151,13 +151,14 @@ func compressing(body *node.Body) io.ReadCloser {
 	return reader
 }
 
-type releasing struct {
+// closing is a reader that gives something back when it is closed.
+type closing struct {
 	io.Reader
-	body *node.Body
+	release func()
 }
 
-func (r releasing) Close() error {
-	r.body.Release()
+func (c closing) Close() error {
+	c.release()
 	return nil
 }
 
