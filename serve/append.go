@@ -1,10 +1,8 @@
 package serve
 
 import (
-	"encoding/json"
-	"strconv"
-
 	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 	"tarn/internal/node"
 )
 
@@ -12,18 +10,16 @@ import (
 const maxProducerBytes = 256
 
 func serveAppend(x *exchange) error {
-	if err := x.node.Admit(&x.caller, node.Appending); err != nil {
+	if err := admitPost(x, node.Appending); err != nil {
 		return err
 	}
-	if !x.ctx.IsPost() {
-		return wrongMethod("POST")
-	}
-	request := node.AppendRequest{Body: &x.body}
-	request.Options.ContentType, request.Options.MaxBytes = string(x.ctx.Request.Header.ContentType()), x.server.config.MaxLoadBytes
-	var err error
-	if request.Table, err = x.target.table(); err != nil {
+	table, err := x.target.table()
+	if err != nil {
 		return err
 	}
+	request := node.AppendRequest{Table: table, Body: &x.body}
+	request.Options.ContentType = string(x.ctx.Request.Header.ContentType())
+	request.Options.MaxBytes = x.server.config.MaxLoadBytes
 	if err := readAppendParameters(x, &request); err != nil {
 		return err
 	}
@@ -34,52 +30,40 @@ func serveAppend(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	body := strconv.AppendInt(append(x.response.buffer[:0], `{"rows":`...), appended.Rows, 10)
-	body = strconv.AppendUint(append(body, `,"commit":`...), uint64(appended.Commit), 10)
-	body = strconv.AppendBool(append(body, `,"duplicate":`...), appended.Duplicate)
+	reply := appendReply{
+		Rows: appended.Rows, Commit: appended.Commit, Duplicate: appended.Duplicate, Replaced: appended.Replaced,
+		Warnings: appended.Warnings, MoreWarnings: appended.MoreWarnings,
+	}
 	if request.Producer != nil {
-		body = strconv.AppendUint(append(body, `,"mark":`...), appended.Mark, 10)
+		reply.Mark = new(appended.Mark)
 	}
 	if request.Options.SkipBad {
-		rejected, err := json.Marshal(append([]node.Rejection{}, appended.Rejected...))
-		if err != nil {
-			return err
-		}
-		body = strconv.AppendInt(append(body, `,"rejected_rows":`...), appended.RejectedRows, 10)
-		body = append(append(body, `,"rejected":`...), rejected...)
+		reply.RejectedRows, reply.Rejected = new(appended.RejectedRows), append([]node.Rejection{}, appended.Rejected...)
 	}
-	if body, err = appendRemarks(body, &appended); err != nil {
-		return err
+	for _, field := range appended.Created {
+		reply.Columns = append(reply.Columns, createdColumn{field.Name, field.Type.String()})
 	}
-	x.response.buffer = append(body, '}')
 	x.response.setCommit(appended.Commit)
-	x.response.sendJSON(x.response.buffer)
-	return nil
+	return x.response.sendValue(&reply, nil)
 }
 
-// appendRemarks adds the members that a reply has only if there is something to say.
-func appendRemarks(body []byte, appended *node.Appended) ([]byte, error) {
-	if appended.Replaced == 0 && appended.Created == nil && appended.Warnings == nil {
-		return body, nil
-	}
-	type column struct {
-		Name string `json:"name"`
-		Type string `json:"type"`
-	}
-	remarks := struct {
-		Replaced     int64          `json:"replaced_rows,omitempty"`
-		Columns      []column       `json:"columns,omitempty"`
-		Warnings     []node.Warning `json:"warnings,omitempty"`
-		MoreWarnings int64          `json:"more_warnings,omitempty"`
-	}{Replaced: appended.Replaced, Warnings: appended.Warnings, MoreWarnings: appended.MoreWarnings}
-	for _, field := range appended.Created {
-		remarks.Columns = append(remarks.Columns, column{field.Name, field.Type.String()})
-	}
-	object, err := json.Marshal(remarks)
-	if err != nil {
-		return nil, err
-	}
-	return append(append(body, ','), object[1:len(object)-1]...), nil
+// appendReply has its later members only if they were asked for, or if there is something to say.
+type appendReply struct {
+	Rows         int64            `json:"rows"`
+	Commit       schema.Commit    `json:"commit"`
+	Duplicate    bool             `json:"duplicate"`
+	Mark         *uint64          `json:"mark,omitzero"`
+	RejectedRows *int64           `json:"rejected_rows,omitzero"`
+	Rejected     []node.Rejection `json:"rejected,omitzero"`
+	Replaced     int64            `json:"replaced_rows,omitempty"`
+	Columns      []createdColumn  `json:"columns,omitempty"`
+	Warnings     []node.Warning   `json:"warnings,omitempty"`
+	MoreWarnings int64            `json:"more_warnings,omitempty"`
+}
+
+type createdColumn struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
 }
 
 func readAppendParameters(x *exchange, request *node.AppendRequest) error {

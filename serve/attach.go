@@ -11,13 +11,7 @@ import (
 
 // postedTable checks a POST without parameters, and returns the table in its path.
 func postedTable(x *exchange, action node.Action) ([]byte, error) {
-	if err := x.node.Admit(&x.caller, action); err != nil {
-		return nil, err
-	}
-	if !x.ctx.IsPost() {
-		return nil, wrongMethod("POST")
-	}
-	if err := x.target.noParameters(); err != nil {
+	if err := cmp.Or(admitPost(x, action), x.target.noParameters()); err != nil {
 		return nil, err
 	}
 	return x.target.table()

@@ -82,6 +82,14 @@ func (x *exchange) onlyGet() error {
 	return x.target.noParameters()
 }
 
+// admitPost refuses an action before its body is read.
+func admitPost(x *exchange, action node.Action) error {
+	if err := x.node.Admit(&x.caller, action); err != nil || x.ctx.IsPost() {
+		return err
+	}
+	return wrongMethod("POST")
+}
+
 func (x *exchange) wholeBody() ([]byte, error) { return x.body.whole(x.server.config.MaxBodyBytes) }
 
 // columns reads a list of a table's columns.

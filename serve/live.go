@@ -24,13 +24,7 @@ func serveLive(x *exchange) error {
 		return wrongMethod("GET")
 	}
 	request, minInterval := &x.sqlRequest, defaultMinInterval
-	err := readSQL(x, request, func(name, raw []byte) (known bool, err error) {
-		if known = string(name) == "min_interval_ms"; known {
-			minInterval, err = milliseconds(raw, 0)
-		}
-		return known, err
-	})
-	if err != nil {
+	if err := readSQL(x, request, &minInterval); err != nil {
 		return err
 	}
 	if request.Format != format.JSON && request.Format.Name != "typed" {

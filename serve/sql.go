@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"strconv"
+	"time"
 	"unicode/utf8"
 
 	"tarn/internal/base/fault"
@@ -24,8 +25,8 @@ func serveSQL(x *exchange) error {
 	return err
 }
 
-// readSQL fills in a request from the URL and the body. extra, if not nil, takes further parameters.
-func readSQL(x *exchange, request *node.Request, extra func(name, raw []byte) (bool, error)) error {
+// readSQL fills in a request from the URL and the body. minInterval is nil unless the route has that parameter.
+func readSQL(x *exchange, request *node.Request, minInterval *time.Duration) error {
 	*request = node.Request{ReadOnly: !x.ctx.IsPost()}
 	if request.ReadOnly && !x.isGet() {
 		return wrongMethod("GET, POST")
@@ -42,10 +43,11 @@ func readSQL(x *exchange, request *node.Request, extra func(name, raw []byte) (b
 			request.SQL, err = x.target.unescape(raw, true)
 			return request.ReadOnly, err
 		}
-		if known, err = readTerm(x, request, name, raw); !known && extra != nil {
-			return extra(name, raw)
+		if string(name) == "min_interval_ms" && minInterval != nil {
+			*minInterval, err = milliseconds(raw, 0)
+			return true, err
 		}
-		return known, err
+		return readTerm(x, request, name, raw)
 	})
 	if request.Format == nil {
 		request.Format = x.acceptedFormat()
