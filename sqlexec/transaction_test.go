@@ -1,7 +1,10 @@
 package sqlexec_test
 
 import (
+	"bytes"
+	"encoding/binary"
 	"fmt"
+	"io"
 	"testing"
 
 	"tarn/internal/base/row"
@@ -35,22 +38,16 @@ func TestValuesInATransactionAreReadAsDuckDBDoes(t *testing.T) {
 	}
 }
 
-// onlyIDs is a load that gives the first column, and a 7 that it does not give for each of the others.
-type onlyIDs []int64
-
-func (ids onlyIDs) Each(table *schema.Table, visit func([]byte, []bool) error) error {
-	given := make([]bool, len(table.Columns))
-	given[0] = true
+// onlyIDs returns a load for the table t that has no column but id.
+func onlyIDs(ids ...int64) *write.Load {
+	var rows []byte
 	for _, id := range ids {
 		fields := row.AppendInt(nil, id)
-		for range given[1:] {
-			fields = row.AppendInt(fields, 7)
-		}
-		if err := visit(fields, given); err != nil {
-			return err
-		}
+		rows = append(binary.AppendUvarint(rows, uint64(len(fields))), fields...)
 	}
-	return nil
+	columns := []schema.Field{{Name: "id", Type: schema.Type{Kind: schema.Integer}}}
+	spooled := io.NewSectionReader(bytes.NewReader(rows), 0, int64(len(rows)))
+	return &write.Load{Table: "t", Columns: columns, Rows: spooled}
 }
 
 func TestALoadGetsTheDefaultsOfItsZone(t *testing.T) {
@@ -58,7 +55,7 @@ func TestALoadGetsTheDefaultsOfItsZone(t *testing.T) {
 	server := tarntest.Start(t)
 	server.SQL(`CREATE TABLE t (id INTEGER, none INTEGER, five INTEGER DEFAULT 5,
 		hour INTEGER DEFAULT hour(TIMESTAMPTZ '2026-01-01 00:00:00Z'))`)
-	load := write.Step{Table: "t", Load: onlyIDs{1, 2}, Settings: instance.Settings{Zone: "Asia/Tokyo"}}
+	load := write.Step{Load: onlyIDs(1, 2), Settings: instance.Settings{Zone: "Asia/Tokyo"}}
 	transaction := write.Transaction{Steps: []write.Step{load}}
 	for _, end := range []write.Ending{write.Continue, write.Commit} {
 		if got := server.SQL("FROM t").Body; got != "[]" {

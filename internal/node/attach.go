@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"tarn/internal/base/schema"
+	"tarn/internal/node/access"
 	"tarn/internal/store/attach"
 )
 
@@ -34,7 +35,7 @@ func (n *Node) Refresh(caller *Caller, name []byte) (Attachment, error) {
 
 // AttachProgress says how far the attaching and refreshing that is under way has come.
 func (n *Node) AttachProgress(caller *Caller) ([]attach.Progress, error) {
-	if err := n.Admit(caller, Watching); err != nil {
+	if err := n.Admit(caller, Action{"the progress of attaching", access.Reader}); err != nil {
 		return nil, err
 	}
 	return n.attached.Progress(), nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -77,14 +78,9 @@ func (c *costs) claim(j *job) *rankedCost {
 	}
 	record := &rankedCost{Cost: Cost{SQL: textOf(j.Statement)}}
 	if len(c.byShape) == maxCosts {
-		var lowest *rankedCost
-		var victim uint64
-		for id, other := range c.byShape {
-			if lowest == nil || other.rank < lowest.rank {
-				lowest, victim = other, id
-			}
-		}
-		record.rank = lowest.rank
+		byRank := func(a, b uint64) int { return cmp.Compare(c.byShape[a].rank, c.byShape[b].rank) }
+		victim := slices.MinFunc(slices.Collect(maps.Keys(c.byShape)), byRank)
+		record.rank = c.byShape[victim].rank
 		delete(c.byShape, victim)
 	}
 	c.byShape[j.shapeID] = record

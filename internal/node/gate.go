@@ -27,7 +27,6 @@ type Action struct {
 var (
 	Appending  = Action{"an append", access.Writer}
 	Attaching  = Action{"attaching", access.Admin}
-	Watching   = Action{"the progress of attaching", access.Reader}
 	Refreshing = Action{"a refresh", access.Writer}
 	BackingUp  = Action{"a backup", access.Admin}
 )
@@ -70,18 +69,18 @@ func (g gate) readable(caller *Caller) (lag time.Duration, ok bool) {
 	return lag, caller.Has(access.Reader) && lag <= caller.allowedLag() && g.store.Head().Commit >= caller.After
 }
 
-// admitRead is the start of every read. It returns once this node is current enough for the
-// caller, and says how far it may lag.
-func (g gate) admitRead(caller *Caller) (time.Duration, error) {
-	if lag, ok := g.readable(caller); ok {
-		return lag, nil
+// admitRead is the start of every read. It returns once this node is current enough for the caller.
+func (g gate) admitRead(caller *Caller) error {
+	if _, ok := g.readable(caller); ok {
+		return nil
 	}
 	ctx, done := caller.context()
 	defer done()
-	return g.awaitRead(ctx, caller)
+	_, err := g.awaitRead(ctx, caller)
+	return err
 }
 
-// awaitRead is admitRead for a request that has its context already.
+// awaitRead is admitRead for a request that has its context already. It says how far this node may lag.
 func (g gate) awaitRead(ctx context.Context, caller *Caller) (lag time.Duration, err error) {
 	if err = caller.Require(access.Reader, "reading"); err == nil {
 		lag, err = g.confirm(ctx, caller, caller.allowedLag())
@@ -121,18 +120,16 @@ func (g gate) confirm(ctx context.Context, caller *Caller, allowed time.Duration
 // finds no row to change never reaches the log.
 func (g gate) awaitLead(caller *Caller) error {
 	if !caller.Forwards {
-		if err := g.store.Role.CheckLeads(); err != nil {
+		if err := g.store.Role.CheckLeads(); err != nil || g.leads() {
 			return err
 		}
-	}
-	if g.leads() {
-		return nil
-	}
-	if !caller.Forwards {
 		ctx, done := caller.context()
 		defer done()
 		_, err := g.confirm(ctx, caller, 0)
 		return err
+	}
+	if g.leads() {
+		return nil
 	}
 	leader, err := g.store.Role.AwaitLeader(context.Background())
 	if leader == nil {

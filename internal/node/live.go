@@ -29,7 +29,7 @@ type Subscription struct {
 	statement   sqltext.Statement
 	minInterval time.Duration
 
-	// superseded closes at the first commit after the query was last asked.
+	// superseded closes at the first commit after the query was last asked. It is nil after a stale answer.
 	superseded <-chan struct{}
 	askedAt    time.Time
 	readsClock bool
@@ -137,16 +137,10 @@ func (s *Subscription) ask(ctx context.Context, r reading) (reply Reply, err err
 		return Reply{}, err
 	}
 	if reply.Age > 0 {
-		s.superseded = closed
+		s.superseded = nil
 	}
 	return reply, nil
 }
-
-var closed = func() chan struct{} {
-	channel := make(chan struct{})
-	close(channel)
-	return channel
-}()
 
 // Next waits for an answer that differs from the last. It reports false if there was none within
 // patience. An answer that is being made then goes on under ctx, for the next call.
@@ -180,6 +174,8 @@ func (s *Subscription) Next(ctx context.Context, patience time.Duration) (Reply,
 func (s *Subscription) awaitChange(ctx context.Context) bool {
 	if wait.For(ctx, time.Until(s.askedAt.Add(s.minInterval))) != nil {
 		return false
+	} else if s.superseded == nil {
+		return true
 	}
 	var tick <-chan time.Time
 	if s.readsClock {

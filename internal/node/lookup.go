@@ -84,16 +84,26 @@ func (k *keyReader) selectColumns(catalog *schema.Catalog, table *schema.Table, 
 
 // Lookup answers by key, into buffer.
 func (n *Node) Lookup(caller *Caller, buffer []byte, request *LookupRequest) (Reply, error) {
-	if _, err := n.gate.admitRead(caller); err != nil {
+	if err := n.gate.admitRead(caller); err != nil {
 		return Reply{}, err
 	}
+	snapshot, work := n.store.Acquire(), newScratch()
+	defer snapshot.Release()
+	defer work.release()
+	work.output.start(n.keys.bodies, buffer)
+	var next string
+	var err error
 	switch {
 	case !request.Batch:
-		return n.keys.lookUp(buffer, request)
+		next, err = n.keys.lookUp(work, snapshot, request)
 	case len(request.Table) > 0:
-		return n.keys.lookUpBatch(buffer, request)
+		err = n.keys.lookUpBatch(work, snapshot, request)
+	default:
+		err = n.keys.lookUpTables(work, snapshot, request.Body)
 	}
-	return n.keys.lookUpTables(buffer, request.Body)
+	reply, err := work.output.finish(snapshot.Commit, err)
+	reply.Next = next
+	return reply, err
 }
 
 func (k *keyReader) answerPoint(buffer []byte, r *reading) (Reply, error) {
@@ -108,34 +118,27 @@ func (k *keyReader) answerPoint(buffer []byte, r *reading) (Reply, error) {
 	return r.work.output.finish(snapshot.Commit, err)
 }
 
-func (k *keyReader) lookUp(buffer []byte, request *LookupRequest) (Reply, error) {
+// lookUp returns a cursor if a prefix has more rows than the limit.
+func (k *keyReader) lookUp(work *scratch, snapshot *store.Snapshot, request *LookupRequest) (next string, err error) {
 	k.counts.lookups.Add(1)
-	snapshot, work := k.store.Acquire(), newScratch()
-	defer snapshot.Release()
-	defer work.release()
 	table, err := findKeyed(snapshot, request.Table)
 	if err != nil {
-		return Reply{}, err
+		return "", err
 	}
 	selected, err := k.selectColumns(snapshot.Catalog, table.Table, request.Columns)
 	if err != nil {
-		return Reply{}, err
+		return "", err
 	}
 	if err := work.encodeKey(table.Table, request); err != nil {
-		return Reply{}, err
+		return "", err
 	}
-	out := &work.output
-	out.start(k.bodies, buffer)
 	if !request.Prefix {
-		return out.finish(snapshot.Commit, work.addRows(snapshot, table, selected, request.Format, [][]byte{work.key}, false))
+		return "", work.addRows(snapshot, table, selected, request.Format, [][]byte{work.key}, false)
 	}
-	var next string
-	if err = out.open(table.Table, selected, request.Format); err == nil {
-		next, err = addRange(out, snapshot, table, work.key, request)
+	if err := work.output.open(table.Table, selected, request.Format); err != nil {
+		return "", err
 	}
-	reply, err := out.finish(snapshot.Commit, err)
-	reply.Next = next
-	return reply, err
+	return addRange(&work.output, snapshot, table, work.key, request)
 }
 
 func (w *scratch) encodeKey(table *schema.Table, request *LookupRequest) (err error) {
@@ -223,27 +226,20 @@ func pastPrefix(prefix []byte) []byte {
 }
 
 // lookUpBatch answers the body {"keys":[…]} for one table.
-func (k *keyReader) lookUpBatch(buffer []byte, request *LookupRequest) (Reply, error) {
-	snapshot := k.store.Acquire()
-	defer snapshot.Release()
+func (k *keyReader) lookUpBatch(work *scratch, snapshot *store.Snapshot, request *LookupRequest) error {
 	table, err := findKeyed(snapshot, request.Table)
 	if err != nil {
-		return Reply{}, err
+		return err
 	}
 	keys, err := ingest.Keys(request.Body, table.Table)
 	if err != nil {
-		return Reply{}, err
+		return err
 	}
-	work := newScratch()
-	defer work.release()
-	work.output.start(k.bodies, buffer)
-	return work.output.finish(snapshot.Commit, k.addBatch(work, snapshot, ingest.TableKeys{Table: table.Table, Keys: keys, Columns: request.Columns}))
+	return k.addBatch(work, snapshot, ingest.TableKeys{Table: table.Table, Keys: keys, Columns: request.Columns})
 }
 
 // lookUpTables answers a body that names several tables, at one commit.
-func (k *keyReader) lookUpTables(buffer, body []byte) (Reply, error) {
-	snapshot := k.store.Acquire()
-	defer snapshot.Release()
+func (k *keyReader) lookUpTables(work *scratch, snapshot *store.Snapshot, body []byte) error {
 	batches, err := ingest.ManyKeys(body, func(name string) (*schema.Table, error) {
 		table, err := findKeyed(snapshot, []byte(name))
 		if err != nil {
@@ -252,13 +248,8 @@ func (k *keyReader) lookUpTables(buffer, body []byte) (Reply, error) {
 		}
 		return table.Table, nil
 	})
-	if err != nil {
-		return Reply{}, err
-	}
-	work := newScratch()
-	defer work.release()
 	out := &work.output
-	out.start(k.bodies, append(buffer, '{'))
+	out.bytes = append(out.bytes, '{')
 	for i := 0; i < len(batches) && err == nil; i++ {
 		if i > 0 {
 			out.bytes = append(out.bytes, ',')
@@ -267,7 +258,7 @@ func (k *keyReader) lookUpTables(buffer, body []byte) (Reply, error) {
 		err = k.addBatch(work, snapshot, batches[i])
 	}
 	out.bytes = append(out.bytes, '}')
-	return out.finish(snapshot.Commit, err)
+	return err
 }
 
 func (k *keyReader) addBatch(work *scratch, snapshot *store.Snapshot, batch ingest.TableKeys) error {

@@ -101,3 +101,9 @@ func (n *Node) runStep(ctx context.Context, caller *Caller, buffer []byte, reque
 	}
 	return Reply{Wrote: true, Commit: n.store.Head().Commit}, nil
 }
+
+// CheckZone refuses a name that is no time zone.
+func (n *Node) CheckZone(zone string) error { return n.executor.Mirror.CheckZone(zone) }
+
+// SpellZone returns the name of a time zone in its proper case, or "".
+func (n *Node) SpellZone(name string) (string, error) { return n.executor.Mirror.SpellZone(name) }

@@ -34,7 +34,7 @@ type ColumnInfo struct {
 
 // Tables describes every table as of one commit. Producers' marks may be newer.
 func (n *Node) Tables(caller *Caller) ([]TableInfo, schema.Commit, error) {
-	if _, err := n.gate.admitRead(caller); err != nil {
+	if err := n.gate.admitRead(caller); err != nil {
 		return nil, 0, err
 	}
 	snapshot := n.store.Acquire()
@@ -75,7 +75,7 @@ func (n *Node) Tables(caller *Caller) ([]TableInfo, schema.Commit, error) {
 
 // Catalog returns the definitions of the tables and views, as current as the caller asks.
 func (n *Node) Catalog(caller *Caller) (*schema.Catalog, error) {
-	if _, err := n.gate.admitRead(caller); err != nil {
+	if err := n.gate.admitRead(caller); err != nil {
 		return nil, err
 	}
 	return n.store.Head().Catalog, nil

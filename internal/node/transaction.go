@@ -6,13 +6,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"fmt"
-	"io"
-	"maps"
 	"slices"
 
 	"tarn/internal/base/fault"
-	"tarn/internal/base/row"
+	"tarn/internal/base/format"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 	"tarn/internal/ingest/load"
@@ -26,8 +23,8 @@ import (
 type Transaction struct {
 	node  *Node
 	steps write.Transaction
-	// requests holds the request of each step, and nil for a load.
-	requests []*Request
+	// formats holds that of the rows which each step returns, and nil for a load.
+	formats []*format.Format
 	// spool holds the rows of the loads.
 	spool load.Spool
 }
@@ -38,11 +35,11 @@ func (n *Node) NewTransaction() *Transaction {
 }
 
 // Len counts the steps.
-func (t *Transaction) Len() int { return len(t.requests) }
+func (t *Transaction) Len() int { return len(t.formats) }
 
 // Truncate forgets all but the first length steps. With 0 it frees all that the transaction holds.
 func (t *Transaction) Truncate(length int) {
-	t.steps.Steps, t.requests = slices.Delete(t.steps.Steps, length, t.Len()), slices.Delete(t.requests, length, t.Len())
+	t.steps.Steps, t.formats = slices.Delete(t.steps.Steps, length, t.Len()), t.formats[:length]
 	t.steps.Reported = min(t.steps.Reported, length)
 	if length == 0 {
 		// Nothing in it is wanted any more.
@@ -52,23 +49,21 @@ func (t *Transaction) Truncate(length int) {
 
 // Add queues a write, or a query that is to see the writes.
 func (t *Transaction) Add(caller *Caller, request Request) error {
-	request.SQL, request.Params = bytes.Clone(request.SQL), maps.Clone(request.Params)
-	statement, err := sqltext.Lex(nil, request.SQL)
+	statement, err := sqltext.Lex(nil, bytes.Clone(request.SQL))
 	if verb, _ := statement.Verb(); err == nil && verb != sqltext.Query {
 		err = t.node.Admit(caller, ActionOf(statement))
 	}
 	if err != nil {
 		return err
 	}
-	settings := instance.Settings{Params: request.Params, Zone: request.Zone}
-	return t.add(write.Step{Statement: statement, Settings: settings}, &request)
+	return t.add(write.Step{Statement: statement, Settings: request.settings()}, request.Format)
 }
 
-func (t *Transaction) add(step write.Step, request *Request) error {
+func (t *Transaction) add(step write.Step, form *format.Format) error {
 	if t.Len() >= maxStatements {
 		return fault.Bad(fault.StateLimit, "a transaction can have %d writes; put many rows in one INSERT, or use COPY", maxStatements)
 	}
-	t.steps.Steps, t.requests = append(t.steps.Steps, step), append(t.requests, request)
+	t.steps.Steps, t.formats = append(t.steps.Steps, step), append(t.formats, form)
 	return nil
 }
 
@@ -87,80 +82,62 @@ func (t *Transaction) Affects(caller *Caller, query sqltext.Statement) (affects 
 	return affects, err
 }
 
-// Run runs the queued steps and, with commit, commits the whole transaction. It returns a reply for
-// each of those steps, to be released. After an error nothing is committed, and there are replies
-// for the steps before the one at fault.
+// Run runs the queued steps and, with commit, commits the whole transaction, which is then empty. It returns
+// a reply for each of those steps, to be released. After an error nothing is committed, and there are
+// replies for the steps before the one at fault.
 func (t *Transaction) Run(caller *Caller, commit bool) ([]Reply, error) {
 	ctx, done := caller.context()
 	defer done()
-	if !commit || t.Len() != 1 || t.steps.Reported > 0 || t.requests[0] == nil {
-		return t.run(ctx, caller, commit)
+	if !commit {
+		replies, _, err := t.run(ctx, write.Continue)
+		return replies, err
 	}
-	// A lone write takes the ways that a request has for it.
-	defer t.Truncate(0)
-	lone := t.steps.Steps[0].Statement
-	verb, _ := lone.Verb()
-	t.node.counts.queries[Bypass].Add(1)
-	reply, err := t.node.writer.write(ctx, t.requests[0], step{verb: verb, statements: []sqltext.Statement{lone}})
+	// A lone statement is counted as a request is, and its count of rows leaves out those that came late.
+	lone := t.Len() == 1 && t.steps.Reported == 0 && t.steps.Steps[0].Load == nil
+	replies, written, err := t.run(ctx, write.Commit)
 	if err != nil {
-		return nil, withCause(ctx, err)
+		if lone {
+			t.node.counts.queries[Bypass].Add(1)
+		}
+		return replies, err
 	}
-	caller.After = max(caller.After, reply.Commit)
-	return []Reply{reply}, nil
+	if lone {
+		replies[0].Rows = written.Rows
+	}
+	caller.After = max(caller.After, written.Commit)
+	t.Truncate(0)
+	return replies, nil
 }
 
-func (t *Transaction) run(ctx context.Context, caller *Caller, commit bool) (replies []Reply, err error) {
-	first, end := t.steps.Reported, write.Continue
-	if commit {
-		end = write.Commit
-	}
-	results := make([]result, t.Len()-first)
-	for i, request := range t.requests[first:] {
-		if request != nil {
-			results[i].format = request.Format
-		}
-	}
+func (t *Transaction) run(ctx context.Context, end write.Ending) ([]Reply, write.Written, error) {
+	first := t.steps.Reported
 	var logged []sqltext.Statement
 	if last := t.steps.Steps[t.Len()-1]; last.Load == nil {
 		logged = append(logged, last.Statement)
 	}
-	written, err := t.node.writer.run(ctx, &t.steps, end, results, logged...)
+	replies, written, err := t.node.writer.run(ctx, &t.steps, end, t.formats[first:], logged...)
 	if err != nil {
 		var earlier error
 		t.Truncate(max(first, t.steps.Failed))
 		if t.Len() > first {
-			replies, earlier = t.run(ctx, caller, false)
+			replies, _, earlier = t.run(ctx, write.Continue)
 		}
-		return replies, cmp.Or(earlier, withCause(ctx, err))
+		return replies, written, cmp.Or(earlier, withCause(ctx, err))
 	}
-	t.node.counts.queries[Bypass].Add(int64(len(results)))
-	for i, step := range t.steps.Steps[first:] {
-		reply := Reply{Wrote: true, Rows: step.Rows, Returned: step.Returned}
-		if step.Returned {
-			reply.Body = results[i].body.Finish()
-		}
-		replies = append(replies, reply)
-	}
-	t.steps.Reported, caller.After = t.Len(), max(caller.After, written.Commit)
-	return replies, nil
-}
-
-// Load says where rows go that come one by one, as those of a COPY do.
-type Load struct {
-	Table string
-	// Columns are those that the rows have. The rest get their defaults, which are worked out in Zone.
-	Columns []schema.Field
-	Zone    string
+	t.node.counts.queries[Bypass].Add(int64(len(replies)))
+	t.steps.Reported = t.Len()
+	return replies, written, nil
 }
 
 // AddLoad keeps the rows that read gives to put, and queues them as one step unless there are none.
-func (t *Transaction) AddLoad(caller *Caller, to Load, read func(put func(fields []byte) error) error) (queued bool, err error) {
+// They have these columns of the table. The others get their defaults, which are worked out in zone.
+func (t *Transaction) AddLoad(caller *Caller, table string, columns []schema.Field, zone string,
+	read func(put func(fields []byte) error) error) (queued bool, err error) {
 	if err := t.node.Admit(caller, Action{"COPY", access.Writer}); err != nil {
 		return false, err
 	}
-	rows, out := &spooledRows{columns: to.Columns, spool: &t.spool, start: t.spool.Size}, bufio.NewWriterSize(&t.spool, spoolBuffer)
+	start, out := t.spool.Size, bufio.NewWriterSize(&t.spool, 64<<10)
 	err = read(func(fields []byte) error {
-		rows.count++
 		_, _ = out.Write(binary.AppendUvarint(out.AvailableBuffer(), uint64(len(fields))))
 		_, err := out.Write(fields)
 		return err
@@ -168,55 +145,10 @@ func (t *Transaction) AddLoad(caller *Caller, to Load, read func(put func(fields
 	if err == nil {
 		err = out.Flush()
 	}
-	if err != nil || rows.count == 0 {
+	if err != nil || t.spool.Size == start {
 		return false, err
 	}
-	err = t.add(write.Step{Table: to.Table, Load: rows, Settings: instance.Settings{Zone: to.Zone}}, nil)
+	rows := &write.Load{Table: table, Columns: columns, Rows: t.spool.From(start)}
+	err = t.add(write.Step{Load: rows, Settings: instance.Settings{Zone: zone}}, nil)
 	return err == nil, err
-}
-
-const spoolBuffer = 64 << 10
-
-// spooledRows is a write.Rows. Each row lies in the spool after its length.
-type spooledRows struct {
-	columns      []schema.Field
-	spool        *load.Spool
-	start, count int64
-}
-
-func (s *spooledRows) Each(table *schema.Table, visit func(fields []byte, given []bool) error) error {
-	given, source := make([]bool, len(table.Columns)), make([]int, len(table.Columns))
-	for i, column := range s.columns {
-		position, found := table.ColumnIndex([]byte(column.Name))
-		if !found || !table.Columns[position].Type.Equal(column.Type) {
-			const message = "column %q of table %q has changed since its rows were sent; send them again"
-			return fault.New(fault.Conflict, fault.StateConflict, message, column.Name, table.Name)
-		}
-		given[position], source[position] = true, i
-	}
-	in := bufio.NewReaderSize(s.spool.From(s.start), spoolBuffer)
-	var sent, fields []byte
-	var values [][]byte
-	for line := range s.count {
-		size, err := binary.ReadUvarint(in)
-		if err == nil {
-			sent = slices.Grow(sent[:0], int(size))[:size]
-			_, err = io.ReadFull(in, sent)
-		}
-		if err != nil {
-			return fmt.Errorf("read the rows of a load again: %w", err)
-		}
-		values, fields = row.Split(values[:0], sent), fields[:0]
-		for position, i := range source {
-			if given[position] {
-				fields = row.AppendValue(fields, values[i])
-			} else {
-				fields = row.AppendNull(fields)
-			}
-		}
-		if err := visit(fields, given); err != nil {
-			return fmt.Errorf("line %d: %w", line+1, err)
-		}
-	}
-	return nil
 }

@@ -26,10 +26,6 @@ type writer struct {
 	slow     slowLog
 }
 
-func replyOfWrite(written write.Written) Reply {
-	return Reply{Wrote: true, Rows: written.Rows, Commit: written.Commit}
-}
-
 // define runs a statement that changes the catalog.
 func (w *writer) define(ctx context.Context, request *Request, statement sqltext.Statement) (Reply, error) {
 	var written write.Written
@@ -39,7 +35,7 @@ func (w *writer) define(ctx context.Context, request *Request, statement sqltext
 		return err
 	})
 	w.slow.note(started, Bypass, withCause(ctx, err), statement)
-	return replyOfWrite(written), err
+	return Reply{Wrote: true, Rows: written.Rows, Commit: written.Commit}, err
 }
 
 // write runs a step of a script that changes rows.
@@ -53,43 +49,33 @@ func (w *writer) write(ctx context.Context, request *Request, s step) (Reply, er
 		end = write.RollBack
 	}
 	// Between BEGIN and COMMIT, the rows that statements return are dropped.
-	var results []result
+	var formats []*format.Format
 	if s.verb != sqltext.Begin {
-		results = []result{{format: request.Format}}
+		formats = append(formats, request.Format)
 	}
-	written, err := w.run(ctx, &t, end, results, s.statements...)
-	if err != nil {
-		return Reply{}, err
+	replies, written, err := w.run(ctx, &t, end, formats, s.statements...)
+	reply := Reply{Wrote: true, Rows: written.Rows, Commit: written.Commit}
+	if len(replies) > 0 {
+		reply.Body, reply.Returned = replies[0].Body, replies[0].Returned
 	}
-	reply := replyOfWrite(written)
-	if t.Steps[0].Returned {
-		reply.Body, reply.Returned = results[0].body.Finish(), true
-	}
-	return reply, nil
+	return reply, err
 }
 
-// result takes the rows that a step returns.
-type result struct {
-	format *format.Format
-	body   *resultcache.Builder
-}
-
-func (r *result) discard() {
-	if r.body != nil {
-		r.body.Discard()
+// run is the way of every transaction to the executor. formats are for the steps from the first that has not
+// been reported, and there is a reply for each unless the run fails. logged goes to the slow log.
+func (w *writer) run(ctx context.Context, t *write.Transaction, end write.Ending, formats []*format.Format,
+	logged ...sqltext.Statement) (replies []Reply, written write.Written, err error) {
+	fresh, bodies := t.Steps[t.Reported:], make([]*resultcache.Builder, len(formats))
+	discard := func(i int) {
+		if bodies[i] != nil {
+			bodies[i].Discard()
+		}
 	}
-}
-
-// run is the way of every transaction to the executor. results are for the steps from the first that has not
-// been reported, and the caller finishes the body of each that returned rows. logged goes to the slow log.
-func (w *writer) run(ctx context.Context, t *write.Transaction, end write.Ending, results []result,
-	logged ...sqltext.Statement) (written write.Written, err error) {
-	for i := range results {
-		r := &results[i]
-		t.Steps[t.Reported+i].Sink = func(columns []schema.Field) (format.Writer, error) {
-			r.discard()
-			r.body = w.bodies.NewBuilder()
-			return r.format.Open(r.body, columns)
+	for i, form := range formats {
+		fresh[i].Sink = func(columns []schema.Field) (format.Writer, error) {
+			discard(i)
+			bodies[i] = w.bodies.NewBuilder()
+			return form.Open(bodies[i], columns)
 		}
 	}
 	started := time.Now()
@@ -100,14 +86,18 @@ func (w *writer) run(ctx context.Context, t *write.Transaction, end write.Ending
 	if logged != nil {
 		w.slow.note(started, Bypass, withCause(ctx, err), logged...)
 	}
-	for i := range results {
-		t.Steps[t.Reported+i].Sink = nil
-		if err != nil {
-			results[i].discard()
+	for i := range formats {
+		if err == nil {
+			replies = append(replies, Reply{Wrote: true, Rows: fresh[i].Rows, Returned: fresh[i].Returned})
+			if fresh[i].Returned {
+				replies[i].Body = bodies[i].Finish()
+			}
 		}
+		fresh[i].Sink = nil
+		discard(i)
 	}
 	w.counts.rowsIn.Add(written.Inserted)
-	return written, err
+	return replies, written, err
 }
 
 // AddKey gives a table a primary key, by copying it.

@@ -27,8 +27,8 @@ func copyIn(c *session, s sqltext.Statement) (string, error) {
 	}
 	c.send(&response)
 	c.flush()
-	load := node.Load{Table: table, Columns: reader.Columns, Zone: c.settings.current.zone}
-	queued, err := c.writes.steps.AddLoad(c.client.caller(), load, func(put func(fields []byte) error) error {
+	caller, zone := c.client.caller(), c.settings.current.zone
+	queued, err := c.writes.steps.AddLoad(caller, table, reader.Columns, zone, func(put func([]byte) error) error {
 		ctx, done := c.client.Context()
 		defer done()
 		data := &copyStream{session: c, ctx: ctx}

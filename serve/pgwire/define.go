@@ -27,7 +27,6 @@ func (c *session) define(p *portal) error {
 	if err := c.writes.run(true); err != nil {
 		return err
 	}
-	c.writes.steps.Truncate(0)
 	catalog, err := c.client.catalog()
 	if err != nil {
 		return err

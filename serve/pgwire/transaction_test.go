@@ -34,6 +34,13 @@ func TestCommitRollbackAndSavepoints(t *testing.T) {
 		SELECT count(*) FROM a => 2`)
 }
 
+func TestALoneWriteDoesNotCountRowsThatCameLate(t *testing.T) {
+	bothWays(t, `CREATE TABLE v (id INTEGER PRIMARY KEY, n INTEGER) WITH (version_column='n') => CREATE TABLE
+		INSERT INTO v VALUES (1, 5) => INSERT 0 1
+		INSERT INTO v VALUES (1, 4), (2, 4) => INSERT 0 1
+		SELECT * FROM v ORDER BY id => 1|5; 2|4`)
+}
+
 func TestWhatATransactionRefuses(t *testing.T) {
 	bothWays(t, createAccounts+`
 		CREATE TABLE e (id INTEGER, tag UUID DEFAULT uuid()) => CREATE TABLE

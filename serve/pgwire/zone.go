@@ -41,7 +41,9 @@ func setZone(n *node.Node, s *settings, value string) (string, error) {
 	}
 	location, err := time.LoadLocation(name)
 	if err != nil {
-		s.zone = n.SpellZone(name)
+		if s.zone, err = n.SpellZone(name); err != nil {
+			return "", err
+		}
 		if location, err = time.LoadLocation(s.zone); err != nil || s.zone == "" {
 			return badValue(hint)
 		}

@@ -70,6 +70,18 @@ func (m *Mirror) CheckZone(zone string) error {
 	})
 }
 
+// SpellZone returns the name of a time zone in its proper case, or "".
+func (m *Mirror) SpellZone(name string) (spelt string, err error) {
+	const query = "SELECT name FROM pg_timezone_names() WHERE lower(name) = lower($name)"
+	err = m.holder.WithSession("", func(s *instance.Session) error {
+		return s.Each(context.Background(), query, map[string]any{"name": name}, func(fields []byte) error {
+			spelt = string(row.At(fields, 0))
+			return nil
+		})
+	})
+	return spelt, err
+}
+
 // supply holds the values of a default that are yet to be used, and how many were worked out last.
 type supply struct {
 	fields []byte

@@ -1,9 +1,14 @@
 package write
 
 import (
+	"bufio"
 	"cmp"
 	"context"
+	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strings"
 
 	"tarn/internal/base/fault"
@@ -82,30 +87,61 @@ func (t *trial) insertUnseen(c *analyze.Change, into *target) error {
 }
 
 // load hands the batch the rows of a load, with the defaults of the step's time zone.
-func (t *trial) load(rows Rows, into *target) error {
+func (t *trial) load(load *Load, into *target) error {
+	// source has the place of each of the table's columns in a row of the load, or -1.
+	table, source := into.table, slices.Repeat([]int{-1}, len(into.table.Columns))
+	for i, column := range load.Columns {
+		position, found := table.ColumnIndex([]byte(column.Name))
+		if !found || !table.Columns[position].Type.Equal(column.Type) {
+			const message = "column %q of table %q has changed since its rows were sent; send them again"
+			return fault.New(fault.Conflict, fault.StateConflict, message, column.Name, table.Name)
+		}
+		source[position] = i
+	}
 	if err := t.collect(into); err != nil {
 		return err
 	}
-	computed := t.writer.mirror.Defaults(t.ctx, into.table, t.settings.Zone)
-	var filled []byte
-	return rows.Each(into.table, func(fields []byte, given []bool) (err error) {
-		filled = filled[:0]
-		for position := range given {
-			_, rest := row.Next(fields)
-			field := fields[:len(fields)-len(rest)]
-			if !given[position] {
-				field = constantDefault(&into.table.Columns[position])
+	computed := t.writer.mirror.Defaults(t.ctx, table, t.settings.Zone)
+	var fields []byte
+	return load.each(func(values [][]byte) error {
+		fields = fields[:0]
+		for position, i := range source {
+			if i >= 0 {
+				fields = row.AppendValue(fields, values[i])
+			} else if field := constantDefault(&table.Columns[position]); field != nil {
+				fields = append(fields, field...)
+			} else if field, err := computed(position); err == nil {
+				fields = append(fields, field...)
+			} else {
+				return fmt.Errorf("the default of column %q: %w", table.Columns[position].Name, err)
 			}
-			if field == nil {
-				if field, err = computed(position); err != nil {
-					return fmt.Errorf("the default of column %q: %w", into.table.Columns[position].Name, err)
-				}
-			}
-			filled, fields = append(filled, field...), rest
 		}
 		t.countInserted()
-		return cmp.Or(t.ctx.Err(), into.put(filled))
+		return cmp.Or(t.ctx.Err(), into.put(fields))
 	})
+}
+
+// each visits the values of each row, from the first.
+func (l *Load) each(visit func(values [][]byte) error) error {
+	in := bufio.NewReaderSize(io.NewSectionReader(l.Rows, 0, l.Rows.Size()), 64<<10)
+	var fields []byte
+	var values [][]byte
+	for line := 1; ; line++ {
+		size, err := binary.ReadUvarint(in)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			fields = slices.Grow(fields[:0], int(size))[:size]
+			_, err = io.ReadFull(in, fields)
+		}
+		if err != nil {
+			return fmt.Errorf("read the rows of a load again: %w", err)
+		}
+		values = row.Split(values[:0], fields)
+		if err := visit(values); err != nil {
+			return fmt.Errorf("line %d: %w", line, err)
+		}
+	}
 }
 
 func (t *trial) countInserted() {

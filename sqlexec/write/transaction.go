@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"slices"
 
@@ -29,9 +30,8 @@ type Transaction struct {
 type Step struct {
 	Statement sqltext.Statement
 	instance.Settings
-	// Load, if it is not nil, stands in for the statement, and has rows to insert into Table.
-	Load  Rows
-	Table string
+	// Load, if it is not nil, stands in for the statement.
+	Load *Load
 	// Sink takes the rows that the step returns, on the run that is to be reported. Without one they are dropped.
 	Sink instance.Sink
 
@@ -44,11 +44,13 @@ type Step struct {
 	digest uint64
 }
 
-// Rows is the rows of a load, which can be read any number of times.
-type Rows interface {
-	// Each visits the rows, with a field for each of the table's columns. A column for which given is false
-	// gets its default, whatever its field.
-	Each(table *schema.Table, visit func(fields []byte, given []bool) error) error
+// Load is rows to insert into a table.
+type Load struct {
+	Table string
+	// Columns are those that the rows have. The table's others get their defaults.
+	Columns []schema.Field
+	// Rows has the length of each row as a uvarint, and then its fields.
+	Rows *io.SectionReader
 }
 
 // Ending says what becomes of a transaction after a run.
@@ -141,7 +143,7 @@ func (w *Writer) analyse(ctx context.Context, catalog *schema.Catalog, steps []S
 	case c != nil && c.Plan.Catalog == catalog:
 	case step.Load != nil:
 		c = &analyze.Change{Verb: sqltext.Insert, Plan: &analyze.Plan{Catalog: catalog}}
-		c.Table, err = analyze.FindTable(catalog, []string{step.Table})
+		c.Table, err = analyze.FindTable(catalog, []string{step.Load.Table})
 	case i > 0 && bytes.Equal(step.Statement.Text(), steps[i-1].Statement.Text()):
 		c = steps[i-1].change
 	default:
