@@ -24,6 +24,7 @@ import (
 
 	"tarn/sqlexec/analyze"
 	"tarn/sqlexec/duck"
+	"tarn/sqlexec/expr"
 	"tarn/sqlexec/instance"
 	"tarn/sqlexec/mirror"
 	"tarn/sqlexec/replica"
@@ -39,6 +40,7 @@ type Executor struct {
 	Replica  *replica.Replica
 	Analyzer *analyze.Analyzer
 	Writer   *write.Writer
+	Zones    expr.Zones
 	// Executions counts the users' queries that were run in full, and Refusals the statements turned away.
 	Executions, Refusals atomic.Int64
 
@@ -69,6 +71,7 @@ func Open(config Config) (e *Executor, err error) {
 	e.life, e.end = context.WithCancel(context.Background())
 	e.reads, e.lowPriority = instance.NewSlots(slots, &e.Refusals), instance.NewLowPriority(e.life)
 	e.Analyzer = analyze.New(e.Mirror, instance.NewSlots(slots, &e.Refusals))
+	e.Zones.Analyzer = e.Analyzer
 	if e.Replica, err = replica.Open(e.life, config); err == nil {
 		e.Writer, err = write.New(config.Store, e.Analyzer, e.Mirror, e.Replica, instance.NewSlots(slots, &e.Refusals))
 	}

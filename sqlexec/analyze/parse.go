@@ -19,6 +19,19 @@ func (n Node) Text(key string) string {
 	return text
 }
 
+// Integer returns a member of a bound plan that is an integer.
+func (n Node) Integer(key string) (int64, bool) {
+	number, _ := n[key].(json.Number)
+	parsed, err := number.Int64()
+	return parsed, err == nil
+}
+
+// Function returns the name of the function that a node of a bound plan calls, or "".
+func (n Node) Function() string {
+	path := append([]string{""}, n.Child("qname").Texts("path")...)
+	return path[len(path)-1]
+}
+
 // Child returns a member that is a node, or nil.
 func (n Node) Child(key string) Node {
 	child, _ := n[key].(map[string]any)

@@ -6,8 +6,6 @@
 //
 // Invariants:
 //   - P1: A Query moves only along an unbroken chain of change sets, all its tables to one snapshot.
-//   - P2: Where Go is not sure to compute what DuckDB would, errors included, it gives up, and the
-//     query is run again.
-//   - P3: Taking a row back leaves what would be there had it never been added.
-//   - P4: A Query counts its own memory. Whoever holds it may drop it at any moment.
+//   - P2: Where package expr gives up, the query is run again.
+//   - P3: A Query counts its own memory. Whoever holds it may drop it at any moment.
 package patch

@@ -1,16 +1,18 @@
 package patch
 
+import "tarn/sqlexec/expr"
+
 // EachKey evaluates the program's group keys on a row of its table, as a patch would. field is nil
 // where the patch would give up.
 func (p *Program) EachKey(fields []byte, visit func(index int, field []byte)) {
-	var f frame
-	f.load(fields, len(p.summary.fact.table.Columns))
+	var f expr.Frame
+	f.Load(fields, p.summary.fact.table.Columns, p.summary.fact.columns)
 	for i, key := range p.summary.keys {
-		f.unsure = false
-		if v := key.evaluate(&f); f.unsure {
+		f.Unsure = false
+		if v := key.evaluate(&f); f.Unsure {
 			visit(i, nil)
 		} else {
-			visit(i, appendField(nil, key.typ.Kind, v))
+			visit(i, expr.AppendField(nil, key.Type.Kind, v))
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
+	"tarn/sqlexec/expr"
 	"tarn/sqlexec/instance"
 )
 
@@ -13,29 +14,29 @@ import (
 type finish struct {
 	*grouping
 	columns           []schema.Field
-	passes            conditions
-	outputs, rankings []expression
+	passes            expr.Conditions
+	outputs, rankings []expr.Expression
 }
 
-func (c compiler) finishing(root *relation, columns []schema.Field) (f *finish, err error) {
+func finishing(c expr.Compiler, root *relation, columns []schema.Field) (f *finish, err error) {
 	f = &finish{grouping: root.grouping, columns: columns}
-	if f.passes, err = c.conditions(f.having); err != nil {
+	if f.passes, err = c.Conditions(f.having); err != nil {
 		return nil, err
 	}
-	if f.outputs, err = c.all(root.columns); err != nil {
+	if f.outputs, err = c.All(root.columns); err != nil {
 		return nil, err
 	}
 	for i, column := range root.columns {
-		if len(columns) != len(root.columns) || !column.typ.Equal(columns[i].Type) {
+		if len(columns) != len(root.columns) || !column.Type.Equal(columns[i].Type) {
 			return nil, errors.New("the type of a result column depends on a parameter")
 		}
 	}
 	for _, order := range f.order {
-		ranking, err := c.compile(order.term)
+		ranking, err := c.Compile(order.Term)
 		if err != nil {
 			return nil, err
 		}
-		if !order.typ.Kind.CanBeKey() {
+		if !order.Type.Kind.CanBeKey() {
 			return nil, errors.New("it sorts by a nested value")
 		}
 		f.rankings = append(f.rankings, ranking)
@@ -46,17 +47,13 @@ func (c compiler) finishing(root *relation, columns []schema.Field) (f *finish, 
 // update works out the answer's rows for the groups that have changed, and reports whether any of
 // those rows did. With no finish it only drops the empty groups.
 func (g *groups) update(how *finish) (changed bool) {
-	var output, rank, fields []byte
+	var output, rank []byte
 	for _, dirty := range g.dirty {
 		dirty.dirty = false
 		if output, rank = output[:0], rank[:0]; dirty.rows == 0 && len(g.keys) > 0 {
 			g.remove(dirty)
 		} else if how != nil {
-			fields = append(fields[:0], dirty.key...)
-			for i := range g.aggregates {
-				fields = appendField(fields, g.aggregates[i].typ.Kind, g.aggregates[i].result(&g.after, &dirty.partials[i]))
-			}
-			if g.after.load(fields, len(g.keys)+len(g.aggregates)); how.passes.hold(&g.after) {
+			if g.load(dirty); how.passes.Hold(&g.after) {
 				output, rank = how.appendOutput(output, &g.after), append(how.appendRank(rank, &g.after), dirty.key...)
 			}
 		}
@@ -77,28 +74,42 @@ func (g *groups) update(how *finish) (changed bool) {
 	return changed
 }
 
-func (how *finish) appendOutput(dst []byte, f *frame) []byte {
+// load puts a group's keys and aggregates into g.after.
+func (g *groups) load(each *group) {
+	f := &g.after
+	f.Values, g.key = f.Values[:0], append(g.key[:0], each.key...)
+	for i, keys := 0, g.key; i < len(g.keys); i++ {
+		var data []byte
+		data, keys = row.Next(keys)
+		f.Values = append(f.Values, expr.Decode(g.keys[i].Type.Kind, data))
+	}
+	for i := range g.aggregates {
+		f.Values = append(f.Values, g.aggregates[i].Result(f, &each.partials[i]))
+	}
+}
+
+func (how *finish) appendOutput(dst []byte, f *expr.Frame) []byte {
 	for i, output := range how.outputs {
-		dst = appendField(dst, how.columns[i].Type.Kind, output(f))
+		dst = expr.AppendField(dst, how.columns[i].Type.Kind, output(f))
 	}
 	return dst
 }
 
 // appendRank appends bytes that sort as the rows do. They are never empty.
-func (how *finish) appendRank(dst []byte, f *frame) []byte {
+func (how *finish) appendRank(dst []byte, f *expr.Frame) []byte {
 	var buffer [32]byte
 	for i, order := range how.order {
 		v := how.rankings[i](f)
-		if v.null == order.nullsFirst {
+		if v.Null == order.nullsFirst {
 			dst = append(dst, 0)
 		} else {
 			dst = append(dst, 1)
 		}
-		if v.null {
+		if v.Null {
 			continue
 		}
 		start := len(dst)
-		dst = row.AppendKeyPart(dst, order.typ.Kind, row.At(appendField(buffer[:0], order.typ.Kind, v), 0))
+		dst = row.AppendKeyPart(dst, order.Type.Kind, row.At(expr.AppendField(buffer[:0], order.Type.Kind, v), 0))
 		for j := start; order.descending && j < len(dst); j++ {
 			dst[j] = ^dst[j]
 		}

@@ -5,12 +5,13 @@ import (
 
 	"tarn/internal/base/row"
 	"tarn/internal/store"
+	"tarn/sqlexec/expr"
 )
 
 // tally is the partial aggregates of a set of rows.
 type tally struct {
 	rows     int64
-	partials []partial
+	partials []expr.Partial
 }
 
 // group is a row of the aggregation.
@@ -37,19 +38,16 @@ type groups struct {
 	bytes    int
 
 	// The frames are for old rows, new rows and joined rows.
-	before, after, joined frame
+	before, after, joined expr.Frame
 	key, joinKey, merged  []byte
-	arguments             []value
+	arguments             []expr.Value
 }
 
-// The memory of a group besides its key and partials, and of one partial.
-const (
-	groupOverhead = 256
-	partialBytes  = 96
-)
+// groupOverhead is the memory of a group besides its key and partials.
+const groupOverhead = 256
 
 func newGroups(s *summary) *groups {
-	g := &groups{summary: s, byKey: map[string]*group{}, partners: map[string]*partner{}, arguments: make([]value, len(s.aggregates))}
+	g := &groups{summary: s, byKey: map[string]*group{}, partners: map[string]*partner{}, arguments: make([]expr.Value, len(s.aggregates))}
 	g.ranked = btree.NewG(16, func(a, b *group) bool { return a.rank < b.rank })
 	if len(s.keys) == 0 {
 		g.touch(nil)
@@ -57,14 +55,12 @@ func newGroups(s *summary) *groups {
 	return g
 }
 
-func (g *groups) unsure() bool { return g.before.unsure || g.after.unsure || g.joined.unsure }
+func (g *groups) unsure() bool { return g.before.Unsure || g.after.Unsure || g.joined.Unsure }
 
 func (g *groups) tallyBytes(key string) int {
 	size := groupOverhead + 3*len(key)
 	for i := range g.aggregates {
-		if size += partialBytes; g.aggregates[i].form == floatSumming || !g.aggregates[i].input.Kind.StoredAsInteger() {
-			size += 2 * partialBytes
-		}
+		size += g.aggregates[i].Bytes()
 	}
 	return size
 }
@@ -73,7 +69,7 @@ func (g *groups) tallyBytes(key string) int {
 func (g *groups) touch(key []byte) *group {
 	found := g.byKey[string(key)]
 	if found == nil {
-		found = &group{tally: tally{partials: make([]partial, len(g.aggregates))}, key: string(key)}
+		found = &group{tally: tally{partials: make([]expr.Partial, len(g.aggregates))}, key: string(key)}
 		g.byKey[found.key] = found
 		g.bytes += g.tallyBytes(found.key)
 	}
@@ -91,7 +87,7 @@ func (g *groups) remove(empty *group) {
 func (g *groups) mergeTally(into, other *tally, sign int64) {
 	into.rows += sign * other.rows
 	for i := range g.aggregates {
-		g.aggregates[i].merge(&into.partials[i], &other.partials[i], sign)
+		g.aggregates[i].Merge(&into.partials[i], &other.partials[i], sign)
 	}
 }
 
@@ -99,17 +95,17 @@ func (g *groups) mergeTally(into, other *tally, sign int64) {
 func (g *groups) addArguments(into *tally, sign int64) {
 	into.rows += sign
 	for i := range g.aggregates {
-		g.aggregates[i].add(&into.partials[i], g.arguments[i], sign)
+		g.aggregates[i].Add(&into.partials[i], g.arguments[i], sign)
 	}
 }
 
 // appendKeys appends the fields of the group keys that one of the tables gives.
-func (g *groups) appendKeys(dst []byte, f *frame, ofJoined bool) []byte {
+func (g *groups) appendKeys(dst []byte, f *expr.Frame, ofJoined bool) []byte {
 	for i := range g.keys {
 		if key := &g.keys[i]; key.ofJoined == ofJoined {
 			v := key.evaluate(f)
-			f.unsure = f.unsure || v.isNegativeZero()
-			dst = appendField(dst, key.typ.Kind, v)
+			f.Unsure = f.Unsure || v.IsNegativeZero()
+			dst = expr.AppendField(dst, key.Type.Kind, v)
 		}
 	}
 	return dst
@@ -121,9 +117,9 @@ func (g *groups) loadKeys(dst, fields []byte, ofJoined bool) (keys, rest []byte)
 		if key := &g.keys[i]; key.ofJoined == ofJoined {
 			var data []byte
 			data, fields = row.Next(fields)
-			v := decode(key.typ.Kind, data)
-			g.after.unsure = g.after.unsure || v.isNegativeZero()
-			dst = appendField(dst, key.typ.Kind, v)
+			v := expr.Decode(key.Type.Kind, data)
+			g.after.Unsure = g.after.Unsure || v.IsNegativeZero()
+			dst = expr.AppendField(dst, key.Type.Kind, v)
 		}
 	}
 	return dst, fields
@@ -131,7 +127,7 @@ func (g *groups) loadKeys(dst, fields []byte, ofJoined bool) (keys, rest []byte)
 
 // loader returns the visitor for the rows of summary.query.
 func (g *groups) loader() func(fields []byte) error {
-	loaded := tally{partials: make([]partial, len(g.aggregates))}
+	loaded := tally{partials: make([]expr.Partial, len(g.aggregates))}
 	return func(fields []byte) error {
 		if g.join != nil {
 			fields = g.loadJoinKey(fields)
@@ -140,7 +136,7 @@ func (g *groups) loader() func(fields []byte) error {
 		rows, fields := row.Next(fields)
 		loaded.rows = row.Int(rows)
 		for i := range g.aggregates {
-			fields = g.aggregates[i].load(&loaded.partials[i], fields)
+			fields = g.aggregates[i].Load(&loaded.partials[i], fields)
 		}
 		if g.join != nil {
 			g.loadPartner(&loaded, fields)
@@ -162,12 +158,12 @@ func (g *groups) apply(fact *sieve, change store.RowChange, find finder) {
 	}
 }
 
-func (g *groups) addRow(f *frame, sign int64, find finder) {
+func (g *groups) addRow(f *expr.Frame, sign int64, find finder) {
 	g.key = g.appendKeys(g.key[:0], f, false)
 	for i := range g.aggregates {
-		g.arguments[i] = g.aggregates[i].argumentOf(f)
+		g.arguments[i] = g.aggregates[i].ArgumentOf(f)
 	}
-	if f.unsure {
+	if f.Unsure {
 		return
 	}
 	if g.join != nil {

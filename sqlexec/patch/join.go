@@ -3,6 +3,7 @@ package patch
 import (
 	"tarn/internal/base/row"
 	"tarn/internal/store"
+	"tarn/sqlexec/expr"
 )
 
 // partner is the fact rows that have one join key, and the row that they are joined to. When that
@@ -66,7 +67,7 @@ func (g *groups) tallyOf(p *partner) *keyedTally {
 	if found != nil {
 		return found
 	}
-	found = &keyedTally{tally{partials: make([]partial, len(g.aggregates))}, string(g.key)}
+	found = &keyedTally{tally{partials: make([]expr.Partial, len(g.aggregates))}, string(g.key)}
 	switch g.bytes += g.tallyBytes(found.key) + len(g.joinKey); {
 	case p.first == nil:
 		p.first = found
@@ -115,7 +116,7 @@ func (g *groups) look(find finder) (passes bool, keys []byte) {
 	if len(g.joinKey) > 0 {
 		var ok bool
 		if fields, ok = find(g.joinKey); !ok {
-			f.giveUp()
+			f.GiveUp()
 		}
 	}
 	if fields == nil && !g.join.outer {
@@ -123,16 +124,16 @@ func (g *groups) look(find finder) (passes bool, keys []byte) {
 	} else if fields == nil {
 		fields = make([]byte, columns)
 	}
-	if f.load(fields, columns); !g.join.conditions.hold(f) {
+	if f.Load(fields, g.join.scan.table.Columns, g.join.scan.columns); !g.join.conditions.Hold(f) {
 		return false, nil
 	}
 	g.merged = g.appendKeys(g.merged[:0], f, true)
 	return true, g.merged
 }
 
-func (g *groups) addJoinedRow(f *frame, sign int64, find finder) {
+func (g *groups) addJoinedRow(f *expr.Frame, sign int64, find finder) {
 	g.setJoinKey(func(i int) []byte {
-		g.merged = appendField(g.merged[:0], g.join.keys[i].typ.Kind, g.join.evaluate[i](f))
+		g.merged = expr.AppendField(g.merged[:0], g.join.keys[i].Type.Kind, g.join.evaluate[i](f))
 		return row.At(g.merged, 0)
 	})
 	p, isNew := g.partner()

@@ -139,7 +139,7 @@ func TestARoundedClockIsCachedUntilItMoves(t *testing.T) {
 	}
 }
 
-// P1 and P4: without state or with a gap, the query is run again.
+// P1 and P3: without state or with a gap, the query is run again.
 func TestStateIsBoundedAndMayGo(t *testing.T) {
 	s := openShop(t, func(c *tarntest.Config) { c.Node.PatchBytes, c.Store.FeedBytes = 200<<10, 20<<10 })
 	const small, large = "SELECT sum(amount) FROM orders", "SELECT id, sum(amount) FROM orders GROUP BY 1 ORDER BY 1"

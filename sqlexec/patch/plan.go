@@ -2,23 +2,23 @@ package patch
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"tarn/internal/base/schema"
 	"tarn/sqlexec/analyze"
+	"tarn/sqlexec/expr"
 )
 
 // scan is one reading of a table.
 type scan struct {
 	index int
 	table *schema.Table
-	// columns lists the positions that the query reads.
+	// columns lists the positions that the query reads, in order.
 	columns []int
 	// filters are conditions without which a row of this scan has no effect on the answer.
-	filters []*term
+	filters []*expr.Term
 }
 
 func (s *scan) bit() uint64   { return 1 << s.index }
@@ -27,7 +27,7 @@ func (s *scan) alias() string { return "t" + strconv.Itoa(s.index) }
 // relation is what is known of an operator's output.
 type relation struct {
 	// columns may be only the first ones, unless complete is set.
-	columns  []*term
+	columns  []*expr.Term
 	complete bool
 	// open has the bits of the scans to which a filter on this relation applies.
 	open uint64
@@ -37,33 +37,26 @@ type relation struct {
 	scans []*scan
 	// joins holds the conditions that tie scans together, and outer the scan that a LEFT JOIN
 	// may leave NULL.
-	joins []*term
+	joins []*expr.Term
 	outer *scan
 	// afterJoin holds the filters that no single scan has taken.
-	afterJoin []*term
+	afterJoin []*expr.Term
 	grouping  *grouping
 }
 
 // grouping is the aggregation, and what follows it.
 type grouping struct {
-	keys       []*term
-	aggregates []aggregateTerm
-	having     []*term
+	keys       []*expr.Term
+	aggregates []expr.AggregateTerm
+	having     []*expr.Term
 	order      []orderTerm
 	// limit is negative if there is none.
 	offset, limit int64
 	limited       bool
 }
 
-type aggregateTerm struct {
-	name string
-	typ  schema.Type
-	// Either may be nil.
-	argument, filter *term
-}
-
 type orderTerm struct {
-	*term
+	*expr.Term
 	descending, nullsFirst bool
 }
 
@@ -71,6 +64,8 @@ type orderTerm struct {
 const (
 	maxScans     = 62
 	maxOperators = 2000
+	// groupsSource is the source of the columns that the aggregation gives.
+	groupsSource = expr.MaxSources - 1
 )
 
 var errTooComplex = errors.New("its plan is too large")
@@ -82,23 +77,16 @@ type planReader struct {
 	operators int
 }
 
-func readTerms(nodes []analyze.Node, columns []*term) (terms []*term) {
-	for _, node := range nodes {
-		terms = append(terms, readTerm(node, columns))
-	}
-	return terms
-}
-
 func (r *planReader) read(node analyze.Node) (relation, error) {
 	if r.operators++; r.operators > maxOperators || len(r.scans) >= maxScans {
 		return relation{}, errTooComplex
 	}
 	kind, children := strings.TrimPrefix(node.Text("type"), "LOGICAL_"), node.Children("children")
-	if index, ok := integerMember(node, "table_index"); ok && kind == "MATERIALIZED_CTE" && len(children) == 2 {
+	if index, ok := node.Integer("table_index"); ok && kind == "MATERIALIZED_CTE" && len(children) == 2 {
 		r.ctes[index] = children[0]
 		return r.read(children[1])
 	}
-	if index, ok := integerMember(node, "cte_index"); ok && kind == "CTE_REF" && r.ctes[index] != nil {
+	if index, ok := node.Integer("cte_index"); ok && kind == "CTE_REF" && r.ctes[index] != nil {
 		return r.read(r.ctes[index])
 	}
 	inputs := make([]relation, len(children))
@@ -123,26 +111,28 @@ func (r *planReader) read(node analyze.Node) (relation, error) {
 
 func (r *planReader) readScan(node analyze.Node) relation {
 	table := r.catalog.Table(node.Child("function_data").Text("table"))
-	if table == nil || functionName(node) != "seq_scan" {
-		return relation{refusal: "it reads the table function " + functionName(node)}
+	if table == nil || node.Function() != "seq_scan" {
+		return relation{refusal: "it reads the table function " + node.Function()}
 	}
 	s := &scan{index: len(r.scans), table: table}
 	r.scans = append(r.scans, s)
 	output := relation{complete: true, open: s.bit(), scans: []*scan{s}}
 	for _, column := range node.Children("column_indexes") {
-		position, ok := integerMember(column, "index")
+		position, ok := column.Integer("index")
 		if !ok || position >= int64(len(table.Columns)) {
-			output.columns = append(output.columns, unknown())
+			output.columns = append(output.columns, expr.Unknown())
 			continue
 		}
 		s.columns = append(s.columns, int(position))
 		output.columns = append(output.columns, s.column(int(position)))
 	}
+	slices.Sort(s.columns)
+	s.columns = slices.Compact(s.columns)
 	return output
 }
 
-func (s *scan) column(position int) *term {
-	return &term{op: opColumn, typ: s.table.Columns[position].Type, sources: s.bit(), source: s, position: position}
+func (s *scan) column(position int) *expr.Term {
+	return expr.Column(s.table.Columns[position].Type, s.index, position)
 }
 
 func (out *relation) refuse(reason string) {
@@ -153,13 +143,13 @@ func (out *relation) refuse(reason string) {
 
 // readStep reads an operator with one input, and reports false if it is not a known one.
 func (r *planReader) readStep(kind string, node analyze.Node, out relation) (relation, bool) {
-	expressions, g := readTerms(node.Children("expressions"), out.columns), out.grouping
+	expressions, g := expr.ReadTerms(node.Children("expressions"), out.columns), out.grouping
 	switch kind {
 	case "PROJECTION":
 		out.columns, out.complete = expressions, true
 	case "FILTER":
 		for _, condition := range expressions {
-			for _, conjunct := range condition.conjuncts() {
+			for _, conjunct := range condition.Conjuncts() {
 				r.addFilter(&out, conjunct)
 			}
 		}
@@ -171,7 +161,7 @@ func (r *planReader) readStep(kind string, node analyze.Node, out relation) (rel
 			break
 		}
 		for _, order := range node.Children("orders") {
-			g.order = append(g.order, orderTerm{readTerm(order.Child("expression"), out.columns), order.Text("type") == "DESCENDING", order.Text("null_order") == "NULLS FIRST"})
+			g.order = append(g.order, orderTerm{expr.ReadTerm(order.Child("expression"), out.columns), order.Text("type") == "DESCENDING", order.Text("null_order") == "NULLS FIRST"})
 		}
 	case "LIMIT":
 		limit, hasLimit := constantLimit(node.Child("limit_val"), -1)
@@ -191,12 +181,12 @@ func constantLimit(node analyze.Node, unset int64) (int64, bool) {
 	if node.Text("type") == "UNSET" {
 		return unset, true
 	}
-	count, ok := integerMember(node, "constant_integer")
+	count, ok := node.Integer("constant_integer")
 	return count, ok && node.Text("type") == "CONSTANT_VALUE"
 }
 
-func (r *planReader) addFilter(out *relation, condition *term) {
-	owner := slices.IndexFunc(r.scans, func(s *scan) bool { return s.bit()&out.open != 0 && condition.sources&^s.bit() == 0 })
+func (r *planReader) addFilter(out *relation, condition *expr.Term) {
+	owner := slices.IndexFunc(r.scans, func(s *scan) bool { return s.bit()&out.open != 0 && condition.Sources&^s.bit() == 0 })
 	switch {
 	case out.grouping != nil && out.grouping.limited:
 		out.refuse("it filters after a LIMIT")
@@ -210,20 +200,11 @@ func (r *planReader) addFilter(out *relation, condition *term) {
 }
 
 func readAggregation(node analyze.Node, out *relation) {
-	g := &grouping{keys: readTerms(node.Children("groups"), out.columns), limit: -1}
+	g := &grouping{keys: expr.ReadTerms(node.Children("groups"), out.columns), limit: -1}
 	for _, aggregate := range node.Children("expressions") {
-		read := aggregateTerm{name: functionName(aggregate), typ: readType(aggregate.Child("return_type"))}
-		arguments := readTerms(aggregate.Children("children"), out.columns)
-		switch {
-		case aggregate.Text("aggregate_type") != "NON_DISTINCT":
-			out.refuse(fmt.Sprintf("it has %s(DISTINCT …)", read.name))
-		case len(arguments) > 1 || aggregate["order_bys"] != nil || aggregate.Text("state_export") != "NONE":
-			out.refuse("it has this form of the aggregate " + read.name)
-		case len(arguments) == 1:
-			read.argument = arguments[0]
-		}
-		if filter := aggregate.Child("filter"); filter != nil {
-			read.filter = readTerm(filter, out.columns)
+		read, err := expr.ReadAggregate(aggregate, out.columns)
+		if err != nil {
+			out.refuse(err.Error())
 		}
 		g.aggregates = append(g.aggregates, read)
 	}
@@ -235,10 +216,10 @@ func readAggregation(node analyze.Node, out *relation) {
 	}
 	out.columns, out.complete, out.open, out.grouping = nil, out.refusal == "", 0, g
 	for _, key := range g.keys {
-		out.columns = append(out.columns, &term{op: opColumn, typ: key.typ, sources: groupsSource, position: len(out.columns)})
+		out.columns = append(out.columns, expr.Column(key.Type, groupsSource, len(out.columns)))
 	}
 	for _, aggregate := range g.aggregates {
-		out.columns = append(out.columns, &term{op: opColumn, typ: aggregate.typ, sources: groupsSource, position: len(out.columns)})
+		out.columns = append(out.columns, expr.Column(aggregate.Type, groupsSource, len(out.columns)))
 	}
 }
 
@@ -250,12 +231,12 @@ func readJoin(node analyze.Node, left, right relation) relation {
 		out.refuse("it joins groups")
 	}
 	for _, condition := range node.Children("conditions") {
-		if condition["left"] == nil || condition["right"] == nil || operators[condition.Text("comparison")] == "" {
-			out.joins = append(out.joins, unknown())
+		if condition["left"] == nil || condition["right"] == nil || expr.Operators[condition.Text("comparison")] == "" {
+			out.joins = append(out.joins, expr.Unknown())
 			continue
 		}
-		out.joins = append(out.joins, call(operators[condition.Text("comparison")], of(schema.Boolean),
-			readTerm(condition.Child("left"), left.columns), readTerm(condition.Child("right"), right.columns)))
+		out.joins = append(out.joins, expr.Call(expr.Operators[condition.Text("comparison")], expr.Of(schema.Boolean),
+			expr.ReadTerm(condition.Child("left"), left.columns), expr.ReadTerm(condition.Child("right"), right.columns)))
 	}
 	if !node.HasOnly("children", "join_type", "mark_index", "conditions", "delim_flipped", "mark_types") {
 		return relation{refusal: "it has this form of join"}
@@ -267,8 +248,8 @@ func readJoin(node analyze.Node, left, right relation) relation {
 		// Anything but a column of the right side is NULL without a match, and so no longer itself.
 		right.columns = slices.Clone(right.columns)
 		for i, column := range right.columns {
-			if column.op != opColumn || column.source == nil {
-				right.columns[i] = unknown()
+			if column.Op != expr.OpColumn || column.Source == groupsSource {
+				right.columns[i] = expr.Unknown()
 			}
 		}
 		if len(right.scans) != 1 || len(right.scans[0].filters) > 0 || len(right.afterJoin) > 0 {

@@ -2,14 +2,12 @@ package patch
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"sync"
 
-	"tarn/internal/base/schema"
 	"tarn/internal/base/version"
 	"tarn/internal/store"
 	"tarn/sqlexec"
+	"tarn/sqlexec/expr"
 	"tarn/sqlexec/instance"
 	"tarn/sqlexec/replica"
 )
@@ -38,16 +36,15 @@ type Query struct {
 	groups *groups
 	// rows is how many rows of the fact table went into the groups at first.
 	rows          int64
-	before, after frame
+	before, after expr.Frame
 }
 
 // Builder compiles programs, and has DuckDB compute their first state. It is safe for concurrent use.
 type Builder struct {
 	store    *store.Store
 	executor *sqlexec.Executor
-	// maxStateBytes is where the building of one Query gives up (P4).
+	// maxStateBytes is where the building of one Query gives up (P3).
 	maxStateBytes int
-	zones         sync.Map
 }
 
 // NewBuilder returns a builder.
@@ -74,42 +71,32 @@ func Idle(p *Program) *Query { return &Query{program: p} }
 // Program returns what the query was made from.
 func (q *Query) Program() *Program { return q.program }
 
-// ErrUnsure means that the rows that are there hold something that only DuckDB can answer for (P2).
-var ErrUnsure = errors.New("the query cannot be patched over these rows")
-
 // Build has DuckDB compute the groups of a program that has no Refusal, which is a full run of it.
 func (b *Builder) Build(ctx context.Context, p *Program) (*Query, error) {
 	b.executor.Executions.Add(1)
-	q, err := b.scan(ctx, p, p.summary, p.summary.fact.filters)
-	if err != nil {
-		return nil, err
-	}
-	return q, q.finishFirst()
-}
-
-func (b *Builder) scan(ctx context.Context, p *Program, s *summary, filters []*term) (q *Query, err error) {
-	q = &Query{program: p, groups: newGroups(s)}
+	s := p.summary
+	q := &Query{program: p, groups: newGroups(s)}
 	load := q.groups.loader()
+	var err error
 	q.Reading, err = b.executor.Scan(ctx, p.plan, p.zoneName, func(run instance.Runner) error {
-		return run(s.query(filters), nil, func(fields []byte) error {
+		return run(s.query(), nil, func(fields []byte) error {
 			if q.groups.bytes > b.maxStateBytes {
-				return ErrUnsure
+				return expr.ErrUnsure
 			}
 			return load(fields)
 		})
 	})
-	return q, err
-}
-
-func (q *Query) finishFirst() error {
+	if err != nil {
+		return nil, err
+	}
 	for _, each := range q.groups.byKey {
 		q.rows += each.rows
 	}
 	q.groups.update(q.program.finish)
 	if q.groups.unsure() {
-		return ErrUnsure
+		return nil, expr.ErrUnsure
 	}
-	return nil
+	return q, nil
 }
 
 // Write writes the answer of a query that has groups.
@@ -142,13 +129,13 @@ func (q *Query) Advance(snapshot *store.Snapshot) Outcome {
 	for i, id := range q.program.plan.Tables {
 		versions[i] = snapshot.Table(id).Version
 	}
-	outcome := q.advance(snapshot, snapshot.Commit)
+	outcome := q.advance(snapshot)
 	q.Commit, q.Versions = snapshot.Commit, versions
 	return outcome
 }
 
-// eachChange visits the changes to a sieve's table up to a commit, until visit returns false.
-func (q *Query) eachChange(snapshot *store.Snapshot, through schema.Commit, s *sieve, visit func(store.RowChange) bool) bool {
+// eachChange visits the changes to a sieve's table, until visit returns false.
+func (q *Query) eachChange(snapshot *store.Snapshot, s *sieve, visit func(store.RowChange) bool) bool {
 	table := snapshot.Table(s.table.ID)
 	sets, unbroken := table.ChangeSets(q.Versions[slices.Index(q.program.plan.Tables, s.table.ID)])
 	budget := freeChanges + q.rows/rowsPerChange
@@ -161,9 +148,6 @@ func (q *Query) eachChange(snapshot *store.Snapshot, through schema.Commit, s *s
 		return false
 	}
 	for _, set := range sets {
-		if set.Commit > through {
-			break
-		}
 		changes, ok := s.candidates(snapshot, table, set)
 		if !ok || slices.ContainsFunc(changes, func(change store.RowChange) bool { return !visit(change) }) {
 			return false
@@ -172,7 +156,7 @@ func (q *Query) eachChange(snapshot *store.Snapshot, through schema.Commit, s *s
 	return true
 }
 
-func (q *Query) advance(snapshot *store.Snapshot, through schema.Commit) Outcome {
+func (q *Query) advance(snapshot *store.Snapshot) Outcome {
 	if q.groups == nil {
 		return q.sift(snapshot)
 	}
@@ -186,7 +170,7 @@ func (q *Query) advance(snapshot *store.Snapshot, through schema.Commit) Outcome
 			fields, err := snapshot.Get(buffer, joined, key)
 			return fields, err == nil
 		}
-		if !q.eachChange(snapshot, through, &sieves[g.join.scan.index], func(change store.RowChange) bool {
+		if !q.eachChange(snapshot, &sieves[g.join.scan.index], func(change store.RowChange) bool {
 			g.rejoin(change, find)
 			return !g.unsure()
 		}) {
@@ -194,7 +178,7 @@ func (q *Query) advance(snapshot *store.Snapshot, through schema.Commit) Outcome
 		}
 	}
 	fact := &sieves[g.fact.index]
-	if !q.eachChange(snapshot, through, fact, func(change store.RowChange) bool {
+	if !q.eachChange(snapshot, fact, func(change store.RowChange) bool {
 		g.apply(fact, change, find)
 		return !g.unsure()
 	}) {
@@ -219,9 +203,9 @@ func (q *Query) sift(snapshot *store.Snapshot) Outcome {
 	}
 	for i := range q.program.sieves {
 		s := &q.program.sieves[i]
-		if !q.eachChange(snapshot, snapshot.Commit, s, func(change store.RowChange) bool {
+		if !q.eachChange(snapshot, s, func(change store.RowChange) bool {
 			old, current := s.sift(&q.before, &q.after, change)
-			return !old && !current && !q.before.unsure && !q.after.unsure
+			return !old && !current && !q.before.Unsure && !q.after.Unsure
 		}) {
 			return Rerun
 		}

@@ -1,56 +1,40 @@
 package patch
 
 import (
-	"bytes"
 	"slices"
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/store"
+	"tarn/sqlexec/expr"
 )
 
 // sieve tells which changes to a table cannot matter to one scan of it.
 type sieve struct {
 	table   *schema.Table
 	columns []int
-	// width is how many of a row's fields cover the columns.
-	width int
 	// filters holds those of the scan's that can be compiled.
-	filters conditions
+	filters expr.Conditions
 	// If pinned is not nil, a row passes only with that value at pinnedColumn.
 	pinned       []byte
 	pinnedColumn int
 }
 
-func (c compiler) sieve(s *scan) sieve {
+func newSieve(c expr.Compiler, s *scan) sieve {
 	made := sieve{table: s.table, columns: s.columns}
-	if len(s.columns) > 0 {
-		made.width = slices.Max(s.columns) + 1
-	}
-	made.filters, _ = c.conditions(s.filters)
-	for _, filter := range made.filters.safeTerms {
-		if filter.op != "=" || filter.value != nil {
+	made.filters, _ = c.Conditions(s.filters)
+	for _, filter := range made.filters.SafeTerms {
+		if filter.Op != "=" || filter.Value != nil {
 			continue
 		}
-		for i, arg := range filter.args {
-			column, other := bareColumn(arg), filter.args[1-i].value
-			if column != nil && other != nil && !other.null && !isFloat(arg.typ.Kind) {
-				made.pinned, made.pinnedColumn = row.At(appendField(nil, arg.typ.Kind, *other), 0), column.position
+		for i, arg := range filter.Args {
+			column, other := arg.BareColumn(), filter.Args[1-i].Value
+			if column != nil && other != nil && !other.Null && !expr.IsFloat(arg.Type.Kind) {
+				made.pinned, made.pinnedColumn = row.At(expr.AppendField(nil, arg.Type.Kind, *other), 0), column.Position
 			}
 		}
 	}
 	return made
-}
-
-// bareColumn sees through a cast between integers, which leaves a value's bytes as they are.
-func bareColumn(t *term) *term {
-	if t.op == opCast && t.typ.Kind.IsInteger() && t.args[0].typ.Kind.IsInteger() && t.typ.Kind.Bits() > t.args[0].typ.Kind.Bits() && !t.typ.Kind.IsUnsigned() {
-		t = t.args[0]
-	}
-	if t.op != opColumn || t.source == nil {
-		return nil
-	}
-	return t
 }
 
 // indexedFrom is the size of a change set from which its index by value pays.
@@ -66,21 +50,20 @@ func (s *sieve) candidates(snapshot *store.Snapshot, table *store.Table, set *st
 }
 
 // passes loads a row, which may be nil, into f.
-func (s *sieve) passes(f *frame, fields []byte) bool {
+func (s *sieve) passes(f *expr.Frame, fields []byte) bool {
 	if fields == nil {
 		return false
 	}
-	f.load(fields, s.width)
-	return s.filters.hold(f)
+	f.Load(fields, s.table.Columns, s.columns)
+	return s.filters.Hold(f)
 }
 
 // sift returns whether a change's old and new row pass, each loaded into its frame. Neither does if
 // the columns that are read stay the same.
-func (s *sieve) sift(before, after *frame, change store.RowChange) (old, current bool) {
+func (s *sieve) sift(before, after *expr.Frame, change store.RowChange) (old, current bool) {
 	old, current = s.passes(before, change.Old), s.passes(after, change.New)
 	if old && current && !slices.ContainsFunc(s.columns, func(position int) bool {
-		a, b := before.values[position], after.values[position]
-		return !bytes.Equal(a, b) || (a == nil) != (b == nil)
+		return !before.Values[position].Same(&after.Values[position])
 	}) {
 		return false, false
 	}

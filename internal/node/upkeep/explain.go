@@ -11,8 +11,6 @@ func (k *Keeper) Explain(ctx context.Context, q *Query) (string, error) {
 	switch {
 	case err != nil:
 		return "", err
-	case program.Slides():
-		return "yes; it is patched from the changed rows, and when its range of time moves only the ends are read", nil
 	case program.Refusal == "":
 		return "yes; it is patched from the changed rows", nil
 	case program.Sieves():

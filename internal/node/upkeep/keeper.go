@@ -21,6 +21,7 @@ import (
 	"tarn/resultcache"
 	"tarn/sqlexec"
 	"tarn/sqlexec/analyze"
+	"tarn/sqlexec/expr"
 	"tarn/sqlexec/instance"
 	"tarn/sqlexec/patch"
 	"tarn/sqlexec/replica"
@@ -42,10 +43,6 @@ func NewCache(config resultcache.Config) (*Cache, error) { return resultcache.Ne
 // Shape is what all queries have in common that differ only in their literals.
 type Shape struct {
 	Plan *analyze.Plan
-	// firstRuns counts its queries that were new to the cache. fixed is set once one of them has
-	// turned out to have no range of time that could slide.
-	firstRuns atomic.Int64
-	fixed     atomic.Bool
 }
 
 // Query is what one answer is made from.
@@ -66,14 +63,12 @@ type Keeper struct {
 	cache    *Cache
 	builder  *patch.Builder
 	states   *memory.Holder[patch.Query]
-	cells    cellIndex
 	stop     context.CancelFunc
 }
 
 // NewKeeper returns a keeper whose state takes up to maxBytes of the ledger. It must be closed.
 func NewKeeper(data *store.Store, executor *sqlexec.Executor, cache *Cache, ledger *memory.Ledger, maxBytes int64) *Keeper {
 	k := &Keeper{store: data, executor: executor, cache: cache}
-	k.cells.byName = memory.NewCache[*sharedCells](ledger, maxCellNames*cellNameBytes)
 	k.states = memory.NewHolder[patch.Query](ledger, maxBytes)
 	k.builder = patch.NewBuilder(data, executor, k.states.MaxValueBytes())
 	ctx, stop := context.WithCancel(context.Background())
@@ -82,7 +77,6 @@ func NewKeeper(data *store.Store, executor *sqlexec.Executor, cache *Cache, ledg
 		// State goes at about the time that the feeds of its tables stop.
 		for wait.For(ctx, store.WatchFor/10) == nil {
 			k.states.DropUnused(store.WatchFor)
-			k.cells.dropUnused(store.WatchFor)
 		}
 	}()
 	return k
@@ -101,10 +95,6 @@ func (k *Keeper) Make(ctx context.Context, q *Query, previous *Answer) (*Answer,
 	case len(q.Plan.Tables) == 0:
 	case previous != nil && previous.Catalog == q.Plan.Catalog.Version:
 		return k.makeAgain(ctx, q, previous.State)
-	case !q.fixed.Load() && q.firstRuns.Add(1) > 1:
-		if answer, err := k.trySliding(ctx, q); answer != nil || err != nil {
-			return answer, err
-		}
 	}
 	return k.Run(ctx, q)
 }
@@ -162,7 +152,7 @@ func (k *Keeper) render(state *patch.Query, form *format.Format) (*resultcache.B
 // unlessOfTheRewrite drops an error that the user's own query may not have. If it has, running it
 // reports the error in the user's terms.
 func unlessOfTheRewrite(err error) error {
-	if kind, _ := fault.Classify(err); kind == fault.Invalid || errors.Is(err, patch.ErrUnsure) {
+	if kind, _ := fault.Classify(err); kind == fault.Invalid || errors.Is(err, expr.ErrUnsure) {
 		return nil
 	}
 	return err

@@ -193,11 +193,6 @@ func (k *Keeper) build(ctx context.Context, q *Query, r *record) (answer *Answer
 
 // summarise returns state with groups, or nil if there can be none now. whole reports a full run.
 func (k *Keeper) summarise(ctx context.Context, q *Query, p *patch.Program) (state *patch.Query, whole bool, err error) {
-	if p.Slides() && q.Plan.ReadsClock {
-		if state, whole, err = k.slide(ctx, p); state != nil || q.Plan.ExactClock || err != nil {
-			return state, whole, unlessOfTheRewrite(err)
-		}
-	}
 	if p.Refusal != "" {
 		return nil, true, nil
 	}

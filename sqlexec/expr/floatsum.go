@@ -1,4 +1,4 @@
-package patch
+package expr
 
 import "math"
 
@@ -36,7 +36,7 @@ func (s exactSum) rounded() (total float64) {
 	return total
 }
 
-// floatSum adds and takes back doubles exactly (P3). Only the start that DuckDB gave is rounded.
+// floatSum adds and takes back doubles exactly (E2). Only the start that DuckDB gave is rounded.
 type floatSum struct {
 	total, magnitude exactSum
 	// rounded is the magnitude of the values whose sum DuckDB has rounded.

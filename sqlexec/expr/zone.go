@@ -1,17 +1,20 @@
-package patch
+package expr
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
 	"strconv"
+	"sync"
 	"time"
+
 	// A machine need not have a zone database.
 	_ "time/tzdata"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
+	"tarn/sqlexec/analyze"
 	"tarn/sqlexec/instance"
 )
 
@@ -21,19 +24,19 @@ type zone struct {
 	from, until int64
 }
 
-func (z *zone) offset(f *frame, micros int64) int64 {
+func (z *zone) offset(f *Frame, micros int64) int64 {
 	if z == nil {
 		return 0
 	}
 	if micros < z.from || micros >= z.until {
-		f.giveUp()
+		f.GiveUp()
 	}
 	_, seconds := time.UnixMicro(micros).In(z.location).Zone()
 	return int64(seconds) * second
 }
 
 // instant gives up on a reading of the clock that occurs twice or never.
-func (z *zone) instant(f *frame, wall int64) int64 {
+func (z *zone) instant(f *Frame, wall int64) int64 {
 	var found, matches int64
 	for _, near := range []int64{wall - day, wall + day} {
 		if candidate := wall - z.offset(f, near); candidate+z.offset(f, candidate) == wall && (matches == 0 || candidate != found) {
@@ -42,14 +45,14 @@ func (z *zone) instant(f *frame, wall int64) int64 {
 		}
 	}
 	if matches != 1 {
-		f.giveUp()
+		f.GiveUp()
 	}
 	return found
 }
 
 // bucket returns the start of an instant's time_bucket, for a width of whole days. DuckDB finds both
 // ends of the bucket by adding days to the origin, and before the origin steps back from the later.
-func (z *zone) bucket(f *frame, at, width int64) int64 {
+func (z *zone) bucket(f *Frame, at, width int64) int64 {
 	origin := z.instant(f, bucketOrigin)
 	start := bucketOrigin + floorTo(at+z.offset(f, at)-bucketOrigin, width)
 	end := z.addDays(f, origin, start+width)
@@ -62,26 +65,43 @@ func (z *zone) bucket(f *frame, at, width int64) int64 {
 // addDays returns the instant of wall, which is whole days from another instant. DuckDB adds 24 hours
 // for each and corrects once, by the offset that it finds there and by less than a day. This gives up
 // where that goes astray.
-func (z *zone) addDays(f *frame, from, wall int64) int64 {
+func (z *zone) addDays(f *Frame, from, wall int64) int64 {
 	instant, uncorrected := z.instant(f, wall), wall-z.offset(f, from)
 	if correction := instant - uncorrected; z.offset(f, uncorrected) != wall-instant || max(correction, -correction) >= day/2 {
-		f.giveUp()
+		f.GiveUp()
 	}
 	return instant
 }
 
+// Zones makes compilers, and remembers the zones that it has checked for them. It is safe for concurrent use.
+type Zones struct {
+	Analyzer *analyze.Analyzer
+	known    sync.Map
+}
+
+// ErrZone is the reason for refusing a query's time zone.
+var ErrZone = errors.New("its time zone is not spelled as in the IANA database")
+
+// Compiler returns the compiler for a query in a zone. It knows the zones that the terms name.
+func (zones *Zones) Compiler(ctx context.Context, catalog *schema.Catalog, zone string, terms []*Term) (c Compiler, err error) {
+	if c.zone, err = zones.zoneNamed(ctx, catalog, zone); err == nil {
+		c.named, err = zones.zonesIn(ctx, catalog, terms)
+	}
+	return c, err
+}
+
 // zoneNamed compares the two sets of rules once, on both sides of every change that Go knows and
 // every ten days between, since they come from different releases of the zone database.
-func (b *Builder) zoneNamed(ctx context.Context, catalog *schema.Catalog, name string) (*zone, error) {
+func (zones *Zones) zoneNamed(ctx context.Context, catalog *schema.Catalog, name string) (*zone, error) {
 	if name == "" {
 		return nil, nil
 	}
-	if known, ok := b.zones.Load(name); ok {
+	if known, ok := zones.known.Load(name); ok {
 		return known.(*zone), nil
 	}
 	location, err := time.LoadLocation(name)
 	if err != nil {
-		return nil, refusal{errors.New("its time zone is not spelled as in the IANA database")}
+		return nil, ErrZone
 	}
 	first, last := time.Unix(0, 0).In(location), time.Date(2100, 1, 1, 0, 0, 0, 0, location)
 	var samples []any
@@ -95,7 +115,7 @@ func (b *Builder) zoneNamed(ctx context.Context, catalog *schema.Catalog, name s
 		}
 	}
 	checked, now := &zone{location, first.UnixMicro(), last.UnixMicro()}, time.Now().Unix()
-	err = b.executor.Analyzer.Evaluate(ctx, catalog, name, func(run instance.Runner) error {
+	err = zones.Analyzer.Evaluate(ctx, catalog, name, func(run instance.Runner) error {
 		return run("SELECT s, timezone(to_timestamp(s)) FROM unnest($samples) t(s)", map[string]any{"samples": samples}, func(fields []byte) error {
 			at := row.Int(row.At(fields, 0))
 			if _, offset := time.Unix(at, 0).In(location).Zone(); int64(offset) == row.Int(row.At(fields, 1)) {
@@ -112,34 +132,34 @@ func (b *Builder) zoneNamed(ctx context.Context, catalog *schema.Catalog, name s
 	if err != nil {
 		return nil, err
 	}
-	b.zones.Store(name, checked)
+	zones.known.Store(name, checked)
 	return checked, nil
 }
 
 // zoneArgument returns the constant that names a call's zone, or nil.
-func zoneArgument(t *term) *value {
-	var name *term
-	if t.op == "timezone" && len(t.args) == 2 {
-		name = t.args[0]
-	} else if t.op == "time_bucket" && len(t.args) == 3 {
-		name = t.args[2]
+func zoneArgument(t *Term) *Value {
+	var name *Term
+	if t.Op == "timezone" && len(t.Args) == 2 {
+		name = t.Args[0]
+	} else if t.Op == "time_bucket" && len(t.Args) == 3 {
+		name = t.Args[2]
 	}
-	if name == nil || t.value != nil || name.typ.Kind != schema.Varchar || name.value == nil || name.value.null {
+	if name == nil || t.Value != nil || name.Type.Kind != schema.Varchar || name.Value == nil || name.Value.Null {
 		return nil
 	}
-	return name.value
+	return name.Value
 }
 
 // zonesIn leaves out a name that Go or DuckDB does not know, and so its call is not compiled.
-func (b *Builder) zonesIn(ctx context.Context, catalog *schema.Catalog, terms []*term) (named map[string]*zone, failure error) {
+func (zones *Zones) zonesIn(ctx context.Context, catalog *schema.Catalog, terms []*Term) (named map[string]*zone, failure error) {
 	named = map[string]*zone{"UTC": nil}
 	for _, root := range terms {
-		root.visit(func(t *term) bool {
-			if name := zoneArgument(t); name != nil && len(name.bytes) > 0 && string(name.bytes) != "UTC" {
-				z, err := b.zoneNamed(ctx, catalog, string(name.bytes))
+		root.Visit(func(t *Term) bool {
+			if name := zoneArgument(t); name != nil && len(name.Bytes) > 0 && string(name.Bytes) != "UTC" {
+				z, err := zones.zoneNamed(ctx, catalog, string(name.Bytes))
 				if kind, _ := fault.Classify(err); err == nil {
-					named[string(name.bytes)] = z
-				} else if kind != fault.Invalid && !errors.As(err, new(refusal)) {
+					named[string(name.Bytes)] = z
+				} else if kind != fault.Invalid && !errors.Is(err, ErrZone) {
 					failure = err
 				}
 			}
@@ -150,29 +170,29 @@ func (b *Builder) zonesIn(ctx context.Context, catalog *schema.Catalog, terms []
 }
 
 // inNamedZone covers AT TIME ZONE, and time_bucket with a zone.
-func (c compiler) inNamedZone(t *term, args []expression) expression {
+func (c Compiler) inNamedZone(t *Term, args []Expression) Expression {
 	name := zoneArgument(t)
 	if name == nil {
 		return nil
 	}
-	z, known := c.named[string(name.bytes)]
-	there, from, width := compiler{zone: z}, t.args[1].typ.Kind, t.args[0].value
+	z, known := c.named[string(name.Bytes)]
+	there, from, width := Compiler{zone: z}, t.Args[1].Type.Kind, t.Args[0].Value
 	switch {
 	case !known || from != schema.Timestamp && from != schema.TimestampTZ:
 		return nil
-	case t.op == "timezone":
-		return there.castMoment(from, t.typ.Kind, args[1])
-	case width == nil || width.null || from != schema.TimestampTZ:
+	case t.Op == "timezone":
+		return there.castMoment(from, t.Type.Kind, args[1])
+	case width == nil || width.Null || from != schema.TimestampTZ:
 		return nil
 	}
 	// Days follow the zone's calendar. Anything shorter is counted from the origin's instant.
-	switch months, days, micros := row.Interval(width.bytes); {
+	switch months, days, micros := row.Interval(width.Bytes); {
 	case months == 0 && micros == 0 && days > 0 && days < 1<<20:
-		return onMoment(from, args[1], func(f *frame, at int64) value { return value{whole: z.bucket(f, at, int64(days)*day)} })
+		return onMoment(from, args[1], func(f *Frame, at int64) Value { return Value{Whole: z.bucket(f, at, int64(days)*day)} })
 	case months == 0 && days == 0 && micros > 0 && micros < lastMoment:
-		return onMoment(from, args[1], func(f *frame, at int64) value {
+		return onMoment(from, args[1], func(f *Frame, at int64) Value {
 			origin := z.instant(f, bucketOrigin)
-			return value{whole: origin + floorTo(at-origin, micros)}
+			return Value{Whole: origin + floorTo(at-origin, micros)}
 		})
 	}
 	return nil

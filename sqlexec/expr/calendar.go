@@ -1,0 +1,171 @@
+package expr
+
+import (
+	"math"
+	"strings"
+	"time"
+
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
+)
+
+// Lengths of time, in microseconds.
+const (
+	second = 1_000_000
+	minute = 60 * second
+	hour   = 60 * minute
+	day    = 24 * hour
+)
+
+// Moments outside the years 1 to 9999, and the infinities, are left to DuckDB.
+const (
+	firstMoment = -62_135_596_800 * second
+	lastMoment  = 253_402_300_800*second - 1
+	// bucketOrigin is Monday, 2000-01-03, from which time_bucket counts and weeks start.
+	bucketOrigin = 946_857_600 * second
+)
+
+func floorTo(micros, width int64) int64 { return micros - ((micros%width)+width)%width }
+
+func isMoment(kind schema.Kind) bool {
+	return kind == schema.Date || kind == schema.Timestamp || kind == schema.TimestampTZ
+}
+
+// onMoment applies a function to a DATE, TIMESTAMP or TIMESTAMPTZ, in microseconds.
+func onMoment(kind schema.Kind, arg Expression, apply func(f *Frame, micros int64) Value) Expression {
+	scale := int64(1)
+	if kind == schema.Date {
+		scale = day
+	}
+	return strict(arg, func(f *Frame, v Value) Value {
+		if v.Whole < firstMoment/scale || v.Whole > lastMoment/scale {
+			return f.GiveUp()
+		}
+		return apply(f, v.Whole*scale)
+	})
+}
+
+// onWallClock is onMoment with a TIMESTAMPTZ as the clock on the wall shows it.
+func (c Compiler) onWallClock(kind schema.Kind, arg Expression, apply func(f *Frame, wall int64) Value) Expression {
+	return onMoment(kind, arg, func(f *Frame, micros int64) Value { return apply(f, c.wallClock(f, kind, micros)) })
+}
+
+func (c Compiler) wallClock(f *Frame, kind schema.Kind, micros int64) int64 {
+	if kind == schema.TimestampTZ {
+		return micros + c.zone.offset(f, micros)
+	}
+	return micros
+}
+
+// fromWallClock returns a reading of the clock on the wall as a value of kind.
+func (c Compiler) fromWallClock(f *Frame, kind schema.Kind, wall int64) Value {
+	switch kind {
+	case schema.Date:
+		return Value{Whole: floorTo(wall, day) / day}
+	case schema.TimestampTZ:
+		return Value{Whole: c.zone.instant(f, wall)}
+	}
+	return Value{Whole: wall}
+}
+
+func (c Compiler) castMoment(from, to schema.Kind, arg Expression) Expression {
+	if !isMoment(from) || !isMoment(to) {
+		return nil
+	}
+	return c.onWallClock(from, arg, func(f *Frame, wall int64) Value { return c.fromWallClock(f, to, wall) })
+}
+
+var calendarParts = map[string]func(time.Time) int{
+	"year": time.Time.Year, "day": time.Time.Day, "hour": time.Time.Hour, "minute": time.Time.Minute,
+	"month":     func(t time.Time) int { return int(t.Month()) },
+	"quarter":   func(t time.Time) int { return (int(t.Month()) + 2) / 3 },
+	"dayofweek": func(t time.Time) int { return int(t.Weekday()) },
+	"isodow":    func(t time.Time) int { return (int(t.Weekday())+6)%7 + 1 },
+}
+
+func (c Compiler) calendar(t *Term, args []Expression) Expression {
+	first, last := t.Args[0], t.Args[len(args)-1]
+	kind, moment := last.Type.Kind, args[len(args)-1]
+	switch part := calendarParts[t.Op]; {
+	case t.Op == "to_timestamp" && len(args) == 1 && kind == schema.Double:
+		return strict(moment, func(f *Frame, v Value) Value {
+			if v.Float != math.Trunc(v.Float) || math.Abs(v.Float) > exactInDouble/second {
+				return f.GiveUp()
+			}
+			return Value{Whole: int64(v.Float) * second}
+		})
+	case len(args) == 2 && (t.Op == "+" || t.Op == "-") && kind == schema.Interval:
+		return c.shift(t, args[0])
+	case !isMoment(kind):
+	case len(args) == 1 && part != nil:
+		return c.onWallClock(kind, moment, func(_ *Frame, wall int64) Value { return Value{Whole: int64(part(time.UnixMicro(wall).UTC()))} })
+	case len(args) == 1 && t.Op == "epoch":
+		return onMoment(kind, moment, func(_ *Frame, micros int64) Value { return epochOf(kind, micros) })
+	case len(args) == 1 && t.Op == "epoch_us":
+		return onMoment(kind, moment, func(_ *Frame, micros int64) Value { return Value{Whole: micros} })
+	case len(args) != 2 || first.Value == nil || first.Value.Null || !isMoment(t.Type.Kind):
+	case t.Op == "date_trunc" || t.Op == "datetrunc":
+		return c.truncate(strings.TrimSuffix(strings.ToLower(string(first.Value.Bytes)), "s"), kind, t.Type.Kind, moment)
+	case t.Op == "time_bucket" && first.Type.Kind == schema.Interval && kind == t.Type.Kind:
+		months, days, micros := row.Interval(first.Value.Bytes)
+		// Days of a TIMESTAMPTZ are counted in UTC here, whatever the query's zone.
+		if width := int64(days)*day + micros; months == 0 && days >= 0 && days < 1<<20 && micros >= 0 && width > 0 && width < lastMoment {
+			return onMoment(kind, moment, func(f *Frame, at int64) Value {
+				return Compiler{}.fromWallClock(f, kind, bucketOrigin+floorTo(at-bucketOrigin, width))
+			})
+		}
+	}
+	return nil
+}
+
+// epochOf follows DuckDB, which takes a TIMESTAMPTZ's milliseconds and the rest apart.
+func epochOf(kind schema.Kind, micros int64) Value {
+	if kind != schema.TimestampTZ {
+		return Value{Float: float64(micros) / second}
+	}
+	millis := floorTo(micros, 1000) / 1000
+	return Value{Float: float64(millis)/1000 + float64(micros-1000*millis)/second}
+}
+
+func (c Compiler) shift(t *Term, moment Expression) Expression {
+	by, kind := t.Args[1].Value, t.Args[0].Type.Kind
+	if by == nil || by.Null || kind != t.Type.Kind || kind != schema.Timestamp && kind != schema.TimestampTZ {
+		return nil
+	}
+	months, days, micros := row.Interval(by.Bytes)
+	if months != 0 || max(days, -days) > 1<<20 || max(micros, -micros) > lastMoment || days != 0 && kind == schema.TimestampTZ && c.zone != nil {
+		return nil
+	}
+	if micros += int64(days) * day; t.Op == "-" {
+		micros = -micros
+	}
+	return onMoment(kind, moment, func(_ *Frame, at int64) Value { return Value{Whole: at + micros} })
+}
+
+func (c Compiler) truncate(unit string, from, to schema.Kind, moment Expression) Expression {
+	// Below an hour DuckDB keeps the moment's own offset. From there on it goes by the wall clock.
+	if width := map[string]int64{"second": second, "minute": minute}[unit]; width != 0 && to != schema.Date {
+		return onMoment(from, moment, func(f *Frame, at int64) Value {
+			wall := c.wallClock(f, from, at)
+			return Value{Whole: at - (wall - floorTo(wall, width))}
+		})
+	}
+	widths := map[string]int64{"hour": hour, "day": day, "week": 7 * day}
+	if width := widths[unit]; width != 0 {
+		return c.onWallClock(from, moment, func(f *Frame, wall int64) Value {
+			return c.fromWallClock(f, to, bucketOrigin+floorTo(wall-bucketOrigin, width))
+		})
+	}
+	months := map[string]time.Month{"month": 1, "quarter": 3, "year": 12}[unit]
+	if months == 0 {
+		return nil
+	}
+	return c.onWallClock(from, moment, func(f *Frame, wall int64) Value {
+		year, month, _ := time.UnixMicro(wall).UTC().Date()
+		if unit == "quarter" {
+			// DuckDB goes by way of the month's first midnight, which a change of the clocks can move.
+			c.fromWallClock(f, to, time.Date(year, month, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
+		}
+		return c.fromWallClock(f, to, time.Date(year, month-(month-1)%months, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
+	})
+}
