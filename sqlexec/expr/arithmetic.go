@@ -101,15 +101,15 @@ const maxRoundedDigits = 15
 func rounding(t *Term, args []Expression) Expression {
 	round, from := floatRoundings[t.Op], t.Args[0].Type
 	var digits int64
-	if len(args) == 2 {
-		given := t.Args[1].Value
-		if t.Op != "round" || given == nil || given.Null || given.Whole < 0 || given.Whole > maxRoundedDigits {
+	if len(args) == 2 && t.Op == "round" {
+		given := t.Args[1].Fixed()
+		if given == nil || given.Null || given.Whole < 0 || given.Whole > maxRoundedDigits {
 			return nil
 		}
 		digits = given.Whole
 	}
 	switch {
-	case round == nil || len(args) > 2 || from.Kind != t.Type.Kind:
+	case round == nil || len(args) > 1 && t.Op != "round" || from.Kind != t.Type.Kind:
 		return nil
 	case from.Kind == schema.Double:
 		factor := math.Pow10(int(digits))

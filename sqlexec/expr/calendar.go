@@ -103,19 +103,62 @@ func (c Compiler) calendar(t *Term, args []Expression) Expression {
 		return onMoment(kind, moment, func(_ *Frame, micros int64) Value { return epochOf(kind, micros) })
 	case len(args) == 1 && t.Op == "epoch_us":
 		return onMoment(kind, moment, func(_ *Frame, micros int64) Value { return Value{Whole: micros} })
-	case len(args) != 2 || first.Value == nil || first.Value.Null || !isMoment(t.Type.Kind):
+	case len(args) != 2 || !isMoment(t.Type.Kind):
 	case t.Op == "date_trunc" || t.Op == "datetrunc":
-		return c.truncate(strings.TrimSuffix(strings.ToLower(string(first.Value.Bytes)), "s"), kind, t.Type.Kind, moment)
+		return c.truncate(unitOf(first), kind, t.Type.Kind, moment)
 	case t.Op == "time_bucket" && first.Type.Kind == schema.Interval && kind == t.Type.Kind:
-		months, days, micros := row.Interval(first.Value.Bytes)
 		// Days of a TIMESTAMPTZ are counted in UTC here, whatever the query's zone.
-		if width := int64(days)*day + micros; months == 0 && days >= 0 && days < 1<<20 && micros >= 0 && width > 0 && width < lastMoment {
+		if width := bucketWidth(fixedInterval(first)); width > 0 {
 			return onMoment(kind, moment, func(f *Frame, at int64) Value {
 				return Compiler{}.fromWallClock(f, kind, bucketOrigin+floorTo(at-bucketOrigin, width))
 			})
 		}
 	}
 	return nil
+}
+
+// unitOf returns the unit that a term names, in the singular. It is empty unless the term is fixed.
+func unitOf(t *Term) string {
+	if name := t.Fixed(); name != nil {
+		return strings.TrimSuffix(strings.ToLower(string(name.Bytes)), "s")
+	}
+	return ""
+}
+
+// The units of date_trunc have a width, or a number of months.
+var (
+	unitWidths = map[string]int64{"second": second, "minute": minute, "hour": hour, "day": day, "week": 7 * day}
+	unitMonths = map[string]time.Month{"month": 1, "quarter": 3, "year": 12}
+)
+
+func monthStart(year int, month time.Month) int64 {
+	return time.Date(year, month, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
+}
+
+// fixedInterval gives zeros for NULL, and for a term that is not fixed.
+func fixedInterval(t *Term) (months, days, micros int64) {
+	if t.Type.Kind != schema.Interval || t.Fixed() == nil || t.Fixed().Null {
+		return 0, 0, 0
+	}
+	return intervalParts(*t.Fixed())
+}
+
+func intervalParts(v Value) (months, days, micros int64) {
+	m, d, micros := row.Interval(v.Bytes)
+	return int64(m), int64(d), micros
+}
+
+// isModest reports whether adding so much to a moment cannot overflow.
+func isModest(days, micros int64) bool {
+	return max(days, -days) <= 1<<20 && -lastMoment <= micros && micros <= lastMoment
+}
+
+// bucketWidth is 0 for an interval that is no fixed length of time above zero.
+func bucketWidth(months, days, micros int64) int64 {
+	if months != 0 || days < 0 || micros < 0 || !isModest(days, micros) {
+		return 0
+	}
+	return days*day + micros
 }
 
 // epochOf follows DuckDB, which takes a TIMESTAMPTZ's milliseconds and the rest apart.
@@ -128,7 +171,7 @@ func epochOf(kind schema.Kind, micros int64) Value {
 }
 
 func (c Compiler) shift(t *Term, moment Expression) Expression {
-	by, kind := t.Args[1].Value, t.Args[0].Type.Kind
+	by, kind := t.Args[1].Fixed(), t.Args[0].Type.Kind
 	if by == nil || by.Null || kind != t.Type.Kind || kind != schema.Timestamp && kind != schema.TimestampTZ {
 		return nil
 	}
@@ -144,19 +187,18 @@ func (c Compiler) shift(t *Term, moment Expression) Expression {
 
 func (c Compiler) truncate(unit string, from, to schema.Kind, moment Expression) Expression {
 	// Below an hour DuckDB keeps the moment's own offset. From there on it goes by the wall clock.
-	if width := map[string]int64{"second": second, "minute": minute}[unit]; width != 0 && to != schema.Date {
+	if width := unitWidths[unit]; width != 0 && width < hour && to != schema.Date {
 		return onMoment(from, moment, func(f *Frame, at int64) Value {
 			wall := c.wallClock(f, from, at)
 			return Value{Whole: at - (wall - floorTo(wall, width))}
 		})
 	}
-	widths := map[string]int64{"hour": hour, "day": day, "week": 7 * day}
-	if width := widths[unit]; width != 0 {
+	if width := unitWidths[unit]; width >= hour {
 		return c.onWallClock(from, moment, func(f *Frame, wall int64) Value {
 			return c.fromWallClock(f, to, bucketOrigin+floorTo(wall-bucketOrigin, width))
 		})
 	}
-	months := map[string]time.Month{"month": 1, "quarter": 3, "year": 12}[unit]
+	months := unitMonths[unit]
 	if months == 0 {
 		return nil
 	}
@@ -164,8 +206,8 @@ func (c Compiler) truncate(unit string, from, to schema.Kind, moment Expression)
 		year, month, _ := time.UnixMicro(wall).UTC().Date()
 		if unit == "quarter" {
 			// DuckDB goes by way of the month's first midnight, which a change of the clocks can move.
-			c.fromWallClock(f, to, time.Date(year, month, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
+			c.fromWallClock(f, to, monthStart(year, month))
 		}
-		return c.fromWallClock(f, to, time.Date(year, month-(month-1)%months, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
+		return c.fromWallClock(f, to, monthStart(year, month-(month-1)%months))
 	})
 }

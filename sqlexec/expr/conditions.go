@@ -5,46 +5,61 @@ import (
 	"slices"
 )
 
-// Conditions is the compiled parts of a WHERE or a HAVING. DuckDB first tries those that cannot
-// fail, and then the rest in an order of its own. So a row that passes the first must meet all the
-// rest, or an error of DuckDB's might be missed (E1).
+// Conditions is the compiled parts of a WHERE or a HAVING, as SplitConditions divides them.
 type Conditions struct {
 	safe, fallible []Expression
-	// SafeTerms has the term of each that is safe.
+	// SafeTerms has the term of each that is tried first.
 	SafeTerms []*Term
 }
 
 // Conditions compiles as much as it can. If that is not all, the result passes more rows, and the
 // error says why.
 func (c Compiler) Conditions(terms []*Term) (compiled Conditions, failure error) {
-	for _, t := range terms {
-		condition, err := c.Compile(t)
-		switch {
-		case err != nil:
+	first, rest := SplitConditions(terms)
+	for _, t := range first {
+		if condition, err := c.Compile(t); err != nil {
 			failure = cmp.Or(failure, err)
-		case CannotFail(t):
+		} else {
 			compiled.safe, compiled.SafeTerms = append(compiled.safe, condition), append(compiled.SafeTerms, t)
-		default:
-			compiled.fallible = append(compiled.fallible, condition)
 		}
 	}
-	if failure != nil {
-		compiled.fallible = nil
+	if failure == nil {
+		compiled.fallible, failure = c.All(rest)
 	}
 	return compiled, failure
 }
 
-var safeOperators = []string{
-	"and", "or", "not", "is null", "is not null", "is distinct from", "is not distinct from", "in", "not in", "contains", "~~", "!~~",
+// SplitConditions divides the parts of a WHERE or a HAVING. A row that fails one of first need meet no other.
+// DuckDB tries the rest in an order of its own, so a row that passes must meet them all, or an error of
+// DuckDB's might be missed (E1).
+func SplitConditions(terms []*Term) (first, rest []*Term) {
+	mayFail := slices.ContainsFunc(terms, func(t *Term) bool { return !CannotFail(t) })
+	for _, t := range terms {
+		if !mayFail || isTriedFirst(t) {
+			first = append(first, t)
+		} else {
+			rest = append(rest, t)
+		}
+	}
+	return first, rest
 }
 
-// CannotFail is for a term that has been compiled.
-func CannotFail(t *Term) bool {
+var plainOperators = []string{
+	"and", "or", "not", "is null", "is not null", "is distinct from", "is not distinct from", "in", "not in",
+	"contains", "~~", "!~~",
+}
+
+func isPlainOperator(op string) bool {
+	_, compares := comparisons[op]
+	return compares || slices.Contains(plainOperators, op)
+}
+
+// isTriedFirst reports whether DuckDB itself knows that a condition cannot fail.
+func isTriedFirst(t *Term) bool {
 	if t.Value != nil || t.Op == OpVariable || t.BareColumn() != nil {
 		return true
 	}
-	_, compares := comparisons[t.Op]
-	return (compares || slices.Contains(safeOperators, t.Op)) && !slices.ContainsFunc(t.Args, func(arg *Term) bool { return !CannotFail(arg) })
+	return isPlainOperator(t.Op) && !slices.ContainsFunc(t.Args, func(arg *Term) bool { return !isTriedFirst(arg) })
 }
 
 // IsEmpty reports whether every row passes.

@@ -53,20 +53,37 @@ type Compiler struct {
 	named map[string]*zone
 }
 
-// All compiles a list of terms.
+// All compiles a list of terms. If it fails, it pins nothing.
 func (c Compiler) All(terms []*Term) ([]Expression, error) {
+	unpin := pinsOf(terms...)
+	compiled, err := c.compileAll(terms)
+	if err != nil {
+		unpin()
+	}
+	return compiled, err
+}
+
+// Compile fails, with the reason in the user's terms, for a term outside the closed set. Then it pins nothing.
+func (c Compiler) Compile(t *Term) (Expression, error) {
+	compiled, err := c.All([]*Term{t})
+	if err != nil {
+		return nil, err
+	}
+	return compiled[0], nil
+}
+
+func (c Compiler) compileAll(terms []*Term) ([]Expression, error) {
 	compiled := make([]Expression, len(terms))
 	for i, t := range terms {
 		var err error
-		if compiled[i], err = c.Compile(t); err != nil {
+		if compiled[i], err = c.compile(t); err != nil {
 			return nil, err
 		}
 	}
 	return compiled, nil
 }
 
-// Compile fails, with the reason in the user's terms, for a term outside the closed set.
-func (c Compiler) Compile(t *Term) (Expression, error) {
+func (c Compiler) compile(t *Term) (Expression, error) {
 	switch kind, position := t.Type.Kind, t.Position; {
 	case t.Value != nil:
 		constant := *t.Value
@@ -78,7 +95,7 @@ func (c Compiler) Compile(t *Term) (Expression, error) {
 	case len(t.Args) == 0 || kind == 0:
 		return nil, ErrUnknownTerm
 	}
-	args, err := c.All(t.Args)
+	args, err := c.compileAll(t.Args)
 	if err != nil {
 		return nil, err
 	}

@@ -81,6 +81,24 @@ func (t *Term) Fixed() *Value {
 	return &t.Sample.Value
 }
 
+// pinsOf returns a function that takes back the pins that are set in terms from now on.
+func pinsOf(terms ...*Term) (unpin func()) {
+	var loose []*Sample
+	for _, root := range terms {
+		root.Visit(func(t *Term) bool {
+			if t.Sample != nil && !t.Sample.Pinned {
+				loose = append(loose, t.Sample)
+			}
+			return true
+		})
+	}
+	return func() {
+		for _, sample := range loose {
+			sample.Pinned = false
+		}
+	}
+}
+
 // Visit visits a term, and then its arguments if each says so.
 func (t *Term) Visit(each func(*Term) (descend bool)) {
 	if each(t) {

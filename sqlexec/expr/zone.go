@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -20,8 +21,15 @@ import (
 
 // zone is a time zone, for the span in which Go's rules for it agree with DuckDB's. nil is UTC.
 type zone struct {
-	location    *time.Location
-	from, until int64
+	// offsets[i] holds from starts[i] on, until the next start. There is one more of those, which ends the last.
+	starts, offsets []int64
+	from, until     int64
+}
+
+// stretch returns the place of the offset that holds at an instant, or else of the nearest.
+func (z *zone) stretch(micros int64) int {
+	after, _ := slices.BinarySearch(z.starts[1:len(z.offsets)], micros+1)
+	return after
 }
 
 func (z *zone) offset(f *Frame, micros int64) int64 {
@@ -31,8 +39,27 @@ func (z *zone) offset(f *Frame, micros int64) int64 {
 	if micros < z.from || micros >= z.until {
 		f.GiveUp()
 	}
-	_, seconds := time.UnixMicro(micros).In(z.location).Zone()
-	return int64(seconds) * second
+	return z.offsets[z.stretch(micros)]
+}
+
+// wallSlope is the slope of the wall clock against the instant.
+func (z *zone) wallSlope(at int64) (int64, reach) {
+	if z == nil {
+		return at, everywhere
+	}
+	i := z.stretch(at)
+	return at + z.offsets[i], between(at, max(z.from, z.starts[i]), min(z.until, z.starts[i+1])-1)
+}
+
+// instantSlope is the slope of instant. It ends where any offset that instant looks at changes.
+func (z *zone) instantSlope(wall int64) (int64, reach) {
+	r := everywhere
+	for _, near := range [...]int64{wall - day, wall + day} {
+		shown, around := z.wallSlope(near)
+		_, aroundCandidate := z.wallSlope(wall - (shown - near))
+		r = r.and(around).and(aroundCandidate)
+	}
+	return z.instant(&Frame{}, wall), r
 }
 
 // instant gives up on a reading of the clock that occurs twice or never.
@@ -104,8 +131,12 @@ func (zones *Zones) zoneNamed(ctx context.Context, catalog *schema.Catalog, name
 		return nil, ErrZone
 	}
 	first, last := time.Unix(0, 0).In(location), time.Date(2100, 1, 1, 0, 0, 0, 0, location)
+	checked, now := &zone{from: first.UnixMicro(), until: last.UnixMicro()}, time.Now().Unix()
 	var samples []any
 	for at := first; at.Before(last); {
+		if _, offset := at.Zone(); at.Equal(first) || int64(offset)*second != checked.offsets[len(checked.offsets)-1] {
+			checked.starts, checked.offsets = append(checked.starts, at.UnixMicro()), append(checked.offsets, int64(offset)*second)
+		}
 		samples = append(samples, json.Number(strconv.FormatInt(at.Unix()-1, 10)), json.Number(strconv.FormatInt(at.Unix(), 10)))
 		_, change := at.ZoneBounds()
 		if next := at.Add(10 * 24 * time.Hour); change.After(at) && change.Before(next) {
@@ -114,11 +145,11 @@ func (zones *Zones) zoneNamed(ctx context.Context, catalog *schema.Catalog, name
 			at = next
 		}
 	}
-	checked, now := &zone{location, first.UnixMicro(), last.UnixMicro()}, time.Now().Unix()
+	checked.starts = append(checked.starts, last.UnixMicro())
 	err = zones.Analyzer.Evaluate(ctx, catalog, name, func(run instance.Runner) error {
 		return run("SELECT s, timezone(to_timestamp(s)) FROM unnest($samples) t(s)", map[string]any{"samples": samples}, func(fields []byte) error {
 			at := row.Int(row.At(fields, 0))
-			if _, offset := time.Unix(at, 0).In(location).Zone(); int64(offset) == row.Int(row.At(fields, 1)) {
+			if checked.offsets[checked.stretch(at*second)] == row.Int(row.At(fields, 1))*second {
 				return nil
 			}
 			if at < now {
@@ -136,26 +167,39 @@ func (zones *Zones) zoneNamed(ctx context.Context, catalog *schema.Catalog, name
 	return checked, nil
 }
 
-// zoneArgument returns the constant that names a call's zone, or nil.
-func zoneArgument(t *Term) *Value {
+// zoneArgument returns the argument that names a call's zone, or nil.
+func zoneArgument(t *Term) *Term {
 	var name *Term
 	if t.Op == "timezone" && len(t.Args) == 2 {
 		name = t.Args[0]
 	} else if t.Op == "time_bucket" && len(t.Args) == 3 {
 		name = t.Args[2]
 	}
-	if name == nil || t.Value != nil || name.Type.Kind != schema.Varchar || name.Value == nil || name.Value.Null {
+	if name == nil || t.Value != nil || name.Type.Kind != schema.Varchar {
 		return nil
 	}
-	return name.Value
+	return name
+}
+
+// zoneOf returns the zone that a call names.
+func (c Compiler) zoneOf(t *Term) (z *zone, known bool) {
+	if name := zoneArgument(t); name != nil && name.Fixed() != nil {
+		z, known = c.named[string(name.Fixed().Bytes)]
+	}
+	return z, known
 }
 
 // zonesIn leaves out a name that Go or DuckDB does not know, and so its call is not compiled.
 func (zones *Zones) zonesIn(ctx context.Context, catalog *schema.Catalog, terms []*Term) (named map[string]*zone, failure error) {
 	named = map[string]*zone{"UTC": nil}
+	defer pinsOf(terms...)()
 	for _, root := range terms {
 		root.Visit(func(t *Term) bool {
-			if name := zoneArgument(t); name != nil && len(name.Bytes) > 0 && string(name.Bytes) != "UTC" {
+			var name *Value
+			if argument := zoneArgument(t); argument != nil {
+				name = argument.Fixed()
+			}
+			if name != nil && len(name.Bytes) > 0 && string(name.Bytes) != "UTC" {
 				z, err := zones.zoneNamed(ctx, catalog, string(name.Bytes))
 				if kind, _ := fault.Classify(err); err == nil {
 					named[string(name.Bytes)] = z
@@ -171,25 +215,23 @@ func (zones *Zones) zonesIn(ctx context.Context, catalog *schema.Catalog, terms 
 
 // inNamedZone covers AT TIME ZONE, and time_bucket with a zone.
 func (c Compiler) inNamedZone(t *Term, args []Expression) Expression {
-	name := zoneArgument(t)
-	if name == nil {
+	z, known := c.zoneOf(t)
+	if !known {
 		return nil
 	}
-	z, known := c.named[string(name.Bytes)]
-	there, from, width := Compiler{zone: z}, t.Args[1].Type.Kind, t.Args[0].Value
+	from := t.Args[1].Type.Kind
 	switch {
-	case !known || from != schema.Timestamp && from != schema.TimestampTZ:
+	case from != schema.Timestamp && from != schema.TimestampTZ:
 		return nil
 	case t.Op == "timezone":
-		return there.castMoment(from, t.Type.Kind, args[1])
-	case width == nil || width.Null || from != schema.TimestampTZ:
-		return nil
+		return Compiler{zone: z}.castMoment(from, t.Type.Kind, args[1])
 	}
 	// Days follow the zone's calendar. Anything shorter is counted from the origin's instant.
-	switch months, days, micros := row.Interval(width.Bytes); {
-	case months == 0 && micros == 0 && days > 0 && days < 1<<20:
-		return onMoment(from, args[1], func(f *Frame, at int64) Value { return Value{Whole: z.bucket(f, at, int64(days)*day)} })
-	case months == 0 && days == 0 && micros > 0 && micros < lastMoment:
+	switch months, days, micros := fixedInterval(t.Args[0]); {
+	case from != schema.TimestampTZ || bucketWidth(months, days, micros) == 0:
+	case micros == 0:
+		return onMoment(from, args[1], func(f *Frame, at int64) Value { return Value{Whole: z.bucket(f, at, days*day)} })
+	case days == 0:
 		return onMoment(from, args[1], func(f *Frame, at int64) Value {
 			origin := z.instant(f, bucketOrigin)
 			return Value{Whole: origin + floorTo(at-origin, micros)}
