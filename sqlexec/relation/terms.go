@@ -19,7 +19,10 @@ func isNull(t *expr.Term) bool { return t.Value != nil && t.Value.Null }
 func canFail(t *expr.Term) bool { return !expr.CannotFail(t) }
 
 // goesFirst reports whether DuckDB is sure to apply a condition before anything that can fail.
-func goesFirst(condition *expr.Term) bool { return expr.CannotFail(condition) }
+func goesFirst(condition *expr.Term) bool {
+	first, _ := expr.SplitConditions([]*expr.Term{condition, expr.Unknown()})
+	return len(first) == 1
+}
 
 // guard returns a condition that holds for every row, and fails where t does (R1).
 func guard(t *expr.Term) *expr.Term {
