@@ -22,24 +22,32 @@ func checked(typ schema.Type, arg Expression) Expression {
 var floatOperations = map[string]func(a, b float64) float64{
 	"+": func(a, b float64) float64 { return a + b }, "-": func(a, b float64) float64 { return a - b },
 	"*": func(a, b float64) float64 { return a * b }, "/": func(a, b float64) float64 { return a / b },
+	"%": math.Mod,
 }
 
 func arithmetic(t *Term, args []Expression) Expression {
 	if len(args) == 1 && (t.Op == "-" || t.Op == "abs") && SameForm(t.Type, t.Args...) {
 		return signChange(t, args[0])
 	}
+	if t.Op == "sqrt" && t.Type.Kind == schema.Double {
+		return strict(args[0], func(f *Frame, v Value) Value {
+			if v.Float < 0 {
+				return f.GiveUp()
+			}
+			return Value{Float: math.Sqrt(v.Float)}
+		})
+	}
 	if len(args) != 2 {
 		return nil
 	}
-	if operate := floatOperations[t.Op]; operate != nil && t.Type.Kind == schema.Double && SameForm(t.Type, t.Args...) {
-		divides := t.Op == "/"
-		return strictPair(args, func(f *Frame, a, b Value) Value {
-			result := operate(a.Float, b.Float)
-			if divides && b.Float == 0 || !isFinite(result) && isFinite(a.Float) && isFinite(b.Float) {
-				return f.GiveUp()
-			}
-			return Value{Float: result}
-		})
+	if operate := floatOperations[t.Op]; operate != nil && IsFloat(t.Type.Kind) && SameForm(t.Type, t.Args...) {
+		if t.Type.Kind == schema.Float {
+			// A DOUBLE has so many more digits that rounding twice does no harm.
+			return strictPair(args, func(_ *Frame, a, b Value) Value {
+				return Value{Float: float64(float32(operate(a.Float, b.Float)))}
+			})
+		}
+		return strictPair(args, func(_ *Frame, a, b Value) Value { return Value{Float: operate(a.Float, b.Float)} })
 	}
 	left, right := t.Args[0].Type, t.Args[1].Type
 	var operate func(f *Frame, a, b Value) Value
@@ -93,7 +101,9 @@ func signChange(t *Term, arg Expression) Expression {
 	return nil
 }
 
-var floatRoundings = map[string]func(float64) float64{"floor": math.Floor, "ceil": math.Ceil, "ceiling": math.Ceil, "round": math.Round}
+var floatRoundings = map[string]func(float64) float64{
+	"floor": math.Floor, "ceil": math.Ceil, "ceiling": math.Ceil, "round": math.Round, "trunc": math.Trunc,
+}
 
 // maxRoundedDigits keeps the power of ten exact.
 const maxRoundedDigits = 15
@@ -124,10 +134,7 @@ func rounding(t *Term, args []Expression) Expression {
 	case t.Op == "round":
 		return checked(t.Type, strict(args[0], func(_ *Frame, v Value) Value { return rescale(v, from.Scale, t.Type.Scale) }))
 	}
-	direction := 1
-	if t.Op == "floor" {
-		direction = -1
-	}
+	direction := map[string]int{"floor": -1, "ceil": 1, "ceiling": 1}[t.Op]
 	return checked(t.Type, strict(args[0], func(_ *Frame, v Value) Value {
 		whole, fraction := divide(v, powersOfTen[from.Scale])
 		if fraction.sign() == direction {
@@ -135,37 +142,4 @@ func rounding(t *Term, args []Expression) Expression {
 		}
 		return whole
 	}))
-}
-
-// exactInDouble bounds the integers that a DOUBLE holds, all of them.
-const exactInDouble = 1 << 53
-
-func (c Compiler) cast(t *Term, args []Expression) Expression {
-	from, to := t.Args[0].Type, t.Type
-	switch {
-	case t.Op != OpCast:
-		return nil
-	case (IsExact(from.Kind) || from.Kind == schema.Boolean) && IsExact(to.Kind):
-		return checked(to, strict(args[0], func(_ *Frame, v Value) Value { return rescale(v, from.Scale, to.Scale) }))
-	case from.Kind == schema.Float && to.Kind == schema.Double:
-		return args[0]
-	case IsExact(from.Kind) && to.Kind == schema.Double && from.Scale <= 22:
-		// Beyond this DuckDB converts a wide number in parts, and rounds more than once.
-		inOneStep, divisor := from.Kind.IsInteger() && from.Kind.Bits() <= 64, math.Pow10(int(from.Scale))
-		return strict(args[0], func(f *Frame, v Value) Value {
-			if v.Large != nil || !inOneStep && (v.Whole > exactInDouble || v.Whole < -exactInDouble) {
-				return f.GiveUp()
-			}
-			return Value{Float: float64(v.Whole) / divisor}
-		})
-	case from.Kind == schema.Double && to.Kind.IsInteger():
-		return checked(to, strict(args[0], func(f *Frame, v Value) Value {
-			// Which way a half goes depends on the width.
-			if !(math.Abs(v.Float) < exactInDouble) || math.Abs(v.Float-math.Trunc(v.Float)) == 0.5 || v.Float < 0 && to.Kind.IsUnsigned() {
-				return f.GiveUp()
-			}
-			return Value{Whole: int64(math.Round(v.Float))}
-		}))
-	}
-	return c.castMoment(from.Kind, to.Kind, args[0])
 }

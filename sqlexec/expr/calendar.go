@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 )
 
@@ -31,18 +30,26 @@ func isMoment(kind schema.Kind) bool {
 	return kind == schema.Date || kind == schema.Timestamp || kind == schema.TimestampTZ
 }
 
-// onMoment applies a function to a DATE, TIMESTAMP or TIMESTAMPTZ, in microseconds.
-func onMoment(kind schema.Kind, arg Expression, apply func(f *Frame, micros int64) Value) Expression {
-	scale := int64(1)
+// microsOf gives a DATE, TIMESTAMP or TIMESTAMPTZ in microseconds.
+func microsOf(kind schema.Kind, v Value) (micros int64, inRange bool) {
 	if kind == schema.Date {
-		scale = day
+		return v.Whole * day, firstMoment/day <= v.Whole && v.Whole <= lastMoment/day
 	}
-	return strict(arg, func(f *Frame, v Value) Value {
-		if v.Whole < firstMoment/scale || v.Whole > lastMoment/scale {
-			return f.GiveUp()
+	return v.Whole, firstMoment <= v.Whole && v.Whole <= lastMoment
+}
+
+func withMicros(kind schema.Kind, apply func(f *Frame, micros int64) Value) conversion {
+	return func(f *Frame, v Value) Value {
+		if micros, inRange := microsOf(kind, v); inRange {
+			return apply(f, micros)
 		}
-		return apply(f, v.Whole*scale)
-	})
+		return f.GiveUp()
+	}
+}
+
+// onMoment applies a function to a moment's microseconds.
+func onMoment(kind schema.Kind, arg Expression, apply func(f *Frame, micros int64) Value) Expression {
+	return strict(arg, withMicros(kind, apply))
 }
 
 // onWallClock is onMoment with a TIMESTAMPTZ as the clock on the wall shows it.
@@ -68,11 +75,35 @@ func (c Compiler) fromWallClock(f *Frame, kind schema.Kind, wall int64) Value {
 	return Value{Whole: wall}
 }
 
-func (c Compiler) castMoment(from, to schema.Kind, arg Expression) Expression {
-	if !isMoment(from) || !isMoment(to) {
-		return nil
+func (c Compiler) betweenMoments(from, to schema.Kind) conversion {
+	return withMicros(from, func(f *Frame, at int64) Value { return c.fromWallClock(f, to, c.wallClock(f, from, at)) })
+}
+
+// epochTicks has the microseconds in the unit that each function counts from 1970.
+var epochTicks = map[string]int64{
+	"to_timestamp": second, "epoch_ms": 1000, "make_timestamp_ms": 1000, "make_timestamp": 1, "make_timestamptz": 1,
+}
+
+// fromEpoch covers the functions that make a moment of a number.
+func fromEpoch(t *Term, args []Expression) Expression {
+	switch tick, kind := epochTicks[t.Op], t.Args[0].Type.Kind; {
+	case tick == 0 || len(args) != 1:
+	case kind == schema.Double:
+		return strict(args[0], func(f *Frame, v Value) Value {
+			if micros := math.RoundToEven(v.Float * float64(tick)); math.Abs(micros) < lastMoment {
+				return Value{Whole: int64(micros)}
+			}
+			return f.GiveUp()
+		})
+	case kind == schema.BigInt:
+		return strict(args[0], func(f *Frame, v Value) Value {
+			if !within(v.Whole, lastMoment/tick) {
+				return f.GiveUp()
+			}
+			return Value{Whole: v.Whole * tick}
+		})
 	}
-	return c.onWallClock(from, arg, func(f *Frame, wall int64) Value { return c.fromWallClock(f, to, wall) })
+	return nil
 }
 
 var calendarParts = map[string]func(time.Time) int{
@@ -87,15 +118,6 @@ func (c Compiler) calendar(t *Term, args []Expression) Expression {
 	first, last := t.Args[0], t.Args[len(args)-1]
 	kind, moment := last.Type.Kind, args[len(args)-1]
 	switch part := calendarParts[t.Op]; {
-	case t.Op == "to_timestamp" && len(args) == 1 && kind == schema.Double:
-		return strict(moment, func(f *Frame, v Value) Value {
-			if v.Float != math.Trunc(v.Float) || math.Abs(v.Float) > exactInDouble/second {
-				return f.GiveUp()
-			}
-			return Value{Whole: int64(v.Float) * second}
-		})
-	case len(args) == 2 && (t.Op == "+" || t.Op == "-") && kind == schema.Interval:
-		return c.shift(t, args[0])
 	case !isMoment(kind):
 	case len(args) == 1 && part != nil:
 		return c.onWallClock(kind, moment, func(_ *Frame, wall int64) Value { return Value{Whole: int64(part(time.UnixMicro(wall).UTC()))} })
@@ -103,12 +125,14 @@ func (c Compiler) calendar(t *Term, args []Expression) Expression {
 		return onMoment(kind, moment, func(_ *Frame, micros int64) Value { return epochOf(kind, micros) })
 	case len(args) == 1 && t.Op == "epoch_us":
 		return onMoment(kind, moment, func(_ *Frame, micros int64) Value { return Value{Whole: micros} })
+	case len(args) == 1 && t.Op == "epoch_ms":
+		return onMoment(kind, moment, func(_ *Frame, micros int64) Value { return rescale(Value{Whole: micros}, 6, 3) })
 	case len(args) != 2 || !isMoment(t.Type.Kind):
 	case t.Op == "date_trunc" || t.Op == "datetrunc":
 		return c.truncate(unitOf(first), kind, t.Type.Kind, moment)
 	case t.Op == "time_bucket" && first.Type.Kind == schema.Interval && kind == t.Type.Kind:
 		// Days of a TIMESTAMPTZ are counted in UTC here, whatever the query's zone.
-		if width := bucketWidth(fixedInterval(first)); width > 0 {
+		if width := fixedInterval(first).width(); width > 0 {
 			return onMoment(kind, moment, func(f *Frame, at int64) Value {
 				return Compiler{}.fromWallClock(f, kind, bucketOrigin+floorTo(at-bucketOrigin, width))
 			})
@@ -135,32 +159,6 @@ func monthStart(year int, month time.Month) int64 {
 	return time.Date(year, month, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 }
 
-// fixedInterval gives zeros for NULL, and for a term that is not fixed.
-func fixedInterval(t *Term) (months, days, micros int64) {
-	if t.Type.Kind != schema.Interval || t.Fixed() == nil || t.Fixed().Null {
-		return 0, 0, 0
-	}
-	return intervalParts(*t.Fixed())
-}
-
-func intervalParts(v Value) (months, days, micros int64) {
-	m, d, micros := row.Interval(v.Bytes)
-	return int64(m), int64(d), micros
-}
-
-// isModest reports whether adding so much to a moment cannot overflow.
-func isModest(days, micros int64) bool {
-	return max(days, -days) <= 1<<20 && -lastMoment <= micros && micros <= lastMoment
-}
-
-// bucketWidth is 0 for an interval that is no fixed length of time above zero.
-func bucketWidth(months, days, micros int64) int64 {
-	if months != 0 || days < 0 || micros < 0 || !isModest(days, micros) {
-		return 0
-	}
-	return days*day + micros
-}
-
 // epochOf follows DuckDB, which takes a TIMESTAMPTZ's milliseconds and the rest apart.
 func epochOf(kind schema.Kind, micros int64) Value {
 	if kind != schema.TimestampTZ {
@@ -168,21 +166,6 @@ func epochOf(kind schema.Kind, micros int64) Value {
 	}
 	millis := floorTo(micros, 1000) / 1000
 	return Value{Float: float64(millis)/1000 + float64(micros-1000*millis)/second}
-}
-
-func (c Compiler) shift(t *Term, moment Expression) Expression {
-	by, kind := t.Args[1].Fixed(), t.Args[0].Type.Kind
-	if by == nil || by.Null || kind != t.Type.Kind || kind != schema.Timestamp && kind != schema.TimestampTZ {
-		return nil
-	}
-	months, days, micros := row.Interval(by.Bytes)
-	if months != 0 || max(days, -days) > 1<<20 || max(micros, -micros) > lastMoment || days != 0 && kind == schema.TimestampTZ && c.zone != nil {
-		return nil
-	}
-	if micros += int64(days) * day; t.Op == "-" {
-		micros = -micros
-	}
-	return onMoment(kind, moment, func(_ *Frame, at int64) Value { return Value{Whole: at + micros} })
 }
 
 func (c Compiler) truncate(unit string, from, to schema.Kind, moment Expression) Expression {

@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -99,7 +98,10 @@ func (c Compiler) compile(t *Term) (Expression, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, family := range []func(*Term, []Expression) Expression{logic, comparison, matching, arithmetic, rounding, c.cast, c.inNamedZone, c.calendar} {
+	for _, family := range []func(*Term, []Expression) Expression{
+		logic, comparison, extremum, lists, like, concatenation, arithmetic, rounding, intervals, fromEpoch,
+		c.cast, c.shift, c.inNamedZone, c.calendar,
+	} {
 		if compiled := family(t, args); compiled != nil {
 			return compiled, nil
 		}
@@ -135,147 +137,4 @@ func SameForm(typ schema.Type, terms ...*Term) bool {
 	return !slices.ContainsFunc(terms, func(t *Term) bool {
 		return (t.Type.Kind != typ.Kind || t.Type.Scale != typ.Scale) && (t.Value == nil || !t.Value.Null)
 	})
-}
-
-func logic(t *Term, args []Expression) Expression {
-	switch t.Op {
-	case "and", "or":
-		decisive := Boolean(t.Op == "or")
-		return func(f *Frame) Value {
-			// DuckDB may work out an argument that cannot change the outcome, and fail there.
-			outcome, decided := Boolean(!decisive.IsTrue()), false
-			for _, arg := range args {
-				if v := arg(f); v.Null {
-					outcome = Null
-				} else if v.Whole == decisive.Whole {
-					decided = true
-				}
-			}
-			if decided {
-				return decisive
-			}
-			return outcome
-		}
-	case "not":
-		return strict(args[0], func(_ *Frame, v Value) Value { return Boolean(!v.IsTrue()) })
-	case "is null", "is not null":
-		wanted := t.Op == "is null"
-		return func(f *Frame) Value { return Boolean(args[0](f).Null == wanted) }
-	case "coalesce":
-		if !SameForm(t.Type, t.Args...) {
-			return nil
-		}
-		return func(f *Frame) Value {
-			for _, arg := range args {
-				if v := arg(f); !v.Null {
-					return v
-				}
-			}
-			return Null
-		}
-	case OpCase:
-		for i, arg := range t.Args {
-			if (i%2 == 1 || i == len(args)-1) && !SameForm(t.Type, arg) {
-				return nil
-			}
-		}
-		return func(f *Frame) Value {
-			for i := 0; i+1 < len(args); i += 2 {
-				if args[i](f).IsTrue() {
-					return args[i+1](f)
-				}
-			}
-			return args[len(args)-1](f)
-		}
-	}
-	return nil
-}
-
-// comparisons says whether each holds when the left is less, equal and greater.
-var comparisons = map[string][3]bool{
-	"=": {false, true, false}, "<>": {true, false, true}, "<": {true, false, false},
-	"<=": {true, true, false}, ">": {false, false, true}, ">=": {false, true, true},
-}
-
-func comparison(t *Term, args []Expression) Expression {
-	kind := t.Args[0].Type.Kind
-	if len(args) != 2 || !kind.CanBeKey() || !SameForm(t.Args[0].Type, t.Args[1]) {
-		return nil
-	}
-	if holds, ok := comparisons[t.Op]; ok {
-		return strictPair(args, func(_ *Frame, a, b Value) Value { return Boolean(holds[Compare(kind, a, b)+1]) })
-	}
-	if t.Op != "is distinct from" && t.Op != "is not distinct from" {
-		return nil
-	}
-	wanted := t.Op == "is not distinct from"
-	return func(f *Frame) Value {
-		a, b := args[0](f), args[1](f)
-		return Boolean((a.Null == b.Null && (a.Null || Compare(kind, a, b) == 0)) == wanted)
-	}
-}
-
-// matching covers IN, contains and LIKE against constants.
-func matching(t *Term, args []Expression) Expression {
-	var members []Value
-	switch {
-	case (t.Op == "in" || t.Op == "not in") && t.Args[0].Type.Kind.CanBeKey() && SameForm(t.Args[0].Type, t.Args[1:]...):
-		for _, member := range t.Args[1:] {
-			if member.Value == nil {
-				return nil
-			}
-			members = append(members, *member.Value)
-		}
-		absent := Boolean(t.Op == "not in")
-		if slices.ContainsFunc(members, func(v Value) bool { return v.Null }) {
-			absent = Null
-		}
-		return membership(t.Args[0].Type.Kind, args[0], members, Boolean(t.Op == "in"), absent)
-	case t.Op == "contains" && t.Args[0].Type.Kind == schema.List && t.Args[0].Value != nil && !t.Args[0].Value.Null:
-		element := t.Args[0].Type.Fields[0].Type
-		if !element.Kind.CanBeKey() || !SameForm(element, t.Args[1]) {
-			return nil
-		}
-		for _, data := range row.Split(nil, t.Args[0].Value.Bytes) {
-			members = append(members, Decode(element.Kind, data))
-		}
-		return membership(element.Kind, args[1], members, Boolean(true), Boolean(false))
-	case slices.Contains([]string{"~~", "!~~", "like_escape", "not_like_escape"}, t.Op) && hasOnlyPercents(t.Args[1], t.Args[2:]):
-		pieces, wanted := bytes.Split(t.Args[1].Value.Bytes, []byte("%")), t.Op == "~~" || t.Op == "like_escape"
-		return strict(args[0], func(_ *Frame, v Value) Value { return Boolean(isLike(v.Bytes, pieces) == wanted) })
-	}
-	return nil
-}
-
-// hasOnlyPercents reports whether a constant pattern has no other special character. The Postgres
-// protocol gives every pattern a backslash for its escape.
-func hasOnlyPercents(pattern *Term, escape []*Term) bool {
-	if pattern.Value == nil || pattern.Value.Null || bytes.Contains(pattern.Value.Bytes, []byte("_")) {
-		return false
-	}
-	return len(escape) == 0 || escape[0].Value != nil && string(escape[0].Value.Bytes) == `\` && !bytes.Contains(pattern.Value.Bytes, []byte(`\`))
-}
-
-func membership(kind schema.Kind, arg Expression, members []Value, present, absent Value) Expression {
-	order := func(a, b Value) int { return Compare(kind, a, b) }
-	members = slices.DeleteFunc(members, func(v Value) bool { return v.Null })
-	slices.SortFunc(members, order)
-	return strict(arg, func(_ *Frame, v Value) Value {
-		if _, found := slices.BinarySearchFunc(members, v, order); found {
-			return present
-		}
-		return absent
-	})
-}
-
-// isLike matches the pieces of a pattern that lie between its percent signs.
-func isLike(text []byte, pieces [][]byte) bool {
-	text, found := bytes.CutPrefix(text, pieces[0])
-	if len(pieces) == 1 {
-		return found && len(text) == 0
-	}
-	for i := 1; found && i < len(pieces)-1; i++ {
-		_, text, found = bytes.Cut(text, pieces[i])
-	}
-	return found && bytes.HasSuffix(text, pieces[len(pieces)-1])
 }

@@ -8,13 +8,13 @@ import (
 
 // total lists the functions that have a result for all arguments, besides plainOperators and the comparisons.
 var total = []string{
-	OpCase, "coalesce", "least", "greatest", "list_value", "~~*", "!~~*", "lower", "lcase", "upper", "ucase",
+	OpCase, "coalesce", "least", "greatest", "list_value", "list_contains", "~~*", "!~~*", "lower", "lcase", "upper", "ucase",
 	"trim", "ltrim", "rtrim", "length", "len", "strlen", "concat", "concat_ws", "||",
 	"starts_with", "^@", "prefix", "ends_with", "suffix",
 }
 
 // totalOnDoubles give an infinity or NaN where other types would fail.
-var totalOnDoubles = []string{"+", "-", "*", "/", "abs", "floor", "ceil", "ceiling", "round", "trunc"}
+var totalOnDoubles = []string{"+", "-", "*", "/", "%", "abs", "floor", "ceil", "ceiling", "round", "trunc"}
 
 // CannotFail reports whether DuckDB raises no error for a term, whatever its columns and variables hold.
 // The term need not compile. It pins a variable that is a path into JSON.

@@ -50,9 +50,14 @@ func (q *Quantile) Supports(input, result schema.Type) bool {
 	case q.discrete:
 		return input.Equal(result)
 	case input.Kind == schema.Decimal:
+		// DuckDB has a third way for wider ones.
 		return input.Equal(result) && input.Precision <= 18
+	case input.Kind == schema.Date:
+		return result.Kind == schema.Timestamp
+	case input.Kind.IsInteger():
+		return result.Kind == schema.Double
 	}
-	return result.Kind == schema.Double && (input.Kind == schema.Double || input.Kind.IsInteger())
+	return input.Equal(result) && (IsFloat(input.Kind) || isMoment(input.Kind))
 }
 
 // Ranks returns the places, from 0 in ascending order, of the two values among count that the quantile
@@ -79,21 +84,49 @@ func (q *Quantile) Ranks(count int64) (first, second int64, share float64) {
 
 // Between returns the quantile from the values at its Ranks.
 func (q *Quantile) Between(f *Frame, input schema.Kind, first, second Value, share float64) Value {
-	a, b := first.Float, second.Float
-	if input != schema.Double {
-		a, b = float64(first.Whole), float64(second.Whole)
-	}
 	switch {
-	case q.discrete, share == 0 && input == schema.Decimal:
+	case q.discrete:
 		return first
-	case input == schema.HugeInt && max(math.Abs(a), math.Abs(b)) > exactInDouble, input == schema.UHugeInt:
+	case isMoment(input):
+		return betweenTimes(f, input, first, second, share)
+	case input == schema.Decimal:
+		return betweenDecimals(f, first, second, share)
+	case input.IsInteger():
+		convert := exactToFloat(Of(input), schema.Double)
+		first, second = convert(f, first), convert(f, second)
+	}
+	switch a, b := first.Float, second.Float; {
+	case share == 0:
+		return first
+	case input == schema.Float:
+		return Value{Float: float64(float32(partWay(a, b, share)))}
+	default:
+		return Value{Float: weighted(a, b, share)}
+	}
+}
+
+// weighted and partWay are DuckDB's two ways to interpolate. It fuses these steps, and no others.
+func weighted(a, b, share float64) float64 { return math.FMA(a, 1-share, b*share) }
+func partWay(a, b, share float64) float64  { return math.FMA(b-a, share, a) }
+
+func betweenTimes(f *Frame, kind schema.Kind, first, second Value, share float64) Value {
+	a, firstInRange := microsOf(kind, first)
+	b, secondInRange := microsOf(kind, second)
+	switch {
+	case !firstInRange || !secondInRange:
 		return f.GiveUp()
 	case share == 0:
-		return Value{Float: a}
-	case !isFinite(a) || !isFinite(b):
-		return f.GiveUp()
-	case input == schema.Decimal:
-		return Value{Whole: int64(a + float64((b-a)*share))}
+		return Value{Whole: a}
 	}
-	return Value{Float: float64(a*(1-share)) + float64(b*share)}
+	return Value{Whole: int64(math.Round(weighted(float64(a), float64(b), share)))}
+}
+
+func betweenDecimals(f *Frame, first, second Value, share float64) Value {
+	switch {
+	case share == 0:
+		return first
+	case first.Large != nil || second.Large != nil || !within(first.Whole, exactInDouble) || !within(second.Whole, exactInDouble):
+		return f.GiveUp()
+	}
+	return Value{Whole: int64(partWay(float64(first.Whole), float64(second.Whole), share))}
 }

@@ -73,6 +73,10 @@ func ReadTerm(node analyze.Node, columns []*Term) *Term {
 		if args[0].Type.Equal(typ) {
 			return args[0]
 		}
+		if typ.Kind == schema.List && isEmptyList(node.Children("children")[0]) {
+			// The elements of [] have no type.
+			return Literal(typ, Value{})
+		}
 		return Call(OpCast, typ, args...)
 	case kind == "CASE_EXPR":
 		for _, check := range node.Children("case_checks") {
@@ -85,6 +89,13 @@ func ReadTerm(node analyze.Node, columns []*Term) *Term {
 		return Call(node.Function(), typ, args...)
 	}
 	return Unknown()
+}
+
+func isEmptyList(node analyze.Node) bool {
+	if value := node.Child("value"); value.Child("type").Text("id") == "LIST" {
+		return value["is_null"] != true && len(value.Child("value").Children("children")) == 0
+	}
+	return node.Function() == "list_value" && len(node.Children("children")) == 0
 }
 
 // ReadLiteral reads a value of the plan.

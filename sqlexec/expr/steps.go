@@ -22,17 +22,16 @@ func (c Compiler) Steps(t *Term) Steps {
 		unpin()
 		return nil
 	}
-	if column.Type.Kind == schema.Date {
-		return func(at int64) (first, last int64) {
-			if at < firstMoment/day || at > lastMoment/day {
-				return at, at
-			}
-			r := flat(at * day)
+	kind := column.Type.Kind
+	return func(at int64) (first, last int64) {
+		micros, inRange := microsOf(kind, Value{Whole: at})
+		if !inRange {
+			return at, at
+		}
+		r := flat(micros).and(between(micros, firstMoment, lastMoment))
+		if kind == schema.Date {
 			return at - r.back/day, at + r.ahead/day
 		}
-	}
-	return func(at int64) (first, last int64) {
-		r := flat(at).and(between(at, firstMoment, lastMoment))
 		return at - r.back, at + r.ahead
 	}
 }
@@ -58,7 +57,9 @@ type reach struct{ back, ahead int64 }
 
 var everywhere = reach{math.MaxInt64, math.MaxInt64}
 
-func (r reach) and(other reach) reach { return reach{min(r.back, other.back), min(r.ahead, other.ahead)} }
+func (r reach) and(other reach) reach {
+	return reach{min(r.back, other.back), min(r.ahead, other.ahead)}
+}
 
 // between keeps a moment from first through last. One that is outside cannot move.
 func between(at, first, last int64) reach {
@@ -164,8 +165,8 @@ func (c Compiler) bucketing(t *Term) plateau {
 	case len(args) == 2 && (t.Op == "date_trunc" || t.Op == "datetrunc"):
 		return c.inUnit(unitOf(args[0]), args[1])
 	case len(args) == 2 && t.Op == "time_bucket":
-		if months, days, micros := fixedInterval(args[0]); bucketWidth(months, days, micros) > 0 {
-			return c.slope(args[1]).untilEvery(bucketOrigin, days*day+micros)
+		if width := fixedInterval(args[0]).width(); width > 0 {
+			return c.slope(args[1]).untilEvery(bucketOrigin, width)
 		}
 	case len(args) == 3 && t.Op == "time_bucket":
 		return c.inZonedBucket(t)
@@ -193,13 +194,13 @@ func (c Compiler) inUnit(unit string, moment *Term) plateau {
 
 func (c Compiler) inZonedBucket(t *Term) plateau {
 	z, known := c.zoneOf(t)
-	switch months, days, micros := fixedInterval(t.Args[0]); {
-	case !known || bucketWidth(months, days, micros) == 0:
+	switch by := fixedInterval(t.Args[0]); {
+	case !known || by.width() == 0:
 		return nil
-	case days > 0:
-		return c.slope(t.Args[1]).then(z.wallSlope).untilEvery(bucketOrigin, days*day)
+	case by.days > 0:
+		return c.slope(t.Args[1]).then(z.wallSlope).untilEvery(bucketOrigin, by.days*day)
 	default:
-		return c.slope(t.Args[1]).untilEvery(z.instant(&Frame{}, bucketOrigin), micros)
+		return c.slope(t.Args[1]).untilEvery(z.instant(&Frame{}, bucketOrigin), by.micros)
 	}
 }
 
@@ -230,21 +231,19 @@ func (c Compiler) inSeconds(t *Term) plateau {
 	})
 }
 
-// inTicks covers epoch_us(moment) // n.
+// inTicks covers epoch_us(moment) // n, and the same of epoch_ms, which rounds to the nearest.
 func (c Compiler) inTicks(ticks, divisor *Term) plateau {
-	if ticks.Op != "epoch_us" || len(ticks.Args) != 1 {
+	tick := map[string]int64{"epoch_us": 1, "epoch_ms": 1000}[ticks.Op]
+	if tick == 0 || len(ticks.Args) != 1 {
 		return nil
 	}
 	n := divisor.Fixed()
-	if n == nil || n.Whole < 1 || n.Whole > lastMoment {
+	if n == nil || n.Whole < 1 || n.Whole > lastMoment/tick {
 		return nil
 	}
-	width := n.Whole
+	width := n.Whole * tick
 	return c.slope(ticks.Args[0]).until(func(moment int64) reach {
-		if moment < 0 {
-			return reach{}
-		}
-		return inBucket(moment, 0, width)
+		return inBucket(moment, -tick/2, width).and(between(moment, 0, lastMoment))
 	})
 }
 
@@ -262,7 +261,7 @@ func (c Compiler) slope(t *Term) slope {
 		} else if known {
 			return c.slope(t.Args[1]).then(z.instantSlope)
 		}
-	case (t.Op == "+" || t.Op == "-") && len(t.Args) == 2 && t.Args[0].Type.Kind == kind:
+	case signs[t.Op] != 0 && len(t.Args) == 2 && t.Args[0].Type.Kind == kind:
 		return c.shiftSlope(t)
 	}
 	return nil
@@ -291,12 +290,9 @@ func (c Compiler) shiftSlope(t *Term) slope {
 	if moment == nil || t.Args[1].Fixed() == nil {
 		return nil
 	}
-	months, days, micros := fixedInterval(t.Args[1])
-	if months != 0 || !isModest(days, micros) || days != 0 && t.Type.Kind == schema.TimestampTZ && c.zone != nil {
+	by, modest := fixedInterval(t.Args[1]).times(signs[t.Op])
+	if !modest || by.months != 0 || by.days != 0 && t.Type.Kind == schema.TimestampTZ && c.zone != nil {
 		return nil
 	}
-	if micros += days * day; t.Op == "-" {
-		micros = -micros
-	}
-	return moment.then(func(at int64) (int64, reach) { return at + micros, everywhere })
+	return moment.then(func(at int64) (int64, reach) { return at + by.days*day + by.micros, everywhere })
 }

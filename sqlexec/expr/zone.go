@@ -1,22 +1,9 @@
 package expr
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
 	"slices"
-	"strconv"
-	"sync"
-	"time"
 
-	// A machine need not have a zone database.
-	_ "time/tzdata"
-
-	"tarn/internal/base/fault"
-	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
-	"tarn/sqlexec/analyze"
-	"tarn/sqlexec/instance"
 )
 
 // zone is a time zone, for the span in which Go's rules for it agree with DuckDB's. nil is UTC.
@@ -100,71 +87,18 @@ func (z *zone) addDays(f *Frame, from, wall int64) int64 {
 	return instant
 }
 
-// Zones makes compilers, and remembers the zones that it has checked for them. It is safe for concurrent use.
-type Zones struct {
-	Analyzer *analyze.Analyzer
-	known    sync.Map
-}
-
-// ErrZone is the reason for refusing a query's time zone.
-var ErrZone = errors.New("its time zone is not spelled as in the IANA database")
-
-// Compiler returns the compiler for a query in a zone. It knows the zones that the terms name.
-func (zones *Zones) Compiler(ctx context.Context, catalog *schema.Catalog, zone string, terms []*Term) (c Compiler, err error) {
-	if c.zone, err = zones.zoneNamed(ctx, catalog, zone); err == nil {
-		c.named, err = zones.zonesIn(ctx, catalog, terms)
+// add adds months and days by the wall clock. DuckDB adds the rest first if any part is negative, and otherwise last.
+func (z *zone) add(f *Frame, at int64, by interval) int64 {
+	if by.months < 0 || by.days < 0 || by.micros < 0 {
+		at, by.micros = at+by.micros, 0
 	}
-	return c, err
-}
-
-// zoneNamed compares the two sets of rules once, on both sides of every change that Go knows and
-// every ten days between, since they come from different releases of the zone database.
-func (zones *Zones) zoneNamed(ctx context.Context, catalog *schema.Catalog, name string) (*zone, error) {
-	if name == "" {
-		return nil, nil
+	if by.months != 0 {
+		at = z.instant(f, addMonths(at+z.offset(f, at), by.months))
 	}
-	if known, ok := zones.known.Load(name); ok {
-		return known.(*zone), nil
+	if by.days != 0 {
+		at = z.addDays(f, at, at+z.offset(f, at)+by.days*day)
 	}
-	location, err := time.LoadLocation(name)
-	if err != nil {
-		return nil, ErrZone
-	}
-	first, last := time.Unix(0, 0).In(location), time.Date(2100, 1, 1, 0, 0, 0, 0, location)
-	checked, now := &zone{from: first.UnixMicro(), until: last.UnixMicro()}, time.Now().Unix()
-	var samples []any
-	for at := first; at.Before(last); {
-		if _, offset := at.Zone(); at.Equal(first) || int64(offset)*second != checked.offsets[len(checked.offsets)-1] {
-			checked.starts, checked.offsets = append(checked.starts, at.UnixMicro()), append(checked.offsets, int64(offset)*second)
-		}
-		samples = append(samples, json.Number(strconv.FormatInt(at.Unix()-1, 10)), json.Number(strconv.FormatInt(at.Unix(), 10)))
-		_, change := at.ZoneBounds()
-		if next := at.Add(10 * 24 * time.Hour); change.After(at) && change.Before(next) {
-			at = change
-		} else {
-			at = next
-		}
-	}
-	checked.starts = append(checked.starts, last.UnixMicro())
-	err = zones.Analyzer.Evaluate(ctx, catalog, name, func(run instance.Runner) error {
-		return run("SELECT s, timezone(to_timestamp(s)) FROM unnest($samples) t(s)", map[string]any{"samples": samples}, func(fields []byte) error {
-			at := row.Int(row.At(fields, 0))
-			if checked.offsets[checked.stretch(at*second)] == row.Int(row.At(fields, 1))*second {
-				return nil
-			}
-			if at < now {
-				checked.from = max(checked.from, at*second+10*day)
-			} else {
-				checked.until = min(checked.until, at*second-10*day)
-			}
-			return nil
-		})
-	})
-	if err != nil {
-		return nil, err
-	}
-	zones.known.Store(name, checked)
-	return checked, nil
+	return at + by.micros
 }
 
 // zoneArgument returns the argument that names a call's zone, or nil.
@@ -189,30 +123,6 @@ func (c Compiler) zoneOf(t *Term) (z *zone, known bool) {
 	return z, known
 }
 
-// zonesIn leaves out a name that Go or DuckDB does not know, and so its call is not compiled.
-func (zones *Zones) zonesIn(ctx context.Context, catalog *schema.Catalog, terms []*Term) (named map[string]*zone, failure error) {
-	named = map[string]*zone{"UTC": nil}
-	defer pinsOf(terms...)()
-	for _, root := range terms {
-		root.Visit(func(t *Term) bool {
-			var name *Value
-			if argument := zoneArgument(t); argument != nil {
-				name = argument.Fixed()
-			}
-			if name != nil && len(name.Bytes) > 0 && string(name.Bytes) != "UTC" {
-				z, err := zones.zoneNamed(ctx, catalog, string(name.Bytes))
-				if kind, _ := fault.Classify(err); err == nil {
-					named[string(name.Bytes)] = z
-				} else if kind != fault.Invalid && !errors.Is(err, ErrZone) {
-					failure = err
-				}
-			}
-			return failure == nil
-		})
-	}
-	return named, failure
-}
-
 // inNamedZone covers AT TIME ZONE, and time_bucket with a zone.
 func (c Compiler) inNamedZone(t *Term, args []Expression) Expression {
 	z, known := c.zoneOf(t)
@@ -224,17 +134,17 @@ func (c Compiler) inNamedZone(t *Term, args []Expression) Expression {
 	case from != schema.Timestamp && from != schema.TimestampTZ:
 		return nil
 	case t.Op == "timezone":
-		return Compiler{zone: z}.castMoment(from, t.Type.Kind, args[1])
+		return strict(args[1], Compiler{zone: z}.betweenMoments(from, t.Type.Kind))
 	}
 	// Days follow the zone's calendar. Anything shorter is counted from the origin's instant.
-	switch months, days, micros := fixedInterval(t.Args[0]); {
-	case from != schema.TimestampTZ || bucketWidth(months, days, micros) == 0:
-	case micros == 0:
-		return onMoment(from, args[1], func(f *Frame, at int64) Value { return Value{Whole: z.bucket(f, at, days*day)} })
-	case days == 0:
+	switch by := fixedInterval(t.Args[0]); {
+	case from != schema.TimestampTZ || by.width() == 0:
+	case by.micros == 0:
+		return onMoment(from, args[1], func(f *Frame, at int64) Value { return Value{Whole: z.bucket(f, at, by.days*day)} })
+	case by.days == 0:
 		return onMoment(from, args[1], func(f *Frame, at int64) Value {
 			origin := z.instant(f, bucketOrigin)
-			return Value{Whole: origin + floorTo(at-origin, micros)}
+			return Value{Whole: origin + floorTo(at-origin, by.micros)}
 		})
 	}
 	return nil

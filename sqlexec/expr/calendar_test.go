@@ -1,7 +1,6 @@
-package patch_test
+package expr_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -10,10 +9,7 @@ import (
 	"time"
 
 	"tarn/internal/base/row"
-	"tarn/internal/base/sqltext"
-	"tarn/internal/testkit/tarntest"
-	"tarn/sqlexec/instance"
-	"tarn/sqlexec/patch"
+	"tarn/sqlexec/expr"
 )
 
 var allZones = flag.Bool("all-zones", false, "hold the time functions to DuckDB in every zone, and not only in oddZones")
@@ -26,23 +22,24 @@ var oddZones = []string{
 	"America/Ojinaga", "America/Santo_Domingo",
 }
 
-// timeFunctions lists all that is patched of times, over an instant, a reading of the wall clock and a day.
+// timeFunctions lists the functions of times, over an instant a, a reading of the wall clock b and a day c.
 func timeFunctions(zone string) (list []string) {
-	for _, column := range []string{"instant", "wall", "day"} {
+	for _, column := range []string{"a", "b", "c"} {
 		for _, unit := range []string{"second", "minute", "hour", "day", "week", "month", "quarter", "year"} {
 			list = append(list, fmt.Sprintf("date_trunc('%s', %s)", unit, column))
 		}
-		for _, part := range []string{"year", "quarter", "month", "day", "hour", "minute", "dayofweek", "isodow", "epoch", "epoch_us"} {
+		for _, part := range []string{"year", "quarter", "month", "day", "hour", "minute", "dayofweek", "isodow", "epoch", "epoch_us", "epoch_ms"} {
 			list = append(list, part+"("+column+")")
 		}
 		list = append(list, "time_bucket(INTERVAL 90 MINUTE, "+column+")", "time_bucket(INTERVAL 7 DAY, "+column+")")
 	}
 	for _, width := range []string{"1 MINUTE", "1 HOUR", "90 MINUTE", "48 HOUR", "1 DAY", "3 DAY"} {
-		list = append(list, fmt.Sprintf("time_bucket(INTERVAL %s, instant, '%s')", width, zone))
+		list = append(list, fmt.Sprintf("time_bucket(INTERVAL %s, a, '%s')", width, zone))
 	}
-	return append(list, "instant::DATE", "instant::TIMESTAMP", "wall::DATE", "wall::TIMESTAMPTZ", "day::TIMESTAMP", "day::TIMESTAMPTZ",
-		"instant AT TIME ZONE '"+zone+"'", "wall AT TIME ZONE '"+zone+"'", "instant + INTERVAL 90 MINUTE", "instant - INTERVAL 25 HOUR",
-		"wall + INTERVAL 1 DAY", "to_timestamp(floor(epoch(instant) / 600) * 600)")
+	return append(list, "a::DATE", "a::TIMESTAMP", "b::DATE", "b::TIMESTAMPTZ", "c::TIMESTAMP", "c::TIMESTAMPTZ",
+		"a AT TIME ZONE '"+zone+"'", "b AT TIME ZONE '"+zone+"'", "a + INTERVAL 90 MINUTE", "a - INTERVAL 25 HOUR",
+		"b + INTERVAL 1 DAY", "a + INTERVAL 2 DAY", "a - INTERVAL 20 DAY", "a + INTERVAL 1 MONTH", "a - INTERVAL 7 MONTH",
+		"a + INTERVAL '1 month 2 days 3 hours'", "a - INTERVAL '2 days 13 hours'", "to_timestamp(floor(epoch(a) / 600) * 600)")
 }
 
 // moment is a row for timeFunctions, in microseconds.
@@ -50,12 +47,11 @@ type moment struct{ instant, wall int64 }
 
 // aroundChanges returns moments at, beside and some way from each change of a zone from 1970 to 2040.
 func aroundChanges(location *time.Location) (moments []moment) {
-	const day = 24 * time.Hour
 	for at := time.Unix(0, 0).In(location); at.Year() <= 2040; {
 		_, before := at.Add(-time.Second).Zone()
 		_, after := at.Zone()
 		jump := time.Duration(after-before) * time.Second
-		for _, distance := range []time.Duration{0, jump, 20 * time.Minute, 50 * time.Minute, 100 * time.Minute, 13 * time.Hour, 2 * day, 20 * day} {
+		for _, distance := range []time.Duration{0, jump, 20 * time.Minute, 50 * time.Minute, 100 * time.Minute, 13 * time.Hour, 2 * oneDay, 20 * oneDay} {
 			for _, instant := range []int64{at.Add(distance).UnixMicro(), at.Add(-distance).UnixMicro() - 1} {
 				moments = append(moments, moment{instant, instant + int64(before)*1e6})
 			}
@@ -83,18 +79,17 @@ func calendarEdges() (moments []moment) {
 }
 
 func TestTimeFunctionsEqualDuckDBsAtEveryChangeOfTheClocks(t *testing.T) {
-	server := tarntest.Start(t)
-	server.SQL("CREATE TABLE moments (instant TIMESTAMPTZ, wall TIMESTAMP, day DATE)")
+	j := newJudge(t)
 	zones := oddZones
 	if *allZones {
-		zones = strings.Fields(server.SQL("SELECT name FROM pg_timezone_names() ORDER BY 1", "format=csv").Body)[1:]
+		zones = strings.Fields(j.server.SQL("SELECT name FROM pg_timezone_names() ORDER BY 1", "format=csv").Body)[1:]
 	}
 	var total calendarTally
-	total.compare(t, server, "UTC", calendarEdges())
+	total.compare(j, "UTC", calendarEdges())
 	for _, zone := range zones {
-		// A zone that Go does not know is not patched.
+		// A zone that Go does not know is refused.
 		if location, err := time.LoadLocation(zone); err == nil {
-			total.compare(t, server, zone, aroundChanges(location))
+			total.compare(j, zone, aroundChanges(location))
 		}
 	}
 	t.Logf("%d zones, %d moments", total.zones, total.moments)
@@ -110,48 +105,39 @@ type calendarTally struct {
 	answered       [100]int
 }
 
-func (c *calendarTally) compare(t *testing.T, server *tarntest.Server, zone string, moments []moment) {
-	functions, settings := timeFunctions(zone), instance.Settings{Zone: strings.TrimPrefix(zone, "UTC")}
+func (c *calendarTally) compare(j judge, zone string, moments []moment) {
+	functions := timeFunctions(zone)
 	list := strings.Join(functions, ", ")
-	statement, err := sqltext.Lex(nil, []byte("SELECT "+list+", count(*) FROM moments GROUP BY ALL"))
+	terms, _, compiler := j.in(zone).terms(list, "TIMESTAMPTZ", "TIMESTAMP", "DATE")
+	compiled, err := compiler.All(terms)
 	if err != nil {
-		t.Fatal(err)
-	}
-	catalog := server.Store.Head().Catalog
-	plan, err := server.Executor.Analyzer.Query(t.Context(), catalog, statement)
-	if err != nil {
-		t.Fatal(err)
-	}
-	program, err := patch.NewBuilder(server.Store, server.Executor, 0).Compile(t.Context(), plan, statement, settings)
-	if err != nil || program.Refusal != "" {
-		t.Fatalf("%s: %v %s", zone, err, program.Refusal)
+		j.Fatalf("%s: %v", zone, err)
 	}
 	var instants, walls []any
 	for _, m := range moments {
 		instants, walls = append(instants, json.Number(fmt.Sprint(m.instant))), append(walls, json.Number(fmt.Sprint(m.wall)))
 	}
-	query := "SELECT *, " + list + ` FROM (SELECT make_timestamptz(i) AS instant, make_timestamp(w) AS wall, wall::DATE AS day
-		FROM (SELECT unnest($instants) AS i, unnest($walls) AS w))`
-	reported := map[int]bool{}
-	err = server.Executor.Analyzer.Evaluate(t.Context(), catalog, settings.Zone, func(run instance.Runner) error {
-		return run(query, map[string]any{"instants": instants, "walls": walls}, func(fields []byte) error {
-			values := row.Split(nil, fields)
-			program.EachKey(fields, func(i int, field []byte) {
-				if field == nil {
-					return
-				}
-				c.answered[i]++
-				if got, want := row.At(field, 0), values[3+i]; !bytes.Equal(got, want) && !reported[i] {
-					reported[i] = true
-					t.Errorf("%s: %s is %d, and in DuckDB %d, at the instant %s and the wall clock's %s", zone, functions[i], row.Int(got), row.Int(want),
-						time.UnixMicro(row.Int(values[0])).UTC().Format(time.RFC3339Nano), time.UnixMicro(row.Int(values[1])).UTC().Format(time.DateTime))
-				}
-			})
-			return nil
-		})
-	})
+	rows, err := j.in(zone).ask("SELECT *, "+list+` FROM (SELECT make_timestamptz(i) AS a, make_timestamp(w) AS b, b::DATE AS c
+		FROM (SELECT unnest($instants) AS i, unnest($walls) AS w))`, map[string]any{"instants": instants, "walls": walls})
 	if err != nil {
-		t.Fatalf("%s: %v", zone, err)
+		j.Fatalf("%s: %v", zone, err)
+	}
+	reported := map[int]bool{}
+	for _, fields := range rows {
+		values := row.Split(nil, fields)
+		inputs := []expr.Value{{Whole: row.Int(values[0])}, {Whole: row.Int(values[1])}, {Whole: row.Int(values[2])}}
+		for i, evaluate := range compiled {
+			f, typ := expr.Frame{Values: inputs}, terms[i].Type
+			got, want := evaluate(&f), expr.Decode(typ.Kind, values[3+i])
+			if f.Unsure {
+				continue
+			}
+			if c.answered[i]++; !got.Same(&want) && !reported[i] {
+				reported[i] = true
+				j.Errorf("%s: %s is %s, and in DuckDB %s, where a is %s and b is %s", zone, functions[i], spell(typ, got), spell(typ, want),
+					time.UnixMicro(inputs[0].Whole).UTC().Format(time.RFC3339Nano), time.UnixMicro(inputs[1].Whole).UTC().Format(time.DateTime))
+			}
+		}
 	}
 	c.zones, c.moments = c.zones+1, c.moments+len(moments)
 }
