@@ -30,6 +30,7 @@ Examples:
 	serve_bench --only lookup-64,point-sql --duration 10s --json
 	serve_bench --only lookup-64 --rate 20000
 	serve_bench --only customers,append-maintained --max-extension 10m
+	serve_bench --only varied --events-dir /var/tmp/events --panels totals,latest --skip-clustered
 	serve_bench --soak 5m --memory-gb 1
 	serve_bench --url http://127.0.0.1:8080 --replace-table`
 
@@ -45,6 +46,11 @@ type options struct {
 	Rate         float64       `placeholder:"N" help:"Send N requests a second, and count latency from the planned send time. The default is as fast as answers come."`
 	Soak         time.Duration `xor:"soak" placeholder:"5m" help:"Instead of the workloads, write and read for this long, and compare the server's peak memory with its budget."`
 	Profile      string        `placeholder:"DIR" help:"Save the server's CPU profile of each workload here, in pieces: go tool pprof DIR/NAME.*.pprof. It costs some speed."`
+
+	Events        int64    `default:"10000000" help:"Events to load for the group tenants. varied-large has ten times as many."`
+	EventsDir     string   `placeholder:"DIR" help:"Keep the loaded events here, and start from a copy of them if they are less than a day old."`
+	Panels        []string `placeholder:"NAME" help:"In the group tenants, ask only these panels."`
+	SkipClustered bool     `help:"In the group tenants, leave out the base with cluster_by."`
 
 	JSON     bool     `xor:"format" help:"Print JSON instead of tables."`
 	Markdown bool     `xor:"format" help:"Print the tables as Markdown."`
@@ -91,6 +97,11 @@ func parseOptions(args []string) (*options, error) {
 		Soak:         opts.Soak,
 		MemoryGB:     opts.MemoryGB,
 		ProfileDir:   opts.Profile,
+
+		Events:        opts.Events,
+		EventsDir:     opts.EventsDir,
+		Panels:        opts.Panels,
+		SkipClustered: opts.SkipClustered,
 	}
 	if err := opts.reach(&opts.config); err != nil {
 		return nil, err

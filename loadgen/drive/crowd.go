@@ -38,7 +38,8 @@ func (e Endpoint) Writer(probes []Probe, rate float64) *Crowd {
 	return &Crowd{Rate: rate, to: e, probes: probes}
 }
 
-func (c *Crowd) connect(ctx context.Context) error {
+// Connect opens the connections that are not yet open. They close when ctx ends.
+func (c *Crowd) Connect(ctx context.Context) error {
 	for _, p := range c.probes[len(c.clients):] {
 		conn, err := c.to.Dial(ctx)
 		if err != nil {

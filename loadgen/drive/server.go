@@ -54,7 +54,7 @@ func NewServer(addr, token string, secure *tls.Config) *Server {
 	return s
 }
 
-// StartServer runs the command that args gives for a free address and an empty directory, and waits for /ready.
+// StartServer runs the command that args gives for a free address and a new directory, and waits for /ready.
 func StartServer(ctx context.Context, spec process.Spec, token string, args func(*Server) []string) (*Server, error) {
 	addr, err := process.FreeAddr()
 	if err != nil {
@@ -63,6 +63,11 @@ func StartServer(ctx context.Context, spec process.Spec, token string, args func
 	s := NewServer(addr, token, nil)
 	if s.DataDir, err = os.MkdirTemp(spec.Dir, "data-"); err != nil {
 		return nil, err
+	}
+	if spec.Data != "" {
+		if err := os.CopyFS(s.DataDir, os.DirFS(spec.Data)); err != nil {
+			return nil, err
+		}
 	}
 	spec.Command = args(s)
 	spec.Ready = func(ctx context.Context) bool {

@@ -13,7 +13,7 @@ import (
 func RunSlice(ctx context.Context, hold func(context.Context) error, crowds ...*Crowd) error {
 	var probes []Probe
 	for _, c := range crowds {
-		if err := c.connect(ctx); err != nil {
+		if err := c.Connect(ctx); err != nil {
 			return err
 		}
 		probes = append(probes, c.probes...)

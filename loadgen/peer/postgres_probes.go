@@ -40,7 +40,13 @@ func appendChanges(r kv.Row, dst []byte) []byte {
 
 func execute(req *drive.Request, statement string, parameters []byte) {
 	req.Target = append(req.Target, statement...)
-	req.Body = appendExecute(req.Body, statement, parameters)
+	req.Body = appendExecute(req.Body, statement, allBinary, parameters)
+}
+
+// ExecuteInText runs a prepared statement with a tuple of parameters in text, and asks for rows in text.
+func ExecuteInText(req *drive.Request, statement string, parameters []byte) {
+	req.Target = append(req.Target, statement...)
+	req.Body = appendExecute(req.Body, statement, allText, parameters)
 }
 
 type selectProbe struct {
@@ -110,15 +116,21 @@ const (
 // epochMicros is the time from which a binary timestamp counts.
 var epochMicros = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
 
+// Preparing is an endpoint whose connections have prepared the statements under their names.
+func (l Login) Preparing(statements map[string]string) drive.Endpoint {
+	connect := func(ctx context.Context) (net.Conn, error) { return l.dialPrepared(ctx, statements) }
+	return drive.Endpoint{Addr: l.Addr, Connect: connect, ReadReply: readPostgresReply}
+}
+
 // dialPrepared logs in and prepares the statements under their names. It returns the bare socket,
 // for appendExecute and readPostgresReply.
-func (l Login) dialPrepared(ctx context.Context) (net.Conn, error) {
+func (l Login) dialPrepared(ctx context.Context, statements map[string]string) (net.Conn, error) {
 	conn, err := l.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = conn.Close(ctx) }() // it does nothing after Hijack
-	for name, sql := range postgresStatements {
+	for name, sql := range statements {
 		if _, err := conn.Prepare(ctx, name, sql, nil); err != nil {
 			return nil, fmt.Errorf("prepare %s: %w", sql, err)
 		}
@@ -146,16 +158,21 @@ func appendText(dst, value []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(dst, uint32(len(value))), value...)
 }
 
+// The formats of a statement's parameters and results.
+const (
+	allBinary = "\x00\x01\x00\x01"
+	allText   = "\x00\x00"
+)
+
 // appendExecute appends Bind, Execute and Sync for a prepared statement and a tuple of parameters.
-func appendExecute(dst []byte, statement string, parameters []byte) []byte {
+func appendExecute(dst []byte, statement, formats string, parameters []byte) []byte {
 	const (
-		allBinary = "\x00\x01\x00\x01"
-		execute   = "E\x00\x00\x00\x09" + "\x00" + "\x00\x00\x00\x00" // the unnamed portal, all rows
-		sync      = "S\x00\x00\x00\x04"
+		execute = "E\x00\x00\x00\x09" + "\x00" + "\x00\x00\x00\x00" // the unnamed portal, all rows
+		sync    = "S\x00\x00\x00\x04"
 	)
 	start := len(dst) + 1
 	dst = append(append(dst, "B\x00\x00\x00\x00"+"\x00"...), statement...)
-	dst = append(append(append(dst, "\x00"+allBinary...), parameters...), allBinary...)
+	dst = append(append(append(append(dst, 0), formats...), parameters...), formats...)
 	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start))
 	return append(dst, execute+sync...)
 }

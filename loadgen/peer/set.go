@@ -177,7 +177,7 @@ func (s *Set) loadPostgres(ctx context.Context) (to drive.Endpoint, err error) {
 	if err != nil {
 		return to, err
 	}
-	return drive.Endpoint{Addr: p.Addr, ReadReply: readPostgresReply, Connect: p.dialPrepared}, p.Warm(ctx, "kv")
+	return p.Preparing(postgresStatements), p.Warm(ctx, "kv")
 }
 
 func (s *Set) loadDuckDB(ctx context.Context) (to drive.Endpoint, err error) {

@@ -14,7 +14,7 @@ const (
 )
 
 // Groups are those of the workloads, in the order of a report.
-var Groups = []string{"lookups", "writes", "queries", "dashboards", "loads", "scale", "nodes"}
+var Groups = []string{"lookups", "writes", "queries", "dashboards", "tenants", "loads", "scale", "nodes"}
 
 // Report is the outcome of a run.
 type Report struct {
@@ -71,6 +71,17 @@ type Rival struct {
 	Figures
 }
 
+// A Panel is one query of a board, or all of them mixed, beside its base.
+type Panel struct {
+	Figures
+	Base Rival `json:"base"`
+	// Clustered is the base on a table with cluster_by, if that was measured.
+	Clustered Figures `json:"clustered,omitzero"`
+	// Comparison sets the rate against the base's. Its What is the panel's name.
+	Comparison Comparison         `json:"comparison"`
+	Cache      map[string]float64 `json:"cache,omitempty"`
+}
+
 // A Unit is that of a Measurement.
 type Unit string
 
@@ -113,6 +124,7 @@ type Result struct {
 	RatioSpread  Spread        `json:"ratio_spread,omitzero"`
 	Rivals       []Rival       `json:"rivals,omitempty"`
 	Measurements []Measurement `json:"measurements,omitempty"`
+	Panels       []Panel       `json:"panels,omitempty"`
 	// PeakBytes is the most resident memory during the workload, if the run started the server.
 	PeakBytes int64          `json:"peak_bytes,omitempty"`
 	Writer    *WriterFigures `json:"writer,omitempty"`
@@ -174,9 +186,14 @@ func (r *Result) Compare(c Comparison, figure, base float64) {
 		r.NotCounted = append(r.NotCounted, "too few answers to give "+c.What)
 		return
 	}
+	r.Comparisons = append(r.Comparisons, c.Of(figure, base))
+}
+
+// Of fills in the ratio, and whether it meets the target.
+func (c Comparison) Of(figure, base float64) Comparison {
 	c.Ratio = figure / base
 	c.Met = c.Target == 0 || (c.AtMost && c.Ratio <= c.Target) || (!c.AtMost && c.Ratio >= c.Target)
-	r.Comparisons = append(r.Comparisons, c)
+	return c
 }
 
 // CompareRepeats compares the medians of figures that were taken in pairs.

@@ -89,8 +89,13 @@ func layOut(r *Report) page {
 	rates := table{{"workload", "side", "clients", "req/s", "spread", "cold req/s", "p50", "p99", "p99.9", "peak memory"}}
 	figures := table{{"workload", "figure", "value", "spread"}}
 	ratios := table{{"workload", "comparison", "ratio", "spread", "target", "verdict"}}
+	panels := table{{
+		"workload", "panel", "req/s", "p50", "p99", "base", "req/s", "p50", "p99", "clustered req/s",
+		"ratio", "spread", "target", "verdict", "Tarn-Cache",
+	}}
 	for _, result := range byGroup(r.Workloads) {
 		rates = append(rates, rateRows(result)...)
+		panels = append(panels, panelRows(result)...)
 		for _, m := range result.Measurements {
 			format := func(value float64) string { return formatValue(value, m.Unit) }
 			figures = append(figures, []string{result.Name, m.What, format(m.Value), formatSpread(m.Spread, format)})
@@ -101,7 +106,7 @@ func layOut(r *Report) page {
 		}
 		p.notes = append(p.notes, resultNotes(result)...)
 	}
-	for _, t := range []table{rates, figures, ratios} {
+	for _, t := range []table{rates, panels, figures, ratios} {
 		if len(t) > 1 {
 			p.tables = append(p.tables, t)
 		}
@@ -121,6 +126,20 @@ func rateRows(r Result) (rows table) {
 			FormatLatency(side.P50Micros), FormatLatency(side.P99Micros), FormatLatency(side.P999Micros), peak,
 		})
 		name, clients, peak = "", "", ""
+	}
+	return rows
+}
+
+func panelRows(r Result) (rows table) {
+	format := func(ratio float64) string { return formatRatio(ratio, false) }
+	for _, p := range r.Panels {
+		c := p.Comparison
+		rows = append(rows, []string{
+			r.Name, c.What, formatRate(p.PerSecond), FormatLatency(p.P50Micros), FormatLatency(p.P99Micros),
+			p.Base.Name, formatRate(p.Base.PerSecond), FormatLatency(p.Base.P50Micros), FormatLatency(p.Base.P99Micros),
+			formatKnown(p.Clustered.PerSecond, formatRate),
+			format(c.Ratio), formatSpread(c.Spread, format), formatTarget(c), verdict(r, c), formatShares(p.Cache),
+		})
 	}
 	return rows
 }

@@ -50,9 +50,6 @@ type bench struct {
 // startBench starts a server on an empty directory. The caller closes it.
 func startBench(ctx context.Context, c Config, flags ...string) (b *bench, err error) {
 	b = &bench{config: c}
-	if c.MemoryGB > 0 {
-		flags = append(flags, "--memory-gb", strconv.FormatFloat(c.MemoryGB, 'f', -1, 64))
-	}
 	if c.needs(attaches) {
 		if err := os.MkdirAll(c.attachDir(), 0o700); err != nil {
 			return nil, err
@@ -66,10 +63,19 @@ func startBench(ctx context.Context, c Config, flags ...string) (b *bench, err e
 		}
 		flags = append(flags, "--pg-addr", b.pgAddr)
 	}
-	b.server, err = drive.StartServer(ctx, process.Spec{Name: "tarn", Dir: c.Dir}, "", func(s *drive.Server) []string {
+	b.server, err = startTarn(ctx, c, "", flags...)
+	return b, err
+}
+
+// startTarn starts a server on a copy of the directory data, or without that on an empty one.
+func startTarn(ctx context.Context, c Config, data string, flags ...string) (*drive.Server, error) {
+	if c.MemoryGB > 0 {
+		flags = append(flags, "--memory-gb", strconv.FormatFloat(c.MemoryGB, 'f', -1, 64))
+	}
+	spec := process.Spec{Name: "tarn", Dir: c.Dir, Data: data}
+	return drive.StartServer(ctx, spec, "", func(s *drive.Server) []string {
 		return slices.Concat([]string{c.Tarn, "serve", "--data", s.DataDir}, flags, []string{"--addr", s.Addr})
 	})
-	return b, err
 }
 
 // prepare loads kv. For the group scale it also waits for all that the server derives from it, and measures the disk.

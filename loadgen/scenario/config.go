@@ -12,6 +12,7 @@ import (
 
 	"tarn/loadgen/peer"
 	"tarn/loadgen/report"
+	"tarn/loadgen/tenants"
 )
 
 // Config describes a run.
@@ -37,6 +38,14 @@ type Config struct {
 	ProfileDir string
 	// Keys is the number of rows to load into the table kv.
 	Keys int
+	// Events is the number of rows to load for the group tenants, or 0 for the usual number.
+	Events int64
+	// EventsDir, if set, keeps those rows between runs.
+	EventsDir string
+	// Panels names the panels of that group to ask. Empty means all.
+	Panels []string
+	// SkipClustered leaves out its base with cluster_by.
+	SkipClustered bool
 	// ReplaceTable allows dropping a table kv that is already there.
 	ReplaceTable bool
 	// Only names the workloads and groups to run. Empty means those that are not long.
@@ -62,6 +71,8 @@ func (c Config) Validate() error {
 	switch {
 	case c.Keys < minKeys:
 		return fmt.Errorf("%d keys are too few for the writer: use at least %d", c.Keys, minKeys)
+	case c.Events != 0 && c.Events < minEvents:
+		return fmt.Errorf("%d events are too few for the boards: use at least %d", c.Events, minEvents)
 	case c.Duration <= 0:
 		return errors.New("the duration must be above 0")
 	case c.Warmup < 0 || c.MaxExtension < 0 || c.Soak < 0:
@@ -72,6 +83,11 @@ func (c Config) Validate() error {
 	for _, name := range c.Peers {
 		if !slices.Contains(peer.Names, name) {
 			return fmt.Errorf("unknown peer %q: choose from %s", name, strings.Join(peer.Names, ", "))
+		}
+	}
+	for _, name := range c.Panels {
+		if known := tenants.PanelNames(); !slices.Contains(known, name) {
+			return fmt.Errorf("unknown panel %q: choose from %s", name, strings.Join(known, ", "))
 		}
 	}
 	for _, name := range c.Only {

@@ -45,16 +45,21 @@ func (t *trial) run(ctx context.Context) error {
 	if err := t.server.Settle(ctx, quietBeforeWorkload); err != nil {
 		return err
 	}
+	if t.workload.has(hasTenants) {
+		return t.measure(ctx) // the memory and the profile that matter are those of its own server
+	}
 	defer func() { t.PeakBytes = t.server.Child.TakePeakMemory() }()
-	return t.server.Profile(ctx, t.config.ProfileDir, t.Name, func() error {
-		ctx, disconnect := context.WithCancel(ctx)
-		defer disconnect()
-		err := t.workload.measure(ctx, t)
-		for _, cleanup := range slices.Backward(t.cleanups) {
-			err = cleanup(err)
-		}
-		return err
-	})
+	return t.server.Profile(ctx, t.config.ProfileDir, t.Name, func() error { return t.measure(ctx) })
+}
+
+func (t *trial) measure(ctx context.Context) error {
+	ctx, disconnect := context.WithCancel(ctx)
+	defer disconnect()
+	err := t.workload.measure(ctx, t)
+	for _, cleanup := range slices.Backward(t.cleanups) {
+		err = cleanup(err)
+	}
+	return err
 }
 
 func (t *trial) note(format string, values ...any) {

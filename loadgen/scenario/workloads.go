@@ -34,7 +34,9 @@ const (
 	needsPgbench
 	needsLog
 	needsBucket
+	hasTenants // it measures a server of its own, which has the tables of package tenants
 
+	onTenants = ownServer | hasTenants
 	onCluster = long | ownServer | writes | needsLog
 )
 
@@ -87,6 +89,13 @@ var workloads = []workload{
 	{"append-maintained", "dashboards", writerConnections, 0, 0, appendMaintained},
 	// From here on, large tables would disturb the workloads above.
 	{"patch-cost", "dashboards", 1, 0, 0, patchCost},
+
+	{"varied", "tenants", boardClients, 0, onTenants, varied},
+	{"sliding", "tenants", boardClients, 0, onTenants, sliding},
+	{"one-text", "tenants", boardClients, 0, onTenants, oneText},
+	{"unaided", "tenants", boardClients, 0, onTenants, unaided},
+	{"varied-cold", "tenants", boardClients, 0, onTenants, variedCold},
+	{"varied-large", "tenants", boardClients, 0, onTenants | long, variedLarge},
 
 	{"start", "loads", 1, 0, ownServer, startEmpty},
 	{"bulk-load", "loads", 1, 0, 0, bulkLoad},

@@ -33,6 +33,8 @@ type Spec struct {
 	Command []string
 	// Dir takes the file with the server's output.
 	Dir string
+	// Data, if set, is a directory whose copy the server starts on, in place of an empty one.
+	Data string
 	// Prepare, if not nil, adjusts the command before each start.
 	Prepare func(*exec.Cmd)
 	// StopSignal is SIGTERM unless it is set.
@@ -106,9 +108,8 @@ func (c *Child) awaitReady(ctx context.Context) error {
 // Restart stops the server cleanly, deletes the given paths, and starts it again.
 func (c *Child) Restart(ctx context.Context, remove ...string) error {
 	c.earlierPeak = c.TakePeakMemory()
-	c.end(ctx, patience)
-	if !c.cmd.ProcessState.Success() {
-		return fmt.Errorf("%s did not stop cleanly: %s", c.spec.Name, c.cmd.ProcessState)
+	if err := c.StopCleanly(ctx); err != nil {
+		return err
 	}
 	for _, path := range remove {
 		if err := os.RemoveAll(path); err != nil {
@@ -119,6 +120,15 @@ func (c *Child) Restart(ctx context.Context, remove ...string) error {
 		return err
 	}
 	return c.awaitReady(ctx)
+}
+
+// StopCleanly gives the server the time that it needs to leave its data in order.
+func (c *Child) StopCleanly(ctx context.Context) error {
+	c.end(ctx, patience)
+	if !c.cmd.ProcessState.Success() {
+		return fmt.Errorf("%s did not stop cleanly: %s", c.spec.Name, c.cmd.ProcessState)
+	}
+	return nil
 }
 
 func (c *Child) end(ctx context.Context, grace time.Duration) {

@@ -1,0 +1,100 @@
+package scenario
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"tarn/loadgen/drive"
+	"tarn/loadgen/drive/process"
+	"tarn/loadgen/tenants"
+)
+
+const (
+	usualEvents = 10_000_000
+	minEvents   = 1000
+	// eventsShelfLife is how long kept events are used. Older ones would leave the latest days empty.
+	eventsShelfLife = 24 * time.Hour
+)
+
+// A tenantServer has the tables of package tenants. Each trial has its own, since the writer adds
+// a twentieth to the usual events in two minutes.
+type tenantServer struct {
+	*drive.Server
+	*tenants.History
+	pgAddr string
+}
+
+func (c Config) events() int64 { return cmp.Or(c.Events, usualEvents) }
+
+// addTenantServer starts one on a copy of the loaded events, until the trial ends.
+func (t *trial) addTenantServer(ctx context.Context, clustered bool) (_ *tenantServer, err error) {
+	loaded, err := loadedEvents(ctx, t.config, clustered)
+	if err != nil {
+		return nil, fmt.Errorf("load the events: %w", err)
+	}
+	s := &tenantServer{}
+	if s.pgAddr, err = process.FreeAddr(); err != nil {
+		return nil, err
+	}
+	if s.Server, err = startTarn(ctx, t.config, loaded, "--pg-addr", s.pgAddr); err != nil {
+		return nil, err
+	}
+	t.cleanups = append(t.cleanups, s.Close)
+	s.History = tenants.NewHistory(s.Server, t.config.events())
+	if err := tenants.ExpectLoaded(ctx, s.Server, t.config.events()); err != nil {
+		return nil, err
+	}
+	return s, s.AwaitQuiet(ctx, quietAfterLoad)
+}
+
+// loadedEvents returns the data directory of a server that was stopped after its load. It makes one if need be.
+func loadedEvents(ctx context.Context, c Config, clustered bool) (path string, err error) {
+	c.Dir = cmp.Or(c.EventsDir, c.Dir)
+	path = filepath.Join(c.Dir, fmt.Sprint("events-", c.events()))
+	if clustered {
+		path += "-clustered"
+	}
+	if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) < eventsShelfLife {
+		return path, nil
+	}
+	if err := errors.Join(os.RemoveAll(path), os.MkdirAll(c.Dir, 0o755)); err != nil {
+		return "", err
+	}
+	if c.Dir, err = os.MkdirTemp(c.Dir, "loading-"); err != nil {
+		return "", err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(c.Dir)) }()
+	s, err := startTarn(ctx, c, "")
+	if err != nil {
+		return "", err
+	}
+	defer func() { err = s.Close(err) }()
+	if err := tenants.Load(ctx, s, c.events(), clustered); err != nil {
+		return "", err
+	}
+	if err := s.AwaitQuiet(ctx, quietAfterLoad); err != nil {
+		return "", err
+	}
+	if err := s.Child.StopCleanly(ctx); err != nil {
+		return "", err
+	}
+	return path, os.Rename(s.DataDir, path)
+}
+
+// writers returns those of events and of changes, connected until ctx ends.
+func (s *tenantServer) writers(ctx context.Context) ([]*drive.Crowd, error) {
+	events, changes := s.Writers()
+	return []*drive.Crowd{events, changes}, errors.Join(events.Connect(ctx), changes.Connect(ctx))
+}
+
+// beside has readers run beside writers, and wait for quiet after each slice.
+func (s *tenantServer) beside(readers *drive.Side, writers []*drive.Crowd) *drive.Side {
+	readers.Beside = writers
+	readers.After = func(ctx context.Context) error { return s.AwaitQuiet(ctx, quietBetweenSlices) }
+	return readers
+}
