@@ -132,7 +132,8 @@ func rounding(t *Term, args []Expression) Expression {
 	case !IsExact(from.Kind) || t.Type.Scale != min(from.Scale, uint8(digits)):
 		return nil
 	case t.Op == "round":
-		return checked(t.Type, strict(args[0], func(_ *Frame, v Value) Value { return rescale(v, from.Scale, t.Type.Scale) }))
+		return checked(t.Type, strict(args[0],
+			func(_ *Frame, v Value) Value { return rescale(v, from.Scale, t.Type.Scale) }))
 	}
 	direction := map[string]int{"floor": -1, "ceil": 1, "ceiling": 1}[t.Op]
 	return checked(t.Type, strict(args[0], func(_ *Frame, v Value) Value {

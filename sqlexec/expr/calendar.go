@@ -120,7 +120,9 @@ func (c Compiler) calendar(t *Term, args []Expression) Expression {
 	switch part := calendarParts[t.Op]; {
 	case !isMoment(kind):
 	case len(args) == 1 && part != nil:
-		return c.onWallClock(kind, moment, func(_ *Frame, wall int64) Value { return Value{Whole: int64(part(time.UnixMicro(wall).UTC()))} })
+		return c.onWallClock(kind, moment, func(_ *Frame, wall int64) Value {
+			return Value{Whole: int64(part(time.UnixMicro(wall).UTC()))}
+		})
 	case len(args) == 1 && t.Op == "epoch":
 		return onMoment(kind, moment, func(_ *Frame, micros int64) Value { return epochOf(kind, micros) })
 	case len(args) == 1 && t.Op == "epoch_us":

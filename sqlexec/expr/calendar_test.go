@@ -12,14 +12,14 @@ import (
 	"tarn/sqlexec/expr"
 )
 
-var allZones = flag.Bool("all-zones", false, "hold the time functions to DuckDB in every zone, and not only in oddZones")
+var allZones = flag.Bool("all-zones", false, "hold the time functions to DuckDB in every zone, not only in oddZones")
 
 // oddZones have between them every kind of change: at midnight, off the hour, by half an hour, by
 // two hours, by a whole day, from an offset with seconds, and twice within weeks.
 var oddZones = []string{
-	"America/New_York", "Australia/Lord_Howe", "Pacific/Chatham", "America/St_Johns", "America/Havana", "America/Sao_Paulo",
-	"Pacific/Apia", "Pacific/Kwajalein", "Africa/Monrovia", "Asia/Kathmandu", "Antarctica/Troll", "Africa/Casablanca",
-	"America/Ojinaga", "America/Santo_Domingo",
+	"America/New_York", "Australia/Lord_Howe", "Pacific/Chatham", "America/St_Johns", "America/Havana",
+	"America/Sao_Paulo", "Pacific/Apia", "Pacific/Kwajalein", "Africa/Monrovia", "Asia/Kathmandu", "Antarctica/Troll",
+	"Africa/Casablanca", "America/Ojinaga", "America/Santo_Domingo",
 }
 
 // timeFunctions lists the functions of times, over an instant a, a reading of the wall clock b and a day c.
@@ -28,7 +28,9 @@ func timeFunctions(zone string) (list []string) {
 		for _, unit := range []string{"second", "minute", "hour", "day", "week", "month", "quarter", "year"} {
 			list = append(list, fmt.Sprintf("date_trunc('%s', %s)", unit, column))
 		}
-		for _, part := range []string{"year", "quarter", "month", "day", "hour", "minute", "dayofweek", "isodow", "epoch", "epoch_us", "epoch_ms"} {
+		for _, part := range []string{
+			"year", "quarter", "month", "day", "hour", "minute", "dayofweek", "isodow", "epoch", "epoch_us", "epoch_ms",
+		} {
 			list = append(list, part+"("+column+")")
 		}
 		list = append(list, "time_bucket(INTERVAL 90 MINUTE, "+column+")", "time_bucket(INTERVAL 7 DAY, "+column+")")
@@ -38,8 +40,10 @@ func timeFunctions(zone string) (list []string) {
 	}
 	return append(list, "a::DATE", "a::TIMESTAMP", "b::DATE", "b::TIMESTAMPTZ", "c::TIMESTAMP", "c::TIMESTAMPTZ",
 		"a AT TIME ZONE '"+zone+"'", "b AT TIME ZONE '"+zone+"'", "a + INTERVAL 90 MINUTE", "a - INTERVAL 25 HOUR",
-		"b + INTERVAL 1 DAY", "a + INTERVAL 2 DAY", "a - INTERVAL 20 DAY", "a + INTERVAL 1 MONTH", "a - INTERVAL 7 MONTH",
-		"a + INTERVAL '1 month 2 days 3 hours'", "a - INTERVAL '2 days 13 hours'", "to_timestamp(floor(epoch(a) / 600) * 600)")
+		"b + INTERVAL 1 DAY", "a + INTERVAL 2 DAY", "a - INTERVAL 20 DAY", "a + INTERVAL 1 MONTH",
+		"a - INTERVAL 7 MONTH",
+		"a + INTERVAL '1 month 2 days 3 hours'", "a - INTERVAL '2 days 13 hours'",
+		"to_timestamp(floor(epoch(a) / 600) * 600)")
 }
 
 // moment is a row for timeFunctions, in microseconds.
@@ -51,7 +55,8 @@ func aroundChanges(location *time.Location) (moments []moment) {
 		_, before := at.Add(-time.Second).Zone()
 		_, after := at.Zone()
 		jump := time.Duration(after-before) * time.Second
-		for _, distance := range []time.Duration{0, jump, 20 * time.Minute, 50 * time.Minute, 100 * time.Minute, 13 * time.Hour, 2 * oneDay, 20 * oneDay} {
+		for _, distance := range []time.Duration{0, jump, 20 * time.Minute, 50 * time.Minute, 100 * time.Minute,
+			13 * time.Hour, 2 * oneDay, 20 * oneDay} {
 			for _, instant := range []int64{at.Add(distance).UnixMicro(), at.Add(-distance).UnixMicro() - 1} {
 				moments = append(moments, moment{instant, instant + int64(before)*1e6})
 			}
@@ -115,10 +120,13 @@ func (c *calendarTally) compare(j judge, zone string, moments []moment) {
 	}
 	var instants, walls []any
 	for _, m := range moments {
-		instants, walls = append(instants, json.Number(fmt.Sprint(m.instant))), append(walls, json.Number(fmt.Sprint(m.wall)))
+		instants, walls = append(instants, json.Number(fmt.Sprint(m.instant))),
+			append(walls, json.Number(fmt.Sprint(m.wall)))
 	}
-	rows, err := j.in(zone).ask("SELECT *, "+list+` FROM (SELECT make_timestamptz(i) AS a, make_timestamp(w) AS b, b::DATE AS c
-		FROM (SELECT unnest($instants) AS i, unnest($walls) AS w))`, map[string]any{"instants": instants, "walls": walls})
+	rows, err := j.in(zone).ask("SELECT *, "+list+` FROM (
+		SELECT make_timestamptz(i) AS a, make_timestamp(w) AS b, b::DATE AS c
+		FROM (SELECT unnest($instants) AS i, unnest($walls) AS w))`,
+		map[string]any{"instants": instants, "walls": walls})
 	if err != nil {
 		j.Fatalf("%s: %v", zone, err)
 	}
@@ -134,8 +142,10 @@ func (c *calendarTally) compare(j judge, zone string, moments []moment) {
 			}
 			if c.answered[i]++; !got.Same(&want) && !reported[i] {
 				reported[i] = true
-				j.Errorf("%s: %s is %s, and in DuckDB %s, where a is %s and b is %s", zone, functions[i], spell(typ, got), spell(typ, want),
-					time.UnixMicro(inputs[0].Whole).UTC().Format(time.RFC3339Nano), time.UnixMicro(inputs[1].Whole).UTC().Format(time.DateTime))
+				j.Errorf("%s: %s is %s, and in DuckDB %s, where a is %s and b is %s", zone, functions[i],
+					spell(typ, got), spell(typ, want),
+					time.UnixMicro(inputs[0].Whole).UTC().Format(time.RFC3339Nano),
+					time.UnixMicro(inputs[1].Whole).UTC().Format(time.DateTime))
 			}
 		}
 	}

@@ -13,7 +13,9 @@ func concatenation(t *Term, args []Expression) Expression {
 	}
 	switch t.Op {
 	case "||":
-		return strictPair(args, func(_ *Frame, a, b Value) Value { return Value{Bytes: slices.Concat(a.Bytes, b.Bytes)} })
+		return strictPair(args, func(_ *Frame, a, b Value) Value {
+			return Value{Bytes: slices.Concat(a.Bytes, b.Bytes)}
+		})
 	case "concat":
 		return func(f *Frame) Value { return join(f, Value{}, args) }
 	case "concat_ws":

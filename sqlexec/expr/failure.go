@@ -8,8 +8,8 @@ import (
 
 // total lists the functions that have a result for all arguments, besides plainOperators and the comparisons.
 var total = []string{
-	OpCase, "coalesce", "least", "greatest", "list_value", "list_contains", "~~*", "!~~*", "lower", "lcase", "upper", "ucase",
-	"trim", "ltrim", "rtrim", "length", "len", "strlen", "concat", "concat_ws", "||",
+	OpCase, "coalesce", "least", "greatest", "list_value", "list_contains", "~~*", "!~~*", "lower", "lcase", "upper",
+	"ucase", "trim", "ltrim", "rtrim", "length", "len", "strlen", "concat", "concat_ws", "||",
 	"starts_with", "^@", "prefix", "ends_with", "suffix",
 }
 
@@ -22,7 +22,8 @@ func CannotFail(t *Term) bool {
 	if t.Value != nil || t.Op == OpVariable || t.Op == OpColumn {
 		return true
 	}
-	return !slices.ContainsFunc(t.Args, func(arg *Term) bool { return arg.Type.Kind == 0 || !CannotFail(arg) }) && isTotal(t)
+	return !slices.ContainsFunc(t.Args, func(arg *Term) bool { return arg.Type.Kind == 0 || !CannotFail(arg) }) &&
+		isTotal(t)
 }
 
 // isTotal reports whether a term's own function has a result for all values of its arguments.
@@ -38,7 +39,8 @@ func isTotal(t *Term) bool {
 		return from.Kind == schema.JSON && len(t.Args) == 2 && t.Args[1].Fixed() != nil
 	case "like_escape", "not_like_escape", "ilike_escape", "not_ilike_escape":
 		pattern, escape := t.Args[1].Value, t.Args[2].Value
-		return pattern != nil && escape != nil && len(escape.Bytes) == 1 && !slices.Contains(pattern.Bytes, escape.Bytes[0])
+		return pattern != nil && escape != nil && len(escape.Bytes) == 1 &&
+			!slices.Contains(pattern.Bytes, escape.Bytes[0])
 	default:
 		return isPlainOperator(t.Op) || slices.Contains(total, t.Op) ||
 			from.Kind == schema.Double && t.Type.Kind == schema.Double && slices.Contains(totalOnDoubles, t.Op) ||
@@ -58,7 +60,8 @@ func alwaysCasts(from, to schema.Type) bool {
 	case IsExact(from.Kind) && IsExact(to.Kind):
 		least, greatest := limits(from)
 		fits := fitsCheck(to)
-		return to.Scale >= from.Scale && fits(rescale(least, from.Scale, to.Scale)) && fits(rescale(greatest, from.Scale, to.Scale))
+		return to.Scale >= from.Scale && fits(rescale(least, from.Scale, to.Scale)) &&
+			fits(rescale(greatest, from.Scale, to.Scale))
 	}
 	return from.Kind == schema.Timestamp && to.Kind == schema.Date
 }

@@ -12,11 +12,16 @@ func TestCannotFailKnowsTermsThatDoNotCompile(t *testing.T) {
 	j := newJudge(t)
 	in := j.draw(newSource(), "VARCHAR|JSON|INTEGER|DOUBLE", 300)
 	safe := []string{
-		"lower(a) = upper(a)", "length(trim(a)) > 2", "ltrim(a, a) || rtrim(a)", "b->>'k'", "b->'k'->>'$.k[0]'", "a ILIKE a",
-		"starts_with(a, a)", "suffix(a, a)", "contains(a, a)", "strlen(a)", "d::VARCHAR", "round(d / c, c)", "c::DECIMAL(12,2)",
+		"lower(a) = upper(a)", "length(trim(a)) > 2", "ltrim(a, a) || rtrim(a)", "b->>'k'", "b->'k'->>'$.k[0]'",
+		"a ILIKE a",
+		"starts_with(a, a)", "suffix(a, a)", "contains(a, a)", "strlen(a)", "d::VARCHAR", "round(d / c, c)",
+		"c::DECIMAL(12,2)",
 		"CASE WHEN c > 0 THEN nullif(d, 0) ELSE coalesce(c, 1) END",
 	}
-	fallible := []string{"a->>'k'", "b->>('$' || a)", "c + 1", "abs(c)", "c::DECIMAL(11,2)", "d::BIGINT", "a::DATE", `a LIKE a ESCAPE '\'`, "sqrt(d)"}
+	fallible := []string{
+		"a->>'k'", "b->>('$' || a)", "c + 1", "abs(c)", "c::DECIMAL(11,2)", "d::BIGINT", "a::DATE",
+		`a LIKE a ESCAPE '\'`, "sqrt(d)",
+	}
 	all := slices.Concat(safe, fallible)
 	terms, _, _ := j.terms(strings.Join(all, ", "), in.types...)
 	for i, term := range terms {

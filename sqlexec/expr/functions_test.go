@@ -13,10 +13,11 @@ import (
 type family struct{ expressions, domains string }
 
 const (
-	numbers = "TINYINT; INTEGER; BIGINT; HUGEINT; UTINYINT; UBIGINT; DECIMAL(4,1); DECIMAL(18,3); DECIMAL(38,20); FLOAT; DOUBLE"
+	numbers = "TINYINT; INTEGER; BIGINT; HUGEINT; UTINYINT; UBIGINT; DECIMAL(4,1); DECIMAL(18,3); DECIMAL(38,20); " +
+		"FLOAT; DOUBLE"
 	moments = "DATE; TIMESTAMP; TIMESTAMPTZ"
-	casts   = "a::TINYINT; a::INTEGER; a::BIGINT; a::HUGEINT; a::UTINYINT; a::UBIGINT; a::DECIMAL(4,1); a::DECIMAL(18,3); " +
-		"a::DECIMAL(38,10); a::FLOAT; a::DOUBLE"
+	casts   = "a::TINYINT; a::INTEGER; a::BIGINT; a::HUGEINT; a::UTINYINT; a::UBIGINT; a::DECIMAL(4,1); " +
+		"a::DECIMAL(18,3); a::DECIMAL(38,10); a::FLOAT; a::DOUBLE"
 )
 
 var families = []family{
@@ -29,19 +30,24 @@ var families = []family{
 	{"a::VARCHAR[]", "text of VARCHAR[]; INTEGER[]"},
 	{"a::BIGINT[]; a::DOUBLE[]; a::DECIMAL(18,3)[]", "text of number[]; INTEGER[]; HUGEINT[]"},
 	{"a::UUID[]", "text of UUID[]"},
-	{"[a, b]; [a, NULL]; coalesce(a, NULL); nullif(a, b); least(a, b); greatest(a, b, NULL); a IN (b, NULL); a NOT IN (b, b); a = b",
+	{"[a, b]; [a, NULL]; coalesce(a, NULL); nullif(a, b); least(a, b); greatest(a, b, NULL); a IN (b, NULL); " +
+		"a NOT IN (b, b); a = b",
 		"INTEGER|BIGINT; DOUBLE|DOUBLE; VARCHAR|VARCHAR; DATE|DATE; DECIMAL(4,1)|TINYINT; FLOAT|DECIMAL(4,1)"},
 	{"a IN (1, b, 3); a NOT IN (1, 2); a IN [1, NULL]; a IN []", "TINYINT|TINYINT"},
 	{"contains(a, b); list_contains(a, b)", "TINYINT[]|TINYINT; BIGINT[]|INTEGER; VARCHAR[]|VARCHAR; DOUBLE[]|DOUBLE"},
-	{`a LIKE b; a NOT LIKE b; a ILIKE b; a NOT ILIKE b; a LIKE b ESCAPE '\'; a NOT LIKE b ESCAPE '\'; a ILIKE b ESCAPE '\'; ` +
-		`a NOT ILIKE b ESCAPE '\'; a || b || a LIKE '%' || b || '_%'; a || b ILIKE '%' || b || '%' ESCAPE '\'; a LIKE 'a%' ESCAPE '\'`,
+	{`a LIKE b; a NOT LIKE b; a ILIKE b; a NOT ILIKE b; a LIKE b ESCAPE '\'; ` +
+		`a NOT LIKE b ESCAPE '\'; a ILIKE b ESCAPE '\'; ` +
+		`a NOT ILIKE b ESCAPE '\'; a || b || a LIKE '%' || b || '_%'; ` +
+		`a || b ILIKE '%' || b || '%' ESCAPE '\'; a LIKE 'a%' ESCAPE '\'`,
 		"VARCHAR|VARCHAR"},
 	{"a || b; concat(a, b, NULL); concat_ws(a, b, c, b)", "VARCHAR|VARCHAR|VARCHAR; VARCHAR|INTEGER|DATE"},
 	{"a + b; a - b; a * b; a / b; a % b", "DOUBLE|DOUBLE; FLOAT|FLOAT; INTEGER|INTEGER; UBIGINT|UBIGINT"},
 	{"a + b; a - b; a * b; a / b", "DECIMAL(4,1)|DECIMAL(18,3); DECIMAL(18,3)|INTEGER"},
 	{"a // b", "INTEGER|INTEGER; HUGEINT|HUGEINT"},
-	{"-a; abs(a); trunc(a); floor(a); ceil(a); round(a); round(a, 2); sqrt(a)", "DOUBLE; INTEGER; DECIMAL(4,1); DECIMAL(18,3)"},
-	{"to_years(a); to_quarters(a); to_months(a); to_weeks(a); to_days(a); to_hours(a); to_minutes(a); to_microseconds(a)", "INTEGER; BIGINT"},
+	{"-a; abs(a); trunc(a); floor(a); ceil(a); round(a); round(a, 2); sqrt(a)",
+		"DOUBLE; INTEGER; DECIMAL(4,1); DECIMAL(18,3)"},
+	{"to_years(a); to_quarters(a); to_months(a); to_weeks(a); to_days(a); " +
+		"to_hours(a); to_minutes(a); to_microseconds(a)", "INTEGER; BIGINT"},
 	{"to_seconds(a); to_milliseconds(a); INTERVAL (a) DAY; INTERVAL (a) HOUR; to_timestamp(a)", "DOUBLE; INTEGER"},
 	{"a * b; b * a; -a", "INTERVAL|INTEGER; INTERVAL|BIGINT; INTERVAL|DOUBLE"},
 	{"a + b; a - b; b + a", "INTERVAL|INTERVAL; DATE|INTEGER; DATE|INTERVAL; TIMESTAMP|INTERVAL"},

@@ -27,7 +27,8 @@ func fixedInterval(t *Term) interval {
 
 func (i interval) value() Value {
 	const fieldBytes = 17
-	return Value{Bytes: row.At(row.AppendInterval(make([]byte, 0, fieldBytes), int32(i.months), int32(i.days), i.micros), 0)}
+	field := row.AppendInterval(make([]byte, 0, fieldBytes), int32(i.months), int32(i.days), i.micros)
+	return Value{Bytes: row.At(field, 0)}
 }
 
 // Intervals of more than some thousands of years are left to DuckDB, so that nothing here overflows.

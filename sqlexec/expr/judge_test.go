@@ -52,7 +52,8 @@ func (j judge) plan(list string, types ...string) (root analyze.Node, columns []
 	for i, typ := range types {
 		inputs = append(inputs, fmt.Sprintf("NULL::%s AS %c", typ, 'a'+i))
 	}
-	rows, err := j.ask("SELECT json_serialize_plan($text::VARCHAR, skip_null := true, skip_empty := true, optimize := false)",
+	const query = "SELECT json_serialize_plan($text::VARCHAR, skip_null := true, skip_empty := true, optimize := false)"
+	rows, err := j.ask(query,
 		map[string]any{"text": "SELECT " + list + " FROM (SELECT " + strings.Join(inputs, ", ") + ")"})
 	if err != nil {
 		j.Fatal(err)
@@ -78,7 +79,9 @@ func (j judge) terms(list string, types ...string) (terms, columns []*expr.Term,
 	j.Helper()
 	root, columns := j.plan(list, types...)
 	terms = expr.ReadTerms(root.Children("expressions"), columns)
-	if err := j.session(func(run instance.Runner) error { return expr.Evaluate(run, expr.Constants(terms)) }); err != nil {
+	if err := j.session(func(run instance.Runner) error {
+		return expr.Evaluate(run, expr.Constants(terms))
+	}); err != nil {
 		j.Fatalf("%s: %v", list, err)
 	}
 	c, err := j.server.Executor.Zones.Compiler(j.Context(), j.server.Store.Head().Catalog, j.zone, terms)

@@ -11,7 +11,8 @@ type likeForm struct{ negated, anyCase bool }
 
 var likeForms = map[string]likeForm{
 	"~~": {}, "!~~": {negated: true}, "~~*": {anyCase: true}, "!~~*": {true, true},
-	"like_escape": {}, "not_like_escape": {negated: true}, "ilike_escape": {anyCase: true}, "not_ilike_escape": {true, true},
+	"like_escape": {}, "not_like_escape": {negated: true}, "ilike_escape": {anyCase: true},
+	"not_ilike_escape": {true, true},
 }
 
 // escapes are the characters that may follow ESCAPE. The Postgres protocol gives every pattern a backslash.

@@ -15,7 +15,8 @@ func lists(t *Term, args []Expression) Expression {
 			return in(t, args)
 		}
 	case "contains", "list_contains", "list_has", "array_contains", "array_has":
-		if first.Kind == schema.List && first.Fields[0].Type.Kind.CanBeKey() && SameForm(first.Fields[0].Type, t.Args[1]) {
+		if first.Kind == schema.List && first.Fields[0].Type.Kind.CanBeKey() &&
+			SameForm(first.Fields[0].Type, t.Args[1]) {
 			return contains(t, args)
 		}
 	case "list_value":

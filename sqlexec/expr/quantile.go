@@ -125,7 +125,8 @@ func betweenDecimals(f *Frame, first, second Value, share float64) Value {
 	switch {
 	case share == 0:
 		return first
-	case first.Large != nil || second.Large != nil || !within(first.Whole, exactInDouble) || !within(second.Whole, exactInDouble):
+	case first.Large != nil || second.Large != nil || !within(first.Whole, exactInDouble) ||
+		!within(second.Whole, exactInDouble):
 		return f.GiveUp()
 	}
 	return Value{Whole: int64(partWay(float64(first.Whole), float64(second.Whole), share))}

@@ -13,7 +13,9 @@ import (
 func TestQuantilesEqualDuckDBs(t *testing.T) {
 	j, s := newJudge(t), newSource()
 	calls := []string{"median(a)"}
-	for _, fraction := range []string{"0", "1", "0.5", "0.95", "0.1", "0.07", "0.333", "0.29::DOUBLE", "0.7::DOUBLE", "-0.25"} {
+	for _, fraction := range []string{
+		"0", "1", "0.5", "0.95", "0.1", "0.07", "0.333", "0.29::DOUBLE", "0.7::DOUBLE", "-0.25",
+	} {
 		for _, form := range []string{"cont", "disc"} {
 			calls = append(calls, fmt.Sprintf("quantile_%s(a, %s)", form, fraction))
 			if fraction[0] != '-' {

@@ -15,14 +15,18 @@ import (
 var stepFunctions = map[string]time.Duration{
 	"date_trunc('second', a)": time.Second, "date_trunc('minute', a)": time.Minute, "date_trunc('hour', a)": time.Hour,
 	"date_trunc('day', a)": oneDay, "date_trunc('week', a)": 7 * oneDay, "date_trunc('month', a)": 28 * oneDay,
-	"date_trunc('quarter', a)": 28 * oneDay, "date_trunc('year', a)": 28 * oneDay, "a::DATE": oneDay, "a::DATE + 1": oneDay,
-	"minute(a)": time.Minute, "hour(a)": time.Hour, "day(a)": oneDay, "dayofweek(a)": oneDay, "isodow(a)": oneDay,
+	"date_trunc('quarter', a)": 28 * oneDay, "date_trunc('year', a)": 28 * oneDay, "a::DATE": oneDay,
+	"a::DATE + 1": oneDay,
+	"minute(a)":   time.Minute, "hour(a)": time.Hour, "day(a)": oneDay, "dayofweek(a)": oneDay, "isodow(a)": oneDay,
 	"month(a)": 28 * oneDay, "quarter(a)": 28 * oneDay, "year(a)": 28 * oneDay,
 	"time_bucket(INTERVAL 90 MINUTE, a)": 90 * time.Minute, "time_bucket(INTERVAL 7 DAY, a)": 7 * oneDay,
-	"time_bucket(INTERVAL 3 DAY, a::TIMESTAMPTZ, 'there')": oneDay, "time_bucket(INTERVAL 7 HOUR, a::TIMESTAMPTZ, 'there')": time.Hour,
-	"hour(a AT TIME ZONE 'there')": 15 * time.Minute, "date_trunc('day', a AT TIME ZONE 'there')": time.Hour,
-	"date_trunc('day', a::TIMESTAMP)::TIMESTAMPTZ": oneDay, "time_bucket(INTERVAL 1 HOUR, a::TIMESTAMPTZ)": 15 * time.Minute,
-	"(a - INTERVAL 90 MINUTE)::DATE": oneDay, "floor(epoch(a))": 999 * time.Millisecond,
+	"time_bucket(INTERVAL 3 DAY, a::TIMESTAMPTZ, 'there')":  oneDay,
+	"time_bucket(INTERVAL 7 HOUR, a::TIMESTAMPTZ, 'there')": time.Hour,
+	"hour(a AT TIME ZONE 'there')":                          15 * time.Minute,
+	"date_trunc('day', a AT TIME ZONE 'there')":             time.Hour,
+	"date_trunc('day', a::TIMESTAMP)::TIMESTAMPTZ":          oneDay,
+	"time_bucket(INTERVAL 1 HOUR, a::TIMESTAMPTZ)":          15 * time.Minute,
+	"(a - INTERVAL 90 MINUTE)::DATE":                        oneDay, "floor(epoch(a))": 999 * time.Millisecond,
 	"to_timestamp(floor(epoch(a) / 300) * 300)": 299 * time.Second, "floor(epoch(a) / 7)": 6 * time.Second,
 	"epoch_ms(a) // 60000": time.Minute, "epoch_us(a) // 1000": time.Millisecond,
 	"CASE WHEN hour(a) < 12 THEN dayofweek(a) ELSE month(a) END": time.Hour,
@@ -68,8 +72,10 @@ func TestATermStaysTheSameThroughoutItsStep(t *testing.T) {
 					first, last := steps(at)
 					want, wantUnsure := outcome(at)
 					for _, other := range []int64{first, last, first + s.Int64N(last-first+1)} {
-						if got, unsure := outcome(other); at < first || at > last || unsure != wantUnsure || !got.Same(&want) {
-							t.Fatalf("%s: %s of %s differs at %d and %d, in the span %d to %d", zone, text, typ, at, other, first, last)
+						if got, unsure := outcome(other); at < first || at > last || unsure != wantUnsure ||
+							!got.Same(&want) {
+							t.Fatalf("%s: %s of %s differs at %d and %d, in the span %d to %d", zone, text, typ, at,
+								other, first, last)
 						}
 					}
 					if (last-first+1)*unit >= usual.Microseconds() {
@@ -86,7 +92,9 @@ func TestATermStaysTheSameThroughoutItsStep(t *testing.T) {
 
 func TestOtherTermsHaveNoSteps(t *testing.T) {
 	j := newJudge(t)
-	for _, text := range []string{"a", "epoch(a)", "hour(a) + hour(b)", "hour(a) + c", "c // 10", "a > date_trunc('day', a)", "cos(hour(a))"} {
+	for _, text := range []string{
+		"a", "epoch(a)", "hour(a) + hour(b)", "hour(a) + c", "c // 10", "a > date_trunc('day', a)", "cos(hour(a))",
+	} {
 		if terms, _, c := j.terms(text, "TIMESTAMP", "TIMESTAMP", "BIGINT"); c.Steps(terms[0]) != nil {
 			t.Errorf("%s has steps", text)
 		}

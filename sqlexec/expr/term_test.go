@@ -9,7 +9,8 @@ import (
 func TestCompilingPinsOnlyWhatItNeeds(t *testing.T) {
 	j := newJudge(t)
 	for text, want := range map[string]bool{
-		"date_trunc('day', a)": true, "time_bucket(INTERVAL 1 HOUR, a)": true, "a AT TIME ZONE 'Asia/Tokyo'": true, "round(c, 2)": true,
+		"date_trunc('day', a)": true, "time_bucket(INTERVAL 1 HOUR, a)": true, "a AT TIME ZONE 'Asia/Tokyo'": true,
+		"round(c, 2)":        true,
 		"a - INTERVAL 1 DAY": false, "b LIKE 'x%'": false, "b IN ('x', 'y')": false,
 		"date_trunc('millennium', a)": false, "cos(round(c, 2))": false,
 	} {

@@ -45,7 +45,10 @@ var integerBits = map[string]uint{"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "
 func (s source) value(typ string) string {
 	var precision, scale int
 	if element, isList := strings.CutSuffix(typ, "[]"); isList {
-		return "[" + s.several(4, ",", func() string { return s.of("NULL|" + strings.Repeat("|"+strconv.Quote(s.value(element)), 4)[1:]) }) + "]"
+		return "[" + s.several(4, ",", func() string {
+			return s.of("NULL|" +
+				strings.Repeat("|"+strconv.Quote(s.value(element)), 4)[1:])
+		}) + "]"
 	} else if signed, unsigned := strings.CutPrefix(typ, "U"); integerBits[signed] > 0 {
 		return s.integer(integerBits[signed], unsigned)
 	} else if _, err := fmt.Sscanf(typ, "DECIMAL(%d,%d)", &precision, &scale); err == nil {
@@ -56,14 +59,16 @@ func (s source) value(typ string) string {
 		return s.float(typ == "DOUBLE")
 	case "DATE", "TIMESTAMP", "TIMESTAMPTZ":
 		if s.IntN(10) == 0 {
-			return s.of("infinity|-infinity|0001-01-01|9999-12-31|10000-01-01|0001-12-31 (BC)|294246-01-01|1582-10-10|1500-03-31")
+			return s.of("infinity|-infinity|0001-01-01|9999-12-31|10000-01-01|" +
+				"0001-12-31 (BC)|294246-01-01|1582-10-10|1500-03-31")
 		}
 		return s.moment().Format("2006-01-02 15:04:05.999999+00")
 	case "INTERVAL":
 		if s.IntN(15) == 0 {
 			return s.of("2147483647 days|-2147483647 months|9223372036854775807 us|60000 months|-1000000 days")
 		}
-		return s.of("0|0|1|-1|13|-6") + " months " + s.of("0|0|1|-1|7|-30|200") + " days " + s.of("0|0|1|-1|5400000000|-90000000001") + " us"
+		return s.of("0|0|1|-1|13|-6") + " months " + s.of("0|0|1|-1|7|-30|200") + " days " +
+			s.of("0|0|1|-1|5400000000|-90000000001") + " us"
 	case "BOOLEAN":
 		return s.of("true|false")
 	case "UUID":
@@ -71,7 +76,9 @@ func (s source) value(typ string) string {
 	case "JSON":
 		return s.of(`{"k":1}|{"k":{"k":"é"}}|[1,2]|null|"k"|1e999|{"k":null}`)
 	}
-	return s.several(3, "", func() string { return s.of(`a|a|a|A|b|%|%|%|_|_|\|é|É|ß|ẞ|İ|i|k|` + "\u212a" + `|Σ|ς|日| `) })
+	return s.several(3, "", func() string {
+		return s.of(`a|a|a|A|b|%|%|%|_|_|\|é|É|ß|ẞ|İ|i|k|` + "\u212a" + `|Σ|ς|日| `)
+	})
 }
 
 func (s source) several(most int, between string, each func() string) string {
@@ -127,7 +134,8 @@ func (s source) float(wide bool) string {
 
 // moment favours the ends of months, and the nights in which clocks change.
 func (s source) moment() time.Time {
-	at, _ := time.Parse(time.DateOnly, s.of("2024-03-10|2024-11-03|2024-04-06|2024-10-05|2024-01-31|2024-02-29|2024-02-10|1970-01-01"))
+	at, _ := time.Parse(time.DateOnly, s.of("2024-03-10|2024-11-03|2024-04-06|2024-10-05|"+
+		"2024-01-31|2024-02-29|2024-02-10|1970-01-01"))
 	switch s.IntN(3) {
 	case 0:
 		return time.UnixMicro(s.Int64N(4e15) - 2e14).UTC()
@@ -141,7 +149,8 @@ func (s source) spelling(typ string) string {
 	if element, isList := strings.CutSuffix(typ, "[]"); isList {
 		return "[" + s.several(3, s.of(",|, | ,"), func() string {
 			text := s.spelling(element)
-			return s.of(strings.Join([]string{text, text, strconv.Quote(text), strconv.Quote(text), "'" + text + "'", "NULL", "null", `"NULL"`}, "|"))
+			return s.of(strings.Join([]string{text, text, strconv.Quote(text), strconv.Quote(text), "'" + text + "'",
+				"NULL", "null", `"NULL"`}, "|"))
 		}) + s.of("]|]| ]")
 	}
 	switch typ {
@@ -153,15 +162,17 @@ func (s source) spelling(typ string) string {
 		}
 		return s.moment().Format(layout)
 	case "number":
-		return s.of("||-") + s.digits(1+s.IntN(1+s.IntN(1+s.IntN(40)))) + s.of("|||.|e") + s.digits(1+s.IntN(1+s.IntN(1+s.IntN(24))))
+		return s.of("||-") + s.digits(1+s.IntN(1+s.IntN(1+s.IntN(40)))) + s.of("|||.|e") +
+			s.digits(1+s.IntN(1+s.IntN(1+s.IntN(24))))
 	case "BOOLEAN":
 		return s.of("true|True|TRUE|t|T|yes|y|1|false|False|FALSE|f|F|no|n|0|on|2")
 	case "UUID":
 		return strings.ReplaceAll(s.value(typ), s.of("-|x"), "")
 	case "INTERVAL":
 		return strings.TrimSpace(s.several(2, " ", func() string {
-			return s.of("1|1|7|-3|90|0|1.5|999999999") + s.of(" | |") + s.of("year|years|y|quarter|month|Months|mon|mons|week|w|day|"+
-				"DAYS|d|hour|hours|h|hr|hrs|minute|m|min|mins|seconds|s|sec|secs|millisecond|ms|microseconds|us|ds")
+			return s.of("1|1|7|-3|90|0|1.5|999999999") + s.of(" | |") +
+				s.of("year|years|y|quarter|month|Months|mon|mons|week|w|day|"+
+					"DAYS|d|hour|hours|h|hr|hrs|minute|m|min|mins|seconds|s|sec|secs|millisecond|ms|microseconds|us|ds")
 		}) + s.of("|| 01:30:00| 23:59:59.1234567| 01:30| ago"))
 	}
 	return s.of("de|us|a b|" + s.value("VARCHAR") + `|"|x:y=z`)
@@ -174,5 +185,6 @@ func (s source) marred(text string) string {
 	}
 	chars := []rune(text)
 	at := s.IntN(len(chars) + 1)
-	return string(chars[:at]) + s.of(`||0|3|6|9| |-|+|.|:|_|e|Z|,|"|'|\|[|]|{`) + string(chars[min(at+s.IntN(2), len(chars)):])
+	return string(chars[:at]) + s.of(`||0|3|6|9| |-|+|.|:|_|e|Z|,|"|'|\|[|]|{`) +
+		string(chars[min(at+s.IntN(2), len(chars)):])
 }

@@ -53,7 +53,8 @@ func (z *zone) instantSlope(wall int64) (int64, reach) {
 func (z *zone) instant(f *Frame, wall int64) int64 {
 	var found, matches int64
 	for _, near := range []int64{wall - day, wall + day} {
-		if candidate := wall - z.offset(f, near); candidate+z.offset(f, candidate) == wall && (matches == 0 || candidate != found) {
+		if candidate := wall - z.offset(f, near); candidate+z.offset(f, candidate) == wall &&
+			(matches == 0 || candidate != found) {
 			found = candidate
 			matches++
 		}
@@ -81,7 +82,8 @@ func (z *zone) bucket(f *Frame, at, width int64) int64 {
 // where that goes astray.
 func (z *zone) addDays(f *Frame, from, wall int64) int64 {
 	instant, uncorrected := z.instant(f, wall), wall-z.offset(f, from)
-	if correction := instant - uncorrected; z.offset(f, uncorrected) != wall-instant || max(correction, -correction) >= day/2 {
+	if correction := instant - uncorrected; z.offset(f, uncorrected) != wall-instant ||
+		max(correction, -correction) >= day/2 {
 		f.GiveUp()
 	}
 	return instant
@@ -140,7 +142,9 @@ func (c Compiler) inNamedZone(t *Term, args []Expression) Expression {
 	switch by := fixedInterval(t.Args[0]); {
 	case from != schema.TimestampTZ || by.width() == 0:
 	case by.micros == 0:
-		return onMoment(from, args[1], func(f *Frame, at int64) Value { return Value{Whole: z.bucket(f, at, by.days*day)} })
+		return onMoment(from, args[1], func(f *Frame, at int64) Value {
+			return Value{Whole: z.bucket(f, at, by.days*day)}
+		})
 	case by.days == 0:
 		return onMoment(from, args[1], func(f *Frame, at int64) Value {
 			origin := z.instant(f, bucketOrigin)

@@ -28,7 +28,9 @@ type Zones struct {
 var ErrZone = errors.New("its time zone is not spelled as in the IANA database")
 
 // Compiler returns the compiler for a query in a zone. It knows the zones that the terms name.
-func (zones *Zones) Compiler(ctx context.Context, catalog *schema.Catalog, zone string, terms []*Term) (c Compiler, err error) {
+func (zones *Zones) Compiler(
+	ctx context.Context, catalog *schema.Catalog, zone string, terms []*Term,
+) (c Compiler, err error) {
 	if c.zone, err = zones.zoneNamed(ctx, catalog, zone); err == nil {
 		c.named, err = zones.zonesIn(ctx, catalog, terms)
 	}
@@ -53,9 +55,11 @@ func (zones *Zones) zoneNamed(ctx context.Context, catalog *schema.Catalog, name
 	var samples []any
 	for at := first; at.Before(last); {
 		if _, offset := at.Zone(); at.Equal(first) || int64(offset)*second != checked.offsets[len(checked.offsets)-1] {
-			checked.starts, checked.offsets = append(checked.starts, at.UnixMicro()), append(checked.offsets, int64(offset)*second)
+			checked.starts, checked.offsets = append(checked.starts, at.UnixMicro()),
+				append(checked.offsets, int64(offset)*second)
 		}
-		samples = append(samples, json.Number(strconv.FormatInt(at.Unix()-1, 10)), json.Number(strconv.FormatInt(at.Unix(), 10)))
+		samples = append(samples, json.Number(strconv.FormatInt(at.Unix()-1, 10)),
+			json.Number(strconv.FormatInt(at.Unix(), 10)))
 		_, change := at.ZoneBounds()
 		if next := at.Add(10 * 24 * time.Hour); change.After(at) && change.Before(next) {
 			at = change
@@ -65,7 +69,8 @@ func (zones *Zones) zoneNamed(ctx context.Context, catalog *schema.Catalog, name
 	}
 	checked.starts = append(checked.starts, last.UnixMicro())
 	err = zones.Analyzer.Evaluate(ctx, catalog, name, func(run instance.Runner) error {
-		return run("SELECT s, timezone(to_timestamp(s)) FROM unnest($samples) t(s)", map[string]any{"samples": samples}, func(fields []byte) error {
+		const query = "SELECT s, timezone(to_timestamp(s)) FROM unnest($samples) t(s)"
+		return run(query, map[string]any{"samples": samples}, func(fields []byte) error {
 			at := row.Int(row.At(fields, 0))
 			if checked.offsets[checked.stretch(at*second)] == row.Int(row.At(fields, 1))*second {
 				return nil
@@ -86,7 +91,9 @@ func (zones *Zones) zoneNamed(ctx context.Context, catalog *schema.Catalog, name
 }
 
 // zonesIn leaves out a name that Go or DuckDB does not know, and so its call is not compiled.
-func (zones *Zones) zonesIn(ctx context.Context, catalog *schema.Catalog, terms []*Term) (named map[string]*zone, failure error) {
+func (zones *Zones) zonesIn(
+	ctx context.Context, catalog *schema.Catalog, terms []*Term,
+) (named map[string]*zone, failure error) {
 	named = map[string]*zone{"UTC": nil}
 	defer pinsOf(terms...)()
 	for _, root := range terms {
