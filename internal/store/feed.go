@@ -29,6 +29,8 @@ type feedBudget struct {
 // feed holds the recent change sets of one table, oldest first, while anyone watches it.
 type feed struct {
 	watched atomic.Int64
+	// reading is held while old rows are found. It is taken before mu.
+	reading sync.Mutex
 
 	mu sync.Mutex
 	// budget is nil unless the feed is running.
@@ -155,7 +157,8 @@ type ChangeSet struct {
 	// bytes is guarded by the feed.
 	bytes int
 
-	read    sync.Once
+	// read is set once entries has given way to changes.
+	read    atomic.Bool
 	entries []tail.Entry
 	// changes stays nil if the old rows could not be had.
 	changes []RowChange
@@ -170,35 +173,60 @@ const maxIndexes = 3
 // Changes returns a change set's changes in order, or false if its old rows cannot be had. The set must
 // come from t.ChangeSets. Its first reader finds the old rows, so that no writer has to.
 func (s *Snapshot) Changes(t *Table, set *ChangeSet) ([]RowChange, bool) {
-	set.read.Do(func() {
-		var err error
-		if set.Commit > t.lake.Through {
-			set.changes, err = s.readChanges(t, set)
-		}
-		set.entries = nil
-		if err != nil {
-			s.base.timeline.config.Logger.Warn("changed rows could not be read, so queries over them run again",
-				"table", t.Name, "cause", err)
-		}
-		size := 0
-		for _, change := range set.changes {
-			size += rowChangeOverhead + len(change.Old) + len(change.New)
-		}
-		t.shared.feed.grow(set, size)
-	})
+	if !set.read.Load() {
+		s.read(t, set)
+	}
 	return set.changes, set.changes != nil
 }
 
-func (s *Snapshot) readChanges(t *Table, set *ChangeSet) ([]RowChange, error) {
+func (s *Snapshot) read(t *Table, set *ChangeSet) {
+	f := &t.shared.feed
+	f.reading.Lock()
+	defer f.reading.Unlock()
+	var err error
+	switch {
+	case set.read.Load():
+	case set.Commit <= t.lake.Through:
+		f.settle(set, nil)
+	case t.Keyed():
+		var changes []RowChange
+		changes, err = s.readByKey(t, set)
+		f.settle(set, changes)
+	case set.deletesByID():
+		err = s.readDeletions(t, set)
+	default:
+		f.settle(set, set.newRows(t))
+	}
+	if err != nil {
+		s.base.timeline.config.Logger.Warn("changed rows could not be read, so queries over them run again",
+			"table", t.Name, "cause", err)
+	}
+}
+
+// settle gives a set its changes, or nil, for good. It needs f.reading.
+func (f *feed) settle(set *ChangeSet, changes []RowChange) {
+	set.changes, set.entries = changes, nil
+	set.read.Store(true)
+	size := 0
+	for _, change := range changes {
+		size += rowChangeOverhead + len(change.Old) + len(change.New)
+	}
+	f.grow(set, size)
+}
+
+// newRows returns the changes of a set that has not been read, without their old rows.
+func (set *ChangeSet) newRows(t *Table) []RowChange {
 	changes := make([]RowChange, len(set.entries))
 	for i := range set.entries {
 		if entry := &set.entries[i]; entry.Row != nil && !entry.Tombstone {
 			changes[i].New = row.Fields(t.Table, entry.Row)
 		}
 	}
-	if !t.Keyed() {
-		return s.readDeletedByID(t, set, changes)
-	}
+	return changes
+}
+
+func (s *Snapshot) readByKey(t *Table, set *ChangeSet) ([]RowChange, error) {
+	changes := set.newRows(t)
 	earlier := t.sealed
 	for len(earlier) > 0 && earlier[len(earlier)-1].Commit() >= set.Commit {
 		earlier = earlier[:len(earlier)-1]
@@ -234,40 +262,90 @@ func (s *Snapshot) readChanges(t *Table, set *ChangeSet) ([]RowChange, error) {
 	return changes, nil
 }
 
-// maxScannedIDs is about a row group. Reading more of the lake costs more than running queries again.
-const maxScannedIDs = 128 << 10
-
-func (s *Snapshot) readDeletedByID(t *Table, set *ChangeSet, changes []RowChange) ([]RowChange, error) {
-	places, wanted := map[schema.RowID]int{}, roaring64.New()
+// deletedIDs yields the place of each entry of a set that ends a row, and the row's ID.
+func (set *ChangeSet) deletedIDs(yield func(int, schema.RowID) bool) {
 	for i := range set.entries {
-		if id, _ := set.entries[i].Replaced(); id != 0 {
-			places[id] = i
-			wanted.Add(uint64(id))
+		if id, _ := set.entries[i].Replaced(); id != 0 && !yield(i, id) {
+			return
 		}
 	}
-	if len(places) == 0 {
-		return changes, nil
+}
+
+func (set *ChangeSet) deletesByID() bool {
+	for range set.deletedIDs {
+		return true
 	}
-	found := func(id schema.RowID, fields []byte) error {
-		changes[places[id]].Old = bytes.Clone(fields)
-		return nil
+	return false
+}
+
+// readDeletions settles a set of a table without a key, and with it the later ones that delete. Whoever
+// reads one goes on to the others, and a pass over the tail and the lake costs about the same for all as for one.
+func (s *Snapshot) readDeletions(t *Table, first *ChangeSet) error {
+	f, sets := &t.shared.feed, []*ChangeSet{first}
+	for _, later := range f.between(first.Commit, t.Version.Commit) {
+		if later.deletesByID() {
+			sets = append(sets, later)
+		}
+	}
+	changes, places, wanted := make([][]RowChange, len(sets)), map[schema.RowID]*RowChange{}, roaring64.New()
+	for i, set := range sets {
+		changes[i] = set.newRows(t)
+		for place, id := range set.deletedIDs {
+			places[id] = &changes[i][place]
+			wanted.Add(uint64(id))
+		}
 	}
 	for _, generation := range t.generations() {
 		for _, entry := range generation.After(0) {
 			if entry.ID != 0 && wanted.CheckedRemove(uint64(entry.ID)) {
-				changes[places[entry.ID]].Old = bytes.Clone(row.Fields(t.Table, entry.Row))
+				places[entry.ID].Old = bytes.Clone(row.Fields(t.Table, entry.Row))
 			}
 		}
 	}
-	if !wanted.IsEmpty() && wanted.Maximum()-wanted.Minimum() > maxScannedIDs {
-		return nil, nil
+	if lost := unaffordable(sets, wanted); lost > 0 {
+		// This reader cannot go on, so the rest wait for one that can.
+		for _, set := range sets[:lost] {
+			f.settle(set, nil)
+		}
+		return nil
 	}
-	for _, file := range t.lake.Files {
-		if err := s.base.timeline.lake.Scan(t.Table, file, wanted, found); err != nil {
-			return nil, err
+	var err error
+	for i := 0; i < len(t.lake.Files) && err == nil; i++ {
+		err = s.base.timeline.lake.Scan(t.Table, t.lake.Files[i], wanted, func(id schema.RowID, fields []byte) error {
+			places[id].Old = bytes.Clone(fields)
+			return nil
+		})
+	}
+	for i, set := range sets {
+		if err != nil {
+			changes[i] = nil
+		}
+		f.settle(set, changes[i])
+	}
+	return err
+}
+
+// Reading more of the lake than these stretches of IDs, about a row group, costs more than running queries again.
+const (
+	idsPerStretch = 16 << 10
+	maxStretches  = 9
+)
+
+// unaffordable returns how many of the first sets to do without, given the IDs that only the lake has.
+// It keeps the latest, since an earlier one is of no use without them.
+func unaffordable(sets []*ChangeSet, inLake *roaring64.Bitmap) int {
+	stretches := map[schema.RowID]bool{}
+	for i, set := range slices.Backward(sets) {
+		for _, id := range set.deletedIDs {
+			if inLake.Contains(uint64(id)) {
+				stretches[id/idsPerStretch] = true
+			}
+		}
+		if len(stretches) > maxStretches {
+			return i + 1
 		}
 	}
-	return changes, nil
+	return 0
 }
 
 // Having returns at least the changes, which Snapshot.Changes has read, whose old or new row has this value
