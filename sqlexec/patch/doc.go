@@ -7,5 +7,6 @@
 // Invariants:
 //   - P1: A Query moves only along an unbroken chain of change sets, all its tables to one snapshot.
 //   - P2: Where package expr gives up, the query is run again.
-//   - P3: A Query counts its own memory. Whoever holds it may drop it at any moment.
+//   - P3: A Query counts its own memory, and gives up when that passes its limit. Whoever holds it
+//     may drop it at any moment.
 package patch

@@ -45,17 +45,19 @@ func finishing(c expr.Compiler, root *relation, columns []schema.Field) (f *fini
 }
 
 // update works out the answer's rows for the groups that have changed, and reports whether any of
-// those rows did. With no finish it only drops the empty groups.
+// those rows did. It ends early if the allowance is spent.
 func (g *groups) update(how *finish) (changed bool) {
 	var output, rank []byte
 	for _, dirty := range g.dirty {
+		if !g.step() {
+			break
+		}
 		dirty.dirty = false
+		g.bytes -= dirty.answerBytes()
 		if output, rank = output[:0], rank[:0]; dirty.rows == 0 && len(g.keys) > 0 {
 			g.remove(dirty)
-		} else if how != nil {
-			if g.load(dirty); how.passes.Hold(&g.after) {
-				output, rank = how.appendOutput(output, &g.after), append(how.appendRank(rank, &g.after), dirty.key...)
-			}
+		} else if g.load(dirty); how.passes.Hold(&g.after) {
+			output, rank = how.appendOutput(output, &g.after), append(how.appendRank(rank, &g.after), dirty.key...)
 		}
 		if changed = changed || !bytes.Equal(output, dirty.output); string(rank) != dirty.rank {
 			if changed = true; dirty.rank != "" {
@@ -65,7 +67,10 @@ func (g *groups) update(how *finish) (changed bool) {
 				g.ranked.ReplaceOrInsert(dirty)
 			}
 		}
-		dirty.output = append(dirty.output[:0], output...)
+		if dirty.output = append(dirty.output[:0], output...); dirty.rank == "" {
+			dirty.output = nil
+		}
+		g.bytes += dirty.answerBytes()
 	}
 	if clear(g.dirty); cap(g.dirty) > 1<<14 {
 		g.dirty = nil

@@ -26,6 +26,9 @@ type group struct {
 	rank   string
 }
 
+// answerBytes is the memory of output and rank.
+func (each *group) answerBytes() int { return cap(each.output) + len(each.rank) }
+
 // groups is the state of a patchable query.
 type groups struct {
 	*summary
@@ -35,7 +38,7 @@ type groups struct {
 	ranked *btree.BTreeG[*group]
 	// partners holds the fact rows' tallies by join key.
 	partners map[string]*partner
-	bytes    int
+	*allowance
 
 	// The frames are for old rows, new rows and joined rows.
 	before, after, joined expr.Frame
@@ -43,11 +46,12 @@ type groups struct {
 	arguments             []expr.Value
 }
 
-// groupOverhead is the memory of a group besides its key and partials.
+// groupOverhead is the memory of a group besides its key, partials, output and rank.
 const groupOverhead = 256
 
-func newGroups(s *summary) *groups {
-	g := &groups{summary: s, byKey: map[string]*group{}, partners: map[string]*partner{}, arguments: make([]expr.Value, len(s.aggregates))}
+func newGroups(s *summary, allowed *allowance) *groups {
+	g := &groups{summary: s, allowance: allowed, byKey: map[string]*group{}, partners: map[string]*partner{}}
+	g.arguments = make([]expr.Value, len(s.aggregates))
 	g.ranked = btree.NewG(16, func(a, b *group) bool { return a.rank < b.rank })
 	if len(s.keys) == 0 {
 		g.touch(nil)
@@ -57,8 +61,9 @@ func newGroups(s *summary) *groups {
 
 func (g *groups) unsure() bool { return g.before.Unsure || g.after.Unsure || g.joined.Unsure }
 
+// tallyBytes leaves out the text of a min or max, which is counted as it comes and goes.
 func (g *groups) tallyBytes(key string) int {
-	size := groupOverhead + 3*len(key)
+	size := groupOverhead + len(key)
 	for i := range g.aggregates {
 		size += g.aggregates[i].Bytes()
 	}
@@ -87,7 +92,10 @@ func (g *groups) remove(empty *group) {
 func (g *groups) mergeTally(into, other *tally, sign int64) {
 	into.rows += sign * other.rows
 	for i := range g.aggregates {
-		g.aggregates[i].Merge(&into.partials[i], &other.partials[i], sign)
+		p := &into.partials[i]
+		g.bytes -= cap(p.Value.Bytes)
+		g.aggregates[i].Merge(p, &other.partials[i], sign)
+		g.bytes += cap(p.Value.Bytes)
 	}
 }
 
@@ -95,7 +103,10 @@ func (g *groups) mergeTally(into, other *tally, sign int64) {
 func (g *groups) addArguments(into *tally, sign int64) {
 	into.rows += sign
 	for i := range g.aggregates {
-		g.aggregates[i].Add(&into.partials[i], g.arguments[i], sign)
+		p := &into.partials[i]
+		g.bytes -= cap(p.Value.Bytes)
+		g.aggregates[i].Add(p, g.arguments[i], sign)
+		g.bytes += cap(p.Value.Bytes)
 	}
 }
 

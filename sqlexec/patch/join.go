@@ -58,6 +58,14 @@ func (g *groups) partner() (p *partner, isNew bool) {
 	return p, isNew
 }
 
+func (g *groups) setJoined(p *partner, passes bool, keys string) {
+	if !passes {
+		keys = ""
+	}
+	g.bytes += len(keys) - len(p.keys)
+	p.passes, p.keys = passes, keys
+}
+
 // tallyOf returns a partner's tally for g.key, made if need be.
 func (g *groups) tallyOf(p *partner) *keyedTally {
 	if p.first != nil && p.first.key == string(g.key) {
@@ -101,7 +109,7 @@ func (g *groups) loadPartner(loaded *tally, fields []byte) {
 	if isNew {
 		passes, rest := row.Next(fields)
 		keys, _ := g.loadKeys(g.merged[:0], rest, true)
-		p.passes, p.keys = row.Bool(passes), string(keys)
+		g.setJoined(p, row.Bool(passes), string(keys))
 	}
 	own := g.tallyOf(p)
 	if g.mergeTally(&own.tally, loaded, 1); p.passes {
@@ -139,7 +147,7 @@ func (g *groups) addJoinedRow(f *expr.Frame, sign int64, find finder) {
 	p, isNew := g.partner()
 	if isNew {
 		passes, keys := g.look(find)
-		p.passes, p.keys = passes, string(keys)
+		g.setJoined(p, passes, string(keys))
 	}
 	own := g.tallyOf(p)
 	if g.addArguments(&own.tally, sign); p.passes {
@@ -153,6 +161,7 @@ func (g *groups) addJoinedRow(f *expr.Frame, sign int64, find finder) {
 		p.first = nil
 	}
 	if p.first == nil && len(p.others) == 0 {
+		g.bytes -= len(p.keys)
 		delete(g.partners, string(g.joinKey))
 	}
 }
@@ -180,7 +189,7 @@ func (g *groups) rejoin(change store.RowChange, find finder) {
 	}
 	moved := string(keys)
 	g.moveTallies(p, -1)
-	p.passes, p.keys = passes, moved
+	g.setJoined(p, passes, moved)
 	g.moveTallies(p, 1)
 }
 
@@ -192,6 +201,9 @@ func (g *groups) moveTallies(p *partner, sign int64) {
 		g.mergeTally(&g.groupOf(p, p.first.key).tally, &p.first.tally, sign)
 	}
 	for _, own := range p.others {
+		if !g.step() {
+			return
+		}
 		g.mergeTally(&g.groupOf(p, own.key).tally, &own.tally, sign)
 	}
 }

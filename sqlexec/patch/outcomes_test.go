@@ -93,7 +93,7 @@ func TestWritesThatDoNotMatterCostNoRun(t *testing.T) {
 		s.SQL(step[0])
 		s.expect(step[1], sql, "tz=Europe/Oslo", "p.least=3")
 	}
-	if plan := s.SQL("EXPLAIN " + sql).Body; !strings.Contains(plan, "patching: no, because it has count(DISTINCT") {
+	if plan := s.SQL("EXPLAIN " + sql).Body; !strings.Contains(plan, "patching: no, because it has the aggregate median") {
 		t.Errorf("the plan is %s", plan)
 	}
 }

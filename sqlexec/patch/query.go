@@ -37,13 +37,14 @@ type Query struct {
 	// rows is how many rows of the fact table went into the groups at first.
 	rows          int64
 	before, after expr.Frame
+	allowed       allowance
 }
 
 // Builder compiles programs, and has DuckDB compute their first state. It is safe for concurrent use.
 type Builder struct {
 	store    *store.Store
 	executor *sqlexec.Executor
-	// maxStateBytes is where the building of one Query gives up (P3).
+	// maxStateBytes is where one Query gives up (P3).
 	maxStateBytes int
 }
 
@@ -75,12 +76,14 @@ func (q *Query) Program() *Program { return q.program }
 func (b *Builder) Build(ctx context.Context, p *Program) (*Query, error) {
 	b.executor.Executions.Add(1)
 	s := p.summary
-	q := &Query{program: p, groups: newGroups(s)}
+	q := &Query{program: p, allowed: allowance{maxBytes: b.maxStateBytes}}
+	q.groups, q.allowed.stop = newGroups(s, &q.allowed), func() bool { return ctx.Err() != nil }
+	defer func() { q.allowed.stop = nil }()
 	load := q.groups.loader()
 	var err error
 	q.Reading, err = b.executor.Scan(ctx, p.plan, p.zoneName, func(run instance.Runner) error {
 		return run(s.query(), nil, func(fields []byte) error {
-			if q.groups.bytes > b.maxStateBytes {
+			if q.allowed.spent() {
 				return expr.ErrUnsure
 			}
 			return load(fields)
@@ -93,7 +96,9 @@ func (b *Builder) Build(ctx context.Context, p *Program) (*Query, error) {
 		q.rows += each.rows
 	}
 	q.groups.update(q.program.finish)
-	if q.groups.unsure() {
+	if q.allowed.stopped {
+		return nil, context.Cause(ctx)
+	} else if q.groups.unsure() || q.allowed.spent() {
 		return nil, expr.ErrUnsure
 	}
 	return q, nil
@@ -103,12 +108,7 @@ func (b *Builder) Build(ctx context.Context, p *Program) (*Query, error) {
 func (q *Query) Write(sink instance.Sink) error { return q.groups.write(q.program.finish, sink) }
 
 // Bytes is about the memory that the query holds.
-func (q *Query) Bytes() int {
-	if q.groups == nil {
-		return q.program.bytes
-	}
-	return q.program.bytes + q.groups.bytes
-}
+func (q *Query) Bytes() int { return q.program.bytes + q.allowed.bytes }
 
 // A changed row costs Go about as much as rowsPerChange rows cost a run, and a run has to take
 // the changes in as well. Past that, running again is cheaper.
@@ -117,8 +117,22 @@ const (
 	freeChanges   = 50_000
 )
 
-// Advance brings the query to a snapshot (P1).
-func (q *Query) Advance(snapshot *store.Snapshot) Outcome {
+// Pending counts the changed rows that lie between the query and a snapshot, without reading them. It leaves
+// out those of a table whose chain has a gap, where Advance gives Rerun at once.
+func (q *Query) Pending(snapshot *store.Snapshot) (changes int) {
+	if q.Versions == nil || snapshot.Commit <= q.Commit || !snapshot.Catalog.Includes(q.program.plan.Catalog) {
+		return 0
+	}
+	for i := range q.program.sieves {
+		_, size, _ := q.changeSets(snapshot, &q.program.sieves[i])
+		changes += size
+	}
+	return changes
+}
+
+// Advance brings the query to a snapshot (P1). It asks stop before each change set and every few dozen
+// rows or groups, and gives Rerun if that says so.
+func (q *Query) Advance(snapshot *store.Snapshot, stop func() bool) Outcome {
 	if !snapshot.Catalog.Includes(q.program.plan.Catalog) {
 		return Rerun
 	}
@@ -129,27 +143,37 @@ func (q *Query) Advance(snapshot *store.Snapshot) Outcome {
 	for i, id := range q.program.plan.Tables {
 		versions[i] = snapshot.Table(id).Version
 	}
+	q.allowed.stop = stop
 	outcome := q.advance(snapshot)
-	q.Commit, q.Versions = snapshot.Commit, versions
+	q.Commit, q.Versions, q.allowed.stop = snapshot.Commit, versions, nil
 	return outcome
 }
 
-// eachChange visits the changes to a sieve's table, until visit returns false.
-func (q *Query) eachChange(snapshot *store.Snapshot, s *sieve, visit func(store.RowChange) bool) bool {
-	table := snapshot.Table(s.table.ID)
-	sets, unbroken := table.ChangeSets(q.Versions[slices.Index(q.program.plan.Tables, s.table.ID)])
-	budget := freeChanges + q.rows/rowsPerChange
-	for _, set := range sets {
-		if s.pinned == nil {
-			budget -= int64(set.Size)
-		}
+// changeSets returns what has happened to a sieve's table since the query's version, and to how many rows.
+func (q *Query) changeSets(snapshot *store.Snapshot, s *sieve) (sets []*store.ChangeSet, size int, unbroken bool) {
+	from := q.Versions[slices.Index(q.program.plan.Tables, s.table.ID)]
+	if sets, unbroken = snapshot.Table(s.table.ID).ChangeSets(from); !unbroken {
+		return nil, 0, false
 	}
-	if !unbroken || budget < 0 {
+	for _, set := range sets {
+		size += set.Size
+	}
+	return sets, size, true
+}
+
+// eachChange visits the changes to a sieve's table, until visit returns false or the allowance is spent.
+func (q *Query) eachChange(snapshot *store.Snapshot, s *sieve, visit func(store.RowChange) bool) bool {
+	sets, size, unbroken := q.changeSets(snapshot, s)
+	if !unbroken || s.pinned == nil && int64(size) > freeChanges+q.rows/rowsPerChange {
 		return false
 	}
+	table := snapshot.Table(s.table.ID)
+	ends := func(change store.RowChange) bool { return !visit(change) || !q.allowed.step() }
 	for _, set := range sets {
-		changes, ok := s.candidates(snapshot, table, set)
-		if !ok || slices.ContainsFunc(changes, func(change store.RowChange) bool { return !visit(change) }) {
+		if !q.allowed.ask() {
+			return false
+		}
+		if changes, ok := s.candidates(snapshot, table, set); !ok || slices.ContainsFunc(changes, ends) {
 			return false
 		}
 	}
@@ -186,7 +210,7 @@ func (q *Query) advance(snapshot *store.Snapshot) Outcome {
 	}
 	changed := g.update(q.program.finish)
 	switch {
-	case g.unsure():
+	case g.unsure(), g.spent():
 		return Rerun
 	case changed:
 		return Patched

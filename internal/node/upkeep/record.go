@@ -98,7 +98,7 @@ func (k *Keeper) advance(r *record, form *format.Format) *Answer {
 	}
 	snapshot := k.store.Acquire()
 	defer snapshot.Release()
-	outcome, answer := state.Advance(snapshot), *latest
+	outcome, answer := state.Advance(snapshot, func() bool { return false }), *latest
 	answer.Patched = outcome == patch.Patched
 	if answer.Patched {
 		var err error
