@@ -21,7 +21,8 @@ func (f *flattener) arrange(scan *Scan) error {
 		if len(sources) < len(f.tables) {
 			continue
 		}
-		if f.early&^(1<<first) != 0 || f.canFailOnPair && !pairsAreCertain(joins, filters) {
+		matchCanFail := slices.ContainsFunc(joins, func(j Join) bool { return slices.ContainsFunc(j.Matches, canFail) })
+		if matchCanFail || f.early&^(1<<first) != 0 || f.canFailOnPair && !pairsAreCertain(joins, filters) {
 			failure = errJoinedCanFail
 			continue
 		}
@@ -56,7 +57,7 @@ func (f *flattener) joinsFrom(first int, filters []*expr.Term) (sources []int, j
 			}
 			key, others := keyOf(table.Table, source, sources[i], conditions)
 			join := Join{Table: table.Table, Key: key, Outer: table.outer}
-			cannotMatch := func(t *expr.Term) bool { return t.Sources&^(1<<source) != 0 || canFail(t) }
+			cannotMatch := func(t *expr.Term) bool { return t.Sources&^(1<<source) != 0 }
 			switch {
 			case key == nil, table.outer && slices.ContainsFunc(others, cannotMatch):
 				continue

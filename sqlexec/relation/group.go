@@ -3,47 +3,8 @@ package relation
 import (
 	"encoding/binary"
 
-	"tarn/internal/base/schema"
 	"tarn/sqlexec/expr"
 )
-
-// hashKey is the terms by which rows are grouped or matched.
-type hashKey struct {
-	parts []expr.Expression
-	kinds []schema.Kind
-}
-
-func (b *builder) hashKey(columns, terms []*expr.Term) (key hashKey, err error) {
-	if key.parts, err = b.compile(columns, terms); err != nil {
-		return key, err
-	}
-	for _, t := range terms {
-		if err := checkKey(t); err != nil {
-			return key, err
-		}
-		key.kinds = append(key.kinds, t.Type.Kind)
-	}
-	return key, nil
-}
-
-// append appends bytes that equal keys share. nulls has a bit for each of the first 64 parts that is NULL.
-func (k *hashKey) append(dst []byte, f *expr.Frame) (_ []byte, nulls uint64) {
-	for i, part := range k.parts {
-		v := part(f)
-		if v.Null {
-			nulls |= 1 << i
-		}
-		dst = appendKeyValue(dst, f, k.kinds[i], v)
-	}
-	return dst, nulls
-}
-
-func appendKeyValue(dst []byte, f *expr.Frame, kind schema.Kind, v expr.Value) []byte {
-	if v.IsNegativeZero() {
-		f.GiveUp()
-	}
-	return expr.AppendField(dst, kind, v)
-}
 
 // grouping is an aggregate or a DISTINCT over the rows of an operator.
 type grouping struct {
@@ -106,32 +67,34 @@ func (g *grouping) assign(r *run, input Rows) (groupOf []int32, firsts Rows) {
 	if len(g.key.parts) == 0 {
 		return groupOf, Rows{nil}
 	}
-	groups, key := map[string]int32{}, make([]byte, 0, 64)
+	groups, key := newKeySet(len(input)), make([]byte, 0, 64)
 	for i, row := range input {
 		r.frame.Values = row
 		key, _ = g.key.append(key[:0], &r.frame)
-		group, found := groups[string(key)]
-		if !found {
-			group, firsts = int32(len(firsts)), append(firsts, row)
-			groups[string(key)] = group
+		var isNew bool
+		if groupOf[i], isNew = groups.add(key); isNew {
+			firsts = append(firsts, row)
 		}
-		groupOf[i] = group
 	}
 	return groupOf, firsts
 }
 
 func (g *grouping) accumulate(r *run, index int, input Rows, groupOf []int32, partials []expr.Partial) {
-	aggregate, seen := &g.aggregates[index], map[string]bool{}
+	aggregate := &g.aggregates[index]
 	var key []byte
+	var seen keySet
+	if g.distinct[index] {
+		seen = newKeySet(len(input))
+	}
 	for i, row := range input {
 		r.frame.Values = row
 		v := aggregate.ArgumentOf(&r.frame)
 		if g.distinct[index] {
 			key = binary.LittleEndian.AppendUint32(key[:0], uint32(groupOf[i]))
-			if key = appendKeyValue(key, &r.frame, aggregate.Argument.Type.Kind, v); seen[string(key)] {
+			key = appendKeyValue(key, &r.frame, aggregate.Argument.Type.Kind, v)
+			if _, isNew := seen.add(key); !isNew {
 				continue
 			}
-			seen[string(key)] = true
 		}
 		aggregate.Add(&partials[groupOf[i]], v, 1)
 	}

@@ -148,21 +148,22 @@ func (j *joining) rows(r *run) (_ Rows, err error) {
 
 // rowIndex chains the rows that have the same key.
 type rowIndex struct {
-	first map[string]int32
-	next  []int32
+	keys keySet
+	// first has a row for each key, and next one for each row.
+	first, next []int32
 	// hasNull is set if a row is left out for a NULL in its key.
 	hasNull bool
 }
 
 func (x *rowIndex) find(key []byte) int32 {
-	if row, found := x.first[string(key)]; found {
-		return row
+	if number := x.keys.find(key); number >= 0 {
+		return x.first[number]
 	}
 	return noRow
 }
 
 func (j *joining) index(r *run, right Rows) rowIndex {
-	x := rowIndex{first: make(map[string]int32, len(right)), next: make([]int32, len(right))}
+	x := rowIndex{keys: newKeySet(len(right)), first: make([]int32, len(right)), next: make([]int32, len(right))}
 	key := make([]byte, 0, 64)
 	for i, row := range slices.Backward(right) {
 		var nulls uint64
@@ -171,8 +172,11 @@ func (j *joining) index(r *run, right Rows) rowIndex {
 			x.hasNull = true
 			continue
 		}
-		x.next[i] = x.find(key)
-		x.first[string(key)] = int32(i)
+		number, isNew := x.keys.add(key)
+		if x.next[i] = x.first[number]; isNew {
+			x.next[i] = noRow
+		}
+		x.first[number] = int32(i)
 	}
 	return x
 }

@@ -34,17 +34,11 @@ func (b *builder) lookup(n *node, input int, columns []*expr.Term) (*lookup, bui
 	if table.kind != tableNode || needsAllRows || len(table.table.Key) == 0 {
 		return nil, built{}, errTableWithGroups
 	}
-	key := make([]*expr.Term, len(table.table.Key))
-	for _, c := range n.terms {
-		var operands [2]*expr.Term
-		if operands[0], operands[1] = n.operands(c); c.Op != "=" || operands[0] == nil {
-			continue
-		}
-		position := slices.Index(table.columns, keyColumn(operands[input], operands[1-input]))
-		if part := slices.Index(table.table.Key, position); part >= 0 {
-			key[part] = operands[1-input]
-		}
+	conditions := n.terms
+	if len(steps) > 0 && steps[len(steps)-1].kind == filterNode {
+		conditions = slices.Concat(conditions, steps[len(steps)-1].terms)
 	}
+	key := lookupKey(table, columns, conditions)
 	if slices.Contains(key, nil) {
 		return nil, built{}, errTableWithGroups
 	}
@@ -67,6 +61,21 @@ func (b *builder) lookup(n *node, input int, columns []*expr.Term) (*lookup, bui
 	return l, rows, err
 }
 
+// lookupKey returns what the conditions equate each column of a table's key with, or nil for that column.
+// Each is a constant, or reads the given columns.
+func lookupKey(table *node, columns, conditions []*expr.Term) []*expr.Term {
+	key := make([]*expr.Term, len(table.table.Key))
+	for _, c := range conditions {
+		for i := 0; c.Op == "=" && i < 2; i++ {
+			position := slices.Index(table.columns, keyColumn(c.Args[1-i], c.Args[i]))
+			if part := slices.Index(table.table.Key, position); part >= 0 && readsOnly(c.Args[i], columns) {
+				key[part] = c.Args[i]
+			}
+		}
+	}
+	return key
+}
+
 // fetched stands for the table among the operators of its side of the join.
 type fetched struct{}
 
@@ -78,16 +87,18 @@ func (l *lookup) fetch(r *run, by Rows) (Rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, seen := 0, make(map[string]bool, len(by))
+	found, seen := 0, newKeySet(len(by))
 	var key []byte
 	var loaded expr.Frame
 	for _, naming := range by {
 		var complete bool
 		r.frame.Values = naming
-		if key, complete = l.appendKey(key[:0], &r.frame); !complete || seen[string(key)] {
+		if key, complete = l.appendKey(key[:0], &r.frame); !complete {
 			continue
 		}
-		seen[string(key)] = true
+		if _, isNew := seen.add(key); !isNew {
+			continue
+		}
 		fields, err := r.input.Row(l.table.ID, key)
 		if err != nil {
 			return nil, err

@@ -97,40 +97,22 @@ func pushIntoJoin(n *node, conditions []*expr.Term) *node {
 	if n.join == leftJoin && slices.ContainsFunc(conditions, n.needsPartner) {
 		n.join = innerJoin
 	}
+	movable, kept := n.takeConditions(conditions)
 	var below [2][]*expr.Term
-	var kept []*expr.Term
-	if n.join == innerJoin {
-		conditions, n.terms = slices.Concat(n.terms, conditions), nil
+	if n.join != fullJoin && n.join != markJoin {
+		filtersRight := func(i int) bool { return n.sideOf(n.terms[i]) == rightSide && goesFirst(n.terms[i]) }
+		below[1] = without(n.terms, func(i int) bool { return !filtersRight(i) })
+		n.terms = without(n.terms, filtersRight)
 	}
-	var own []*expr.Term
-	for _, c := range n.terms {
-		if n.sideOf(c) == rightSide && goesFirst(c) && n.join != fullJoin && n.join != markJoin {
-			below[1] = append(below[1], c)
-		} else {
-			own = append(own, c)
-		}
-	}
-	var movable []*expr.Term
-	for _, c := range conditions {
-		switch s := n.sideOf(c); {
-		case n.join == innerJoin && s == bothSides:
-			own = append(own, c)
-		case n.join == innerJoin || n.join != fullJoin && s&rightSide == 0:
-			movable = append(movable, c)
-		default:
-			kept = append(kept, c)
-		}
-	}
-	n.terms = own
 	// DuckDB may evaluate what reads one input on all its rows, with a partner or without.
-	for _, c := range slices.Concat(own, kept) {
+	for _, c := range slices.Concat(n.terms, kept) {
 		parts := []*expr.Term{c}
 		if isComparison(c) && n.sideOf(c) == bothSides {
 			parts = c.Args
 		}
 		n.distribute(&below, guards(parts))
 	}
-	fallible := slices.ContainsFunc(own, n.canFailOnPair) || slices.ContainsFunc(kept, canFail)
+	fallible := slices.ContainsFunc(n.terms, n.canFailOnPair) || slices.ContainsFunc(kept, canFail)
 	moved, held := divide(movable, func(*expr.Term) bool { return true }, fallible)
 	n.distribute(&below, moved)
 	implied := [2][]*expr.Term{n.implied(below[1], 0), n.implied(below[0], 1)}
@@ -138,6 +120,25 @@ func pushIntoJoin(n *node, conditions []*expr.Term) *node {
 		n.inputs[i] = pushDown(input, slices.Concat(below[i], implied[i]))
 	}
 	return filter(n, slices.Concat(kept, held))
+}
+
+// takeConditions divides the conditions above a join into those that may go to an input, and those that stay.
+// An inner join pools them with its own, and takes those that read both inputs.
+func (n *node) takeConditions(conditions []*expr.Term) (movable, kept []*expr.Term) {
+	if n.join == innerJoin {
+		conditions, n.terms = slices.Concat(n.terms, conditions), nil
+	}
+	for _, c := range conditions {
+		switch s := n.sideOf(c); {
+		case n.join == innerJoin && s == bothSides:
+			n.terms = append(n.terms, c)
+		case n.join == innerJoin || n.join != fullJoin && s&rightSide == 0:
+			movable = append(movable, c)
+		default:
+			kept = append(kept, c)
+		}
+	}
+	return movable, kept
 }
 
 // distribute adds each condition that reads at most one input of a join to the list of that input.
@@ -153,9 +154,7 @@ func (n *node) distribute(lists *[2][]*expr.Term, conditions []*expr.Term) {
 
 // needsPartner reports whether a condition drops the rows that a left join has filled with NULL.
 func (n *node) needsPartner(condition *expr.Term) bool {
-	return isStrictComparison(condition) && slices.ContainsFunc(condition.Args, func(arg *expr.Term) bool {
-		return arg.BareColumn() != nil && n.sideOf(arg) == rightSide
-	})
+	return comparesWithConstant(condition) && n.sideOf(condition) == rightSide
 }
 
 // implied returns what conditions on one input of a join say of the other, by way of columns that are equal.

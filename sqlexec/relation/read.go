@@ -223,11 +223,11 @@ func isScalarSubquery(op analyze.Node) bool {
 		return false
 	}
 	checks, calls := outputs[0].Children("case_checks"), children[0].Children("expressions")
-	// What the binder adds has no place in the query's text.
-	_, written := outputs[0].Integer("query_location")
+	// Only an aggregate that the query itself has is given this index.
+	_, written := children[0].Integer("groupings_index")
 	return !written && len(checks) == 1 && kindOf(children[0]) == "AGGREGATE_AND_GROUP_BY" &&
 		len(calls) == 2 && calls[0].Function() == "first" && calls[1].Function() == "count_star" &&
-		outputs[0].Child("else_expr").Text("type") == "BOUND_REF"
+		checks[0].Child("then_expr").Function() == "error"
 }
 
 func (r *reader) readScalar(aggregate analyze.Node) (*node, []*expr.Term, error) {

@@ -10,7 +10,7 @@ import (
 const (
 	// maxRows and maxValues bound what one operator gives.
 	maxRows   = 200_000
-	maxValues = 10 * maxRows
+	maxValues = 5 * maxRows
 	// maxSteps bounds the pairs that a run's joins try, and the rows that its window frames add up.
 	maxSteps = 4_000_000
 )

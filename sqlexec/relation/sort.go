@@ -186,11 +186,11 @@ func (s *sorting) candidates(r *run, wanted int64) (Rows, error) {
 		return r.rows(s.input)
 	}
 	for first := wanted; ; first = 8 * (first + 8) {
-		if r.first = first; first > maxRows && first > wanted {
-			return nil, expr.ErrUnsure
+		if r.first = first; first > maxRows {
+			r.first = -1
 		}
 		rows, err := r.rows(s.input)
-		if err != nil || r.whole || int64(len(rows)) >= wanted {
+		if err != nil || r.whole || r.first < 0 || int64(len(rows)) >= wanted {
 			return rows, err
 		}
 	}
