@@ -13,6 +13,7 @@ const maxTables = 16
 
 var (
 	errJoinedCanFail = errors.New("it filters or computes on a joined table with an expression that can fail")
+	errSubquery      = errors.New("it has NOT IN, an anti join or a subquery under OR, on a table's rows")
 	errSharedCanFail = errors.New("it filters a CTE that has other uses, and an expression that can fail")
 )
 
@@ -109,17 +110,33 @@ func (f *flattener) add(n *node) (rows flat, err error) {
 			}
 		}
 	case filterNode:
-		if rows.shared && slices.ContainsFunc(terms, goesFirst) {
-			return rows, errSharedCanFail
-		}
-		if input := n.inputs[0]; input.kind == joinNode && slices.ContainsFunc(n.terms, input.canFailOnPair) {
-			f.canFailOnPair = true
-		}
-		rows.filters, rows.computed = slices.Concat(rows.guarded(), terms), nil
+		return f.addFilter(n, rows, terms)
 	case sharedNode:
 		rows.shared = n.contains((*node).canFail)
 	}
 	return rows, nil
+}
+
+func (f *flattener) addFilter(n *node, rows flat, conditions []*expr.Term) (flat, error) {
+	if rows.shared && slices.ContainsFunc(conditions, goesFirst) {
+		return rows, errSharedCanFail
+	}
+	input, below := n.inputs[0], rows.guarded()
+	if input.kind == joinNode && slices.ContainsFunc(n.terms, input.canFailOnPair) {
+		f.canFailOnPair = true
+	}
+	switch {
+	case n.canFail():
+		// DuckDB tries a filter's conditions in any order, but for those that its scan of a table applies.
+		for i, c := range conditions {
+			if input.kind != tableNode || !comparesWithConstant(c) {
+				conditions[i] = late(c)
+			}
+		}
+	case !f.canFailOnPair && !slices.ContainsFunc(below, canFail):
+		conditions = conjuncts(mapTerms(conditions, undelay)...)
+	}
+	return flat{filters: slices.Concat(below, conditions), shared: rows.shared}, nil
 }
 
 func (f *flattener) addJoin(n *node) (flat, error) {
@@ -144,7 +161,7 @@ func (f *flattener) addJoin(n *node) (flat, error) {
 		}
 		rows.filters, f.conditions = append(rows.filters, right.guarded()...), append(f.conditions, on...)
 	case n.join == markJoin || n.join == antiJoin:
-		return rows, errors.New("it has NOT IN, an anti join, or a subquery under OR or outside WHERE, on a table's rows")
+		return rows, errSubquery
 	case n.join == fullJoin:
 		return rows, errors.New("it has a FULL JOIN of tables")
 	case len(f.tables) > source+1 || len(table.Key) == 0:

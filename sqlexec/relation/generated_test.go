@@ -17,7 +17,7 @@ func TestGeneratedQueriesGetDuckDBsAnswerOrNone(t *testing.T) {
 	w, outcomes := newWorld(t), map[outcome]uint64{}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		g := generator{rand.New(rand.NewPCG(seed, 1))}
-		sql := g.expand(g.pick([]string{"<groups>", "FROM (<groups>) ORDER BY <order> LIMIT <count> OFFSET <count>"}), 0)
+		sql := g.expand("<query>", 0)
 		result, _ := w.compare(fmt.Sprintf("/* seed %d */ %s", seed, sql), seed%2 == 0)
 		outcomes[result]++
 	}
@@ -29,6 +29,7 @@ func TestGeneratedQueriesGetDuckDBsAnswerOrNone(t *testing.T) {
 // grammar makes relations that all have the columns k INTEGER, s VARCHAR and n BIGINT. The first choice of each
 // rule ends the recursion.
 var grammar = map[string][]string{
+	"query": {"<groups>", "FROM (<groups>) ORDER BY <order> LIMIT <count> OFFSET <count>"},
 	"rows": {
 		"SELECT tenant AS k, country AS s, <measure> AS n FROM sales",
 		"SELECT product AS k, country AS s, <measure> AS n FROM sales WHERE <sale>",
@@ -75,10 +76,15 @@ var grammar = map[string][]string{
 	"safe": {
 		"k = 1", "k <> 3", "k > 3", "s = 'de'", "s IS NULL", "n < 30", "n IS NOT NULL", "k IN (1, 2, 4)",
 		"(false OR s = ANY(['de', 'p2', NULL]))", "(true OR k = NULL)", "(<safe> OR <safe>)", "coalesce(k, 1) = 1",
+		"k IN [1, 2]", "s LIKE '%e%'", "k = ANY([0, 1])", "k > n", "k IS DISTINCT FROM 3",
 	},
-	"condition": {"<safe>", "<safe>", "<safe> AND <safe>", "k + 1 < 4", "n * 2 > 9", "(k = 1 OR n + 1 > 20)"},
-	"on":        {"a.k = b.k", "a.k = b.k AND a.s = b.s", "a.s IS NOT DISTINCT FROM b.s", "a.k = b.k + 1", "a.k < b.k"},
-	"also":      {"", "", "", "AND a.n > b.n", "AND b.n < 9", "AND a.s = 'de'", "AND a.n + b.n > 9", "AND a.n * 2 > b.n"},
+	"condition": {
+		"<safe>", "<safe>", "<safe> AND <safe>", "k + 1 < 4", "n * 2 > 9 AND <safe>", "(k = 1 OR n + 1 > 20)",
+	},
+	"on": {"a.k = b.k", "a.k = b.k AND a.s = b.s", "a.s IS NOT DISTINCT FROM b.s", "a.k = b.k + 1", "a.k < b.k"},
+	"also": {
+		"", "", "", "AND a.n > b.n", "AND b.n < 9", "AND a.s = 'de'", "AND a.n + b.n > 9", "AND a.n * 2 > b.n",
+	},
 	"window": {
 		"rank() OVER (<over>)", "dense_rank() OVER (<over>)", "row_number() OVER (<over>)", "ntile(3) OVER (<over>)",
 		"lag(n) OVER (<over>)", "lead(k, 2, 9) OVER (<over>)", "sum(k) OVER (<over> <frame>)",

@@ -121,7 +121,7 @@ func (in *naiveInput) Scan(index int, first int64) (rows relation.Rows, whole bo
 			rows[i] = s.evaluate(f, rows[i])
 		}
 	}
-	if s.Grouped && first >= 0 {
+	if s.Grouped && s.Ranking != nil {
 		rows, whole = s.best(rows, s.Ranking.Column, first)
 	}
 	if slices.Reverse(rows); f.Unsure {
@@ -210,7 +210,7 @@ func (s *naiveScan) best(rows relation.Rows, position int, first int64) (kept re
 				before++
 			}
 		}
-		if int64(before) < first || before >= len(rows)-2 {
+		if first < 0 || int64(before) < first || before >= len(rows)-2 {
 			kept = append(kept, candidate)
 		}
 	}

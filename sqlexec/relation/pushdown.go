@@ -37,8 +37,8 @@ func pushDown(n *node, conditions []*expr.Term) *node {
 		moved, kept = divide(conditions, n.keepsPartitionsWhole, n.canFail())
 		n.boundRowNumbers(kept)
 	case sharedNode:
-		// DuckDB works the CTE out for the rows that any of its uses wants.
-		if n.contains((*node).canFail) {
+		// DuckDB works the CTE out for the rows that any of its uses wants, and then filters them for each.
+		if n.contains((*node).canFail) || slices.ContainsFunc(conditions, canFail) {
 			moved = guards(conditions)
 		} else {
 			moved, kept = conditions, nil

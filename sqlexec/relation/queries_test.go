@@ -89,7 +89,7 @@ func TestARankedScanIsAskedForMoreOnlyWhileTooFewRowsPass(t *testing.T) {
 		w.must(err)
 		rows, err := plan.Run(input, input.variables)
 		if err != nil || len(rows) != 3 || !slices.Equal(input.asked, want) {
-			t.Errorf("%q: %d rows and %v after asking for %v, want 3 after %v", having, len(rows), err, input.asked, want)
+			t.Errorf("%q: %d rows and %v after %v, want 3 after %v", having, len(rows), err, input.asked, want)
 		}
 	}
 }

@@ -125,7 +125,8 @@ func (r *reader) readStep(op analyze.Node, input *node, columns []*expr.Term) (*
 		n, outputs := r.compute(input, readTerms(op.Children("expressions"), columns))
 		return n, outputs, nil
 	case "FILTER":
-		return filter(input, conjuncts(readTerms(op.Children("expressions"), columns)...)), columns, nil
+		conditions := mapTerms(readTerms(op.Children("expressions"), columns), delayAny)
+		return filter(input, conjuncts(conditions...)), columns, nil
 	case "AGGREGATE_AND_GROUP_BY":
 		return r.readGroups(op, input, columns)
 	case "DISTINCT":

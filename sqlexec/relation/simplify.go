@@ -59,6 +59,35 @@ func simplifyConnective(t *expr.Term) *expr.Term {
 	return expr.Call(t.Op, boolean, operands...)
 }
 
+// mapOperands changes the operands of a condition's ANDs and ORs.
+func mapOperands(t *expr.Term, change func(*expr.Term) *expr.Term) *expr.Term {
+	if t.Op != "and" && t.Op != "or" {
+		return change(t)
+	}
+	args := mapTerms(t.Args, func(arg *expr.Term) *expr.Term { return mapOperands(arg, change) })
+	return expr.Call(t.Op, boolean, args...)
+}
+
+// delayAny makes each = ANY in a condition late. To DuckDB it is a join, which follows the other conditions.
+func delayAny(condition *expr.Term) *expr.Term {
+	return mapOperands(condition, func(t *expr.Term) *expr.Term {
+		if isAny(t) {
+			return late(simplify(t))
+		}
+		return t
+	})
+}
+
+// undelay undoes late.
+func undelay(condition *expr.Term) *expr.Term {
+	return mapOperands(condition, func(t *expr.Term) *expr.Term {
+		if isLate(t) {
+			return t.Args[0]
+		}
+		return t
+	})
+}
+
 // simplifyCases simplifies each WHEN that has = ANY in it.
 func simplifyCases(root *expr.Term) *expr.Term {
 	return root.Rewrite(func(t *expr.Term) *expr.Term {

@@ -25,7 +25,8 @@ func newOrdering(columns []*expr.Term, orders []order) (o ordering, err error) {
 		if err := checkKey(key.column); err != nil {
 			return nil, err
 		}
-		o = append(o, sortKey{slices.Index(columns, key.column), kind, kind.StoredAsInteger(), key.descending, key.nullsFirst})
+		position := slices.Index(columns, key.column)
+		o = append(o, sortKey{position, kind, kind.StoredAsInteger(), key.descending, key.nullsFirst})
 	}
 	return o, nil
 }

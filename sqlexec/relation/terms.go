@@ -18,7 +18,7 @@ func isNull(t *expr.Term) bool { return t.Value != nil && t.Value.Null }
 
 func canFail(t *expr.Term) bool { return !expr.CannotFail(t) }
 
-// goesFirst reports whether DuckDB is sure to apply a condition before anything that can fail.
+// goesFirst reports whether DuckDB is sure to move a condition below the operators that can fail.
 func goesFirst(condition *expr.Term) bool {
 	first, _ := expr.SplitConditions([]*expr.Term{condition, expr.Unknown()})
 	return len(first) == 1
@@ -33,6 +33,18 @@ func guard(t *expr.Term) *expr.Term {
 }
 
 func isGuard(t *expr.Term) bool { return t.Op == "is not null" && t.Args[0].Op == "is null" }
+
+// late returns a condition that passes the same rows, and does not go first.
+func late(condition *expr.Term) *expr.Term {
+	if !goesFirst(condition) {
+		return condition
+	}
+	return expr.Call("coalesce", boolean, condition, truth(false))
+}
+
+func isLate(t *expr.Term) bool {
+	return t.Op == "coalesce" && len(t.Args) == 2 && t.Args[1].Value != nil && !t.Args[1].Value.IsTrue()
+}
 
 // isStrictComparison reports whether t compares two values, and is NULL if either is.
 func isStrictComparison(t *expr.Term) bool {

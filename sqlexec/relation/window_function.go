@@ -62,8 +62,9 @@ func (b *builder) windowFunction(w *window, result *expr.Term, columns []*expr.T
 
 func (b *builder) frameEdge(w *window, e edge, columns []*expr.Term) (frameEdge, error) {
 	if e.kind == rangeEdge {
-		if len(w.orders) != 1 || !e.offset.Type.Kind.StoredAsInteger() || !expr.SameForm(w.orders[0].column.Type, e.offset) {
-			return frameEdge{}, errors.New("it has a RANGE frame over values of type " + e.offset.Type.String())
+		typ := e.offset.Type
+		if len(w.orders) != 1 || !typ.Kind.StoredAsInteger() || !expr.SameForm(typ, w.orders[0].column) {
+			return frameEdge{}, errors.New("it has a RANGE frame over values of type " + typ.String())
 		}
 	}
 	offset, err := b.optional(columns, e.offset)

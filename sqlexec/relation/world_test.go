@@ -28,15 +28,19 @@ CREATE TABLE sales (id BIGINT PRIMARY KEY, tenant INTEGER, product INTEGER, coun
 CREATE TABLE products (product INTEGER PRIMARY KEY, name VARCHAR, maker SMALLINT, big BIGINT);
 CREATE TABLE makers (maker INTEGER PRIMARY KEY, country VARCHAR);
 CREATE TABLE prices (tenant INTEGER, country VARCHAR, price BIGINT, PRIMARY KEY (tenant, country));
-INSERT INTO sales SELECT i, nullif(i % 5, 4), nullif(i * 7 % 11, 10), ['de', 'fr', '', NULL, 'us', 'de', 'é'][1 + i % 7],
+INSERT INTO sales SELECT i, nullif(i % 5, 4), nullif(i * 7 % 11, 10),
+	['de', 'fr', '', NULL, 'us', 'de', 'é'][1 + i % 7],
 	DATE '2026-01-01' + nullif(i * i % 13, 12)::INTEGER, nullif(i * 37 % 101, 3) * 1.25 - 20, nullif(i * i * i % 97, 8),
-	[0.5, -1.25, NULL, 3, 0, 'inf'::DOUBLE, 'nan'::DOUBLE, 8, 2][1 + i % 9], CASE i WHEN 13 THEN 9223372036854775807 ELSE i END
+	[0.5, -1.25, NULL, 3, 0, 'inf'::DOUBLE, 'nan'::DOUBLE, 8, 2][1 + i % 9],
+	CASE i WHEN 13 THEN 9223372036854775807 ELSE i END
 	FROM range(120) t(i);
-INSERT INTO products SELECT i, nullif('p' || i % 6, 'p5'), nullif(i % 5, 0), CASE i WHEN 11 THEN 9223372036854775807 ELSE i END
+INSERT INTO products SELECT i, nullif('p' || i % 6, 'p5'), nullif(i % 5, 0),
+	CASE i WHEN 11 THEN 9223372036854775807 ELSE i END
 	FROM range(2, 12) t(i);
 INSERT INTO makers VALUES (1, 'de'), (2, NULL), (4, 'fr'), (70000, 'us');
 INSERT INTO prices VALUES (0, 'de', 5), (1, 'de', 7), (1, '', NULL), (2, 'é', 11), (9, 'fr', 1);
-CREATE VIEW daily AS SELECT tenant, day, count(*) AS n, sum(amount) AS total, max(units) AS most FROM sales GROUP BY ALL;
+CREATE VIEW daily AS SELECT tenant, day, count(*) AS n, sum(amount) AS total, max(units) AS most
+	FROM sales GROUP BY ALL;
 CREATE VIEW by_product AS SELECT product, count(*) AS n, sum(id * id) AS weight FROM sales GROUP BY ALL;
 CREATE VIEW by_country AS SELECT country, count(*) AS n, min(id) AS first, sum(amount) AS total FROM sales GROUP BY ALL`
 
@@ -142,7 +146,8 @@ func (w *world) read(sql string, vary bool) (plan *relation.Plan, input *naiveIn
 	input = &naiveInput{world: w}
 	use := func(root analyze.Node, run instance.Runner) error {
 		constants := markConstants(map[string]any(root), nil)
-		w.must(expr.Evaluate(run, slices.DeleteFunc(slices.Clone(constants), func(t *expr.Term) bool { return t.Value != nil })))
+		isLiteral := func(t *expr.Term) bool { return t.Value != nil }
+		w.must(expr.Evaluate(run, slices.DeleteFunc(slices.Clone(constants), isLiteral)))
 		for _, t := range constants {
 			if *t = *expr.Literal(t.Type, *t.Value); vary && t.Type.Kind != schema.Boolean && !t.Value.Null {
 				sample := &expr.Sample{Value: *t.Value}
@@ -153,7 +158,8 @@ func (w *world) read(sql string, vary bool) (plan *relation.Plan, input *naiveIn
 		plan, refusal = relation.Read(root, w.catalog, expr.Compiler{})
 		return nil
 	}
-	if err := w.server.Executor.Analyzer.Bind(w.t.Context(), analysed, statement, instance.Settings{}, use); err != nil {
+	err := w.server.Executor.Analyzer.Bind(w.t.Context(), analysed, statement, instance.Settings{}, use)
+	if err != nil {
 		w.t.Fatalf("%s\n%v", sql, err)
 	}
 	if refusal == nil {
