@@ -11,7 +11,8 @@ import (
 type Scan struct {
 	Table *schema.Table
 	Joins []Join
-	// Filters must all hold for a joined row. None is an AND.
+	// Filters must all hold for a joined row. None is an AND. One that must not hide rows from another that
+	// can fail is wrapped as coalesce(…, false). (x IS NULL) IS NOT NULL is there only to fail where x does.
 	Filters []*expr.Term
 
 	// Grouped is set if the scan's columns are Keys and then Aggregates. Without keys it has exactly one row.
