@@ -46,6 +46,18 @@ func TestExternalWorkloads(t *testing.T) {
 		}
 		wantResults(t, runBuilt(t, bin, only(workloads)), workloads)
 	})
+	t.Run("tenants", func(t *testing.T) {
+		workloads := map[string][]string{
+			"varied": itself, "sliding": itself, "one-text": itself, "unaided": itself, "varied-cold": itself,
+			"varied-large": itself,
+		}
+		dir := t.TempDir()
+		wantResults(t, runBuilt(t, bin, only(workloads), "--events=5000", "--max-extension=50ms", "--events-dir", dir,
+			"--panels=plans,over-postgres,sliding-now,all-joins,self-join"), workloads)
+		if kept, err := os.ReadDir(dir); len(kept) != 3 {
+			t.Errorf("got %v (error %v), want the usual events, the clustered ones and the large ones", kept, err)
+		}
+	})
 	t.Run("profile", func(t *testing.T) {
 		dir := t.TempDir()
 		wantResults(t, runBuilt(t, bin, "--only=lookup-1", "--profile", dir), map[string][]string{"lookup-1": nil})

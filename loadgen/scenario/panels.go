@@ -113,10 +113,9 @@ func (p *panelTrial) warmUp(ctx context.Context) error {
 	}
 }
 
-// readers asks over Postgres if the board is one panel that is meant for it.
 func (p *panelTrial) readers(ctx context.Context, b tenants.Board, writers []*drive.Crowd) *drive.Side {
 	r := p.tarn.Readers(ctx, b)
-	if len(b.Panels) == 1 && b.Panels[0].OverPostgres() {
+	if b.OverPostgres() {
 		return p.tarn.beside(r.Postgres(p.Clients, p.tarn.pgAddr), writers)
 	}
 	return p.tarn.beside(r.HTTP(p.Clients), writers)
@@ -130,12 +129,17 @@ func (p *panelTrial) base(ctx context.Context, b tenants.Board) (string, *drive.
 	return "cache=off", p.tarn.beside(r.Uncached(p.Clients), p.baseWriters)
 }
 
-func (p *panelTrial) measurePanel(ctx context.Context, name string, b tenants.Board, target float64) error {
+func (p *panelTrial) measurePanel(ctx context.Context, name string, b tenants.Board, target float64) (err error) {
 	ctx, disconnect := context.WithCancel(ctx)
 	defer disconnect()
-	if err := p.readers(ctx, b, p.spareWriters).Run(ctx, min(p.config.Warmup, restSlice)); err != nil {
+	warmUp := min(p.config.Warmup, restSlice)
+	if b.OverPostgres() {
+		warmUp = p.config.Warmup // the whole board was asked over HTTP
+	}
+	if err := p.readers(ctx, b, p.spareWriters).Run(ctx, warmUp); err != nil {
 		return err
 	}
+	counted := p.tarn.countOutcomes(ctx)
 	measured := p.readers(ctx, b, p.tarnWriters)
 	baseName, base := p.base(ctx, b)
 	sides := []*drive.Side{measured, base}
@@ -154,6 +158,11 @@ func (p *panelTrial) measurePanel(ctx context.Context, name string, b tenants.Bo
 	row.Comparison.Spread = measured.Rates().Over(base.Rates()).Spread()
 	if p.clusteredTarn != nil {
 		row.Clustered = sides[2].Figures()
+	}
+	if b.OverPostgres() { // which has no Tarn-Cache
+		if row.Cache, err = counted(); err != nil {
+			return err
+		}
 	}
 	p.Panels = append(p.Panels, row)
 	return p.profile(ctx, name, b)

@@ -98,3 +98,28 @@ func (s *tenantServer) beside(readers *drive.Side, writers []*drive.Crowd) *driv
 	readers.After = func(ctx context.Context) error { return s.AwaitQuiet(ctx, quietBetweenSlices) }
 	return readers
 }
+
+// countOutcomes returns a function that gives the share of each Tarn-Cache since now, by the server's own count.
+// It leaves out bypass, which is what the base and the judge get.
+func (s *tenantServer) countOutcomes(ctx context.Context) (shares func() (map[string]float64, error)) {
+	rises := map[string]func() (float64, error){}
+	for _, outcome := range []string{"hit", "patched", "miss"} {
+		rises[outcome] = s.Counter(ctx, fmt.Sprintf("tarn_queries_total{outcome=%q}", outcome))
+	}
+	return func() (map[string]float64, error) {
+		counts, total := map[string]float64{}, 0.0
+		for outcome, rise := range rises {
+			n, err := rise()
+			if err != nil {
+				return nil, err
+			}
+			if n > 0 {
+				counts[outcome], total = n, total+n
+			}
+		}
+		for outcome := range counts {
+			counts[outcome] /= total
+		}
+		return counts, nil
+	}
+}

@@ -28,7 +28,8 @@ func varied(ctx context.Context, t *trial) error {
 		own, base := p.tarnWriters[0].Figures(), p.baseWriters[0].Figures()
 		p.Compare(report.AtMost(1.3, "the writer's median acknowledgement over that beside the base"),
 			own.P50Micros, base.P50Micros)
-		p.Compare(report.AtMost(0, "the writer's median acknowledgement over that alone"), own.P50Micros, alone.P50Micros)
+		p.Compare(report.AtMost(0, "the writer's median acknowledgement over that alone"),
+			own.P50Micros, alone.P50Micros)
 		p.Rivals = append(p.Rivals, report.Rival{Name: "the writer", Figures: own},
 			report.Rival{Name: "the writer beside the base", Figures: base},
 			report.Rival{Name: "the writer alone", Figures: alone})
@@ -152,8 +153,8 @@ func variedCold(ctx context.Context, t *trial) error {
 		p.Record("the final rate", report.PerSecond, final)
 		p.Record("from the start of the process to half of that rate", report.Seconds, half)
 		p.Compare(report.AtMost(1, "the time to half of the final rate over 5 s"), half, targetSeconds)
-		if p.Cache["miss"] > 0.5 {
-			p.discount("most answers were misses, so the board never became warm")
+		if final == 0 || p.Cache["miss"] > 0.5 {
+			p.discount("the board never became warm: most answers were misses, or none came at the end")
 		}
 		return nil
 	})

@@ -139,7 +139,8 @@ var OneText = Board{draw: func(*values) {}, Panels: []*Panel{
 	panel("all-top", literals, `
 		SELECT product_id, sum(amount) AS revenue FROM events WHERE kind = 'purchase'
 		GROUP BY product_id ORDER BY revenue DESC, product_id LIMIT 10`),
-	panel("all-users", literals, `SELECT kind, count(DISTINCT user_id) AS users FROM events GROUP BY kind ORDER BY kind`),
+	panel("all-users", literals, `
+		SELECT kind, count(DISTINCT user_id) AS users FROM events GROUP BY kind ORDER BY kind`),
 	panel("all-p95", literals, `
 		SELECT kind, quantile_cont(duration_ms, 0.95) AS p95 FROM events GROUP BY kind ORDER BY kind`),
 	panel("all-joins", literals, `
@@ -153,15 +154,15 @@ var OneText = Board{draw: func(*values) {}, Panels: []*Panel{
 // Unaided has queries that only DuckDB can run, so that looking for a faster way is all cost.
 var Unaided = Board{draw: drawVaried, Panels: []*Panel{
 	panel("self-join", literals, `
-		SELECT c.country, count(*) AS converted
+		SELECT count(*) AS converted, sum(p.amount) AS revenue
 		FROM events c JOIN events p ON p.user_id = c.user_id AND p.ts > c.ts AND p.ts < c.ts + INTERVAL 1 DAY
 		WHERE c.tenant = $tenant AND p.tenant = $tenant AND c.kind = 'cart' AND p.kind = 'purchase'
-			AND c.ts >= $from AND c.ts < $to AND p.ts >= $from
-		GROUP BY 1 ORDER BY 1`),
+			AND c.ts >= $from AND c.ts < $to AND p.ts >= $from`),
 	panel("correlated", parameters, `
 		SELECT count(*) AS first_visits FROM events e
 		WHERE tenant = $tenant AND ts >= $from AND ts < $to AND country IN $countries AND NOT EXISTS (
-			SELECT 1 FROM events b WHERE b.tenant = $tenant AND b.user_id = e.user_id AND b.ts < e.ts AND b.ts >= $from)`),
+			SELECT 1 FROM events b
+			WHERE b.tenant = $tenant AND b.user_id = e.user_id AND b.ts < e.ts AND b.ts >= $from)`),
 	panel("string-agg", parameters, `
 		SELECT country, string_agg(DISTINCT kind, ', ' ORDER BY kind) AS kinds FROM events
 		WHERE tenant = $tenant AND ts >= $from AND ts < $to GROUP BY country ORDER BY country`),

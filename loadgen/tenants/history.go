@@ -59,7 +59,8 @@ func (h *History) after(commit int64) []write {
 func (h *History) asOf(commit int64, query string) string {
 	later := h.after(commit)
 	hidden := fmt.Sprintf("WITH events AS NOT MATERIALIZED (%s), products AS (%s), accounts AS (%s), "+
-		"sales AS NOT MATERIALIZED (%s)", h.eventsBefore(later), products.before(later), accounts.before(later), salesView)
+		"sales AS NOT MATERIALIZED (%s)",
+		h.eventsBefore(later), products.before(later), accounts.before(later), salesView)
 	if rest, ok := strings.CutPrefix(query, "WITH "); ok {
 		return hidden + ", " + rest
 	}
@@ -73,7 +74,8 @@ func (h *History) eventsBefore(later []write) string {
 			batches = fmt.Appendf(batches, ", %d", w.batch)
 		}
 	}
-	return fmt.Sprintf("FROM main.events WHERE id < %d OR (id - %[1]d) // %d NOT IN (%s)", h.loaded, batchEvents, batches)
+	return fmt.Sprintf("FROM main.events WHERE id < %d OR (id - %[1]d) // %d NOT IN (%s)",
+		h.loaded, batchEvents, batches)
 }
 
 // before selects the table without the later writes. A row's first change comes first in the CASE, and so decides.

@@ -34,7 +34,8 @@ func (h *History) judge(ctx context.Context, s *sample) (err error) {
 		return nil
 	}
 	asked := &drive.Request{Target: []byte("/sql"), Body: s.panel.appendBody(nil, &s.values)}
-	return drive.WrongAnswer(fmt.Errorf("%s: %w\n  values:  %s", s.panel.Name, err, s.describeValues()), asked, &s.Answer)
+	err = fmt.Errorf("%s: %w\n  values:  %s", s.panel.Name, err, s.describeValues())
+	return drive.WrongAnswer(err, asked, &s.Answer)
 }
 
 // describeValues shows what the excerpt of a long request leaves out.
@@ -61,7 +62,7 @@ func (h *History) judgeWithoutCommit(ctx context.Context, s *sample) error {
 func (h *History) judgeAt(ctx context.Context, s *sample, commit int64) error {
 	earliest, latest := s.SentAt.Time().Add(-clockSlack), s.AnsweredAt.Time().Add(clockSlack)
 	err := h.compare(ctx, s, commit, earliest)
-	if !errors.Is(err, errWrong) || !strings.Contains(s.panel.sql, "now()") {
+	if !errors.Is(err, errWrong) || !s.panel.readsClock() {
 		return err
 	}
 	var leaving []struct{ TS time.Time }

@@ -42,8 +42,7 @@ func panel(name string, s style, sql string) *Panel {
 	return p
 }
 
-// OverPostgres reports whether the panel is meant for the Postgres protocol.
-func (p *Panel) OverPostgres() bool { return p.style == postgres }
+func (p *Panel) readsClock() bool { return strings.Contains(p.sql, "now()") }
 
 // appendBody appends the body of a request to /sql.
 func (p *Panel) appendBody(dst []byte, v *values) []byte {
@@ -75,6 +74,9 @@ type Board struct {
 	Panels []*Panel
 	draw   func(*values)
 }
+
+// OverPostgres reports whether the board is one panel that is meant for that protocol.
+func (b Board) OverPostgres() bool { return len(b.Panels) == 1 && b.Panels[0].style == postgres }
 
 // Only keeps the named panels, or all if none is named.
 func (b Board) Only(names ...string) Board {
