@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Serves a sample table from a temporary directory, and writes to it, until Ctrl-C.
+# Serves sample tables from a temporary directory, and writes to them, until Ctrl-C.
 # Run it with make demo. TARN_ADDR=127.0.0.1:9000 chooses another port.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -9,7 +9,7 @@ export TARN_URL=http://$addr
 # The demo's server has no tokens, whatever this shell has set up for another.
 unset TARN_TOKEN TARN_TOKEN_FILE TARN_READ_TOKEN TARN_WRITE_TOKEN TARN_ADMIN_TOKEN
 
-# Otherwise the sample table would be created in someone's database.
+# Otherwise the sample tables would be created in someone's database.
 if (: <"/dev/tcp/${addr%:*}/${addr##*:}") 2>/dev/null; then
 	echo "$addr is in use. Choose another port: TARN_ADDR=127.0.0.1:9000 make demo" >&2
 	exit 1
@@ -51,7 +51,18 @@ SELECT n, ['Airport', 'Centre', 'Centre', 'Harbour', 'Old town'][1 + floor(rando
 FROM generate_series(1, 100000) AS series(n)
 SQL
 
-write_trips() {
+# Tenant 1 has an eighth of the events, and each later one has fewer. This is used for the load and by the writer.
+event="floor(pow(301, random())), floor(random() * 5000),
+       ['US', 'DE', 'GB', 'IN', 'BR'][floor(pow(6, random()))::INTEGER],
+       ['/', '/Pricing', '/pricing', '/Docs', '/docs', '/Blog', '/Shop', '/Help'][floor(pow(9, random()))::INTEGER],
+       pow(200, random()), 20 * pow(100, random() * random())"
+bin/tarn sql >/dev/null <<SQL
+CREATE TABLE events (
+	ts TIMESTAMPTZ, tenant INTEGER, user_id INTEGER, country VARCHAR, page VARCHAR, amount DECIMAL(8, 2), ms INTEGER);
+INSERT INTO events SELECT now() - to_seconds(26 * (300000 - n)), $event FROM generate_series(1, 300000) AS series(n)
+SQL
+
+write_rows() {
 	local zones=(Airport Centre Centre Harbour 'Old town') id=100000 last n
 	trap exit TERM
 	while sleep 0.2; do
@@ -60,9 +71,10 @@ write_trips() {
 		done >"$dir/trips.json"
 		bin/tarn load "$dir/trips.json" || return
 		id=$last
+		bin/tarn sql "INSERT INTO events SELECT now(), $event FROM range(10)" || return
 	done
 }
-write_trips >/dev/null &
+write_rows >/dev/null &
 writer=$!
 
 dashboard="SELECT time_bucket(INTERVAL 5 SECOND, started) AS time, zone, sum(fare) AS fares
@@ -83,14 +95,36 @@ encode() {
 	done
 }
 
+link() { echo "$TARN_URL/#sql?live=1&q=$(encode "$1")"; }
+
+# panel links to a query of one tenant's events, given its columns and its order.
+panel() {
+	link "SELECT $1
+FROM events
+WHERE tenant = 1 AND ts >= current_date - INTERVAL 30 DAY
+GROUP BY ALL
+ORDER BY $2"
+}
+
 cat <<TEXT
 
-tarn is serving 100,000 trips at $TARN_URL, and more arrive several times a second.
+tarn is serving 100,000 trips and 300,000 events at $TARN_URL, and more arrive several times a second.
 
-Open the console, and watch an exact dashboard follow them:
-  $TARN_URL/#sql?live=1&q=$(encode "$dashboard")
+Open the console, and watch an exact dashboard follow the trips:
+  $(link "$dashboard")
 
-Then paste these into another terminal. Look up a row by its key:
+The events are those of 300 tenants over 90 days. Open a panel of their board, and change its tenant or its days:
+  Revenue by country
+  $(panel "date_trunc('day', ts) AS day, country, sum(amount) AS revenue" "day DESC, country")
+  Active users
+  $(panel "date_trunc('day', ts) AS day, count(DISTINCT user_id) AS users" "day DESC")
+  Pages and their speed
+  $(panel "lower(page) AS path, count(*) AS views, quantile_cont(ms, 0.95) AS p95_ms" "views DESC LIMIT 10")
+
+Then paste these into another terminal. Ask as 20 tenants would, each with its own days, and watch Tarn-Cache:
+  for n in {1..20}; do curl -si $TARN_URL/sql -d "SELECT count(DISTINCT user_id) AS users, median(ms) AS ms FROM events WHERE tenant = \$n AND ts >= current_date - INTERVAL \$((3 * n)) DAY" | grep -i -e ^tarn-cache -e users; done
+
+Look up a row by its key:
   curl $TARN_URL/lookup/trips/42
 
 Run a query a few times, and watch Tarn-Cache go from miss to patched:
