@@ -1,10 +1,11 @@
 package duck
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +19,38 @@ import (
 )
 
 func bind(statement c.PreparedStatement, text string, params map[string]any) error {
+	return eachParam(statement, text, params, func(index c.IdxT, name string, given any, as *shape) error {
+		value, err := as.value(given)
+		if err != nil {
+			return fault.Bad(fault.StateBadParameter, "parameter $%s: %w", name, err)
+		}
+		state := c.BindValue(statement, index, value)
+		if c.DestroyValue(&value); state == c.StateError {
+			return newError(c.PrepareError(statement))
+		}
+		return nil
+	})
+}
+
+// ParamTypes returns, by folded name, the types that Query would bind these parameters as. A list that is
+// to be a VARCHAR is bound as its ListText. The kind of a NULL is 0, in a list too.
+func (conn *Conn) ParamTypes(ctx context.Context, statement string, params map[string]any) (map[string]schema.Type, error) {
+	defer conn.watch(ctx)()
+	var prepared c.PreparedStatement
+	defer c.DestroyPrepare(&prepared)
+	if c.Prepare(conn.handle, shielded(statement), &prepared) == c.StateError {
+		return nil, cmp.Or(context.Cause(ctx), newError(c.PrepareError(prepared)))
+	}
+	types := map[string]schema.Type{}
+	return types, eachParam(prepared, statement, params, func(_ c.IdxT, name string, _ any, as *shape) error {
+		types[schema.Fold(name)] = as.typ()
+		return nil
+	})
+}
+
+// eachParam decides what each parameter is bound as.
+func eachParam(statement c.PreparedStatement, text string, params map[string]any,
+	visit func(index c.IdxT, name string, given any, as *shape) error) error {
 	for i := range c.NParams(statement) {
 		name := c.ParameterName(statement, i+1)
 		given, ok := params[schema.Fold(name)]
@@ -28,7 +61,7 @@ func bind(statement c.PreparedStatement, text string, params map[string]any) err
 		}
 		wanted := c.ParamType(statement, i+1)
 		// A URL can only carry text, and '1.5' would be rounded to meet an integer.
-		if text, isText := given.(string); isText && isNumeric(wanted) && plainNumber.MatchString(text) {
+		if text, isText := given.(string); isText && isNumeric(wanted) && IsPlainNumber(text) {
 			given = json.Number(text)
 		}
 		var floating c.Type
@@ -41,13 +74,8 @@ func bind(statement c.PreparedStatement, text string, params map[string]any) err
 		if err != nil {
 			return fault.Bad(fault.StateBadParameter, "parameter $%s: %w", name, err)
 		}
-		value, err := shape.value(given)
-		if err != nil {
-			return fault.Bad(fault.StateBadParameter, "parameter $%s: %w", name, err)
-		}
-		state := c.BindValue(statement, i+1, value)
-		if c.DestroyValue(&value); state == c.StateError {
-			return newError(c.PrepareError(statement))
+		if err := visit(i+1, name, given, shape); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -78,7 +106,7 @@ func fitted(given any, wanted schema.Type) (_ any, floating c.Type) {
 	_, isList := given.([]any)
 	if kind := wanted.Kind; isList && !kind.IsNested() && kind != schema.Varchar && kind != schema.JSON {
 		// Unlike a list of strings, a lone one takes the type of its place.
-		if text, isText := appendStrings(nil, given); isText {
+		if text, isText := ListText(nil, given); isText {
 			return string(text), c.TypeInvalid
 		}
 	}
@@ -90,8 +118,8 @@ func fitted(given any, wanted schema.Type) (_ any, floating c.Type) {
 
 var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-// appendStrings spells a list of strings as the text that DuckDB casts to a list. ok is false for any other value.
-func appendStrings(dst []byte, given any) (_ []byte, ok bool) {
+// ListText appends a list of strings as the text that DuckDB casts to a list. ok is false for any other value.
+func ListText(dst []byte, given any) (_ []byte, ok bool) {
 	switch value := given.(type) {
 	case nil:
 		return append(dst, "NULL"...), true
@@ -103,7 +131,7 @@ func appendStrings(dst []byte, given any) (_ []byte, ok bool) {
 			if i > 0 {
 				dst = append(dst, ',')
 			}
-			if dst, ok = appendStrings(dst, element); !ok {
+			if dst, ok = ListText(dst, element); !ok {
 				return nil, false
 			}
 		}
@@ -121,7 +149,12 @@ func fitsFloat(given any) bool {
 	return !errors.Is(err, strconv.ErrRange)
 }
 
-var plainNumber = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
+// IsPlainNumber reports whether text is digits, perhaps with a minus sign and a fraction.
+func IsPlainNumber(text string) bool {
+	whole, fraction, hasPoint := strings.Cut(strings.TrimPrefix(text, "-"), ".")
+	isDigits := func(part string) bool { return part != "" && strings.Trim(part, "0123456789") == "" }
+	return isDigits(whole) && (!hasPoint || isDigits(fraction))
+}
 
 func isNumeric(form c.Type) bool {
 	return form == c.TypeDecimal || form == c.TypeSQLNull || kinds[form].IsInteger()
@@ -199,6 +232,16 @@ func (s *shape) widenToNumber(text string, floating c.Type) error {
 	return nil
 }
 
+func (s *shape) typ() schema.Type {
+	switch s.form {
+	case c.TypeDecimal:
+		return schema.Type{Kind: schema.Decimal, Precision: uint8(s.whole + s.scale), Scale: uint8(s.scale)}
+	case c.TypeList:
+		return schema.ListOf(s.element.typ())
+	}
+	return schema.Type{Kind: kinds[s.form]}
+}
+
 func (s *shape) logicalType() c.LogicalType {
 	switch s.form {
 	case c.TypeDecimal:
@@ -244,10 +287,7 @@ func (s *shape) number(text string) (c.Value, error) {
 		}
 		return c.CreateDouble(number), nil
 	}
-	typ := schema.Type{Kind: kinds[s.form]}
-	if s.form == c.TypeDecimal {
-		typ = schema.Type{Kind: schema.Decimal, Precision: uint8(s.whole + s.scale), Scale: uint8(s.scale)}
-	}
+	typ := s.typ()
 	field, err := row.ParseText(nil, &typ, []byte(text))
 	if err != nil {
 		return c.Value{}, err

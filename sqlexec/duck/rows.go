@@ -6,6 +6,7 @@ import (
 
 	c "github.com/duckdb/duckdb-go-bindings"
 
+	"tarn/internal/base/column"
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 )
@@ -59,10 +60,36 @@ func (r *Rows) failure(err error) error {
 
 // Each visits the rows. The fields are valid during the visit.
 func (r *Rows) Each(visit func(fields []byte) error) error {
+	var fields []byte
+	return r.eachChunk(func(size int) (err error) {
+		for index := 0; index < size && err == nil; index++ {
+			fields = fields[:0]
+			for _, column := range r.vectors {
+				fields = column.appendField(fields, index)
+			}
+			err = visit(fields)
+		}
+		return err
+	})
+}
+
+// EachBatch visits the rows some thousands at a time. The batch is valid during the visit.
+func (r *Rows) EachBatch(visit func(column.Batch) error) error {
+	batch := column.NewBatch(r.Columns)
+	return r.eachChunk(func(size int) error {
+		batch.Reset()
+		for i, from := range r.vectors {
+			from.copyTo(batch[i:i+1], size)
+		}
+		return visit(batch)
+	})
+}
+
+// eachChunk opens the vectors on each chunk in turn.
+func (r *Rows) eachChunk(visit func(size int) error) error {
 	if r.Casts != nil {
 		return fault.Unsupported("a column has a type that cannot be returned here; cast it to VARCHAR")
 	}
-	var fields []byte
 	for {
 		chunk := c.FetchChunk(r.result)
 		if chunk.Ptr == nil {
@@ -76,12 +103,8 @@ func (r *Rows) Each(visit func(fields []byte) error) error {
 			column.open(c.DataChunkGetVector(chunk, c.IdxT(i)))
 		}
 		err := r.failure(nil)
-		for index, size := 0, int(c.DataChunkGetSize(chunk)); index < size && err == nil; index++ {
-			fields = fields[:0]
-			for _, column := range r.vectors {
-				fields = column.appendField(fields, index)
-			}
-			err = visit(fields)
+		if err == nil {
+			err = visit(int(c.DataChunkGetSize(chunk)))
 		}
 		if c.DestroyDataChunk(&chunk); err != nil {
 			return err

@@ -129,7 +129,8 @@ func (r *Replica) catchUp(current *copySet, copied *tableCopy, snapshot *store.S
 		return nil
 	}
 	if readsInPlace(table.Table) {
-		copied.scan, copied.version = newFileScan(table.Table, table.Attached(), table.Attached().Live()), table.Version
+		copied.held = table.Attached().Live()
+		copied.scan, copied.version = newFileScan(table.Table, table.Attached(), copied.held), table.Version
 		return nil
 	}
 	s, err := current.Begin("", instance.ReadWrite)

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"tarn/internal/base/schema"
 	"tarn/internal/base/version"
 	"tarn/internal/store"
@@ -86,6 +88,8 @@ type Reading struct {
 	Versions []*version.Version
 	// Clock is no later than what now() gave.
 	Clock version.Instant
+	// IDs has the row IDs of each table, if they were asked for.
+	IDs []*roaring64.Bitmap
 }
 
 // Request says what a transaction is to see.
@@ -96,6 +100,8 @@ type Request struct {
 	Zone   string
 	// Mode is empty for instance.ReadOnly.
 	Mode instance.Mode
+	// WithIDs asks for Reading.IDs.
+	WithIDs bool
 }
 
 // Use lends use a transaction that sees the tables at one commit that is no older than the call (X2).
@@ -112,6 +118,9 @@ func (r *Replica) Use(ctx context.Context, request Request, use func(*instance.S
 			copied.wanted.Store(true)
 			if copied.scan != nil {
 				scans = append(scans, copied.scan)
+			}
+			if request.WithIDs {
+				reading.IDs = append(reading.IDs, copied.held.Clone())
 			}
 		}
 		read, read.Clock = reading, version.Now()

@@ -2,13 +2,11 @@ package column_test
 
 import (
 	"bytes"
-	"encoding/binary"
 	"slices"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"tarn/internal/base/column"
 	"tarn/internal/base/row"
@@ -39,7 +37,7 @@ func eachBatch(t *testing.T, ordinary bool, visit func(columns []schema.Field, b
 func TestRowsComeBackEqual(t *testing.T) {
 	eachBatch(t, false, func(_ []schema.Field, batch column.Batch, rows [][]byte) {
 		for slot, want := range rows {
-			if got := appendRow(nil, batch, slot); !bytes.Equal(got, want) {
+			if got := batch.AppendRow(nil, slot); !bytes.Equal(got, want) {
 				t.Fatalf("row %d:\n got %x\nwant %x", slot, got, want)
 			}
 		}
@@ -76,7 +74,7 @@ func TestArrowSharesAllButIntervals(t *testing.T) {
 	if got := record.Column(1).(*array.MonthDayNanoInterval).Value(0); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	if !bytes.Equal(appendRow(nil, batch, 0), fields) {
+	if !bytes.Equal(batch.AppendRow(nil, 0), fields) {
 		t.Error("the batch has changed")
 	}
 }
@@ -89,43 +87,4 @@ func TestValidityIsUnsetPastTheLastSlot(t *testing.T) {
 	if got := batch[0].Validity; !bytes.Equal(got, []byte{0b101}) {
 		t.Errorf("got %08b, want 00000101", got)
 	}
-}
-
-// appendRow is the inverse of AddRow. It knows only the layout that Vector documents.
-func appendRow(dst []byte, batch column.Batch, slot int) []byte {
-	for i := range batch {
-		dst = appendField(dst, &batch[i], slot)
-	}
-	return dst
-}
-
-func appendField(dst []byte, v *column.Vector, slot int) []byte {
-	if bitutil.BitIsNotSet(v.Validity, slot) {
-		return row.AppendNull(dst)
-	}
-	width := v.Type.Kind.Traits().Width
-	switch v.Type.Kind.Family() {
-	case schema.BooleanFamily:
-		return row.AppendBool(dst, bitutil.BitIsSet(v.Data, slot))
-	case schema.TextFamily, schema.JSONFamily, schema.BlobFamily:
-		return row.AppendBytes(dst, v.Data[v.Offsets[slot]:v.Offsets[slot+1]])
-	case schema.FloatFamily, schema.UUIDFamily, schema.IntervalFamily:
-		return row.AppendBytes(dst, v.Data[slot*width:][:width])
-	case schema.UnsignedFamily:
-		var wide [16]byte
-		copy(wide[:], v.Data[slot*width:][:width])
-		return row.AppendUint128(dst, binary.LittleEndian.Uint64(wide[8:]), binary.LittleEndian.Uint64(wide[:]))
-	case schema.NestedFamily:
-		first, end := slot, slot+1
-		if v.Offsets != nil {
-			first, end = int(v.Offsets[slot]), int(v.Offsets[slot+1])
-		}
-		dst, start := row.Begin(dst)
-		for entry := first; entry < end; entry++ {
-			dst = appendRow(dst, v.Children, entry)
-		}
-		return row.End(dst, start)
-	}
-	high, low := row.Int128(v.Data[slot*width:][:width])
-	return row.AppendInt128(dst, high, low)
 }

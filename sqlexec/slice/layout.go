@@ -1,0 +1,191 @@
+package slice
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"tarn/internal/base/version"
+)
+
+// maxSlices bounds what the slices of a layout cost besides their rows. Past it, values of the partition
+// share a slice, so a scan still has to test each row for its own.
+const maxSlices = 4096
+
+// Layout is the slices of a table for one partition and one order. Its methods need the table held.
+type Layout struct {
+	// Either may be nil. Partition has codes, and Order numbers.
+	Partition, Order *Field
+
+	table *Table
+	// slices is nil until the first load. After that, a nil slice is one that has no rows.
+	slices []*slice
+	// owners has the number of each row's slice, by pages of row IDs. The first deletion makes it.
+	owners map[int64]*[ownersPage]uint16
+
+	// fields is all that requests have asked for, from the least since the last load, and used when one last did.
+	fields Fields
+	from   int64
+	used   version.Instant
+	// wanted is set while a request has found too little, and no load has begun since.
+	wanted bool
+	// The last load took loadTime and found rowBytes in a field of a row. The next must wait for restsUntil.
+	loadTime   time.Duration
+	rowBytes   float64
+	restsUntil version.Instant
+}
+
+const ownersPage = 1 << 12
+
+// Errors of Chunks.
+var (
+	ErrLoading = errors.New("its rows are not in memory yet")
+	ErrNoRoom  = errors.New("its rows do not fit in the memory for slices, which follows --memory-gb")
+	ErrUnfit   = errors.New("a column that it reads has too many distinct values, or a number beyond 64 bits")
+)
+
+// Need is what a scan reads of a layout.
+type Need struct {
+	Fields Fields
+	// From is the least value of the order.
+	From int64
+	// Codes are those of the partition's values. They may repeat, and are sorted in place.
+	Codes []int64
+}
+
+// Chunks appends the chunks of each slice that a scan needs. If some are not in memory, it asks for a load.
+func (l *Layout) Chunks(dst [][]Chunk, need Need) (_ [][]Chunk, err error) {
+	need.Fields |= l.Partition.Bit() | l.Order.Bit()
+	if l.table.unfit()&need.Fields != 0 {
+		return dst, ErrUnfit
+	}
+	l.fields, l.from, l.used = l.fields|need.Fields, min(l.from, need.From), version.Now()
+	if l.slices == nil {
+		return dst, l.want()
+	}
+	numbers := need.Codes
+	if l.Partition == nil {
+		numbers = []int64{0}
+	}
+	for i := range numbers {
+		numbers[i] %= maxSlices
+	}
+	slices.Sort(numbers)
+	for _, number := range slices.Compact(numbers) {
+		s := l.slices[number]
+		if s == nil {
+			continue
+		}
+		if s.used = l.used; !s.has(need.Fields, need.From) {
+			err = l.want()
+			continue
+		}
+		if s.flush(&l.table.builder, l.Order); l.Order != nil && s.isUntidy(l.table.builder.chunkRows) {
+			_ = l.want()
+		}
+		dst = append(dst, s.chunks)
+	}
+	return dst, err
+}
+
+// absent is the lower bound of a slice whose rows are not in memory.
+const absent = math.MaxInt64
+
+func (s *slice) has(fields Fields, from int64) bool {
+	return s.from != absent && s.fields&fields == fields && s.from <= from
+}
+
+func (s *slice) evict() { *s = slice{from: absent, used: s.used} }
+
+func (l *Layout) want() error {
+	if l.wanted = true; l.used < l.restsUntil {
+		return ErrNoRoom
+	}
+	l.table.set.wake()
+	return ErrLoading
+}
+
+// add gives each row of a block to its slice, and calls full for a slice that has many rows pending.
+func (l *Layout) add(rows *block, maxPending int, full func(*slice)) {
+	for i, id := range rows.ids {
+		var number int64
+		if l.Partition != nil {
+			number = rows.values[l.Partition.ID][i] % maxSlices
+		}
+		s := l.slices[number]
+		if s == nil {
+			s = &slice{fields: l.fields, from: Null, used: l.used}
+			l.slices[number] = s
+		}
+		if s.from == absent || l.Order != nil && rows.values[l.Order.ID][i] < s.from {
+			continue
+		}
+		s.pending = rows.appendRow(s.pending, i, s.fields)
+		if s.unsorted++; len(s.pending) >= maxPending*s.width() {
+			full(s)
+		}
+		if l.owners != nil {
+			l.own(id, number)
+		}
+	}
+}
+
+func (l *Layout) own(id, number int64) {
+	page := l.owners[id/ownersPage]
+	if page == nil {
+		page = new([ownersPage]uint16)
+		l.owners[id/ownersPage] = page
+	}
+	page[id%ownersPage] = uint16(number)
+}
+
+// remove deletes the rows that have these IDs, which ascend.
+func (l *Layout) remove(b *builder, ids []int64) {
+	bySlice := map[uint16][]int64{}
+	if l.Partition == nil {
+		bySlice[0], ids = ids, nil
+	} else if l.owners == nil {
+		l.findOwners(b)
+	}
+	for _, id := range ids {
+		if page := l.owners[id/ownersPage]; page != nil {
+			bySlice[page[id%ownersPage]] = append(bySlice[page[id%ownersPage]], id)
+		}
+	}
+	for number, own := range bySlice {
+		if s := l.slices[number]; s != nil {
+			s.remove(b, l.Order, own)
+		}
+	}
+}
+
+func (l *Layout) findOwners(b *builder) {
+	l.owners = map[int64]*[ownersPage]uint16{}
+	for number, s := range l.slices {
+		l.ownAll(b, number, s)
+	}
+}
+
+func (l *Layout) ownAll(b *builder, number int, s *slice) {
+	if s == nil {
+		return
+	}
+	s.flush(b, l.Order)
+	for _, c := range s.chunks {
+		b.values = c.ids.Gather(slices.Grow(b.values[:0], c.Len), Span(0, c.Len))
+		for _, id := range b.values {
+			l.own(id, int64(number))
+		}
+	}
+}
+
+// held returns how many slices are in memory, and the size of the layout.
+func (l *Layout) held() (count int, bytes int64) {
+	for _, s := range l.slices {
+		if s != nil && s.from != absent {
+			count, bytes = count+1, bytes+int64(s.size())
+		}
+	}
+	return count, bytes + int64(8*len(l.slices)+2*ownersPage*len(l.owners))
+}

@@ -1,0 +1,281 @@
+package slice
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"math/bits"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"tarn/internal/base/column"
+	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
+	"tarn/sqlexec/instance"
+	"tarn/sqlexec/replica"
+)
+
+// Load fills the slices that requests have asked these tables for. The set does that by itself a moment later.
+func (s *Set) Load(ctx context.Context, tables []*Table) error {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	defer s.balance()
+	for _, t := range tables {
+		for _, l := range t.askedFor() {
+			if err := s.loadIfWanted(ctx, l); ctx.Err() != nil {
+				return context.Cause(ctx)
+			} else if err != nil {
+				s.warn(t, err)
+			}
+		}
+	}
+	return nil
+}
+
+// After a load that could not bring in all that was missing, a layout rests for this many times as long.
+// That bounds the share of the machine which loads take when the slices in use do not fit.
+const restFactor = 10
+
+func (s *Set) loadIfWanted(ctx context.Context, l *Layout) (err error) {
+	defer fault.Recover(&err)
+	t, started := l.table, version.Now()
+	if err := t.acquire(ctx); err != nil {
+		return err
+	}
+	var job *load
+	if l.wanted && started >= l.restsUntil && !t.Dropped() {
+		job = newLoad(l)
+		l.wanted, l.from = false, math.MaxInt64
+	}
+	if t.release(); job == nil {
+		return nil
+	}
+	s.Loads.Add(1)
+	err = job.run(ctx)
+	if t.acquire(s.life) == nil {
+		took := version.Now() - started
+		if l.loadTime, l.rowBytes = time.Duration(took), job.rowBytes; job.partial || err != nil && !isPassing(err) {
+			l.restsUntil = version.Now() + restFactor*took
+		}
+		t.release()
+	}
+	return err
+}
+
+func isPassing(err error) bool {
+	return err == nil || errors.Is(err, ErrDropped) || errors.Is(err, instance.ErrRetry) || errors.Is(err, context.Canceled)
+}
+
+// load is one scan of a table by DuckDB, which fills slices of one layout. It builds a layout of its own,
+// brings that up to date, and then hands over the slices.
+type load struct {
+	follower
+	set    *Set
+	table  *Table
+	target *Layout
+	own    *Layout
+	// known has a copy of each of the target's slices from when the load began, and idle says which may be evicted.
+	known map[*slice]int
+	state []slice
+	idle  time.Duration
+
+	// room is for the slices, and rowBytes is what one field of one row is taken to need.
+	room     int64
+	rowBytes float64
+	// partial is set if some slice was left out for lack of room.
+	partial bool
+}
+
+// guessedRowBytes is for a first load. Codes take one or two bytes, and times and floats eight.
+const guessedRowBytes = 3
+
+// newLoad needs the table's lock.
+func newLoad(target *Layout) *load {
+	t := target.table
+	own := &Layout{Partition: target.Partition, Order: target.Order, table: t, from: target.from, used: target.used}
+	own.fields = target.fields&^t.unfit() | own.Partition.Bit() | own.Order.Bit()
+	if own.slices = make([]*slice, 1); own.Partition != nil {
+		own.slices = make([]*slice, maxSlices)
+	}
+	j := &load{set: t.set, table: t, target: target, own: own, known: map[*slice]int{}, state: make([]slice, len(own.slices))}
+	j.idle, j.rowBytes = restFactor*target.loadTime, cmp.Or(target.rowBytes, guessedRowBytes)
+	j.layouts, j.builder.chunkRows = []*Layout{own}, t.set.config.ChunkRows
+	for number := range j.state {
+		j.state[number].from = absent
+	}
+	for number, s := range target.slices {
+		if s != nil {
+			j.known[s], j.state[number] = number, slice{fields: s.fields, from: s.from, used: s.used}
+			if own.Order != nil && s.isUntidy(j.builder.chunkRows) {
+				j.state[number].from = absent
+			}
+		}
+	}
+	return j
+}
+
+func (j *load) run(ctx context.Context) error {
+	definition, head := j.table.Definition, j.set.config.Store.Head()
+	current := head.Table(definition.ID)
+	if current == nil || current.Revision != definition.Revision {
+		return ErrDropped
+	}
+	request := replica.Request{Catalog: head.Catalog.Part([]schema.TableID{definition.ID}, nil), Tables: []schema.TableID{definition.ID}, WithIDs: true}
+	read, err := j.set.config.Replica.Use(ctx, request, func(session *instance.Session) error {
+		counts, err := j.census(ctx, session)
+		if err != nil {
+			return err
+		}
+		if condition, params, some := j.choose(counts); some {
+			return j.scan(ctx, session, condition, params)
+		}
+		return nil
+	})
+	if errors.Is(err, ErrNoRoom) {
+		j.partial = true
+		return nil
+	} else if err != nil {
+		return err
+	}
+	j.version, j.commit, j.ids = read.Versions[0], read.Commit, read.IDs[0]
+	j.tidy()
+	return j.handOver(ctx)
+}
+
+func (j *load) columnOf(f *Field) string {
+	return schema.Quote(j.table.Definition.Columns[f.positions[0]].Name)
+}
+
+// pendingShare is the part of the budget that a load's rows may take before they are packed.
+const pendingShare = 16
+
+// scan encodes on one goroutine, and packs on another.
+func (j *load) scan(ctx context.Context, session *instance.Session, condition string, params map[string]any) error {
+	fields := j.table.fieldsIn(j.own.fields)
+	positions := positionsOf(fields)
+	var list strings.Builder
+	for _, position := range positions {
+		list.WriteString(schema.Quote(j.table.Definition.Columns[position].Name) + ", ")
+	}
+	const blocks = 8
+	free, filled := make(chan *block, blocks), make(chan *block, blocks)
+	for range blocks {
+		free <- &block{}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		defer fault.Recover(&err)
+		return j.pack(filled, free)
+	})
+	rows, err := session.Query(ctx, "SELECT "+list.String()+schema.RowIDColumn+" FROM "+replica.Copy(j.table.Definition)+" WHERE "+condition, params)
+	if err == nil {
+		err = rows.EachBatch(func(batch column.Batch) error {
+			select {
+			case b := <-free:
+				b.encode(batch, fields, func(position int) int { return slices.Index(positions, position) })
+				filled <- b
+				return nil
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		})
+		rows.Close()
+	}
+	close(filled)
+	return cmp.Or(group.Wait(), err)
+}
+
+// pack stops if the rows turn out not to fit, and leaves a better guess of their size.
+func (j *load) pack(filled <-chan *block, free chan<- *block) error {
+	own, width := j.own, 1+bits.OnesCount64(uint64(j.own.fields))
+	maxValues, shared := int(j.set.config.Bytes/pendingShare/8), j.table.sharedBytes()
+	var pending, packed, bytes int
+	seal := func(s *slice) {
+		pending -= len(s.pending)
+		for _, c := range s.seal(&j.builder, own.Order) {
+			s.chunks, packed, bytes = append(s.chunks, c), packed+c.Len, bytes+c.bytes
+		}
+	}
+	for b := range filled {
+		pending += width * len(b.ids)
+		own.add(b, j.builder.chunkRows, seal)
+		free <- b
+		if pending > maxValues {
+			// The larger slices hold most of the rows, and the others would make tiny chunks.
+			least := pending / len(own.slices)
+			for _, s := range own.slices {
+				if s != nil && len(s.pending) > least {
+					seal(s)
+				}
+			}
+		}
+		if total := int64(bytes) + j.table.sharedBytes() - shared; total > j.room {
+			j.rowBytes = max(j.rowBytes, float64(total)/float64(max(packed, 1)*width)) * 9 / 8
+			return ErrNoRoom
+		}
+	}
+	return nil
+}
+
+// tidy works on two goroutines.
+func (j *load) tidy() {
+	var workers sync.WaitGroup
+	for first := range 2 {
+		workers.Go(func() {
+			b := builder{chunkRows: j.builder.chunkRows}
+			for number := first; number < len(j.own.slices); number += 2 {
+				if s := j.own.slices[number]; s != nil && s.from != absent {
+					s.tidy(&b, j.own.Order)
+				}
+			}
+		})
+	}
+	workers.Wait()
+}
+
+// handOver catches up twice, so that the table is held only for the few commits that came during the first time.
+func (j *load) handOver(ctx context.Context) error {
+	snapshot := j.set.config.Store.Acquire()
+	err := j.advance(ctx, j.table, snapshot, math.MaxUint64)
+	if snapshot.Release(); err != nil {
+		return err
+	}
+	t, target, held := j.table, j.target, []*Table{j.table}
+	if snapshot, err = j.set.Hold(ctx, held); err != nil {
+		return err
+	}
+	defer snapshot.Release()
+	defer Release(held)
+	if err := j.advance(ctx, t, snapshot, math.MaxUint64); err != nil {
+		return err
+	}
+	if t.version == nil {
+		t.version, t.commit, t.ids = j.version, j.commit, j.ids
+	}
+	if target.slices == nil {
+		target.slices, t.layouts = j.own.slices, append(t.layouts, target)
+		return nil
+	}
+	for number, s := range j.own.slices {
+		if s != nil && s.from == absent {
+			continue
+		}
+		if old := target.slices[number]; old != nil && s != nil {
+			s.used = old.used
+		}
+		if target.slices[number] = s; target.owners != nil {
+			target.ownAll(&t.builder, number, s)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,216 @@
+package slice
+
+import (
+	"math"
+	"sort"
+	"unsafe"
+)
+
+// Null is NULL among numbers. Among codes that is 0.
+const Null = math.MinInt64
+
+// Rows lists places in a chunk, in ascending order.
+type Rows []uint16
+
+// MaxChunkRows is as many as Rows can name.
+const MaxChunkRows = 1 << 16
+
+var allRows = func() (rows [MaxChunkRows]uint16) {
+	for i := range rows {
+		rows[i] = uint16(i)
+	}
+	return rows
+}()
+
+// Span returns the rows from one up to but not including another. They must not be changed.
+func Span(from, to int) Rows { return allRows[from:to] }
+
+// isSpan is for rows that are not empty.
+func (r Rows) isSpan() bool { return int(r[len(r)-1]-r[0]) == len(r)-1 }
+
+// Packed is one field of a chunk. A value is stored as its distance from base, in as few bytes as will do.
+type Packed struct {
+	// Low and High bound the values that are not Null. Low is the greater if there are none.
+	Low, High int64
+	base      int64
+	data      unsafe.Pointer
+	rows      int32
+	// width is 0 if all the values are base. Below 8, a Null is stored as 0, and base is less than Low.
+	width    uint8
+	HasNulls bool
+}
+
+type stored interface {
+	uint8 | uint16 | uint32 | uint64
+}
+
+func dataOf[T stored](p *Packed) []T { return unsafe.Slice((*T)(p.data), p.rows) }
+
+func pack(values []int64) Packed {
+	p := Packed{Low: math.MaxInt64, High: Null, rows: int32(len(values))}
+	for _, v := range values {
+		if v == Null {
+			p.HasNulls = true
+		} else {
+			p.Low, p.High = min(p.Low, v), max(p.High, v)
+		}
+	}
+	if p.base = p.Low; p.HasNulls {
+		p.base--
+	}
+	switch span := uint64(p.High - p.base); {
+	case p.Low > p.High:
+		p.base = Null
+	case span == 0:
+	case span <= math.MaxUint8:
+		fill[uint8](&p, values)
+	case span <= math.MaxUint16:
+		fill[uint16](&p, values)
+	case span <= math.MaxUint32:
+		fill[uint32](&p, values)
+	default:
+		p.base = Null
+		fill[uint64](&p, values)
+	}
+	return p
+}
+
+func fill[T stored](p *Packed, values []int64) {
+	data, base := make([]T, len(values)), p.base
+	for i, v := range values {
+		data[i] = T(max(v, base) - base)
+	}
+	p.data, p.width = unsafe.Pointer(&data[0]), uint8(unsafe.Sizeof(data[0]))
+}
+
+func (p *Packed) bytes() int { return int(unsafe.Sizeof(*p)) + int(p.rows)*int(p.width) }
+
+// At returns one value.
+func (p *Packed) At(row int) int64 {
+	var distance uint64
+	switch p.width {
+	case 0:
+		return p.base
+	case 1:
+		distance = uint64(dataOf[uint8](p)[row])
+	case 2:
+		distance = uint64(dataOf[uint16](p)[row])
+	case 4:
+		distance = uint64(dataOf[uint32](p)[row])
+	default:
+		distance = dataOf[uint64](p)[row]
+	}
+	if distance == 0 && p.HasNulls {
+		return Null
+	}
+	return p.base + int64(distance)
+}
+
+// Search returns how many values of a sorted field are less than v.
+func (p *Packed) Search(v int64) int {
+	if v > p.High {
+		return int(p.rows)
+	} else if v == Null || v <= p.Low && !p.HasNulls {
+		return 0
+	}
+	return sort.Search(int(p.rows), func(row int) bool { return p.At(row) >= v })
+}
+
+// Gather returns the values of some rows, in dst. There must be at least one.
+func (p *Packed) Gather(dst []int64, rows Rows) []int64 {
+	dst = dst[:len(rows)]
+	switch p.width {
+	case 0:
+		for i := range dst {
+			dst[i] = p.base
+		}
+		return dst
+	case 1:
+		gather(dst, dataOf[uint8](p), rows, p.base)
+	case 2:
+		gather(dst, dataOf[uint16](p), rows, p.base)
+	case 4:
+		gather(dst, dataOf[uint32](p), rows, p.base)
+	default:
+		gather(dst, dataOf[uint64](p), rows, p.base)
+	}
+	if base := p.base; p.HasNulls && base != Null {
+		for i, v := range dst {
+			if v == base {
+				v = Null
+			}
+			dst[i] = v
+		}
+	}
+	return dst
+}
+
+func gather[T stored](dst []int64, data []T, rows Rows, base int64) {
+	dst = dst[:len(rows)]
+	if rows.isSpan() {
+		data = data[rows[0]:][:len(dst)]
+		for i := range dst {
+			dst[i] = base + int64(data[i])
+		}
+		return
+	}
+	for i, row := range rows {
+		dst[i] = base + int64(data[row])
+	}
+}
+
+// Between returns those of the rows whose value is from low through high, which are not Null. It may use
+// dst, which may be where the rows are.
+func (p *Packed) Between(dst, rows Rows, low, high int64) Rows {
+	low, high = max(low, p.Low), min(high, p.High)
+	from, span := uint64(low-p.base), uint64(high-low)
+	switch {
+	case low > high:
+		return nil
+	case low == p.Low && high == p.High && !p.HasNulls:
+		return rows
+	case p.width == 1:
+		return between(dst, dataOf[uint8](p), rows, from, span)
+	case p.width == 2:
+		return between(dst, dataOf[uint16](p), rows, from, span)
+	case p.width == 4:
+		return between(dst, dataOf[uint32](p), rows, from, span)
+	}
+	return between(dst, dataOf[uint64](p), rows, from, span)
+}
+
+// between and marked store every row and count only those that pass, since a branch would be mispredicted.
+func between[T stored](dst Rows, data []T, rows Rows, from, span uint64) Rows {
+	dst, kept := dst[:len(rows)], 0
+	for _, row := range rows {
+		dst[kept] = row
+		if uint64(data[row])-from <= span {
+			kept++
+		}
+	}
+	return dst[:kept]
+}
+
+// Marked is Between for the rows whose code has a 1 in marks, which has only that and 0.
+func (p *Packed) Marked(dst, rows Rows, marks []uint8) Rows {
+	switch marks = marks[p.base:]; {
+	case p.width == 1:
+		return marked(dst, dataOf[uint8](p), rows, marks)
+	case p.width == 2:
+		return marked(dst, dataOf[uint16](p), rows, marks)
+	case p.width == 4:
+		return marked(dst, dataOf[uint32](p), rows, marks)
+	case marks[0] == 1:
+		return rows
+	}
+	return nil
+}
+
+func marked[T stored](dst Rows, data []T, rows Rows, marks []uint8) Rows {
+	dst, kept := dst[:len(rows)], 0
+	for _, row := range rows {
+		dst[kept] = row
+		kept += int(marks[data[row]])
+	}
+	return dst[:kept]
+}

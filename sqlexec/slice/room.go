@@ -1,0 +1,109 @@
+package slice
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tarn/internal/base/memory"
+	"tarn/internal/base/version"
+)
+
+// room is the set's account. It is made true after each load and each round of upkeep.
+type room struct {
+	mu      sync.Mutex
+	account *memory.Account
+	slices  atomic.Int64
+}
+
+// Held returns how many slices are in memory, and their size with the dictionaries.
+func (s *Set) Held() (slices, bytes int64) { return s.room.slices.Load(), s.room.account.Held() }
+
+// giveBack serves the ledger. Evicting takes the tables' locks, so that follows in the background.
+func (s *Set) giveBack(bytes int64) {
+	s.room.mu.Lock()
+	defer s.room.mu.Unlock()
+	s.room.account.Release(min(bytes, s.room.account.Held()))
+	s.wake()
+}
+
+// reserve makes the account hold just this much, if it can.
+func (r *room) reserve(bytes int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	more := bytes - r.account.Held()
+	if more <= 0 {
+		r.account.Release(-more)
+	}
+	return more <= 0 || r.account.Reserve(more)
+}
+
+// candidate is a slice that could give way.
+type candidate struct {
+	table *Table
+	slice *slice
+	used  version.Instant
+	bytes int64
+}
+
+// survey returns the size of all that the set holds, and its slices, the least recently used first.
+func (s *Set) survey() (bytes int64, all []candidate) {
+	for _, t := range s.all() {
+		if t.acquire(s.life) != nil {
+			break
+		}
+		bytes += t.sharedBytes()
+		for _, l := range t.layouts {
+			_, size := l.held()
+			bytes += size
+			for _, each := range l.slices {
+				if each != nil && each.from != absent {
+					all = append(all, candidate{t, each, each.used, int64(each.size())})
+				}
+			}
+		}
+		t.release()
+	}
+	slices.SortFunc(all, func(a, b candidate) int { return cmp.Compare(a.used, b.used) })
+	s.room.slices.Store(int64(len(all)))
+	return bytes, all
+}
+
+// makeRoom evicts slices that have been idle for this long, or that gives way to, until extra bytes more
+// would fit. It returns how many do. It needs the set's turn.
+func (s *Set) makeRoom(extra int64, idle time.Duration, outdated func(*slice) bool) int64 {
+	bytes, all := s.survey()
+	before := version.Now() - version.Instant(idle)
+	for _, c := range all {
+		if bytes+extra <= s.config.Bytes && s.room.reserve(bytes) {
+			break
+		}
+		if c.used > before && !outdated(c.slice) || c.table.acquire(s.life) != nil {
+			continue
+		}
+		c.slice.evict()
+		c.table.release()
+		bytes -= c.bytes
+		s.Evictions.Add(1)
+		s.room.slices.Add(-1)
+	}
+	return s.config.Bytes - bytes
+}
+
+// balance makes the account true, and evicts what it has no room for. It needs the set's turn.
+func (s *Set) balance() {
+	for s.life.Err() == nil && !s.room.reserve(s.config.Bytes-s.makeRoom(0, 0, func(*slice) bool { return true })) {
+		// Only dictionaries are left, and they go with their tables.
+		tables := s.all()
+		if len(tables) == 0 {
+			continue
+		}
+		t := slices.MinFunc(tables, func(a, b *Table) int { return cmp.Compare(a.used.Load(), b.used.Load()) })
+		if t.acquire(s.life) == nil {
+			s.drop(t, nil)
+			t.release()
+		}
+	}
+}

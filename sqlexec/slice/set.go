@@ -1,0 +1,205 @@
+package slice
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tarn/internal/base/fault"
+	"tarn/internal/base/memory"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
+	"tarn/internal/store"
+	"tarn/sqlexec/replica"
+)
+
+// Config says what a Set may use.
+type Config struct {
+	Store   *store.Store
+	Replica *replica.Replica
+	Ledger  *memory.Ledger
+	// Bytes bounds the slices with their dictionaries.
+	Bytes int64
+	// ChunkRows is for tests to make small. Zero is the default.
+	ChunkRows int
+	Logger    *slog.Logger
+}
+
+// defaultChunkRows makes a chunk's own cost small beside that of its rows, and keeps merging one quick.
+const defaultChunkRows = 8192
+
+// Set holds the slices of all tables within a budget. It is safe for concurrent use.
+type Set struct {
+	// Loads counts the scans that filled slices, and Evictions the slices that gave way.
+	Loads, Evictions atomic.Int64
+
+	config Config
+	room   room
+	// turn is taken for a load or a round of upkeep.
+	turn  chan struct{}
+	woken chan struct{}
+	// life ends at Close.
+	life    context.Context
+	end     context.CancelFunc
+	workers sync.WaitGroup
+
+	mu     sync.Mutex
+	tables map[schema.TableID]*Table
+}
+
+// NewSet returns an empty set. It must be closed.
+func NewSet(config Config) *Set {
+	config.ChunkRows = cmp.Or(config.ChunkRows, defaultChunkRows)
+	s := &Set{config: config, turn: make(chan struct{}, 1), woken: make(chan struct{}, 1), tables: map[schema.TableID]*Table{}}
+	s.room.account = config.Ledger.ForCache(config.Bytes, s.giveBack)
+	s.life, s.end = context.WithCancel(context.Background())
+	s.workers.Go(s.work)
+	return s
+}
+
+// Close stops the background work and waits for it.
+func (s *Set) Close() {
+	s.end()
+	s.workers.Wait()
+}
+
+// ChunkRows is the most rows that a chunk has.
+func (s *Set) ChunkRows() int { return s.config.ChunkRows }
+
+// Table returns what is kept for a definition.
+func (s *Set) Table(definition *schema.Table) *Table {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	known := s.tables[definition.ID]
+	if known != nil && known.Definition.Revision == definition.Revision {
+		return known
+	}
+	t := &Table{Definition: definition, set: s, lock: make(chan struct{}, 1), derived: map[string]Derived{}, distinct: map[int]int64{}}
+	t.builder.chunkRows = s.config.ChunkRows
+	t.fields.Store(new([]*Field))
+	t.used.Store(int64(version.Now()))
+	if known != nil && known.Definition.Revision > definition.Revision {
+		t.dropped.Store(true)
+		return t
+	} else if known != nil {
+		known.dropped.Store(true)
+	}
+	s.tables[definition.ID] = t
+	return t
+}
+
+// Has reports whether a table has slices, or is about to.
+func (s *Set) Has(id schema.TableID) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.tables[id] != nil
+}
+
+func (s *Set) all() []*Table {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.tables))
+}
+
+// drop needs the table's lock. Programs may hold on to the table for long, so it lets go of its rows.
+func (s *Set) drop(t *Table, cause error) {
+	s.warn(t, cause)
+	t.dropped.Store(true)
+	for _, l := range t.layouts {
+		l.slices, l.owners = nil, nil
+	}
+	t.follower = follower{}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.tables[t.Definition.ID] == t {
+		delete(s.tables, t.Definition.ID)
+	}
+}
+
+// warn logs a failure that has no ordinary cause, such as a change of schema or of attached files.
+func (s *Set) warn(t *Table, err error) {
+	if kind, _ := fault.Classify(err); kind == fault.Internal && s.life.Err() == nil && !isPassing(err) {
+		s.config.Logger.Warn("a table's slices could not be kept, so DuckDB answers its queries", "table", t.Definition.Name, "cause", err)
+	}
+}
+
+func (s *Set) wake() {
+	select {
+	case s.woken <- struct{}{}:
+	default:
+	}
+}
+
+// Background runs work on a goroutine of the set's, with a snapshot.
+func (s *Set) Background(work func(context.Context, *store.Snapshot)) {
+	s.workers.Go(func() {
+		snapshot := s.config.Store.Acquire()
+		defer snapshot.Release()
+		work(s.life, snapshot)
+	})
+}
+
+const (
+	// upkeepEvery keeps small what a request after a pause finds to catch up with, and the account true.
+	upkeepEvery = time.Second
+	// gatherFor lets the other panels of a board ask for their columns, so that one scan loads them all.
+	gatherFor = 100 * time.Millisecond
+)
+
+func (s *Set) work() {
+	timer := time.NewTimer(upkeepEvery)
+	for gathering := false; ; {
+		select {
+		case <-s.life.Done():
+			return
+		case <-s.woken:
+			if !gathering {
+				gathering = true
+				timer.Reset(gatherFor)
+			}
+		case <-timer.C:
+			s.upkeep()
+			_ = s.Load(s.life, s.all())
+			gathering = false
+			timer.Reset(upkeepEvery)
+		}
+	}
+}
+
+// upkeep brings the tables up to date, and drops what is not used.
+func (s *Set) upkeep() {
+	for _, t := range s.all() {
+		if t.acquire(s.life) != nil {
+			return
+		}
+		now, snapshot := version.Now(), s.config.Store.Acquire()
+		if t.unfitSince == 0 && t.unfit() != 0 {
+			t.unfitSince = now
+		}
+		// The values that did not fit may have been deleted by now.
+		if time.Duration(now-min(version.Instant(t.used.Load()), cmp.Or(t.unfitSince, now))) > keptFor {
+			s.drop(t, nil)
+		} else if err := s.advance([]*Table{t}, snapshot, reloadFrom(t)); errors.Is(err, errMuch) {
+			s.drop(t, nil)
+		}
+		snapshot.Release()
+		t.release()
+	}
+}
+
+// keptFor is how long slices outlast their last use.
+const keptFor = 30 * time.Minute
+
+// reloadFrom is the number of changed rows from which a new load is quicker than catching up row by row.
+func reloadFrom(t *Table) uint64 {
+	if t.ids == nil {
+		return 0
+	}
+	return max(1<<20, t.ids.GetCardinality()/4)
+}

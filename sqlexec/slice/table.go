@@ -1,0 +1,216 @@
+package slice
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
+	"tarn/internal/store"
+)
+
+// ErrDropped means that a Table is of no more use. The Set gives out a new one.
+var ErrDropped = errors.New("its slices were dropped")
+
+var errTooManyFields = errors.New("the queries of its table read more than 64 columns between them")
+
+// Table is all that is kept for one definition of a table: fields, layouts, and what scans derive from them.
+type Table struct {
+	Definition *schema.Table
+
+	set     *Set
+	dropped atomic.Bool
+	used    atomic.Int64
+	// lock guards the follower. A waiter can leave it.
+	lock chan struct{}
+	follower
+
+	// mu guards the rest. fields is replaced, not changed.
+	mu           sync.Mutex
+	fields       atomic.Pointer[[]*Field]
+	asked        []*Layout
+	dictionaries []*Dictionary
+	derived      map[string]Derived
+	distinct     map[int]int64
+	// unfitSince is when the table was first seen to have a field that cannot be read.
+	unfitSince version.Instant
+}
+
+// Derived is something that scans work out from a table's dictionaries, and share.
+type Derived interface{ Bytes() int64 }
+
+// Field returns the field of some columns. That of several must be coded.
+func (t *Table) Field(coded bool, positions ...int) (*Field, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	fields := *t.fields.Load()
+	for _, f := range fields {
+		if (f.Dictionary != nil) == coded && slices.Equal(f.positions, positions) {
+			return f, nil
+		}
+	}
+	if len(fields) == maxFields {
+		return nil, errTooManyFields
+	}
+	f := &Field{ID: len(fields), positions: positions}
+	if coded {
+		f.Dictionary = t.newDictionary()
+	}
+	t.fields.Store(new(append(slices.Clip(fields), f)))
+	return f, nil
+}
+
+// newDictionary needs t.mu.
+func (t *Table) newDictionary() *Dictionary {
+	t.dictionaries = append(t.dictionaries, newDictionary(t.set.config.Bytes/3))
+	return t.dictionaries[len(t.dictionaries)-1]
+}
+
+// Derive returns what is kept under a name, and has create make it the first time. It is given a dictionary
+// of its own to use.
+func (t *Table) Derive(name string, create func(*Dictionary) Derived) Derived {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.derived[name] == nil {
+		t.derived[name] = create(t.newDictionary())
+	}
+	return t.derived[name]
+}
+
+// Layout returns the layout with a partition and the first of these orders that there is one for, or else
+// a new one with the first. Without any, every order will do.
+func (t *Table) Layout(partition *Field, orders ...*Field) *Layout {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, l := range t.asked {
+		if l.Partition == partition && (len(orders) == 0 || slices.Contains(orders, l.Order)) {
+			return l
+		}
+	}
+	l := &Layout{Partition: partition, table: t, from: math.MaxInt64}
+	if len(orders) > 0 {
+		l.Order = orders[0]
+	}
+	t.asked = append(t.asked, l)
+	return l
+}
+
+// askedFor lists the layouts, loaded or not.
+func (t *Table) askedFor() []*Layout {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.asked
+}
+
+func (t *Table) fieldsIn(set Fields) []*Field {
+	return slices.DeleteFunc(slices.Clone(*t.fields.Load()), func(f *Field) bool { return !set.has(f.ID) })
+}
+
+func (t *Table) unfit() (unfit Fields) {
+	for _, f := range *t.fields.Load() {
+		if f.isUnfit() {
+			unfit |= f.Bit()
+		}
+	}
+	return unfit
+}
+
+// sharedBytes is the size of all but the layouts.
+func (t *Table) sharedBytes() (bytes int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, d := range t.dictionaries {
+		bytes += d.bytes.Load()
+	}
+	for name, d := range t.derived {
+		bytes += int64(len(name)) + d.Bytes()
+	}
+	return bytes
+}
+
+// Dropped reports that the table is of no more use.
+func (t *Table) Dropped() bool { return t.dropped.Load() }
+
+func (t *Table) acquire(ctx context.Context) error {
+	select {
+	case t.lock <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case t.lock <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (t *Table) release() { <-t.lock }
+
+// quickChanges is how many changed rows a request takes in itself. That cannot be stopped.
+const quickChanges = 20_000
+
+// Hold locks tables, which are in the order of their IDs, and brings them to the snapshot that it returns (L1).
+// The caller must call Release, and release the snapshot.
+func (s *Set) Hold(ctx context.Context, tables []*Table) (*store.Snapshot, error) {
+	for i, t := range tables {
+		if err := t.acquire(ctx); err != nil {
+			Release(tables[:i])
+			return nil, err
+		}
+		t.used.Store(int64(version.Now()))
+	}
+	snapshot := s.config.Store.Acquire()
+	err := s.advance(tables, snapshot, quickChanges)
+	if errors.Is(err, errMuch) {
+		// The work goes on if the caller gives up, or else it might never be done.
+		outcome, done := make(chan error), ctx.Done()
+		s.workers.Go(func() {
+			select {
+			case outcome <- s.advance(tables, snapshot, math.MaxUint64):
+			case <-done:
+				Release(tables)
+				snapshot.Release()
+			}
+		})
+		select {
+		case err = <-outcome:
+		case <-done:
+			return nil, context.Cause(ctx)
+		}
+	}
+	if err != nil {
+		Release(tables)
+		snapshot.Release()
+		return nil, err
+	}
+	return snapshot, nil
+}
+
+// Release unlocks the tables that Hold has locked.
+func Release(tables []*Table) {
+	for _, t := range tables {
+		t.release()
+	}
+}
+
+// advance needs the tables' locks. It drops a table that cannot follow.
+func (s *Set) advance(tables []*Table, snapshot *store.Snapshot, limit uint64) error {
+	for _, t := range tables {
+		err := ErrDropped
+		if !t.Dropped() {
+			err = t.advance(s.life, t, snapshot, limit)
+		}
+		if errors.Is(err, errMuch) {
+			return err
+		} else if err != nil {
+			s.drop(t, err)
+			return ErrDropped
+		}
+	}
+	return nil
+}
