@@ -37,6 +37,11 @@ func (f *Field) Bit() Fields {
 	return 1 << f.ID
 }
 
+// IsColumn reports whether the field, which may be nil, is of the column at a position alone.
+func (f *Field) IsColumn(position int) bool {
+	return f != nil && len(f.positions) == 1 && f.positions[0] == position
+}
+
 func (f Fields) has(id int) bool { return f>>id&1 != 0 }
 
 // isUnfit reports that the field has met a value that it cannot hold, so that it must not be read.

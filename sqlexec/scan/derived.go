@@ -1,0 +1,130 @@
+package scan
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"tarn/internal/base/fault"
+	"tarn/internal/store"
+	"tarn/sqlexec/slice"
+)
+
+// pages is a table with a number or a code for each code of a dictionary. A change copies only its page.
+type pages struct {
+	list []*[pageLength]int64
+	len  int
+	// failures counts the entries that are failed.
+	failures int
+}
+
+const pageLength = 1024
+
+func (p *pages) at(code int) int64 { return p.list[code/pageLength][code%pageLength] }
+
+// add may write into a page that readers have, but not where they read.
+func (p *pages) add(v int64) {
+	if p.len%pageLength == 0 {
+		p.list = append(p.list, new([pageLength]int64))
+	}
+	p.list[p.len/pageLength][p.len%pageLength] = v
+	p.len, p.failures = p.len+1, p.failures+int(truth(v == failed))
+}
+
+// set changes an entry of a table that was made from an earlier one, whose readers see no change.
+func (p *pages) set(earlier *pages, code int, v int64) {
+	old, index := p.at(code), code/pageLength
+	if old == v {
+		return
+	}
+	if &p.list[0] == &earlier.list[0] {
+		p.list = slices.Clone(p.list)
+	}
+	if p.list[index] == earlier.list[index] {
+		p.list[index] = new(*p.list[index])
+	}
+	p.list[index][code%pageLength], p.failures = v, p.failures+int(truth(v == failed)-truth(old == failed))
+}
+
+// derived is a table over codes that the programs of one table share. It is guarded by that table's lock,
+// except while it is busy in the background.
+type derived interface {
+	slice.Derived
+	shared() *derivedState
+	// behind is about how many entries refresh would work out.
+	behind(snapshot *store.Snapshot) int
+	// refresh makes the pages cover their dictionary, as of the snapshot. It keeps what it has done if it fails.
+	refresh(ctx context.Context, snapshot *store.Snapshot) error
+}
+
+type derivedState struct {
+	pages pages
+	// input has the codes, and output those of the entries, unless they are numbers.
+	input, output *slice.Dictionary
+	bytes         atomic.Int64
+	busy          atomic.Bool
+	// failure is set for an error that would come again.
+	failure error
+}
+
+func (d *derivedState) shared() *derivedState { return d }
+
+func (d *derivedState) Bytes() int64 { return d.bytes.Load() }
+
+// quickEntries is how many entries a request works out itself, while it holds the table.
+const quickEntries = 20_000
+
+// current returns a derived table's pages as of the snapshot (V1). It needs the table held.
+func (e *Engine) current(ctx context.Context, d derived, snapshot *store.Snapshot) (pages, error) {
+	state := d.shared()
+	if state.busy.Load() {
+		return pages{}, slice.ErrLoading
+	}
+	refresh := func(ctx context.Context, snapshot *store.Snapshot) (err error) {
+		defer fault.Recover(&err)
+		err = d.refresh(ctx, snapshot)
+		if kind, _ := fault.Classify(err); kind == fault.Invalid {
+			state.failure = errFunction
+		}
+		state.bytes.Store(int64(8 * pageLength * len(state.pages.list)))
+		return err
+	}
+	switch behind := d.behind(snapshot); {
+	case state.failure != nil:
+		return pages{}, state.failure
+	case behind > quickEntries:
+		state.busy.Store(true)
+		e.Slices.Background(func(ctx context.Context, snapshot *store.Snapshot) {
+			// A passing failure shows again when a request tries the rest.
+			_ = refresh(ctx, snapshot)
+			state.busy.Store(false)
+		})
+		return pages{}, slice.ErrLoading
+	case behind > 0:
+		if err := refresh(ctx, snapshot); err != nil {
+			return pages{}, err
+		}
+	}
+	return state.pages, nil
+}
+
+// through compiles the entries of a derived table for the codes of a vector.
+func (r *runner) through(table derived, join int, codes *vector) *vector {
+	index, out := r.use(table, join), r.buffer()
+	v := &vector{dictionary: table.shared().output}
+	v.values = func(rows slice.Rows) []int64 {
+		entries, in := &r.view.pages[index], codes.values(rows)
+		out, list := out[:len(in)], entries.list
+		for i, code := range in {
+			out[i] = list[uint64(code)/pageLength][uint64(code)%pageLength]
+		}
+		for i := 0; entries.failures > 0 && i < len(out); i++ {
+			if out[i] == failed {
+				r.frame.GiveUp()
+				out[i] = v.null()
+			}
+		}
+		return out
+	}
+	return v
+}

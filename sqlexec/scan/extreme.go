@@ -1,0 +1,120 @@
+package scan
+
+import (
+	"strconv"
+
+	"tarn/sqlexec/expr"
+	"tarn/sqlexec/slice"
+)
+
+// extremes gives the order in which a better value stands to a worse one.
+var extremes = map[string]int{
+	"min": -1, "bool_and": -1, "arg_min": -1, "argmin": -1, "min_by": -1,
+	"max": 1, "bool_or": 1, "arg_max": 1, "argmax": 1, "max_by": 1,
+}
+
+// best is an extreme. Once its ties are taken back, it is only a bound that no row passes.
+type best struct {
+	value, ties, count int64
+	// payload is what arg_min or arg_max gives. ambiguous is set if a tie has had another.
+	payload   int64
+	ambiguous bool
+}
+
+type bests struct {
+	states[best]
+	null int64
+	// flip turns the order of numbers over, so that the least is best. isBetter is set for codes instead.
+	flip     int64
+	isBetter func(a, b int64) bool
+	// payloads has the payloads of the values that add is about to get. It is nil without any.
+	payloads []int64
+}
+
+func (b *bests) add(groups []int32, count int, values []int64, sign int64) {
+	b.finish(count)
+	of, null, flip := b.of, b.null, b.flip
+	for i, v := range values[:len(groups)] {
+		if v == null {
+			continue
+		}
+		state := &of[groups[i]]
+		if state.count += sign; v^flip > state.value^flip && state.count > 1 && b.isBetter == nil {
+			continue
+		}
+		var payload int64
+		if b.payloads != nil {
+			payload = b.payloads[i]
+		}
+		switch {
+		case state.count == 0:
+			*state = best{}
+		case v == state.value && state.ties > 0:
+			state.ties, state.ambiguous = state.ties+sign, state.ambiguous || payload != state.payload
+		case sign < 0:
+		case state.count == 1 || v == state.value || b.isBetter == nil || b.isBetter(v, state.value):
+			*state = best{value: v, ties: 1, count: state.count, payload: payload}
+		}
+	}
+}
+
+func (g *groups) extreme(t *expr.AggregateTerm) (output, error) {
+	r, ordered, shown := g.r, *t, t.Argument
+	if t.By != nil {
+		ordered.Argument = t.By
+	}
+	kind := ordered.Argument.Type.Kind
+	if isPair := t.Name[0] == 'a' || t.Name[len(t.Name)-1] == 'y'; isPair != (t.By != nil) || kind == 0 || !kind.CanBeKey() || !shown.Type.Equal(t.Type) {
+		return output{}, t.Refusal()
+	}
+	made := &bests{}
+	var decode func(int64) expr.Value
+	compile := func(by *expr.Term) (*vector, error) {
+		v, err := r.natural(by)
+		if err != nil {
+			return nil, err
+		}
+		v = r.withOneZero(v)
+		if decode = v.decoder(); v.dictionary != nil {
+			of := decode
+			made.isBetter = func(a, b int64) bool { return expr.Compare(kind, of(a), of(b)) == extremes[t.Name] }
+		}
+		if made.null, made.flip = v.null(), -truth(extremes[t.Name] > 0); t.By == nil {
+			return v, nil
+		}
+		payloads, err := r.natural(shown)
+		if err != nil {
+			return nil, err
+		}
+		decode = payloads.decoder()
+		return r.withPayloads(v, payloads, &made.payloads), nil
+	}
+	// Each has its own decoder, so none is shared.
+	_, err := accumulate(g, strconv.Itoa(len(g.inputs)), &ordered, compile, func(*vector) *bests { return made })
+	return output{value: func(group int) expr.Value {
+		switch state := &made.of[group]; {
+		case state.count == 0:
+			return expr.Null
+		case state.ties == 0 || state.ambiguous:
+			return r.frame.GiveUp()
+		case t.By != nil:
+			return decode(state.payload)
+		default:
+			return decode(state.value)
+		}
+	}}, err
+}
+
+// withPayloads leaves the payloads of its rows in dst. It gives NULL where a payload is, since such a row does not count.
+func (r *runner) withPayloads(v, payloads *vector, dst *[]int64) *vector {
+	out, null, none := r.buffer(), v.null(), payloads.null()
+	return &vector{typ: v.typ, dictionary: v.dictionary, values: func(rows slice.Rows) []int64 {
+		*dst = payloads.values(rows)
+		for i, value := range v.values(rows) {
+			if out[i] = value; (*dst)[i] == none {
+				out[i] = null
+			}
+		}
+		return out[:len(rows)]
+	}}
+}

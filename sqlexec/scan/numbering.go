@@ -1,0 +1,203 @@
+package scan
+
+import (
+	"math/bits"
+	"sync"
+)
+
+// numbering gives distinct values the numbers from 0 up, in the order of their coming.
+type numbering struct {
+	// values is by number.
+	values []int64
+	// direct is by value, for those that are small, and slots is an open-addressed table for the others.
+	// Both hold a number plus one.
+	direct, slots []int32
+	hashed        int
+}
+
+// maxDirect keeps direct to four megabytes.
+const maxDirect = 1 << 20
+
+// assign returns the numbers of values, in dst.
+func (n *numbering) assign(dst []int32, values []int64) []int32 {
+	dst = dst[:len(values)]
+	direct, last, lastNumber := n.direct, int64(0), int32(-1)
+	for i, v := range values {
+		if uint64(v) < uint64(len(direct)) && direct[v] != 0 {
+			dst[i] = direct[v] - 1
+			continue
+		}
+		// Times come in runs.
+		if v != last || lastNumber < 0 {
+			last, lastNumber = v, n.number(v)
+			direct = n.direct
+		}
+		dst[i] = lastNumber
+	}
+	return dst
+}
+
+func (n *numbering) number(v int64) int32 {
+	place := n.place(v)
+	if *place == 0 {
+		if n.values = append(n.values, v); uint64(v) >= maxDirect {
+			n.hashed++
+		}
+		*place = int32(len(n.values))
+	}
+	return *place - 1
+}
+
+// has reports whether a value has a number.
+func (n *numbering) has(v int64) bool {
+	if uint64(v) < maxDirect {
+		return v < int64(len(n.direct)) && n.direct[v] != 0
+	}
+	return n.hashed > 0 && *n.slot(v) != 0
+}
+
+// place returns where a value's number is or belongs.
+func (n *numbering) place(v int64) *int32 {
+	if uint64(v) < maxDirect {
+		if v >= int64(len(n.direct)) {
+			n.direct = append(n.direct, make([]int32, 1<<bits.Len64(uint64(v))-len(n.direct))...)
+		}
+		return &n.direct[v]
+	}
+	if 2*n.hashed >= len(n.slots) {
+		n.slots = make([]int32, max(64, 4*len(n.slots)))
+		for number, held := range n.values {
+			if uint64(held) >= maxDirect {
+				*n.slot(held) = int32(number) + 1
+			}
+		}
+	}
+	return n.slot(v)
+}
+
+func (n *numbering) slot(v int64) *int32 {
+	high, low := bits.Mul64(uint64(v), 0x9e3779b97f4a7c15)
+	for at := high ^ low ^ low>>32; ; at++ {
+		if slot := &n.slots[at&uint64(len(n.slots)-1)]; *slot == 0 || n.values[*slot-1] == v {
+			return slot
+		}
+	}
+}
+
+func (n *numbering) reset() {
+	for _, v := range n.values {
+		if uint64(v) < maxDirect {
+			n.direct[v] = 0
+		}
+	}
+	if len(n.slots) > 1024+64*n.hashed {
+		n.slots = nil
+	} else if n.hashed > 0 {
+		clear(n.slots)
+	}
+	n.values, n.hashed = n.values[:0], 0
+}
+
+func (n *numbering) bytes() int { return 8*cap(n.values) + 4*(len(n.direct)+len(n.slots)) }
+
+// numberings are shared by all programs, since their tables are large and mostly idle.
+var numberings = sync.Pool{New: func() any { return new(numbering) }}
+
+// tuples numbers the combinations of several values. Without any there is one, which has the number 0.
+type tuples struct {
+	// parts[i] numbers the values at place i. pairs[i] numbers the combinations up to place i+1.
+	parts, pairs []*numbering
+	others       []int32
+	paired       []int64
+}
+
+// narrowPair is how many numbers the second of a pair may have for the pair to be small.
+const narrowPair = 32
+
+func newTuples(width int) *tuples {
+	t := &tuples{parts: make([]*numbering, width), pairs: make([]*numbering, max(0, width-1))}
+	if width > 1 {
+		t.others, t.paired = make([]int32, batchRows), make([]int64, batchRows)
+	}
+	return t
+}
+
+func taken(n **numbering) *numbering {
+	if *n == nil {
+		*n = numberings.Get().(*numbering)
+	}
+	return *n
+}
+
+// assign fills dst with the numbers of the rows of some vectors.
+func (t *tuples) assign(dst []int32, vectors [][]int64) []int32 {
+	if len(vectors) == 0 {
+		clear(dst)
+		return dst
+	}
+	taken(&t.parts[0]).assign(dst, vectors[0])
+	for i, values := range vectors[1:] {
+		paired := t.paired[:len(dst)]
+		for row, second := range taken(&t.parts[i+1]).assign(t.others, values) {
+			if first := int64(dst[row]); second < narrowPair {
+				paired[row] = first*narrowPair + int64(second)
+			} else {
+				paired[row] = ^(first<<32 | int64(second))
+			}
+		}
+		taken(&t.pairs[i]).assign(dst, paired)
+	}
+	return dst
+}
+
+// count is how many combinations there are.
+func (t *tuples) count() int {
+	switch {
+	case len(t.parts) == 0:
+		return 1
+	case t.parts[0] == nil:
+		return 0
+	case len(t.pairs) == 0:
+		return len(t.parts[0].values)
+	}
+	return len(t.pairs[len(t.pairs)-1].values)
+}
+
+// value returns the value at a place in a combination.
+func (t *tuples) value(number, place int) int64 {
+	for i := len(t.pairs) - 1; i >= 0; i-- {
+		pair := t.pairs[i].values[number]
+		first, second := pair/narrowPair, pair%narrowPair
+		if pair < 0 {
+			first, second = ^pair>>32, int64(int32(^pair))
+		}
+		if number = int(first); place == i+1 {
+			return t.parts[place].values[second]
+		}
+	}
+	return t.parts[0].values[number]
+}
+
+// reset gives the numberings back.
+func (t *tuples) reset() {
+	for _, list := range [][]*numbering{t.parts, t.pairs} {
+		for i, n := range list {
+			if n != nil {
+				n.reset()
+				numberings.Put(n)
+				list[i] = nil
+			}
+		}
+	}
+}
+
+func (t *tuples) bytes() (total int) {
+	for _, list := range [][]*numbering{t.parts, t.pairs} {
+		for _, n := range list {
+			if n != nil {
+				total += n.bytes()
+			}
+		}
+	}
+	return total
+}

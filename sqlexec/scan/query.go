@@ -1,0 +1,163 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"tarn/internal/base/memory"
+	"tarn/internal/base/schema"
+	"tarn/internal/base/version"
+	"tarn/internal/store"
+	"tarn/sqlexec/analyze"
+	"tarn/sqlexec/expr"
+	"tarn/sqlexec/instance"
+	"tarn/sqlexec/relation"
+	"tarn/sqlexec/replica"
+	"tarn/sqlexec/slice"
+)
+
+// Engine compiles queries, and holds what their runs share. It is safe for concurrent use.
+type Engine struct {
+	Slices *slice.Set
+
+	analyzer *analyze.Analyzer
+	programs atomic.Uint64
+	// work is for the groups and values of runs. kept finds the scans that repeat, and states holds their groups.
+	work   *memory.Account
+	kept   *memory.Cache[*kept]
+	states *memory.Holder[keptGroups]
+}
+
+// NewEngine returns an engine whose runs may take maxBytes of the ledger, and its kept groups as much again.
+func NewEngine(set *slice.Set, analyzer *analyze.Analyzer, ledger *memory.Ledger, maxBytes int64) *Engine {
+	return &Engine{
+		Slices: set, analyzer: analyzer, work: ledger.ForWork(maxBytes),
+		kept: memory.NewCache[*kept](ledger, maxBytes/32), states: memory.NewHolder[keptGroups](ledger, maxBytes),
+	}
+}
+
+// Kept returns how many scans have their groups kept, and the size of those.
+func (e *Engine) Kept() (scans int, bytes int64) { return e.states.Held() }
+
+// DropUnused drops the groups that have not been used for this long. They may be all that holds on to old chunks.
+func (e *Engine) DropUnused(length time.Duration) { e.states.DropUnused(length) }
+
+// Query is a compiled query. It is safe for concurrent use.
+type Query struct {
+	engine   *Engine
+	analysis *analyze.Plan
+	plan     *relation.Plan
+	columns  []schema.Field
+	scans    []*program
+	// tables has those of the scans, in the order of their IDs.
+	tables []*slice.Table
+}
+
+// Compile fails, with the reason in the user's terms, for a plan that it cannot run. columns are the result's.
+func (e *Engine) Compile(ctx context.Context, analysis *analyze.Plan, bound analyze.Node, columns []schema.Field,
+	compiler expr.Compiler, zone string) (q *Query, err error) {
+	q = &Query{engine: e, analysis: analysis, columns: columns}
+	if q.plan, err = relation.Read(bound, analysis.Catalog, compiler); err != nil {
+		return nil, err
+	}
+	if !slices.EqualFunc(q.plan.Types, columns, func(t schema.Type, f schema.Field) bool { return t.Equal(f.Type) }) {
+		return nil, errors.New("a result column has a type that tarn does not evaluate")
+	}
+	for _, s := range q.plan.Scans {
+		p, err := e.compileScan(ctx, s, compiler, zone)
+		if err != nil {
+			return nil, err
+		}
+		q.scans, q.tables = append(q.scans, p), append(q.tables, p.table)
+	}
+	slices.SortFunc(q.tables, func(a, b *slice.Table) int { return cmp.Compare(a.Definition.ID, b.Definition.ID) })
+	if q.tables = slices.Compact(q.tables); q.Dropped() {
+		return nil, slice.ErrDropped
+	}
+	return q, nil
+}
+
+// Dropped reports that the query has to be compiled again.
+func (q *Query) Dropped() bool { return slices.ContainsFunc(q.tables, (*slice.Table).Dropped) }
+
+// Load fills the slices that a run has found missing, and waits for that.
+func (q *Query) Load(ctx context.Context) error { return q.engine.Slices.Load(ctx, q.tables) }
+
+// Layouts lists the layout of each scan.
+func (q *Query) Layouts() (layouts []*slice.Layout) {
+	for _, p := range q.scans {
+		layouts = append(layouts, p.access.layout)
+	}
+	return layouts
+}
+
+// Run gives sink the answer as of the newest commit (V1). Any error but the context's, or sink's, means that
+// DuckDB is to answer, and says why.
+func (q *Query) Run(ctx context.Context, variables []expr.Value, sink instance.Sink) (read replica.Reading, err error) {
+	in := reading{query: q, limits: limits{ctx: ctx, account: q.engine.work}, views: make([]view, len(q.scans))}
+	if in.snapshot, err = q.engine.Slices.Hold(ctx, q.tables); err != nil {
+		return read, err
+	}
+	defer in.snapshot.Release()
+	defer in.limits.release()
+	if err := in.open(variables); err != nil {
+		return read, err
+	}
+	read = replica.Reading{Commit: in.snapshot.Commit, Versions: make([]*version.Version, len(q.analysis.Tables))}
+	for i, id := range q.analysis.Tables {
+		read.Versions[i] = in.snapshot.Table(id).Version
+	}
+	rows, err := q.plan.Run(&in, variables)
+	if err != nil {
+		return read, err
+	}
+	writer, err := sink(q.columns)
+	var fields []byte
+	for i := 0; err == nil && i < len(rows); i++ {
+		fields = fields[:0]
+		for j := range q.columns {
+			fields = expr.AppendField(fields, q.columns[j].Type.Kind, rows[i][j])
+		}
+		err = writer.Write(fields)
+	}
+	if err != nil {
+		return read, err
+	}
+	return read, writer.Close()
+}
+
+// reading is one run of a query.
+type reading struct {
+	query    *Query
+	snapshot *store.Snapshot
+	limits   limits
+	views    []view
+}
+
+// open starts the views, and releases the tables. Every scan asks for what it lacks, so that one load is enough.
+func (in *reading) open(variables []expr.Value) (failure error) {
+	q := in.query
+	defer slice.Release(q.tables)
+	if !in.snapshot.Catalog.Includes(q.analysis.Catalog) {
+		return instance.ErrRetry
+	}
+	for i, p := range q.scans {
+		in.views[i].variables = variables
+		failure = cmp.Or(failure, p.open(in.limits.ctx, &in.views[i], in.snapshot))
+	}
+	return failure
+}
+
+func (in *reading) Scan(index int, first int64) (relation.Rows, bool, error) {
+	p, v := in.query.scans[index], &in.views[index]
+	v.cut(p.access.layout.Order)
+	return p.run(&in.limits, v, first)
+}
+
+func (in *reading) Row(table schema.TableID, key []byte) ([]byte, error) {
+	return in.snapshot.Get(nil, in.snapshot.Table(table), key)
+}

@@ -1,0 +1,112 @@
+package scan
+
+import (
+	"fmt"
+	"slices"
+
+	"tarn/internal/base/schema"
+	"tarn/sqlexec/expr"
+	"tarn/sqlexec/slice"
+)
+
+// rowByRow has package expr work out the top of a term, from the vectors of its parts. Where those have few
+// values between them, it does that once for each combination.
+func (r *runner) rowByRow(t *expr.Term, coded bool) (*vector, error) {
+	var parts []*expr.Term
+	top := t.Rewrite(func(part *expr.Term) *expr.Term {
+		if part.Sources == 0 || part == t && t.Op != expr.OpColumn || part.Op != expr.OpColumn && staysInside(part) {
+			return nil
+		}
+		parts = append(parts, part)
+		return expr.Column(part.Type, 0, len(parts)-1)
+	})
+	evaluate, err := r.compiler.Compile(top)
+	if err != nil {
+		return nil, err
+	}
+	inputs, decoders := make([]*vector, len(parts)), make([]func(int64) expr.Value, len(parts))
+	for i, part := range parts {
+		if inputs[i], err = r.natural(part); err != nil {
+			return nil, err
+		}
+		decoders[i] = inputs[i].decoder()
+	}
+	v := &vector{typ: t.Type, grows: coded}
+	if coded {
+		name := fmt.Sprint("values of ", t.Type, signature(t))
+		v.dictionary = r.table.Derive(name, func(d *slice.Dictionary) slice.Derived { return results{d} }).(results).Dictionary
+	}
+	encode, in := encoder(t.Type.Kind, v.dictionary), make([][]int64, len(inputs))
+	f := expr.Frame{Values: make([]expr.Value, len(inputs))}
+	work := func(row int) int64 {
+		for i, decode := range decoders {
+			f.Values[i] = decode(in[i][row])
+		}
+		f.Variables, f.Unsure = r.frame.Variables, false
+		result := encode(evaluate(&f))
+		if f.Unsure || result == failed {
+			r.frame.GiveUp()
+			return v.null()
+		}
+		return result
+	}
+	each := func(out []int64) {
+		for row := range out {
+			out[row] = work(row)
+		}
+	}
+	if coded || !slices.ContainsFunc(inputs, hasManyValues) {
+		each = r.remembering(in, work)
+	}
+	out := r.buffer()
+	v.values = func(rows slice.Rows) []int64 {
+		for i, input := range inputs {
+			in[i] = input.values(rows)
+		}
+		each(out[:len(rows)])
+		return out[:len(rows)]
+	}
+	return v, nil
+}
+
+// staysInside reports whether a part of a term is better not made a vector, since each of its values would
+// have to go through a dictionary.
+func staysInside(part *expr.Term) bool {
+	if slice.IsNumber(part.Type.Kind) {
+		return false
+	}
+	column, varies := soleColumn(part)
+	return column == nil || slice.IsNumber(column.Type.Kind) || varies
+}
+
+func hasManyValues(v *vector) bool { return v.dictionary == nil && v.typ.Kind != schema.Boolean }
+
+// results holds the dictionary of a term that is worked out row by row.
+type results struct{ *slice.Dictionary }
+
+func (results) Bytes() int64 { return 0 }
+
+// maxRemembered bounds the combinations that a run remembers for one term.
+const maxRemembered = 1 << 16
+
+// remembering returns a loop that calls work only for a combination of the inputs that is new to it.
+func (r *runner) remembering(in [][]int64, work func(row int) int64) func(out []int64) {
+	var known []int64
+	combinations, numbers := newTuples(len(in)), make([]int32, batchRows)
+	forget := func() {
+		combinations.reset()
+		known = known[:0]
+	}
+	r.binders = append(r.binders, forget)
+	return func(out []int64) {
+		if len(known) > maxRemembered {
+			forget()
+		}
+		for row, number := range combinations.assign(numbers[:len(out)], in) {
+			if int(number) == len(known) {
+				known = append(known, work(row))
+			}
+			out[row] = known[number]
+		}
+	}
+}

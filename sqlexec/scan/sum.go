@@ -1,0 +1,217 @@
+package scan
+
+import (
+	"math"
+	"math/big"
+	"math/bits"
+
+	"tarn/internal/base/schema"
+	"tarn/sqlexec/expr"
+	"tarn/sqlexec/slice"
+)
+
+// exactSum has 128 bits.
+type exactSum struct {
+	low         uint64
+	high, count int64
+}
+
+type exactSums struct{ states[exactSum] }
+
+func (s *exactSum) add(v, sign int64) {
+	var carry uint64
+	s.low, carry = bits.Add64(s.low, uint64(v), 0)
+	s.high, s.count = s.high+int64(carry)+v>>63, s.count+sign
+}
+
+func (s *exactSums) add(groups []int32, count int, values []int64, sign int64) {
+	s.finish(count)
+	of := s.of
+	if count == 1 {
+		sum := of[0]
+		for _, v := range values {
+			if v != slice.Null {
+				sum.add(v*sign, sign)
+			}
+		}
+		of[0] = sum
+		return
+	}
+	for i, v := range values[:len(groups)] {
+		if v != slice.Null {
+			of[groups[i]].add(v*sign, sign)
+		}
+	}
+}
+
+func (s *exactSum) value() expr.Value {
+	if s.high == int64(s.low)>>63 {
+		return expr.Value{Whole: int64(s.low)}
+	}
+	large := big.NewInt(s.high)
+	return expr.Value{Large: large.Lsh(large, 64).Add(large, new(big.Int).SetUint64(s.low))}
+}
+
+func (g *groups) exactSum(t *expr.AggregateTerm, asQuotient bool) (output, error) {
+	// Package expr judges the types, and divides an average as DuckDB does.
+	plain := expr.AggregateTerm{Name: t.Name, Type: t.Type, Argument: expr.Column(t.Argument.Type, 0, 0)}
+	if t.Argument.Type.Kind == schema.Boolean && t.Name != "avg" {
+		plain.Name, plain.Argument.Type = "sum", expr.Of(schema.TinyInt)
+	}
+	scalar, err := g.r.compiler.Aggregate(plain)
+	if err != nil || !expr.IsExact(plain.Argument.Type.Kind) {
+		return output{}, t.Refusal()
+	}
+	scalar.AsQuotient = asQuotient
+	sums, err := accumulate(g, "sum", t, g.r.number, func(*vector) *exactSums { return &exactSums{} })
+	column := output{value: func(group int) expr.Value {
+		return scalar.Result(&g.r.frame, &expr.Partial{Count: sums.of[group].count, Value: sums.of[group].value()})
+	}}
+	if t.Name != "avg" {
+		column.number = func(group int) int64 {
+			sum := &sums.of[group]
+			if sum.count == 0 {
+				return slice.Null
+			} else if sum.high == int64(sum.low)>>63 {
+				return max(int64(sum.low), slice.Null+1)
+			}
+			return rankOf(t.Type.Kind, sum.value())
+		}
+	}
+	return column, err
+}
+
+// compensated is a sum of doubles with what has been rounded off it, which makes about 30 digits.
+type compensated struct{ sum, lost float64 }
+
+func (c *compensated) add(x float64) {
+	sum := c.sum + x
+	virtual := sum - c.sum
+	c.sum, c.lost = sum, c.lost+((c.sum-(sum-virtual))+(x-virtual))
+}
+
+// floatSum keeps, besides the sum, that of the sizes of the values that it has and of all that it ever had.
+type floatSum struct {
+	compensated
+	size, ever float64
+	count      int64
+}
+
+// maxShrink is by how much the values may shrink before what was lost on those taken back could show.
+const maxShrink = 1 << 20
+
+func (s *floatSum) isSure() bool { return s.ever <= maxShrink*s.size && s.ever <= math.MaxFloat64 }
+
+type floatSums struct{ states[floatSum] }
+
+func (s *floatSums) add(groups []int32, count int, values []int64, sign int64) {
+	s.finish(count)
+	of, factor := s.of, float64(sign)
+	for i, v := range values[:len(groups)] {
+		if v == slice.Null {
+			continue
+		}
+		sum, x := &of[groups[i]], slice.Float(v)
+		sum.add(factor * x)
+		sum.size, sum.ever = sum.size+factor*math.Abs(x), sum.ever+math.Abs(x)
+		if sum.count += sign; sum.count == 0 {
+			*sum = floatSum{}
+		}
+	}
+}
+
+func (g *groups) floatSum(t *expr.AggregateTerm) (output, error) {
+	sums, err := accumulate(g, "float sum", t, g.r.number, func(*vector) *floatSums { return &floatSums{} })
+	return output{value: func(group int) expr.Value {
+		switch sum := &sums.of[group]; {
+		case sum.count == 0:
+			return expr.Null
+		case !sum.isSure():
+			return g.r.frame.GiveUp()
+		case t.Name == "avg":
+			return expr.Value{Float: (sum.sum + sum.lost) / float64(sum.count)}
+		default:
+			return expr.Value{Float: sum.sum + sum.lost}
+		}
+	}}, err
+}
+
+// moment has the sums of the values and of their squares. ever is that of all the squares that it has had.
+type moment struct {
+	values, squares compensated
+	ever            float64
+	count           int64
+	// differs is set once a value has not been the first.
+	first   int64
+	differs bool
+}
+
+type moments struct {
+	states[moment]
+	frame *expr.Frame
+}
+
+// maxSpread keeps every square, and DuckDB's own steps, finite.
+const maxSpread = 1e120
+
+func (m *moments) add(groups []int32, count int, values []int64, sign int64) {
+	m.finish(count)
+	of, factor := m.of, float64(sign)
+	for i, v := range values[:len(groups)] {
+		if v == slice.Null {
+			continue
+		}
+		state, x := &of[groups[i]], slice.Float(v)
+		// DuckDB fails on a result that is not finite, even in a group that the answer leaves out.
+		if !(math.Abs(x) < maxSpread) {
+			m.frame.GiveUp()
+		}
+		if state.count == 0 {
+			state.first = v
+		}
+		square := float64(x * x)
+		state.values.add(factor * x)
+		state.squares.add(factor * square)
+		state.squares.lost += factor * math.FMA(x, x, -square)
+		state.ever, state.differs = state.ever+square, state.differs || v != state.first
+		if state.count += sign; state.count == 0 {
+			*state = moment{}
+		}
+	}
+}
+
+// deviations returns the sum of the squared distances from the mean, and whether enough digits are left of it.
+func (m *moment) deviations() (float64, bool) {
+	if !m.differs {
+		return 0, true
+	}
+	n, sum, squares := float64(m.count), m.values, m.squares
+	scaled, squared := float64(n*squares.sum), float64(sum.sum*sum.sum)
+	lost := math.FMA(n, squares.sum, -scaled) + n*squares.lost - math.FMA(sum.sum, sum.sum, -squared) - (2*sum.sum+sum.lost)*sum.lost
+	result := (scaled - squared + lost) / n
+	return result, result > 0x1p-45*m.ever && result > 1/maxSpread
+}
+
+// spreads says how many of the values each aggregate does not divide by.
+var spreads = map[string]int64{"stddev": 1, "stddev_samp": 1, "variance": 1, "var_samp": 1, "stddev_pop": 0, "var_pop": 0}
+
+func (g *groups) spread(t *expr.AggregateTerm) (output, error) {
+	fewer, known := spreads[t.Name]
+	if !known || t.Argument.Type.Kind != schema.Double {
+		return output{}, t.Refusal()
+	}
+	all, err := accumulate(g, "moments", t, g.r.number, func(*vector) *moments { return &moments{frame: &g.r.frame} })
+	return output{value: func(group int) expr.Value {
+		state := &all.of[group]
+		deviations, sure := state.deviations()
+		switch {
+		case state.count <= fewer:
+			return expr.Null
+		case !sure:
+			return g.r.frame.GiveUp()
+		case t.Name[0] == 's':
+			return expr.Value{Float: math.Sqrt(deviations / float64(state.count-fewer))}
+		}
+		return expr.Value{Float: deviations / float64(state.count-fewer)}
+	}}, err
+}
