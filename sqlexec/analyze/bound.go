@@ -5,43 +5,127 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
+	"tarn/sqlexec/duck"
 	"tarn/sqlexec/instance"
-	"tarn/sqlexec/literal"
 )
 
 // ErrUnbindable means that DuckDB cannot show a query's plan.
 var ErrUnbindable = errors.New("DuckDB cannot show its plan")
 
-// Bind hands use a query that plan was made for, as DuckDB's binder leaves it: views expanded, every
-// cast explicit, and nothing optimised, so that it holds for any rows. Numbers are json.Number.
-// The binder may have folded the clock into any constant, and run reads the same clock.
-func (z *Analyzer) Bind(ctx context.Context, plan *Plan, query sqltext.Statement, settings instance.Settings, use func(root Node, run instance.Runner) error) error {
-	text, ok := withLiterals(plan, query, settings.Params)
-	if !ok || plan.OnCatalog {
+// Binding is a query in the mirror, with its parameters spelled out, which json_serialize_plan cannot take.
+type Binding struct {
+	// Types has what each parameter is bound as, by name, and Spelled has the literal for each of their tokens.
+	Types   map[string]schema.Type
+	Spelled map[int]string
+	// Run reads the same clock as the binder.
+	Run instance.Runner
+}
+
+// WithBinding lends use the binding of a query that plan was made for.
+func (z *Analyzer) WithBinding(ctx context.Context, plan *Plan, query sqltext.Statement, settings instance.Settings, use func(*Binding) error) error {
+	if plan.OnCatalog {
 		return ErrUnbindable
 	}
-	return z.Evaluate(ctx, plan.Catalog, settings.Zone, func(run instance.Runner) error {
-		var serialised Node
-		const serialise = "SELECT json_serialize_plan($text::VARCHAR, skip_null := true, skip_empty := true, optimize := false)"
-		err := run(serialise, map[string]any{"text": text}, func(fields []byte) error {
-			decoder := json.NewDecoder(bytes.NewReader(row.At(fields, 0)))
-			decoder.UseNumber()
-			if decoder.Decode(&serialised) != nil || len(serialised.Children("plans")) != 1 {
+	_, err := z.analyse(ctx, plan.Catalog, settings.Zone, func(a *analysis) (err error) {
+		b := &Binding{Spelled: map[int]string{}, Run: a.session.Runner(ctx)}
+		names := ParamNames(query)
+		if len(names) > 0 {
+			if b.Types, err = a.session.ParamTypes(ctx, query.String(), settings.Params); err != nil {
+				return err
+			}
+		}
+		for at, name := range names {
+			text, ok := spell(settings.Params[name], b.Types[name])
+			if b.Spelled[at] = " " + text + " "; !ok {
 				return ErrUnbindable
 			}
-			return nil
-		})
+		}
+		return use(b)
+	})
+	return err
+}
+
+// ParamNames returns, by the index of each parameter's token, its name among a request's parameters.
+func ParamNames(query sqltext.Statement) map[int]string {
+	names, count := map[int]string{}, 0
+	for i, token := range query.Tokens {
+		if query.Is(i, "?") {
+			count++
+			names[i] = strconv.Itoa(count)
+		} else if token.Kind == sqltext.Parameter {
+			names[i] = schema.Fold(string(query.Token(i)[1:]))
+			number, _ := strconv.Atoi(names[i])
+			count = max(count, number)
+		}
+	}
+	return names
+}
+
+// spell writes a parameter as a literal with the type that it is bound as. A string has none, in both.
+func spell(value any, typ schema.Type) (string, bool) {
+	switch value := value.(type) {
+	case nil:
+		return "NULL", true
+	case bool:
+		return strconv.FormatBool(value), true
+	case json.Number:
+		return "CAST('" + string(value) + "' AS " + typ.String() + ")", typ.Kind != 0
+	case string:
+		if typ.Kind != schema.Varchar {
+			return spell(json.Number(value), typ)
+		}
+		return sqltext.Quote(value), !strings.ContainsRune(value, 0)
+	case []any:
+		if typ.Kind != schema.List {
+			text, _ := duck.ListText(nil, value)
+			return spell(string(text), typ)
+		}
+		elements := make([]string, len(value))
+		for i, element := range value {
+			var ok bool
+			if elements[i], ok = spell(element, typ.Fields[0].Type); !ok {
+				return "", false
+			}
+		}
+		return "[" + strings.Join(elements, ", ") + "]", true
+	}
+	return "", false
+}
+
+// Plan returns a query as DuckDB's binder leaves it: views expanded, every cast explicit, and nothing
+// optimised, so that it holds for any rows. Numbers are json.Number. The binder may have folded the clock
+// into any constant.
+func (b *Binding) Plan(query string) (Node, error) {
+	var serialised Node
+	const serialise = "SELECT json_serialize_plan($text::VARCHAR, skip_null := true, skip_empty := true, optimize := false)"
+	err := b.Run(serialise, map[string]any{"text": query}, func(fields []byte) error {
+		decoder := json.NewDecoder(bytes.NewReader(row.At(fields, 0)))
+		decoder.UseNumber()
+		if decoder.Decode(&serialised) != nil || len(serialised.Children("plans")) != 1 {
+			return ErrUnbindable
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return serialised.Children("plans")[0], nil
+}
+
+// Bind hands use the Plan of a query's binding, and its Run.
+func (z *Analyzer) Bind(ctx context.Context, plan *Plan, query sqltext.Statement, settings instance.Settings, use func(root Node, run instance.Runner) error) error {
+	return z.WithBinding(ctx, plan, query, settings, func(b *Binding) error {
+		root, err := b.Plan(query.Edited(b.Spelled))
 		if err != nil {
 			return err
 		}
-		return use(serialised.Children("plans")[0], run)
+		return use(root, b.Run)
 	})
 }
 
@@ -52,60 +136,6 @@ func (z *Analyzer) Describe(ctx context.Context, plan *Plan, query string, setti
 		return err
 	})
 	return columns, err
-}
-
-// withLiterals spells out the parameters, which json_serialize_plan cannot take.
-func withLiterals(plan *Plan, query sqltext.Statement, params map[string]any) (string, bool) {
-	if len(params) == 0 {
-		return query.String(), true
-	}
-	// Beside a FLOAT, a bound fraction is rounded once, and a spelled one by way of a DECIMAL.
-	fractions := !slices.ContainsFunc(plan.Tables, func(id schema.TableID) bool {
-		position, _ := plan.Catalog.Position(id)
-		return slices.ContainsFunc(plan.Catalog.Tables[position].Columns, func(c schema.Column) bool { return c.Type.Kind == schema.Float })
-	})
-	var text strings.Builder
-	positional := 0
-	for i := range query.Len() {
-		token, ok := string(query.Token(i)), true
-		if query.Is(i, "?") {
-			positional++
-			token, ok = spell(params[strconv.Itoa(positional)], fractions)
-		} else if query.Kind(i) == sqltext.Parameter {
-			token, ok = spell(params[schema.Fold(token[1:])], fractions)
-		}
-		// Two strings in a row are one only with their line break between them.
-		if kind := query.Kind(i); !ok || (kind == sqltext.String || kind == sqltext.OtherString) && query.Kind(i+1) == sqltext.String {
-			return "", false
-		}
-		text.WriteString(token + " ")
-	}
-	return text.String(), true
-}
-
-// spell writes a parameter as a literal with the type that it is bound as, where that is certain.
-func spell(value any, fractions bool) (string, bool) {
-	switch value := value.(type) {
-	case bool:
-		return strconv.FormatBool(value), true
-	case string:
-		return sqltext.Quote(value), !strings.ContainsRune(value, 0)
-	case json.Number:
-		if _, err := strconv.ParseInt(string(value), 10, 64); err == nil {
-			return "CAST(" + string(value) + " AS BIGINT)", true
-		}
-		return "(" + string(value) + ")", fractions && len(value) <= literal.ExactDigits && !strings.ContainsAny(string(value), "eE")
-	case []any:
-		elements := make([]string, len(value))
-		for i, element := range value {
-			var ok bool
-			if elements[i], ok = spell(element, fractions); !ok {
-				return "", false
-			}
-		}
-		return "[" + strings.Join(elements, ", ") + "]", len(value) > 0
-	}
-	return "", false
 }
 
 // Evaluate lends use a way to work out values that depend on no rows.

@@ -7,6 +7,7 @@ import (
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 )
 
 const day = 24 * time.Hour
@@ -158,4 +159,29 @@ func intervalStep(node Node) time.Duration {
 	}
 	_, _, micros := row.Interval(row.At(field, 0))
 	return gcd(day, time.Duration(micros%day.Microseconds())*time.Microsecond)
+}
+
+// ClockCalls lists the functions that read the clock in a query or its views, with a dot before one
+// that has a schema. It may list a column that has such a function's name.
+func (p *Plan) ClockCalls(query sqltext.Statement) (names []string) {
+	statements := []sqltext.Statement{query}
+	for _, view := range p.views {
+		// The walk has lexed it before.
+		lexed, _ := sqltext.Lex(nil, []byte(view.Query))
+		statements = append(statements, lexed)
+	}
+	for _, s := range statements {
+		for i := range s.Len() {
+			name := schema.Fold(s.Unquoted(i))
+			isKeyword := strings.HasPrefix(name, "current_") || strings.HasPrefix(name, "local")
+			if !clockFunctions[name] || s.Kind(i) == sqltext.String || !isKeyword && !s.Is(i+1, "(") {
+				continue
+			}
+			if s.Is(i-1, ".") {
+				name = "." + name
+			}
+			names = append(names, name)
+		}
+	}
+	return names
 }

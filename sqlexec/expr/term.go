@@ -77,7 +77,10 @@ func (t *Term) Fixed() *Value {
 	if t.Sample == nil {
 		return t.Value
 	}
-	t.Sample.Pinned = true
+	// Compiling a finished program again must write nothing, since others may be doing the same.
+	if !t.Sample.Pinned {
+		t.Sample.Pinned = true
+	}
 	return &t.Sample.Value
 }
 

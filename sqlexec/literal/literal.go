@@ -56,8 +56,8 @@ func (l *Reader) Boolean(typ *schema.Type, value bool) []byte {
 	return row.At(l.field, 0)
 }
 
-// ExactDigits is how many digits DuckDB is sure to carry from a decimal into a DOUBLE unchanged.
-const ExactDigits = 15
+// exactDigits is how many digits DuckDB is sure to carry from a decimal into a DOUBLE unchanged.
+const exactDigits = 15
 
 func (l *Reader) number(typ *schema.Type, text []byte) []byte {
 	allowed := "-0123456789"
@@ -65,7 +65,7 @@ func (l *Reader) number(typ *schema.Type, text []byte) []byte {
 	case typ.Kind == schema.Double && text[0] == '-' && len(bytes.Trim(text, "-0.")) == 0:
 		// DuckDB reads it as a decimal first, which has no negative zero.
 		return nil
-	case typ.Kind == schema.Decimal && len(text) <= 18, typ.Kind == schema.Double && len(text) <= ExactDigits:
+	case typ.Kind == schema.Decimal && len(text) <= 18, typ.Kind == schema.Double && len(text) <= exactDigits:
 		allowed = "-0123456789."
 	case !typ.Kind.IsInteger() || typ.Kind == schema.UHugeInt:
 		return nil

@@ -16,16 +16,32 @@ const (
 // Statements of one shape read the same tables and call the same functions.
 func (s Statement) AppendKey(dst []byte) (key []byte, shapeLength int) {
 	var buffer [16]int
-	lifted, inList := buffer[:0], false
+	dst, lifted := s.appendShape(dst, buffer[:0])
+	shapeLength = len(dst)
+	dst = append(dst, shapeEnd)
+	for _, i := range lifted {
+		dst = append(append(dst, s.Token(i)...), tokenEnd)
+	}
+	return dst, shapeLength
+}
+
+// Lifted lists the tokens that may differ between statements of one shape.
+func (s Statement) Lifted() []int {
+	_, lifted := s.appendShape(nil, nil)
+	return lifted
+}
+
+func (s Statement) appendShape(dst []byte, lifted []int) ([]byte, []int) {
+	inList := false
 	for i, token := range s.Tokens {
 		switch {
 		case token.Kind == Number && isPlainNumber(s.Token(i)):
 			dst, lifted = append(dst, liftedNumber), append(lifted, i)
-		case token.Kind == String && (inList || s.precedesValue(i-1)):
+		case token.Kind == String && (inList || s.precedesValue(i-1) || s.followsValue(i+1)):
 			dst, lifted = append(dst, liftedString), append(lifted, i)
 		default:
 			dst = append(append(dst, s.Token(i)...), tokenEnd)
-			inList = token.Kind == Symbol && (inList && s.IsAny(i, ",", "-") || s.Is(i-1, "IN", "("))
+			inList = token.Kind == Symbol && (inList && s.IsAny(i, ",", "-") || s.Is(i-1, "IN", "(") || s.opensList(i))
 		}
 		if token.Kind == Symbol && startsLongOperator(s.Source[token.Start:]) {
 			dst = append(dst, longOperator)
@@ -35,12 +51,7 @@ func (s Statement) AppendKey(dst []byte) (key []byte, shapeLength int) {
 			dst = append(dst, '\n')
 		}
 	}
-	shapeLength = len(dst)
-	dst = append(dst, shapeEnd)
-	for _, i := range lifted {
-		dst = append(append(dst, s.Token(i)...), tokenEnd)
-	}
-	return dst, shapeLength
+	return dst, lifted
 }
 
 // startsLongOperator reports a run of signs that the lexer has cut, and DuckDB may take as one.
@@ -68,3 +79,13 @@ func (s Statement) precedesValue(i int) bool {
 	return s.IsAny(i, "=", "<", ">", "<=", ">=", "<>", "!=") ||
 		s.IsAny(i, "AND", "BETWEEN", "LIKE", "ILIKE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "UUID") && !s.IsAny(i-1, ".", "FROM", "JOIN")
 }
+
+// followsValue is precedesValue for a string before this token. An INTERVAL stays in the shape, since it
+// says how often a rounded clock moves.
+func (s Statement) followsValue(i int) bool {
+	isCast := s.Is(i, "::") || s.Is(i, "AS") && s.Is(i-3, "CAST", "(")
+	return s.Is(i-2, "(") && (s.IsAny(i, "IS", "=", "<>", "!=") || isCast && s.IsAny(i+1, "DATE", "TIMESTAMP", "TIMESTAMPTZ", "UUID"))
+}
+
+// opensList reports whether a token starts a list that a value is looked for in.
+func (s Statement) opensList(i int) bool { return s.Is(i, "[") && s.IsAny(i-1, "IN", "ARRAY", "(") }
