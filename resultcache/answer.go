@@ -19,13 +19,25 @@ type Answer[S any] struct {
 	Clock version.Instant
 	// Until is when a rounded clock that the query has read moves on. It is zero if there is none.
 	Until time.Time
-	// Patched marks an answer that was derived from the one before it.
-	Patched bool
+	Origin Origin
 	// State is the maker's, for making the next answer.
 	State S
 
 	took time.Duration
 }
+
+// Origin says how an answer came about.
+type Origin uint8
+
+// The origins.
+const (
+	// Run is by the executor.
+	Run Origin = iota
+	// Patched is from what the maker keeps in memory.
+	Patched
+	// Unchanged is the answer before it, which the writes since then have turned out not to affect.
+	Unchanged
+)
 
 // Bound says which answers a request may be given.
 type Bound struct {

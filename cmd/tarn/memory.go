@@ -23,6 +23,7 @@ type memoryShares struct {
 	goHeap              int64
 	tail, results, sort int64
 	feed, patching      int64
+	slices              int64
 	// ledger holds patching, what is known of statements, and large request bodies.
 	ledger int64
 }
@@ -38,7 +39,7 @@ func divideMemory(gigabytes float64) memoryShares {
 	}
 	percent := total / 100
 	return memoryShares{
-		total: total, index: 20 * percent, executor: 30 * percent, goHeap: 35 * percent,
+		total: total, index: 20 * percent, executor: 30 * percent, goHeap: 55 * percent, slices: 20 * percent,
 		tail: 8 * percent, results: 6 * percent, sort: min(3*percent, 256<<20), feed: min(3*percent, 64<<20), patching: 5 * percent,
 		ledger: 7 * percent,
 	}

@@ -110,7 +110,7 @@ func (q *queries) describePath(ctx context.Context, r *reading) (string, error) 
 	case plan.Volatile != "":
 		return "path: bypass; the query is not cached, because " + plan.Volatile, nil
 	case plan.ExactClock:
-		path = "path: executor; the query reads the clock, so it is cached only for requests with stale_ms"
+		path = "path: executor or slices; the query reads the clock, so it is cached only for requests with stale_ms"
 	case len(names) == 0:
 		path = "path: cache; the answer is cached until the schema changes"
 	}
@@ -121,5 +121,5 @@ func (q *queries) describePath(ctx context.Context, r *reading) (string, error) 
 		return path, nil
 	}
 	patching, err := q.keeper.Explain(ctx, &q.newJob(r).Query)
-	return path + "\npatching: " + patching, err
+	return path + "\n" + patching, err
 }

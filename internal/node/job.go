@@ -29,11 +29,8 @@ func (q *queries) newJob(r *reading) *job {
 	return j
 }
 
-// make is a resultcache.Maker. It patches if it can.
+// make is a resultcache.Maker.
 func (j *job) make(ctx context.Context, previous *upkeep.Answer) (*upkeep.Answer, error) {
-	if answer := j.keeper.Patch(&j.Query, previous); answer != nil {
-		return answer, nil
-	}
 	ctx, cancel := j.limit(ctx)
 	defer cancel()
 	started, reason := time.Now(), ""
@@ -41,7 +38,9 @@ func (j *job) make(ctx context.Context, previous *upkeep.Answer) (*upkeep.Answer
 	if err == nil {
 		reason = j.WhyMade(previous, answer)
 	}
-	j.costs.charge(j, started, reason, err)
+	if reason != "" || err != nil {
+		j.costs.charge(j, started, reason, err)
+	}
 	return answer, err
 }
 

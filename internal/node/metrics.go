@@ -58,6 +58,17 @@ func (n *Node) Metrics() (all []prometheus.Collector) {
 		_, bytes := keeper.Held()
 		return float64(bytes)
 	})
+	labels = nil
+	counter("tarn_slice_loads_total", "Scans by the executor that filled slices.", n.slices.Loads.Load)
+	counter("tarn_slice_evictions_total", "Slices that gave way for lack of memory.", n.slices.Evictions.Load)
+	gauge("tarn_slices", "Slices in memory, counted every second.", func() float64 {
+		slices, _ := n.slices.Held()
+		return float64(slices)
+	})
+	gauge("tarn_slice_bytes", "The memory that they take, with their dictionaries.", func() float64 {
+		_, bytes := n.slices.Held()
+		return float64(bytes)
+	})
 	gauge("tarn_commit", "The newest commit.", func() float64 { return float64(data.Head().Commit) })
 	gauge("tarn_leader", "1 if this node takes writes itself.", func() float64 {
 		if n.gate.leads() {

@@ -1,6 +1,6 @@
 // Package node is the one way in. A door decodes a request, hands it to the Node with its Caller,
 // and encodes the Reply. The node decides about rights, freshness and leadership, and which path
-// answers: by key, from the result cache, by a patch, or by the executor.
+// answers: by key, from the result cache, by a patch, from slices, or by the executor.
 package node
 
 import (
@@ -14,6 +14,7 @@ import (
 	"tarn/internal/store/attach"
 	"tarn/resultcache"
 	"tarn/sqlexec"
+	"tarn/sqlexec/slice"
 )
 
 // Config is a node's parts and limits.
@@ -24,6 +25,9 @@ type Config struct {
 	Memory *memory.Ledger
 	// CacheBytes bounds the result cache, and PatchBytes the state that keeps its answers current.
 	CacheBytes, PatchBytes int64
+	// SliceBytes bounds the slices. ChunkRows is for tests, and zero otherwise.
+	SliceBytes int64
+	ChunkRows  int
 	// QueryTimeout bounds a reading query, its waiting included.
 	QueryTimeout time.Duration
 	// SlowQuery is the time from which a statement is logged. Zero logs none.
@@ -37,6 +41,7 @@ type Node struct {
 	store    *store.Store
 	executor *sqlexec.Executor
 	attached *attach.Manager
+	slices   *slice.Set
 	logger   *slog.Logger
 
 	gate    gate
@@ -56,11 +61,18 @@ func New(config Config) (*Node, error) {
 	n := &Node{store: data, executor: executor, logger: config.Logger, gate: gate{data}}
 	n.attached = attach.Start(config.Attach, data, executor.Replica, config.Logger)
 	n.keys = &keyReader{store: data, bodies: &cache.Bodies, counts: &n.counts}
+	n.slices = slice.NewSet(slice.Config{
+		Store: data, Replica: executor.Replica, Ledger: config.Memory, Bytes: config.SliceBytes, ChunkRows: config.ChunkRows, Logger: config.Logger,
+	})
+	keeper := upkeep.NewKeeper(upkeep.Config{
+		Store: data, Executor: executor, Cache: cache, Slices: n.slices, Ledger: config.Memory,
+		CacheBytes: config.CacheBytes, StateBytes: config.PatchBytes,
+	})
 	slow := slowLog{config.SlowQuery, config.Logger}
 	n.queries = &queries{
 		store: data, executor: executor, attached: n.attached, keys: n.keys, cache: cache, slow: slow,
 		costs:   costs{byShape: map[uint64]*rankedCost{}},
-		keeper:  upkeep.NewKeeper(data, executor, cache, config.Memory, config.PatchBytes),
+		keeper:  keeper,
 		shapes:  &shapes{executor: executor, byKey: memory.NewCache[*shape](config.Memory, config.CacheBytes/8)},
 		timeout: newTimeLimit(config.QueryTimeout, "--query-timeout"),
 	}
@@ -73,6 +85,7 @@ func (n *Node) Close() {
 	n.queries.keeper.Close()
 	n.attached.Close()
 	n.queries.cache.Close()
+	n.slices.Close()
 }
 
 // Commit returns the newest commit that this node has.

@@ -17,6 +17,7 @@ import (
 	"tarn/resultcache"
 	"tarn/sqlexec"
 	"tarn/sqlexec/analyze"
+	"tarn/sqlexec/instance"
 )
 
 // queries answers queries, once the gate has let them in. It chooses the path: by key, from the
@@ -48,6 +49,8 @@ type reading struct {
 	shape *shape
 	// shapeKey is the start of work.key.
 	shapeKey []byte
+	// outdated is what the cache has, if that will not do.
+	outdated *upkeep.Answer
 }
 
 // arrive reads the clock first, so that the head is no older than the request.
@@ -89,11 +92,11 @@ func (r *reading) isPoint() bool {
 	return point != nil && point.Bind(&r.work.keys, r.statement, r.Params, r.Zone)
 }
 
-// answerKnown answers a point query or a cached one whose shape is known. It reports false if the
-// answer would need any waiting, or is an error.
-func (q *queries) answerKnown(buffer []byte, caller *Caller, request *Request) (Reply, bool) {
+// answerKnown answers a query whose shape is known: by key, from the cache or from slices. It reports false
+// if the answer would need the executor, or is an error other than the end of the caller's time.
+func (q *queries) answerKnown(buffer []byte, caller *Caller, request *Request) (Reply, bool, error) {
 	if request.NoCache {
-		return Reply{}, false
+		return Reply{}, false, nil
 	}
 	r := reading{Request: request, caller: caller, work: newScratch()}
 	defer r.work.release()
@@ -103,18 +106,39 @@ func (q *queries) answerKnown(buffer []byte, caller *Caller, request *Request) (
 		r.statement, r.work.key = known.statement, append(r.work.key[:0], known.key...)
 		r.setShape(known.shape)
 	} else if !r.recognise(q.shapes) {
-		return Reply{}, false
+		return Reply{}, false, nil
 	}
 	keyLength := len(r.work.key)
 	reply, ok, err := q.answerAtOnce(buffer, &r)
+	if !ok && r.shape.IsSliced() {
+		return q.scanAtOnce(&r)
+	}
 	if !ok || err != nil {
-		return Reply{}, false
+		return Reply{}, false, nil
 	}
 	// A point query rarely comes again with the same literal.
 	if known == nil && (reply.Outcome != Lookup || len(request.Params) > 0) {
 		remember(slot, r.statement, r.work.key[:keyLength], r.shape)
 	}
-	return reply, true
+	return reply, true, nil
+}
+
+// scanAtOnce follows an answerAtOnce that has failed.
+func (q *queries) scanAtOnce(r *reading) (reply Reply, ok bool, err error) {
+	ctx := &lazyContext{caller: r.caller, limit: q.timeout, started: time.Now()}
+	defer ctx.release()
+	query := upkeep.Query{
+		Shape: &r.shape.Shape, Statement: r.statement, Settings: instance.Settings{Params: r.Params, Zone: r.Zone}, Format: r.Format,
+	}
+	result, ok, err := q.keeper.Scan(ctx, r.work.key, &query, &r.bound, r.outdated)
+	if ok {
+		reply = replyOf(result)
+	}
+	if ok || err != nil {
+		reply.Took = time.Since(ctx.started)
+		q.slow.note(ctx.started, reply.Outcome, err, r.statement)
+	}
+	return reply, ok || err != nil, err
 }
 
 // answerAtOnce completes the cache key in r.work.key, unless it answers by key.
@@ -129,6 +153,7 @@ func (q *queries) answerAtOnce(buffer []byte, r *reading) (Reply, bool, error) {
 	r.work.key = appendSettings(r.work.key, r.Request)
 	result, ok := q.keeper.Get(r.work.key, &r.bound, r.Format)
 	if !ok {
+		r.outdated = result.Answer
 		return Reply{}, false, nil
 	}
 	if q.cache.NeedsRefresh(result, &r.bound) {

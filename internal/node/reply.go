@@ -78,9 +78,9 @@ func replyOf(result upkeep.Result) Reply {
 	switch {
 	case result.Age > 0:
 		reply.Outcome = Stale
-	case result.Ran && result.Answer.Patched:
+	case result.Ran && result.Answer.Origin == resultcache.Patched:
 		reply.Outcome = Patched
-	case result.Ran:
+	case result.Ran && result.Answer.Origin == resultcache.Run:
 		reply.Outcome = Miss
 	}
 	return reply

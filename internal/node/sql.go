@@ -35,7 +35,7 @@ func (r *Request) settings() instance.Settings {
 func (n *Node) SQL(caller *Caller, buffer []byte, request *Request) (reply Reply, err error) {
 	lag, answered := n.gate.readable(caller)
 	if answered {
-		reply, answered = n.queries.answerKnown(buffer, caller, request)
+		reply, answered, err = n.queries.answerKnown(buffer, caller, request)
 	}
 	if !answered {
 		reply, lag, err = n.runScript(caller, buffer, request)

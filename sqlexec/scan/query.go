@@ -87,10 +87,12 @@ func (q *Query) Dropped() bool { return slices.ContainsFunc(q.tables, (*slice.Ta
 // Load fills the slices that a run has found missing, and waits for that.
 func (q *Query) Load(ctx context.Context) error { return q.engine.Slices.Load(ctx, q.tables) }
 
-// Layouts lists the layout of each scan.
-func (q *Query) Layouts() (layouts []*slice.Layout) {
+// Layouts describes the layouts that the query reads.
+func (q *Query) Layouts() (layouts []string) {
 	for _, p := range q.scans {
-		layouts = append(layouts, p.access.layout)
+		if text := p.access.layout.String(); !slices.Contains(layouts, text) {
+			layouts = append(layouts, text)
+		}
 	}
 	return layouts
 }

@@ -38,6 +38,18 @@ type Layout struct {
 
 const ownersPage = 1 << 12
 
+func (l *Layout) String() string {
+	definition := l.table.Definition
+	text := definition.Name
+	if l.Partition != nil {
+		text += " by " + definition.Columns[l.Partition.positions[0]].Name
+	}
+	if l.Order != nil {
+		text += " in the order of " + definition.Columns[l.Order.positions[0]].Name
+	}
+	return text
+}
+
 // Errors of Chunks.
 var (
 	ErrLoading = errors.New("its rows are not in memory yet")

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
@@ -256,4 +257,17 @@ func paramValue(typ *schema.Type, given any) (_ expr.Value, ok bool) {
 		return expr.Value{Bytes: list}, true
 	}
 	return expr.Null, true
+}
+
+// Spell returns how the query writes the inputs at some indexes, if they are such as requests vary.
+func (inputs Inputs) Spell(indexes []int, request Request) (texts []string) {
+	s := request.Statement
+	for _, i := range indexes {
+		at := inputs[i].token
+		if inputs[i].param != "" && inputs[i].varies(request) || inputs[i].param == "" && placeOf(s, at) != elsewhere {
+			texts = append(texts, fault.Excerpt(s.Token(at)))
+		}
+	}
+	slices.Sort(texts)
+	return slices.Compact(texts)
 }

@@ -1,17 +1,16 @@
-// Package upkeep makes the answers that the result cache keeps, and is the one owner of patching.
-// It decides which queries are worth state, holds that state, and says why a query was run.
-// Package patch does the arithmetic, and remembers no query.
+// Package upkeep makes the answers that the result cache keeps, and chooses the way to each.
 //
-// A query's state is a patch.Query. It may be dropped at any moment, and the query is then run again.
+// A text that repeats is patched from the rows that have changed, if package patch can. A shape whose values
+// vary, and whatever patches cannot follow, is answered from slices by package scan. DuckDB answers the rest,
+// and whenever another way gives up or has proved slower. All state may be dropped at any moment.
 package upkeep
 
 import (
 	"context"
-	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
-	"tarn/internal/base/fault"
 	"tarn/internal/base/format"
 	"tarn/internal/base/memory"
 	"tarn/internal/base/schema"
@@ -20,11 +19,11 @@ import (
 	"tarn/internal/store"
 	"tarn/resultcache"
 	"tarn/sqlexec"
-	"tarn/sqlexec/analyze"
-	"tarn/sqlexec/expr"
 	"tarn/sqlexec/instance"
 	"tarn/sqlexec/patch"
 	"tarn/sqlexec/replica"
+	"tarn/sqlexec/scan"
+	"tarn/sqlexec/slice"
 )
 
 // The result cache keeps each answer with its query's record.
@@ -39,11 +38,6 @@ type (
 
 // NewCache returns an empty cache.
 func NewCache(config resultcache.Config) (*Cache, error) { return resultcache.New[*record](config) }
-
-// Shape is what all queries have in common that differ only in their literals.
-type Shape struct {
-	Plan *analyze.Plan
-}
 
 // Query is what one answer is made from.
 type Query struct {
@@ -63,20 +57,40 @@ type Keeper struct {
 	cache    *Cache
 	builder  *patch.Builder
 	states   *memory.Holder[patch.Query]
+	recent   recent
+	programs programs
+	serials  atomic.Uint64
 	stop     context.CancelFunc
 }
 
-// NewKeeper returns a keeper whose state takes up to maxBytes of the ledger. It must be closed.
-func NewKeeper(data *store.Store, executor *sqlexec.Executor, cache *Cache, ledger *memory.Ledger, maxBytes int64) *Keeper {
-	k := &Keeper{store: data, executor: executor, cache: cache}
-	k.states = memory.NewHolder[patch.Query](ledger, maxBytes)
-	k.builder = patch.NewBuilder(data, executor, k.states.MaxValueBytes())
+// Config is a keeper's parts and limits.
+type Config struct {
+	Store    *store.Store
+	Executor *sqlexec.Executor
+	Cache    *Cache
+	Slices   *slice.Set
+	Ledger   *memory.Ledger
+	// CacheBytes is the size of the cache, and StateBytes bounds each kind of state that keeps answers current.
+	CacheBytes, StateBytes int64
+}
+
+// NewKeeper returns a keeper. It must be closed.
+func NewKeeper(c Config) *Keeper {
+	k := &Keeper{store: c.Store, executor: c.Executor, cache: c.Cache, recent: newRecent(c.CacheBytes)}
+	k.states = memory.NewHolder[patch.Query](c.Ledger, c.StateBytes)
+	k.builder = patch.NewBuilder(c.Store, c.Executor, k.states.MaxValueBytes())
+	k.programs = programs{
+		executor: c.Executor, engine: scan.NewEngine(c.Slices, c.Executor.Analyzer, c.Ledger, c.StateBytes),
+		pins: memory.NewCache[[][]int](c.Ledger, c.CacheBytes/64), byKey: memory.NewCache[*program](c.Ledger, c.CacheBytes/4),
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	k.stop = stop
 	go func() {
 		// State goes at about the time that the feeds of its tables stop.
 		for wait.For(ctx, store.WatchFor/10) == nil {
 			k.states.DropUnused(store.WatchFor)
+			k.programs.engine.DropUnused(store.WatchFor)
+			k.programs.dropUnusable()
 		}
 	}()
 	return k
@@ -86,17 +100,83 @@ func NewKeeper(data *store.Store, executor *sqlexec.Executor, cache *Cache, ledg
 func (k *Keeper) Close() { k.stop() }
 
 // Held returns how many queries have state, and its size.
-func (k *Keeper) Held() (queries int, bytes int64) { return k.states.Held() }
+func (k *Keeper) Held() (queries int, bytes int64) {
+	queries, bytes = k.states.Held()
+	scans, scanBytes := k.programs.engine.Kept()
+	return queries + scans, bytes + scanBytes
+}
 
-// Make goes to the executor for an answer, and decides whether that is to leave state behind.
+// Get returns the key's cached answer if that meets the bound, or can be patched at once to meet it.
+// Otherwise the result has the outdated answer, if there is one.
+func (k *Keeper) Get(key []byte, bound *resultcache.Bound, form *format.Format) (Result, bool) {
+	result, ok := k.cache.Get(key, bound)
+	if result.Answer == nil {
+		if answer := k.recent.take(key); answer != nil {
+			k.cache.Put(key, answer)
+			return answer.Judge(bound)
+		}
+	}
+	if ok || result.Answer == nil || !result.Answer.State.isOwn() || result.Answer.Catalog != bound.Catalog {
+		return result, ok
+	}
+	if patched, ok := k.patchAtOnce(key, result.Answer.State, bound, form); ok {
+		return patched, true
+	}
+	return result, false
+}
+
+// IsSliced reports whether Scan may be of use for a shape.
+func (s *Shape) IsSliced() bool { return s.sliced.Load() }
+
+// Scan answers from slices on the caller's goroutine, if all is ready for that. previous is what Get has found.
+// It keeps nothing of the query's memory, and fails only with the context.
+func (k *Keeper) Scan(ctx context.Context, key []byte, q *Query, bound *resultcache.Bound, previous *Answer) (Result, bool, error) {
+	if previous != nil && previous.Catalog != bound.Catalog {
+		previous = nil
+	}
+	answer, err := k.fromSlicesAtOnce(ctx, key, q, previous)
+	if answer == nil {
+		return Result{}, false, err
+	}
+	result, ok := answer.Judge(bound)
+	if result.Ran = true; !ok {
+		answer.Body.Release()
+	}
+	return result, ok, nil
+}
+
+// variesFrom is the number of new texts from which a shape is taken to vary.
+const variesFrom = 4
+
+// Make makes an answer in the best way that there is, and decides what that is to leave behind.
 // previous is the cached answer, or nil.
 func (k *Keeper) Make(ctx context.Context, q *Query, previous *Answer) (*Answer, error) {
-	switch {
-	case len(q.Plan.Tables) == 0:
-	case previous != nil && previous.Catalog == q.Plan.Catalog.Version:
-		return k.makeAgain(ctx, q, previous.State)
+	if len(q.Plan.Tables) == 0 {
+		return k.Run(ctx, q)
 	}
-	return k.Run(ctx, q)
+	var r *record
+	if previous != nil && previous.Catalog != q.Plan.Catalog.Version {
+		previous = nil
+	} else if previous != nil && previous.State.isOwn() {
+		r = previous.State
+		if answer := k.patch(ctx, q, r); answer != nil {
+			return answer, nil
+		}
+	}
+	if q.IsSliced() || previous == nil && k.varies(q) || previous != nil && q.Plan.ExactClock || r.needsSlices() {
+		if answer, err := k.trySlices(ctx, q, previous); answer != nil || err != nil {
+			return answer, err
+		}
+	}
+	if previous == nil {
+		return k.Run(ctx, q)
+	}
+	return k.makeAgain(ctx, q, r, previous)
+}
+
+// varies counts a new text. Where a large table has slices already, compiling costs less than one run.
+func (k *Keeper) varies(q *Query) bool {
+	return q.newTexts.Add(1) >= variesFrom || slices.ContainsFunc(q.Plan.Tables, k.programs.engine.Slices.Has) && k.largestTable(q) > 4*smallTable
 }
 
 // Run runs a query as it was written, and keeps nothing.
@@ -108,12 +188,13 @@ func (k *Keeper) Run(ctx context.Context, q *Query) (*Answer, error) {
 func (k *Keeper) run(ctx context.Context, q *Query) (*Answer, replica.Reading, error) {
 	body := k.cache.NewBuilder()
 	defer body.Discard()
-	until := q.Plan.RoundedUntil(time.Now(), q.Settings.Zone)
+	started := time.Now()
 	read, err := k.executor.Query(ctx, q.Plan, q.Statement.String(), q.Settings, Sink(body, q.Format))
 	if err != nil {
 		return nil, read, err
 	}
-	return q.newAnswer(body.Finish(), read, until), read, nil
+	q.costs.noteRun(time.Since(started))
+	return q.newAnswer(body.Finish(), read, q.Plan.RoundedUntil(started, q.Settings.Zone)), read, nil
 }
 
 // Sink writes a result into a body.
@@ -129,17 +210,6 @@ func (q *Query) newAnswer(body *resultcache.Body, read replica.Reading, until ti
 	return answer
 }
 
-// answerFrom makes an answer from state that has groups.
-func (k *Keeper) answerFrom(q *Query, state *patch.Query, patched bool) (*Answer, error) {
-	body, err := k.render(state, q.Format)
-	if err != nil {
-		return nil, err
-	}
-	answer := q.newAnswer(body, state.Reading, state.Program().Until)
-	answer.Patched = patched
-	return answer, nil
-}
-
 func (k *Keeper) render(state *patch.Query, form *format.Format) (*resultcache.Body, error) {
 	body := k.cache.NewBuilder()
 	defer body.Discard()
@@ -147,13 +217,4 @@ func (k *Keeper) render(state *patch.Query, form *format.Format) (*resultcache.B
 		return nil, err
 	}
 	return body.Finish(), nil
-}
-
-// unlessOfTheRewrite drops an error that the user's own query may not have. If it has, running it
-// reports the error in the user's terms.
-func unlessOfTheRewrite(err error) error {
-	if kind, _ := fault.Classify(err); kind == fault.Invalid || errors.Is(err, expr.ErrUnsure) {
-		return nil
-	}
-	return err
 }

@@ -2,13 +2,18 @@ package upkeep
 
 import (
 	"context"
+	"errors"
 	"sync"
+	"time"
 
+	"tarn/internal/base/fault"
 	"tarn/internal/base/format"
 	"tarn/internal/base/memory"
+	"tarn/internal/base/version"
+	"tarn/internal/store"
 	"tarn/resultcache"
+	"tarn/sqlexec/expr"
 	"tarn/sqlexec/patch"
-	"tarn/sqlexec/replica"
 )
 
 // record follows a cached query from the first time that it is outdated and asked again.
@@ -26,6 +31,21 @@ type record struct {
 	// builds counts the runs that were to leave state, and refusal is why the last left no groups.
 	builds  int
 	refusal string
+	// changeCost is what the last patch took for a changed row.
+	changeCost time.Duration
+}
+
+// isOwn is false for the State of an answer that has no record.
+func (r *record) isOwn() bool { return r != nil && r != fromSlices }
+
+// needsSlices reports whether patches have proved unable to follow the query. r may be nil.
+func (r *record) needsSlices() bool {
+	if r == nil {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.refusal != "" || r.wasted >= freeWastes-1
 }
 
 // After this many useless states, each further one doubles the plain runs before the next try.
@@ -49,71 +69,105 @@ func (r *record) due() bool {
 	return true
 }
 
-// Get returns the key's cached answer if that meets the bound, or can be patched to meet it. It
-// works on the caller's goroutine, and never goes to the executor.
-func (k *Keeper) Get(key []byte, bound *resultcache.Bound, form *format.Format) (Result, bool) {
-	result, ok := k.cache.Get(key, bound)
-	if ok || result.Answer == nil || result.Answer.State == nil || result.Answer.Catalog != bound.Catalog {
-		return result, ok
-	}
-	r := result.Answer.State
+// A request patches by itself if that should take no longer than quickPatch. It stops at maxQuickPatch.
+const (
+	quickPatch    = time.Millisecond
+	maxQuickPatch = 20 * time.Millisecond
+	// firstChangeCost is a high guess, for a query that has not been patched yet.
+	firstChangeCost = 20 * time.Microsecond
+)
+
+// patchAtOnce works on the caller's goroutine, and never waits for long.
+func (k *Keeper) patchAtOnce(key []byte, r *record, bound *resultcache.Bound, form *format.Format) (Result, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.latest == nil {
+	state, latest := r.state.Value(), r.latest
+	if latest == nil {
 		return Result{}, false
 	}
 	// Another request may have done the work while this one waited.
-	if result, ok := r.latest.Judge(bound); ok {
-		return result, true
+	if result, ok := latest.Judge(bound); ok || state == nil {
+		return result, ok
 	}
-	answer := k.advance(r, form)
-	if answer == nil {
+	snapshot := k.store.Acquire()
+	defer snapshot.Release()
+	if time.Duration(state.Pending(snapshot))*r.changeCost > quickPatch {
 		return Result{}, false
 	}
-	k.cache.Put(key, answer)
-	result, ok = answer.Judge(bound)
-	result.Ran = answer.Patched
-	if !ok {
-		answer.Body.Release()
+	step := k.advance(state, snapshot, latest, form, maxQuickPatch, nil)
+	if k.conclude(r, state, step); step.answer == nil {
+		return Result{}, false
+	}
+	k.cache.Put(key, step.answer)
+	result, ok := step.answer.Judge(bound)
+	if result.Ran = true; !ok {
+		step.answer.Body.Release()
 	}
 	return result, ok
 }
 
-// Patch returns an outdated answer brought up to date, or nil if the query must be run.
-func (k *Keeper) Patch(q *Query, previous *Answer) *Answer {
-	if previous == nil || previous.State == nil || previous.Catalog != q.Plan.Catalog.Version {
-		return nil
-	}
-	previous.State.mu.Lock()
-	defer previous.State.mu.Unlock()
-	return k.advance(previous.State, q.Format)
-}
-
-// advance returns the answer as of now, or nil if the query must be run. It needs r.mu.
-func (k *Keeper) advance(r *record, form *format.Format) *Answer {
+// patch returns an outdated answer brought up to date, or nil if it must be made anew. It stops with the
+// context, and once a run would have been quicker. Meanwhile the record has no answer, so others wait elsewhere.
+func (k *Keeper) patch(ctx context.Context, q *Query, r *record) *Answer {
+	r.mu.Lock()
 	state, latest := r.state.Value(), r.latest
 	r.latest = nil
-	if state == nil || latest == nil || state.Program().Expired() {
+	r.mu.Unlock()
+	if state == nil || latest == nil {
 		return nil
 	}
 	snapshot := k.store.Acquire()
 	defer snapshot.Release()
-	outcome, answer := state.Advance(snapshot, func() bool { return false }), *latest
-	answer.Patched = outcome == patch.Patched
-	if answer.Patched {
+	run, _ := q.costs.measured()
+	step := k.advance(state, snapshot, latest, q.Format, max(maxQuickPatch, 2*run), ctx.Done())
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	k.conclude(r, state, step)
+	return step.answer
+}
+
+// patchStep is what has come of advancing a state. answer is nil if the query must be run.
+type patchStep struct {
+	answer     *Answer
+	changeCost time.Duration
+}
+
+func (k *Keeper) advance(state *patch.Query, snapshot *store.Snapshot, latest *Answer, form *format.Format,
+	limit time.Duration, done <-chan struct{}) (step patchStep) {
+	if state.Program().Expired() {
+		return step
+	}
+	started, changes, answer := version.Now(), state.Pending(snapshot), *latest
+	outcome := state.Advance(snapshot, func() bool {
+		select {
+		case <-done:
+			return true
+		default:
+			return time.Duration(version.Now()-started) > limit
+		}
+	})
+	step.changeCost = time.Duration(version.Now()-started) / time.Duration(max(changes, 1))
+	if answer.Origin = resultcache.Unchanged; outcome == patch.Patched {
 		var err error
+		answer.Origin = resultcache.Patched
 		if answer.Body, err = k.render(state, form); err != nil {
 			outcome = patch.Rerun
 		}
 	}
-	k.Outcomes[outcome].Add(1)
-	if outcome == patch.Rerun {
-		k.holdProgram(r, state.Program())
-		return nil
+	if k.Outcomes[outcome].Add(1); outcome != patch.Rerun {
+		answer.Commit, answer.Versions, step.answer = state.Commit, state.Versions, &answer
 	}
-	answer.Commit, answer.Versions, r.wasted = state.Commit, state.Versions, 0
-	k.hold(r, state, &answer)
-	return &answer
+	return step
+}
+
+// conclude needs r.mu.
+func (k *Keeper) conclude(r *record, state *patch.Query, step patchStep) {
+	if r.latest = nil; step.answer == nil {
+		k.holdProgram(r, state.Program())
+		return
+	}
+	r.wasted, r.changeCost = 0, step.changeCost
+	k.hold(r, state, step.answer)
 }
 
 // hold needs r.mu.
@@ -134,13 +188,13 @@ func (k *Keeper) holdProgram(r *record, program *patch.Program) {
 }
 
 // makeAgain runs a query whose answer has been outdated. r is nil the first time.
-func (k *Keeper) makeAgain(ctx context.Context, q *Query, r *record) (answer *Answer, err error) {
+func (k *Keeper) makeAgain(ctx context.Context, q *Query, r *record, previous *Answer) (answer *Answer, err error) {
 	if r == nil {
 		// One change proves little: a query that is asked twice is not worth state yet.
-		r = &record{plainRuns: 1}
+		r = &record{plainRuns: 1, changeCost: firstChangeCost}
 	}
 	if r.due() {
-		return k.build(ctx, q, r)
+		return k.build(ctx, q, r, previous)
 	}
 	if answer, err = k.Run(ctx, q); err == nil {
 		answer.State = r
@@ -149,27 +203,23 @@ func (k *Keeper) makeAgain(ctx context.Context, q *Query, r *record) (answer *An
 }
 
 // build makes an answer, and state with which to patch it.
-func (k *Keeper) build(ctx context.Context, q *Query, r *record) (answer *Answer, err error) {
+func (k *Keeper) build(ctx context.Context, q *Query, r *record, previous *Answer) (answer *Answer, err error) {
 	var program *patch.Program
 	if held := r.state.Value(); held != nil && !held.Program().Expired() {
 		program = held.Program()
 	} else if program, err = k.builder.Compile(ctx, q.Plan, q.Statement, q.Settings); err != nil {
 		return nil, err
 	}
+	if program.Refusal != "" && !r.needsSlices() {
+		if answer, err = k.trySlices(ctx, q, previous); answer != nil || err != nil {
+			return answer, err
+		}
+	}
 	hopeless := program.Refusal != "" && !program.Sieves()
 	if !hopeless {
 		k.builder.Watch(program)
 	}
-	state, whole, err := k.summarise(ctx, q, program)
-	switch {
-	case err != nil:
-	case state != nil:
-		answer, err = k.answerFrom(q, state, !whole)
-	default:
-		var read replica.Reading
-		answer, read, err = k.run(ctx, q)
-		state = patch.Follow(program, read)
-	}
+	state, answer, err := k.summarise(ctx, q, program)
 	if err != nil {
 		return nil, err
 	}
@@ -177,12 +227,11 @@ func (k *Keeper) build(ctx context.Context, q *Query, r *record) (answer *Answer
 	defer r.mu.Unlock()
 	answer.State, r.builds, r.refusal, r.hopeless = r, r.builds+1, program.Refusal, hopeless
 	// Sieves cost nothing to set up again.
-	if answer.Patched || program.Refusal != "" {
+	if program.Refusal != "" {
 		r.wasted, r.plainRuns = 0, 0
 	}
 	switch {
-	case hopeless, q.Plan.ExactClock:
-		// A program holds one reading of the clock, so an exact one is compiled for every run.
+	case hopeless:
 	case !answer.Until.Equal(program.Until):
 		k.holdProgram(r, program)
 	default:
@@ -191,13 +240,19 @@ func (k *Keeper) build(ctx context.Context, q *Query, r *record) (answer *Answer
 	return answer, nil
 }
 
-// summarise returns state with groups, or nil if there can be none now. whole reports a full run.
-func (k *Keeper) summarise(ctx context.Context, q *Query, p *patch.Program) (state *patch.Query, whole bool, err error) {
-	if p.Refusal != "" {
-		return nil, true, nil
+// summarise runs a query, and returns state with groups if there can be such now, or else with sieves alone.
+func (k *Keeper) summarise(ctx context.Context, q *Query, p *patch.Program) (*patch.Query, *Answer, error) {
+	if p.Refusal == "" {
+		state, err := k.builder.Build(ctx, p)
+		if err == nil {
+			body, err := k.render(state, q.Format)
+			return state, q.newAnswer(body, state.Reading, p.Until), err
+		}
+		// The user's own query may not have this error. If it has, running it reports that in the user's terms.
+		if kind, _ := fault.Classify(err); kind != fault.Invalid && !errors.Is(err, expr.ErrUnsure) {
+			return nil, nil, err
+		}
 	}
-	if state, err = k.builder.Build(ctx, p); err != nil {
-		return nil, true, unlessOfTheRewrite(err)
-	}
-	return state, true, nil
+	answer, read, err := k.run(ctx, q)
+	return patch.Follow(p, read), answer, err
 }

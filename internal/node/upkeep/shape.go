@@ -1,0 +1,106 @@
+package upkeep
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tarn/sqlexec/analyze"
+	"tarn/sqlexec/slots"
+)
+
+// Shape is what all queries have in common that differ only in their literals and parameters.
+type Shape struct {
+	Plan *analyze.Plan
+
+	// newTexts counts its queries that the cache did not have. sliced is set once it has a program.
+	newTexts          atomic.Int64
+	sliced, compiling atomic.Bool
+	// serial and inputs are set before the first program is compiled.
+	prepare sync.Once
+	serial  uint64
+	inputs  slots.Inputs
+	costs   costs
+	// lastFailure says why slices have last failed to answer, unless they have answered since.
+	lastFailure atomic.Pointer[error]
+}
+
+// costs measures each way to a shape's answers, so that one that loses to DuckDB is soon left alone.
+//
+// Compiling and scanning each have an account. What slices save is paid into both, and what is spent for
+// nothing is taken out. A way is used while its debt is small. Each run by DuckDB pays in a small share of its
+// time, so a way that keeps losing costs no more than that share, and one that has stopped losing gets its turn.
+type costs struct {
+	mu sync.Mutex
+	// run is what DuckDB takes, and last what slices did.
+	run, last           time.Duration
+	compiling, scanning time.Duration
+}
+
+const (
+	// retryShare is the part of DuckDB's time that may go to trying again.
+	retryShare = 64
+	// A way may be in debt by this many runs, or else by minDebt. Its first answers build what later ones use.
+	debtRuns = 16
+	minDebt  = 250 * time.Millisecond
+	// An estimate of a run that has been outweighed this many times by scans is not trusted any more.
+	scansPerRun = 200
+)
+
+func (c *costs) limit() time.Duration { return max(minDebt, debtRuns*c.run) }
+
+// allow reports whether a way, whose account this is, may be used.
+func (c *costs) allow(account *time.Duration) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return *account > -c.limit()
+}
+
+func (c *costs) spend(account *time.Duration, took time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	*account -= took
+}
+
+// earn needs c.mu.
+func (c *costs) earn(saved time.Duration) {
+	c.compiling, c.scanning = min(c.compiling+max(saved, 0), c.limit()), min(c.scanning+saved, c.limit())
+}
+
+// expect gives the shape an estimate, if DuckDB has yet to run it.
+func (c *costs) expect(run time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.run == 0 {
+		c.run = run
+	}
+}
+
+// noteRun believes a short run at once, since a long one may have been waiting or catching up.
+func (c *costs) noteRun(took time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.run == 0 || took < c.run {
+		c.run = took
+	}
+	c.run += (took - c.run) / 4
+	c.earn(took / retryShare)
+}
+
+// quickScan is less than DuckDB takes for anything.
+const quickScan = time.Millisecond
+
+func (c *costs) noteScan(took time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.last = took; took > quickScan {
+		c.run = max(quickScan, c.run-took/scansPerRun)
+	}
+	c.earn(c.run - took)
+}
+
+func (c *costs) measured() (run, lastScan time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.run, c.last
+}

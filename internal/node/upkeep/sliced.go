@@ -1,0 +1,156 @@
+package upkeep
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"tarn/internal/base/version"
+	"tarn/resultcache"
+	"tarn/sqlexec/patch"
+	"tarn/sqlexec/slice"
+	"tarn/sqlexec/slots"
+)
+
+var (
+	errLoses     = errors.New("DuckDB has proved quicker")
+	errCompiling = errors.New("its requests keep needing new programs, or one was being compiled")
+)
+
+// fromSlicesAtOnce answers a text that is new to the cache, or whose last answer came quickly from slices.
+// Requests for such a text would gain nothing from sharing the work. It returns nil if it cannot answer.
+func (k *Keeper) fromSlicesAtOnce(ctx context.Context, key []byte, q *Query, previous *Answer) (*Answer, error) {
+	if previous != nil {
+		if _, last := q.costs.measured(); previous.State != fromSlices || last > quickScan/4 {
+			return nil, nil
+		}
+	}
+	p := k.programs.find(q)
+	if p == nil {
+		return nil, nil
+	}
+	answer, err := k.scan(ctx, q, p, previous)
+	if answer != nil && (previous != nil || !k.recent.put(key, answer)) {
+		k.cache.Put(key, answer)
+	}
+	return answer, unlessOfSlices(ctx, err)
+}
+
+// fromSlices is the State of every answer that came from slices, which need nothing of their own.
+var fromSlices = &record{}
+
+// smallTable is the number of rows that a request loads itself, since that takes about as long as a run.
+const smallTable = 250_000
+
+// trySlices compiles and loads what it needs. It returns nil if DuckDB is to answer.
+func (k *Keeper) trySlices(ctx context.Context, q *Query, previous *Answer) (*Answer, error) {
+	p, err := k.programFor(ctx, q)
+	if err != nil {
+		q.lastFailure.Store(&err)
+		return nil, unlessOfSlices(ctx, err)
+	}
+	answer, err := k.scan(ctx, q, p, previous)
+	if errors.Is(err, slice.ErrLoading) && k.largestTable(q) <= smallTable && p.query.Load(ctx) == nil {
+		if answer, err = k.scan(ctx, q, p, previous); answer != nil {
+			k.executor.Executions.Add(1)
+			answer.Origin = resultcache.Run
+		}
+	}
+	return answer, unlessOfSlices(ctx, err)
+}
+
+// unlessOfSlices drops an error that DuckDB's own run may not have.
+func unlessOfSlices(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+// largestTable is at least the number of rows in the largest of a query's tables.
+func (k *Keeper) largestTable(q *Query) (rows int64) {
+	head := k.store.Head()
+	for _, id := range q.Plan.Tables {
+		if table := head.Table(id); table != nil {
+			rows = max(rows, int64(table.LastRow()))
+		}
+	}
+	return rows
+}
+
+// rowCost is a low guess at what DuckDB takes for a row.
+const rowCost = 2 * time.Nanosecond
+
+func (k *Keeper) prepare(q *Query) {
+	q.prepare.Do(func() {
+		q.serial, q.inputs = k.serials.Add(1), slots.InputsOf(q.Statement)
+		q.costs.expect(quickScan + time.Duration(k.largestTable(q))*rowCost)
+	})
+}
+
+func (k *Keeper) programFor(ctx context.Context, q *Query) (*program, error) {
+	k.prepare(q)
+	if p := k.programs.find(q); p != nil {
+		return p, nil
+	}
+	if !q.costs.allow(&q.costs.compiling) || !q.compiling.CompareAndSwap(false, true) {
+		return nil, errCompiling
+	}
+	defer q.compiling.Store(false)
+	started := time.Now()
+	p, err := k.programs.compile(ctx, q)
+	if q.costs.spend(&q.costs.compiling, time.Since(started)); err != nil {
+		return nil, err
+	}
+	if k.programs.keep(q, p); p.refusal == nil {
+		q.sliced.Store(true)
+	}
+	return p, nil
+}
+
+// scan runs a program, and notes what that has cost.
+func (k *Keeper) scan(ctx context.Context, q *Query, p *program, previous *Answer) (answer *Answer, err error) {
+	defer func() {
+		if failure := err; err != nil {
+			q.lastFailure.Store(&failure)
+		} else if q.lastFailure.Load() != nil {
+			q.lastFailure.Store(nil)
+		}
+	}()
+	if p.refusal != nil {
+		return nil, p.refusal
+	} else if !q.costs.allow(&q.costs.scanning) {
+		return nil, errLoses
+	}
+	started, now := version.Now(), time.Now()
+	variables, err := p.template.Variables(q.request(), now)
+	if err != nil {
+		return nil, err
+	}
+	body := k.cache.NewBuilder()
+	defer body.Discard()
+	read, err := p.query.Run(ctx, variables, Sink(body, q.Format))
+	took := time.Duration(version.Now() - started)
+	if err != nil {
+		q.costs.spend(&q.costs.scanning, took)
+		return nil, err
+	}
+	q.costs.noteScan(took)
+	read.Clock = started
+	answer = q.newAnswer(body.Finish(), read, q.Plan.RoundedUntil(now, q.Settings.Zone))
+	answer.Origin, answer.State = resultcache.Patched, fromSlices
+	if previous != nil && !q.Plan.ExactClock {
+		k.noteChange(previous, answer)
+	}
+	return answer, nil
+}
+
+// noteChange keeps the body of an answer that is the same as the one before, with any compressed copy of it.
+func (k *Keeper) noteChange(previous, answer *Answer) {
+	outcome := patch.Patched
+	if answer.Body.InMemory() && previous.Body.InMemory() && bytes.Equal(previous.Body.Bytes, answer.Body.Bytes) {
+		outcome, answer.Body, answer.Origin = patch.Unaffected, previous.Body, resultcache.Unchanged
+	}
+	k.Outcomes[outcome].Add(1)
+}
