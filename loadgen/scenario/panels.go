@@ -51,16 +51,11 @@ func onPanels(ctx context.Context, t *trial, plan panelPlan, play func(*panelTri
 	if p.tarn, err = t.addTenantServer(ctx, false); err != nil {
 		return err
 	}
-	for _, writers := range []*[]*drive.Crowd{&p.tarnWriters, &p.baseWriters, &p.spareWriters} {
-		if *writers, err = p.tarn.writers(ctx); err != nil {
-			return err
-		}
+	if p.spareWriters, err = p.tarn.writers(ctx); err != nil {
+		return err
 	}
 	if plan.clustered && !t.config.SkipClustered {
 		if p.clusteredTarn, err = t.addTenantServer(ctx, true); err != nil {
-			return err
-		}
-		if p.clusteredWriters, err = p.clusteredTarn.writers(ctx); err != nil {
 			return err
 		}
 	}
@@ -82,6 +77,9 @@ func (p *panelTrial) measureAll(ctx context.Context) error {
 	if err := p.warmUp(ctx); err != nil {
 		return err
 	}
+	if err := p.connectWriters(ctx); err != nil {
+		return err
+	}
 	for i, each := range p.board.Panels {
 		p.progress(float64(i) / float64(len(p.board.Panels)+1))
 		if err := p.measurePanel(ctx, each.Name, p.board.Only(each.Name), p.target); err != nil {
@@ -94,6 +92,17 @@ func (p *panelTrial) measureAll(ctx context.Context) error {
 	mixed := p.Panels[len(p.Panels)-1]
 	p.Figures, p.Cache = mixed.Figures, mixed.Cache
 	return nil
+}
+
+// connectWriters follows the warm-up, since a server closes a connection that has sent nothing for long.
+func (p *panelTrial) connectWriters(ctx context.Context) (err error) {
+	if p.tarnWriters, err = p.tarn.writers(ctx); err == nil {
+		p.baseWriters, err = p.tarn.writers(ctx)
+	}
+	if err == nil && p.clusteredTarn != nil {
+		p.clusteredWriters, err = p.clusteredTarn.writers(ctx)
+	}
+	return err
 }
 
 // warmUp asks the whole board for the usual time, and goes on into the extension while there are misses.

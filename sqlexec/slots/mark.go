@@ -152,7 +152,10 @@ func (b *binder) mark(least place, met map[int64]schema.Type) string {
 		if s.Kind(in.token) == sqltext.String && s.IsAny(in.token-1, "DATE", "TIMESTAMP", "TIMESTAMPTZ", "UUID") {
 			text, edits[in.token-1] = "CAST("+marker(i, own)+" AS "+string(s.Token(in.token-1))+")", ""
 		}
-		edits[in.token] = " (" + text + ") "
+		// INTERVAL takes an expression only in brackets, and IN would take those for a list.
+		if edits[in.token] = " " + text + " "; s.Is(in.token-1, "INTERVAL") {
+			edits[in.token] = " (" + text + ") "
+		}
 	}
 	return s.Edited(edits)
 }
