@@ -17,6 +17,8 @@ type access struct {
 	partition   *members
 	partitionAt int
 	bounds      []bound
+	// scattered lists the columns of integers that are better told apart by codes.
+	scattered []int
 	// before and after are the filters that are left for the rows, on either side of the joins.
 	before, after []*expr.Term
 }
@@ -130,6 +132,9 @@ func (p *program) chooseAccess(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := p.findScattered(ctx); err != nil {
+		return err
+	}
 	a.layout = p.table.Layout(partition, orders...)
 	for _, filter := range usable {
 		b := p.boundOf(filter)
@@ -152,10 +157,11 @@ func (p *program) choosePartition(ctx context.Context, filters []*expr.Term) (*s
 			continue
 		}
 		position := m.operand.BareColumn().Position
-		distinct, err := p.table.Distinct(ctx, position)
+		sample, err := p.table.Sample(ctx, position)
 		if err != nil {
 			return nil, err
 		}
+		distinct := sample.Distinct
 		// A list names several values, and so narrows less.
 		if filter.Op != "=" && distinct > minPartitions {
 			distinct = max(distinct/8, minPartitions)
@@ -191,4 +197,28 @@ func (p *program) orders(filters []*expr.Term) (orders []*slice.Field, err error
 		orders = append(orders, field)
 	}
 	return orders, nil
+}
+
+// findScattered looks at the columns that the scan groups by or counts the values of. Integers that are too far
+// apart for a table would have to be hashed in every run, unless nearly each row has its own.
+func (p *program) findScattered(ctx context.Context) error {
+	terms := slices.Clone(p.Keys)
+	for _, aggregate := range p.Aggregates {
+		if aggregate.Distinct {
+			terms = append(terms, aggregate.Argument)
+		}
+	}
+	for _, t := range terms {
+		if t == nil || t.Op != expr.OpColumn || t.Source != 0 || !t.Type.Kind.IsInteger() || t.Type.Kind.Bits() < 32 {
+			continue
+		}
+		sample, err := p.table.Sample(ctx, t.Position)
+		if err != nil {
+			return err
+		}
+		if sample.Span > maxDirect && sample.Distinct < sample.Rows*7/8 {
+			p.access.scattered = append(p.access.scattered, t.Position)
+		}
+	}
+	return nil
 }

@@ -54,12 +54,38 @@ func accumulate[A accumulator](g *groups, kind string, t *expr.AggregateTerm,
 		if err != nil {
 			return none, err
 		}
-		in.values = g.r.masked(v, passes)
+		if in.values = g.r.masked(v, passes); expr.CannotFail(argument) && t.By == nil {
+			in.alone = g.r.filtered(v, passes)
+		}
 	}
 	made := create(v)
+	if skips, can := any(made).(skipper); can && t.Filter == nil && t.By == nil && v.field != nil {
+		in.alone = func(rows slice.Rows, group int64) []int64 {
+			if skips.canSkip(&g.r.chunk.Fields[v.field.ID], group) {
+				return nil
+			}
+			return v.values(rows)
+		}
+	}
 	in.accumulator, g.byName[name] = made, made
 	g.inputs = append(g.inputs, in)
 	return made, nil
+}
+
+// skipper is an accumulator that can tell from the bounds of a chunk's values that they do not matter to a group.
+type skipper interface {
+	canSkip(values *slice.Packed, group int64) bool
+}
+
+// filtered gives the values of only the rows in which a condition holds.
+func (r *runner) filtered(v, condition *vector) func(slice.Rows, int64) []int64 {
+	keep, kept := condition.filter(), make(slice.Rows, batchRows)
+	return func(rows slice.Rows, _ int64) []int64 {
+		if rows = keep(kept, rows); len(rows) == 0 {
+			return nil
+		}
+		return v.values(rows)
+	}
 }
 
 // masked gives NULL where a condition does not hold. It works the values out there too, as DuckDB does.
@@ -90,22 +116,22 @@ type counts struct {
 	null int64
 }
 
-func (c *counts) add(groups []int32, count int, values []int64, sign int64) {
-	c.finish(count)
-	of, null := c.of, c.null
-	for i, v := range values[:len(groups)] {
-		of[groups[i]] += sign & -truth(v != null)
+func (c *counts) add(to *placing, values []int64) {
+	c.finish(to.count)
+	of, null, sign := c.of, c.null, to.sign
+	for i, v := range values {
+		of[to.groupOf(i)] += sign & -truth(v != null)
 	}
 }
 
-func countOutput(number func(group int) int64) output {
-	return output{func(group int) expr.Value { return expr.Value{Whole: number(group)} }, number}
+func countOutput(from accumulator, number func(group int) int64) output {
+	return output{func(group int) expr.Value { return expr.Value{Whole: number(group)} }, number, from}
 }
 
 func (g *groups) count(t *expr.AggregateTerm) (output, error) {
 	if t.Argument == nil && t.Filter == nil {
-		return countOutput(func(group int) int64 { return g.rows[group] }), nil
+		return countOutput(nil, func(group int) int64 { return g.rows[group] }), nil
 	}
 	c, err := accumulate(g, "count", t, g.r.natural, func(v *vector) *counts { return &counts{null: v.null()} })
-	return countOutput(func(group int) int64 { return c.of[group] }), err
+	return countOutput(c, func(group int) int64 { return c.of[group] }), err
 }

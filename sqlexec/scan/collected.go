@@ -8,12 +8,19 @@ import (
 // collected holds the values of all groups, for an aggregate that needs them all at once.
 type collected struct {
 	values []int64
-	// groups has the group of each value. It is empty while they are all of group 0.
+	// While the groups come one after another, runs has where each ends. Otherwise groups has each value's.
+	runs   []groupRun
 	groups []int32
-	// sorted and ends are for each, and spare and marks for its visitors.
-	sorted, spare []int64
-	ends          []int
-	marks         []uint64
+	// sorted and ends are for each, and selector and marks for its visitors.
+	sorted   []int64
+	selector selector
+	ends     []int
+	marks    []uint64
+}
+
+type groupRun struct {
+	group int64
+	end   int
 }
 
 // collections are shared by all programs, since they are large and mostly idle.
@@ -25,28 +32,36 @@ type collector struct {
 	null int64
 }
 
-func (c *collector) collect(groups []int32, count int, values []int64) {
+func (c *collector) collect(to *placing, values []int64) {
 	if c.held == nil {
 		c.held = collections.Get().(*collected)
 	}
-	held, null := c.held, c.null
-	if count > 1 {
-		held.groups = grown(held.groups, len(held.values))
-	}
-	if !slices.Contains(values, null) {
-		if held.values = append(held.values, values...); count > 1 {
-			held.groups = append(held.groups, groups...)
+	held, null, start := c.held, c.null, len(c.held.values)
+	held.values = slices.Grow(held.values, len(values))
+	into, kept := held.values[start:][:len(values)], 0
+	if to.groups == nil && len(held.groups) == 0 && (len(held.runs) == 0 || held.runs[len(held.runs)-1].group <= to.one) {
+		for _, v := range values {
+			into[kept] = v
+			kept += int(truth(v != null))
 		}
+		if last := len(held.runs) - 1; last >= 0 && held.runs[last].group == to.one {
+			held.runs = held.runs[:last]
+		}
+		held.values, held.runs = held.values[:start+kept], append(held.runs, groupRun{to.one, start + kept})
 		return
 	}
-	for i, v := range values {
-		if v == null {
-			continue
-		}
-		if held.values = append(held.values, v); count > 1 {
-			held.groups = append(held.groups, groups[i])
+	for _, run := range held.runs {
+		for len(held.groups) < run.end {
+			held.groups = append(held.groups, int32(run.group))
 		}
 	}
+	held.groups, held.runs = slices.Grow(held.groups, len(values)), held.runs[:0]
+	groups := held.groups[start:][:len(values)]
+	for i, v := range values {
+		into[kept], groups[kept] = v, int32(to.groupOf(i))
+		kept += int(truth(v != null))
+	}
+	held.values, held.groups = held.values[:start+kept], held.groups[:start+kept]
 }
 
 // each visits the values of each group that has any, and then gives the collection back.
@@ -57,18 +72,14 @@ func (c *collector) each(count int, visit func(group int, values []int64, held *
 		return
 	}
 	defer c.release()
-	if len(held.groups) == 0 {
-		if len(held.values) > 0 {
-			visit(0, held.values, held)
+	start := 0
+	for _, run := range held.runs {
+		if start < run.end {
+			visit(int(run.group), held.values[start:run.end], held)
 		}
-		return
+		start = run.end
 	}
-	if slices.IsSorted(held.groups) {
-		for start := 0; start < len(held.groups); {
-			length, _ := slices.BinarySearch(held.groups[start:], held.groups[start]+1)
-			visit(int(held.groups[start]), held.values[start:start+length], held)
-			start += length
-		}
+	if len(held.groups) == 0 {
 		return
 	}
 	held.ends = grown(held.ends[:0], count+1)
@@ -79,9 +90,10 @@ func (c *collector) each(count int, visit func(group int, values []int64, held *
 	for group := range count {
 		ends[group+1] += ends[group]
 	}
-	for i, group := range held.groups {
-		sorted[ends[group]] = held.values[i]
-		ends[group]++
+	for i, values := 0, held.values; i < len(values); i++ {
+		end := &ends[held.groups[i]]
+		sorted[*end] = values[i]
+		*end++
 	}
 	held.sorted = sorted
 	for group, start := 0, 0; group < count; group++ {
@@ -94,7 +106,7 @@ func (c *collector) each(count int, visit func(group int, values []int64, held *
 
 func (c *collector) release() {
 	if held := c.held; held != nil {
-		held.values, held.groups, c.held = held.values[:0], held.groups[:0], nil
+		held.values, held.runs, held.groups, c.held = held.values[:0], held.runs[:0], held.groups[:0], nil
 		collections.Put(held)
 	}
 }

@@ -65,11 +65,15 @@ func intervalOf(kind schema.Kind, op string, v expr.Value) interval {
 func (r *runner) comparison(t *expr.Term) (*vector, error) {
 	if t.Op == "<>" || t.Op == "not in" {
 		opposite := map[string]string{"<>": "=", "not in": "in"}[t.Op]
-		return r.logic(expr.Call("not", t.Type, expr.Call(opposite, t.Type, t.Args...)))
+		positive := expr.Call(opposite, t.Type, t.Args...)
+		if m := r.membersOf(positive); m != nil && r.prefersCodes(m.operand) {
+			return r.membership(t, m, true)
+		}
+		return r.logic(expr.Call("not", t.Type, positive))
 	}
 	operand, op, constant := againstConstant(t)
 	if m := r.membersOf(t); m != nil && (operand == nil || r.prefersCodes(operand)) {
-		return r.membership(t, m)
+		return r.membership(t, m, false)
 	}
 	if mirrored[t.Op] == "" || !slice.IsNumber(t.Args[0].Type.Kind) {
 		return nil, nil
@@ -175,7 +179,8 @@ func (p *program) membersOf(t *expr.Term) *members {
 	}}
 }
 
-func (r *runner) membership(t *expr.Term, m *members) (*vector, error) {
+// membership compiles whether an operand is one of some constants. negated needs an operand with codes.
+func (r *runner) membership(t *expr.Term, m *members, negated bool) (*vector, error) {
 	operand := m.operand
 	if column := operand.BareColumn(); column != nil {
 		operand = column
@@ -190,26 +195,32 @@ func (r *runner) membership(t *expr.Term, m *members) (*vector, error) {
 	if err != nil || codes.grows {
 		return nil, err
 	}
+	// marks has a 1 for each code for which the condition holds. Only those in listed differ from the usual.
 	var marks []uint8
-	var marked []int64
-	var absent int64
+	var listed []int64
 	var buffer []byte
-	mark := func(v expr.Value) {
+	var outcomes [2]int64
+	usual := uint8(truth(negated))
+	list := func(v expr.Value) {
 		if code := codes.dictionary.Find(bytesOf(&buffer, operand.Type.Kind, v)); code != 0 && code < int64(len(marks)) {
-			marks[code], marked = 1, append(marked, code)
+			marks[code], listed = usual^1, append(listed, code)
 		}
 	}
 	r.binders = append(r.binders, func() {
-		for _, code := range marked {
-			marks[code] = 0
+		for _, code := range listed {
+			marks[code] = usual
 		}
-		entries := codes.dictionary.Entries()
-		marks, marked = append(marks, make([]uint8, entries.Len()-len(marks))...), marked[:0]
-		absent = m.each(&r.frame, mark)
+		for size := int(codes.size()); len(marks) < size; {
+			marks = append(marks, usual)
+		}
+		marks[0], listed, outcomes = 0, listed[:0], [2]int64{0, 1}
+		if m.each(&r.frame, list) == slice.Null {
+			outcomes[usual] = slice.Null
+		}
 	})
 	out := r.buffer()
 	v := &vector{typ: t.Type, values: func(rows slice.Rows) []int64 {
-		outcomes := [2]int64{absent, 1}
+		marks, outcomes := marks, outcomes
 		for i, code := range codes.values(rows) {
 			if out[i] = outcomes[marks[code]&1]; code == 0 {
 				out[i] = slice.Null
@@ -217,10 +228,26 @@ func (r *runner) membership(t *expr.Term, m *members) (*vector, error) {
 		}
 		return out[:len(rows)]
 	}}
-	if field := codes.field; field != nil {
-		v.keep = func(dst, rows slice.Rows) slice.Rows { return r.chunk.Fields[field.ID].Marked(dst, rows, marks) }
+	v.keep = func(dst, rows slice.Rows) slice.Rows {
+		if outcomes[1] != 1 {
+			return nil
+		}
+		return r.marked(dst, rows, codes, marks)
 	}
 	return v, nil
+}
+
+// marked returns those of the rows whose code has a 1 in marks.
+func (r *runner) marked(dst, rows slice.Rows, codes *vector, marks []uint8) slice.Rows {
+	if codes.field != nil {
+		return r.chunk.Fields[codes.field.ID].Marked(dst, rows, marks)
+	}
+	dst, kept := dst[:len(rows)], 0
+	for i, code := range codes.values(rows) {
+		dst[kept] = rows[i]
+		kept += int(marks[code])
+	}
+	return dst[:kept]
 }
 
 func (r *runner) amongNumbers(t *expr.Term, m *members) (*vector, error) {

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"fmt"
+	"slices"
 
 	"tarn/internal/base/schema"
 	"tarn/sqlexec/expr"
@@ -11,6 +12,17 @@ import (
 // natural compiles a term to numbers if its type allows, and otherwise to codes.
 func (r *runner) natural(t *expr.Term) (*vector, error) {
 	return r.compile(t, !slice.IsNumber(t.Type.Kind))
+}
+
+// identity compiles a term of which it only matters which values are equal.
+func (r *runner) identity(t *expr.Term) (v *vector, err error) {
+	if t.Op == expr.OpColumn && t.Source == 0 && slices.Contains(r.access.scattered, t.Position) {
+		return r.column(t, true)
+	}
+	if v, err = r.natural(t); err != nil {
+		return nil, err
+	}
+	return r.withOneZero(v), nil
 }
 
 // number compiles a term to numbers.
@@ -168,49 +180,5 @@ func (r *runner) constant(t *expr.Term) (*vector, error) {
 			out[filled] = value
 		}
 		return out[:len(rows)]
-	}}, nil
-}
-
-// stepped compiles a function of a time that is the same for whole spans, such as the day.
-func (r *runner) stepped(t, column *expr.Term, steps expr.Steps) (*vector, error) {
-	times, err := r.column(column, false)
-	if err != nil {
-		return nil, err
-	}
-	evaluate, err := r.compiler.Compile(overFirst(t))
-	if err != nil {
-		return nil, err
-	}
-	// The span from first, of this length, has the value.
-	type step struct {
-		first, value int64
-		length       uint64
-	}
-	var last step
-	out, f := r.buffer(), expr.Frame{Values: make([]expr.Value, 1)}
-	find := func(at int64) step {
-		f.Values[0], f.Unsure = fromNumber(column.Type.Kind, at), false
-		found := step{at, toNumber(t.Type.Kind, evaluate(&f)), 1}
-		if f.Unsure || found.value == failed {
-			r.frame.GiveUp()
-			return step{}
-		} else if at != slice.Null {
-			first, end := steps(at)
-			first = max(first, slice.Null+1)
-			found.first, found.length = first, uint64(end-first)+1
-		}
-		return found
-	}
-	return &vector{typ: t.Type, values: func(rows slice.Rows) []int64 {
-		current, in := last, times.values(rows)
-		out := out[:len(in)]
-		for i, at := range in {
-			if uint64(at-current.first) >= current.length {
-				current = find(at)
-			}
-			out[i] = current.value
-		}
-		last = current
-		return out
 	}}, nil
 }

@@ -14,8 +14,8 @@ import (
 type pages struct {
 	list []*[pageLength]int64
 	len  int
-	// failures counts the entries that are failed.
-	failures int
+	// failures counts the entries that are failed, and nulls those that are slice.Null.
+	failures, nulls int
 }
 
 const pageLength = 1024
@@ -28,7 +28,13 @@ func (p *pages) add(v int64) {
 		p.list = append(p.list, new([pageLength]int64))
 	}
 	p.list[p.len/pageLength][p.len%pageLength] = v
-	p.len, p.failures = p.len+1, p.failures+int(truth(v == failed))
+	p.len++
+	p.tally(v, 1)
+}
+
+func (p *pages) tally(v, sign int64) {
+	p.failures += int(sign * truth(v == failed))
+	p.nulls += int(sign * truth(v == slice.Null))
 }
 
 // set changes an entry of a table that was made from an earlier one, whose readers see no change.
@@ -43,7 +49,9 @@ func (p *pages) set(earlier *pages, code int, v int64) {
 	if p.list[index] == earlier.list[index] {
 		p.list[index] = new(*p.list[index])
 	}
-	p.list[index][code%pageLength], p.failures = v, p.failures+int(truth(v == failed)-truth(old == failed))
+	p.list[index][code%pageLength] = v
+	p.tally(old, -1)
+	p.tally(v, 1)
 }
 
 // derived is a table over codes that the programs of one table share. It is guarded by that table's lock,

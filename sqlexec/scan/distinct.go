@@ -1,7 +1,6 @@
 package scan
 
 import (
-	"math/bits"
 	"slices"
 
 	"tarn/sqlexec/expr"
@@ -16,14 +15,14 @@ type distincts struct {
 	pairs   *tuples
 	rows    []int32
 	in      [][]int64
-	numbers []int32
+	numbers []int64
 }
 
 func (d *distincts) reset(kept bool) {
 	d.states.reset(kept)
 	d.release()
 	if d.pairs, d.rows = nil, nil; kept {
-		d.pairs, d.in, d.numbers = newTuples(2), [][]int64{nil, make([]int64, batchRows)}, make([]int32, batchRows)
+		d.pairs, d.in, d.numbers = newTuples(2), [][]int64{nil, make([]int64, batchRows)}, make([]int64, batchRows)
 	}
 }
 
@@ -34,17 +33,18 @@ func (d *distincts) bytes() int {
 	return d.states.bytes() + d.collector.bytes()
 }
 
-func (d *distincts) add(groups []int32, count int, values []int64, sign int64) {
+func (d *distincts) add(to *placing, values []int64) {
 	if d.pairs == nil {
-		d.collect(groups, count, values)
+		d.collect(to, values)
 		return
 	}
-	d.states.finish(count)
-	d.in[0], d.in[1] = values, d.in[1][:len(groups)]
-	for i, group := range groups {
-		d.in[1][i] = int64(group)
+	d.states.finish(to.count)
+	groups, sign := d.in[1][:len(values)], to.sign
+	for i := range groups {
+		groups[i] = to.groupOf(i)
 	}
-	pairs := d.pairs.assign(d.numbers[:len(groups)], d.in)
+	d.in[0], d.in[1] = values, groups
+	pairs := d.pairs.assign(d.numbers, d.in)
 	d.rows = grown(d.rows, d.pairs.count())
 	for i, pair := range pairs {
 		before := d.rows[pair]
@@ -69,7 +69,7 @@ func countDistinct(values []int64, held *collected) (count int64) {
 		seen := numberings.Get().(*numbering)
 		defer numberings.Put(seen)
 		defer seen.reset()
-		var numbers [batchRows]int32
+		var numbers [batchRows]int64
 		for batch := range slices.Chunk(values, batchRows) {
 			seen.assign(numbers[:], batch)
 		}
@@ -78,19 +78,16 @@ func countDistinct(values []int64, held *collected) (count int64) {
 	held.marks = grown(held.marks, int(span/64+1))
 	marks := held.marks[:span/64+1]
 	for _, v := range values {
-		marks[uint64(v-low)/64] |= 1 << (uint64(v-low) % 64)
+		word, bit := &marks[uint64(v-low)/64], uint64(v-low)%64
+		count += int64(^*word >> bit & 1)
+		*word |= 1 << bit
 	}
-	// Counting clears the marks, by whichever is fewer: the words or the values.
-	if len(marks) < 2*len(values) {
-		for _, word := range marks {
-			count += int64(bits.OnesCount64(word))
-		}
+	if len(marks) < 8*len(values) {
 		clear(marks)
 		return count
 	}
 	for _, v := range values {
-		word := &marks[uint64(v-low)/64]
-		count, *word = count+int64(bits.OnesCount64(*word)), 0
+		marks[uint64(v-low)/64] = 0
 	}
 	return count
 }
@@ -99,13 +96,6 @@ func (g *groups) distinct(t *expr.AggregateTerm) (output, error) {
 	if kind := t.Argument.Type.Kind; kind != 0 && !kind.CanBeKey() || t.By != nil {
 		return output{}, t.Refusal()
 	}
-	compile := func(argument *expr.Term) (*vector, error) {
-		v, err := g.r.natural(argument)
-		if err != nil {
-			return nil, err
-		}
-		return g.r.withOneZero(v), nil
-	}
-	d, err := accumulate(g, "distinct", t, compile, func(v *vector) *distincts { return &distincts{collector: collector{null: v.null()}} })
-	return countOutput(func(group int) int64 { return d.of[group] }), err
+	d, err := accumulate(g, "distinct", t, g.r.identity, func(v *vector) *distincts { return &distincts{collector: collector{null: v.null()}} })
+	return countOutput(d, func(group int) int64 { return d.of[group] }), err
 }

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"math"
 	"strconv"
 
 	"tarn/sqlexec/expr"
@@ -29,22 +30,56 @@ type bests struct {
 	isBetter func(a, b int64) bool
 	// payloads has the payloads of the values that add is about to get. It is nil without any.
 	payloads []int64
+	kept     bool
 }
 
-func (b *bests) add(groups []int32, count int, values []int64, sign int64) {
-	b.finish(count)
-	of, null, flip := b.of, b.null, b.flip
-	for i, v := range values[:len(groups)] {
+func (b *bests) reset(kept bool) { b.of, b.kept = b.of[:0], kept }
+
+// addForGood is add for numbers that are never taken back, so that nothing has to be counted.
+func (b *bests) addForGood(to *placing, values []int64) {
+	of, flip := b.of, b.flip
+	if to.groups == nil {
+		// Less one, a Null is the greatest of numbers. So it is when they are turned over.
+		least, less := int64(math.MaxInt64), 1+flip
+		for _, v := range values {
+			least = min(least, (v^flip)-less)
+		}
+		values = []int64{(least + less) ^ flip}
+	}
+	for i, v := range values {
+		if state := &of[to.groupOf(i)]; (v^flip < state.value^flip || state.count == 0) && v != slice.Null {
+			*state = best{value: v, ties: 1, count: 1}
+		}
+	}
+}
+
+func (b *bests) canSkip(values *slice.Packed, group int64) bool {
+	if b.isBetter != nil || group >= int64(len(b.of)) || b.of[group].count == 0 {
+		return false
+	}
+	// Either zero may stand for the other, so they have to be looked at.
+	best := b.of[group].value
+	return best != 0 && min(values.Low^b.flip, values.High^b.flip) >= best^b.flip
+}
+
+func (b *bests) add(to *placing, values []int64) {
+	b.finish(to.count)
+	of, null, flip, sign := b.of, b.null, b.flip, to.sign
+	if !b.kept && b.isBetter == nil && b.payloads == nil {
+		b.addForGood(to, values)
+		return
+	}
+	for i, v := range values {
 		if v == null {
 			continue
 		}
-		state := &of[groups[i]]
+		state := &of[to.groupOf(i)]
 		if state.count += sign; v^flip > state.value^flip && state.count > 1 && b.isBetter == nil {
 			continue
 		}
 		var payload int64
 		if b.payloads != nil {
-			payload = b.payloads[i]
+			payload = b.payloads[to.start+i]
 		}
 		switch {
 		case state.count == 0:
@@ -91,7 +126,7 @@ func (g *groups) extreme(t *expr.AggregateTerm) (output, error) {
 	}
 	// Each has its own decoder, so none is shared.
 	_, err := accumulate(g, strconv.Itoa(len(g.inputs)), &ordered, compile, func(*vector) *bests { return made })
-	return output{value: func(group int) expr.Value {
+	return output{from: made, value: func(group int) expr.Value {
 		switch state := &made.of[group]; {
 		case state.count == 0:
 			return expr.Null

@@ -23,14 +23,20 @@ type groups struct {
 	// kept is set if rows are to be taken back later.
 	kept bool
 
-	in [][]int64
-	of [batchRows]int32
+	// only, if it is set, is the one input that is fed.
+	only accumulator
+
+	in      [][]int64
+	of      [batchRows]int64
+	placing placing
+	whole   [1]int
+	marks   []uint8
 }
 
 // accumulator is one kind of state, for all groups.
 type accumulator interface {
-	// add adds a value to each of the groups, which are less than count. If sign is -1 it takes them back.
-	add(groups []int32, count int, values []int64, sign int64)
+	// add adds values to their groups, or takes them back.
+	add(to *placing, values []int64)
 	// finish follows the last add before results are asked for.
 	finish(count int)
 	// reset forgets all. kept is as in groups.
@@ -38,9 +44,30 @@ type accumulator interface {
 	bytes() int
 }
 
+// placing says where some values of a batch go.
+type placing struct {
+	// groups has each one's group. If it is nil they all have the one, which is much quicker.
+	groups []int64
+	one    int64
+	// count is more than any group. sign is -1 for taking back. start is the first value's place in its batch.
+	count int
+	sign  int64
+	start int
+}
+
+func (p *placing) groupOf(i int) int64 {
+	if p.groups == nil {
+		return p.one
+	}
+	return p.groups[i]
+}
+
 type input struct {
 	accumulator
 	values func(slice.Rows) []int64
+	// alone, if it is set, is a quicker values for rows that all have one group and are never taken back.
+	// It may leave out those that cannot matter.
+	alone func(rows slice.Rows, group int64) []int64
 }
 
 // output is a column of the groups.
@@ -48,6 +75,8 @@ type output struct {
 	value func(group int) expr.Value
 	// number, if it is set, is a quicker way to a number that grows with the value.
 	number func(group int) int64
+	// from is the accumulator that it is read from, if any.
+	from accumulator
 }
 
 func (r *runner) compileGroups() (*groups, error) {
@@ -56,12 +85,12 @@ func (r *runner) compileGroups() (*groups, error) {
 		if t.Type.Kind != 0 && !t.Type.Kind.CanBeKey() {
 			return nil, errors.New("it groups by a nested value")
 		}
-		key, err := r.natural(t)
+		key, err := r.identity(t)
 		if err != nil {
 			return nil, err
 		}
 		decode := key.decoder()
-		g.keys = append(g.keys, r.withOneZero(key))
+		g.keys = append(g.keys, key)
 		g.columns = append(g.columns, output{value: func(group int) expr.Value { return decode(g.numbers.value(group, place)) }})
 	}
 	for i := range r.Aggregates {
@@ -79,8 +108,11 @@ func (r *runner) withOneZero(v *vector) *vector {
 	if !expr.IsFloat(v.typ.Kind) {
 		return v
 	}
-	return &vector{typ: v.typ, values: func(rows slice.Rows) []int64 {
+	return &vector{typ: v.typ, field: v.field, values: func(rows slice.Rows) []int64 {
 		values := v.values(rows)
+		if v.field != nil && r.chunk.Fields[v.field.ID].Low > slice.NegativeZero {
+			return values
+		}
 		if slices.Contains(values, slice.NegativeZero) {
 			r.frame.GiveUp()
 		}
@@ -90,7 +122,7 @@ func (r *runner) withOneZero(v *vector) *vector {
 
 func (g *groups) reset(kept bool) {
 	g.numbers.reset()
-	g.rows, g.kept = g.rows[:0], kept
+	g.rows, g.kept, g.only = g.rows[:0], kept, nil
 	for _, in := range g.inputs {
 		in.reset(kept)
 	}
@@ -112,17 +144,57 @@ func (g *groups) add(rows slice.Rows, sign int64) {
 	for i, key := range g.keys {
 		g.in[i] = key.values(rows)
 	}
-	of, count := g.numbers.assign(g.of[:len(rows)], g.in), g.numbers.count()
-	if g.rows = grown(g.rows, count); count == 1 {
-		g.rows[0] += sign * int64(len(rows))
-	} else {
-		counts := g.rows
-		for _, group := range of {
-			counts[group] += sign
+	to := &g.placing
+	*to = placing{sign: sign}
+	var runs []int
+	switch {
+	case len(g.keys) == 0:
+		runs = append(g.whole[:0], len(rows))
+		g.of[0] = 0
+	case len(g.keys) == 1 && g.keys[0].runs != nil && len(g.keys[0].runs) <= 1+len(rows)/minRun:
+		runs = g.keys[0].runs
+		for i, end := range runs {
+			g.of[i] = g.in[0][end-1]
+		}
+		g.in[0] = g.of[:len(runs)]
+		g.numbers.assign(g.of[:], g.in)
+	default:
+		to.groups = g.numbers.assign(g.of[:], g.in)
+	}
+	to.count = g.numbers.count()
+	g.rows = grown(g.rows, to.count)
+	counts := g.rows
+	for _, group := range to.groups {
+		counts[group] += sign
+	}
+	for i, start := 0, 0; i < len(runs); i, start = i+1, runs[i] {
+		counts[g.of[i]] += sign * int64(runs[i]-start)
+	}
+	for i := range g.inputs {
+		if in := &g.inputs[i]; g.only == nil || g.only == in.accumulator {
+			g.feed(in, rows, runs)
 		}
 	}
-	for _, in := range g.inputs {
-		in.add(of, count, in.values(rows), sign)
+}
+
+// minRun is the length from which the rows of a group are better added together.
+const minRun = 8
+
+// feed adds rows to an accumulator. Each of the runs, if there are any, has the group at its index in g.of.
+func (g *groups) feed(in *input, rows slice.Rows, runs []int) {
+	to := &g.placing
+	if to.start, to.one = 0, g.of[0]; len(runs) == 1 && in.alone != nil && !g.kept {
+		in.add(to, in.alone(rows, to.one))
+		return
+	}
+	values := in.values(rows)
+	if runs == nil {
+		in.add(to, values)
+	}
+	for i, end := range runs {
+		to.one = g.of[i]
+		in.add(to, values[to.start:end])
+		to.start = end
 	}
 }
 
@@ -139,13 +211,21 @@ const maxRows = 200_000
 
 var errManyRows = errors.New("it has more groups or tied rows than are worth handling outside DuckDB")
 
-// result is relation.Input's Scan.
-func (g *groups) result(first int64) (_ relation.Rows, whole bool, err error) {
+// finish returns the number of groups, of which some may have no rows.
+func (g *groups) finish() int {
 	count := g.numbers.count()
 	g.rows = grown(g.rows, count)
 	for _, in := range g.inputs {
-		in.finish(count)
+		if g.only == nil || g.only == in.accumulator {
+			in.finish(count)
+		}
 	}
+	return count
+}
+
+// result is relation.Input's Scan.
+func (g *groups) result(first int64) (_ relation.Rows, whole bool, err error) {
+	count := g.finish()
 	var chosen []int
 	if whole = first < 0 || first >= int64(count)/2; whole {
 		chosen = make([]int, 0, min(count, maxRows))
@@ -175,27 +255,4 @@ func newRows(count, width int) relation.Rows {
 		rows[i] = values[i*width:][:width:width]
 	}
 	return rows
-}
-
-// leading returns the first groups by the scan's ranking, with all their ties.
-func (g *groups) leading(first int64) (chosen []int) {
-	by := g.r.Ranking
-	column, typ := g.columns[by.Column], g.r.columnType(by.Column)
-	number := column.number
-	if number == nil {
-		number = func(group int) int64 { return rankOf(typ.Kind, column.value(group)) }
-	}
-	best := newLeaders(by, first)
-	for group, rows := range g.rows {
-		if rows == 0 {
-			continue
-		}
-		if rank := best.rank(number(group)); rank <= best.worst {
-			best.add(leader{rank: rank, row: group})
-		}
-	}
-	for _, each := range best.finish() {
-		chosen = append(chosen, each.row)
-	}
-	return chosen
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
-	"math/bits"
 	"slices"
 
 	"tarn/internal/base/memory"
@@ -22,6 +21,9 @@ type kept struct {
 	lock chan struct{}
 	// waits counts down the plain runs until groups are kept, and wasted counts those in a row that were of no use.
 	waits, wasted int
+	// last is the extent of the last view, and steady counts the views in a row that were near the one before.
+	last   interval
+	steady int
 }
 
 // keptGroups is a runner with the groups of a view.
@@ -44,7 +46,7 @@ func (e *Engine) keptFor(p *program, v *view) *kept {
 		return nil
 	}
 	var buffer [128]byte
-	key := append(binary.AppendUvarint(buffer[:0], p.id), byte(bits.Len(uint(v.rows))))
+	key := append(binary.AppendUvarint(buffer[:0], p.id), byte(4*math.Log2(float64(v.rows))))
 	for _, position := range p.variables {
 		value := &v.variables[position]
 		if value.Large != nil {
@@ -64,6 +66,15 @@ func (e *Engine) keptFor(p *program, v *view) *kept {
 // errNotKept means that a plain run is to answer.
 var errNotKept = errors.New("no groups are kept")
 
+// minSteady tells a range that slides from ranges that people choose, which are near one another only by chance.
+const minSteady = 3
+
+// isNear reports whether two extents differ by a small part of their length.
+func isNear(a, b interval) bool {
+	distance := math.Abs(float64(a.low)-float64(b.low)) + math.Abs(float64(a.high)-float64(b.high))
+	return distance <= (float64(b.high)-float64(b.low))/32
+}
+
 // maxWasted bounds the plain runs between two tries to about a thousand.
 const maxWasted = 10
 
@@ -79,7 +90,10 @@ func (k *kept) run(limits *limits, p *program, v *view, first int64) (rows relat
 	}
 	defer func() { <-k.lock }()
 	states, state := p.engine.states, k.state.Value()
-	if state != nil {
+	if k.steady++; !isNear(k.last, v.extent) {
+		k.steady = 0
+	}
+	if k.last = v.extent; state != nil && isNear(state.last.extent, v.extent) {
 		if err = state.move(limits, v); err == nil {
 			rows, whole, err = state.result(first)
 		}
@@ -92,6 +106,9 @@ func (k *kept) run(limits *limits, p *program, v *view, first int64) (rows relat
 		if !errors.Is(err, errNotKept) {
 			states.Drop(&k.state)
 		}
+	}
+	if k.steady < minSteady {
+		return nil, false, errNotKept
 	}
 	if k.waits--; k.waits >= 0 {
 		return nil, false, errNotKept
@@ -261,15 +278,7 @@ func (k *keptGroups) rejoined(s *segment, changed []changedKeys) (rows slice.Row
 	k.chunk = s.body
 	for _, c := range changed {
 		for batch := range slices.Chunk(slice.Span(s.from, s.to), batchRows) {
-			if field := c.codes.field; field != nil {
-				rows = append(rows, s.body.Fields[field.ID].Marked(k.selected[:], batch, c.marks)...)
-				continue
-			}
-			for i, code := range c.codes.values(batch) {
-				if c.marks[code] != 0 {
-					rows = append(rows, batch[i])
-				}
-			}
+			rows = append(rows, k.marked(k.selected[:], batch, c.codes, c.marks)...)
 		}
 	}
 	if len(changed) > 1 {

@@ -44,6 +44,16 @@ func (r *runner) joined(index int, positions []int, coded bool) (*vector, error)
 		return l
 	})
 	v := r.through(table.(derived), index, codes)
+	if field, at := codes.field, r.use(table.(derived), index); len(positions) == 0 && field != nil {
+		found := v.filter()
+		v.keep = func(dst, rows slice.Rows) slice.Rows {
+			// As a rule every key but NULL has its row.
+			if r.view.pages[at].nulls == 1 && r.chunk.Fields[field.ID].Low > 0 {
+				return rows
+			}
+			return found(dst, rows)
+		}
+	}
 	if v.typ = expr.Of(schema.Boolean); len(join.Matches) == 0 || r.matching == index+1 {
 		return v, nil
 	}

@@ -19,12 +19,12 @@ type numbering struct {
 const maxDirect = 1 << 20
 
 // assign returns the numbers of values, in dst.
-func (n *numbering) assign(dst []int32, values []int64) []int32 {
+func (n *numbering) assign(dst, values []int64) []int64 {
 	dst = dst[:len(values)]
 	direct, last, lastNumber := n.direct, int64(0), int32(-1)
 	for i, v := range values {
 		if uint64(v) < uint64(len(direct)) && direct[v] != 0 {
-			dst[i] = direct[v] - 1
+			dst[i] = int64(direct[v] - 1)
 			continue
 		}
 		// Times come in runs.
@@ -32,7 +32,7 @@ func (n *numbering) assign(dst []int32, values []int64) []int32 {
 			last, lastNumber = v, n.number(v)
 			direct = n.direct
 		}
-		dst[i] = lastNumber
+		dst[i] = int64(lastNumber)
 	}
 	return dst
 }
@@ -102,102 +102,3 @@ func (n *numbering) bytes() int { return 8*cap(n.values) + 4*(len(n.direct)+len(
 
 // numberings are shared by all programs, since their tables are large and mostly idle.
 var numberings = sync.Pool{New: func() any { return new(numbering) }}
-
-// tuples numbers the combinations of several values. Without any there is one, which has the number 0.
-type tuples struct {
-	// parts[i] numbers the values at place i. pairs[i] numbers the combinations up to place i+1.
-	parts, pairs []*numbering
-	others       []int32
-	paired       []int64
-}
-
-// narrowPair is how many numbers the second of a pair may have for the pair to be small.
-const narrowPair = 32
-
-func newTuples(width int) *tuples {
-	t := &tuples{parts: make([]*numbering, width), pairs: make([]*numbering, max(0, width-1))}
-	if width > 1 {
-		t.others, t.paired = make([]int32, batchRows), make([]int64, batchRows)
-	}
-	return t
-}
-
-func taken(n **numbering) *numbering {
-	if *n == nil {
-		*n = numberings.Get().(*numbering)
-	}
-	return *n
-}
-
-// assign fills dst with the numbers of the rows of some vectors.
-func (t *tuples) assign(dst []int32, vectors [][]int64) []int32 {
-	if len(vectors) == 0 {
-		clear(dst)
-		return dst
-	}
-	taken(&t.parts[0]).assign(dst, vectors[0])
-	for i, values := range vectors[1:] {
-		paired := t.paired[:len(dst)]
-		for row, second := range taken(&t.parts[i+1]).assign(t.others, values) {
-			if first := int64(dst[row]); second < narrowPair {
-				paired[row] = first*narrowPair + int64(second)
-			} else {
-				paired[row] = ^(first<<32 | int64(second))
-			}
-		}
-		taken(&t.pairs[i]).assign(dst, paired)
-	}
-	return dst
-}
-
-// count is how many combinations there are.
-func (t *tuples) count() int {
-	switch {
-	case len(t.parts) == 0:
-		return 1
-	case t.parts[0] == nil:
-		return 0
-	case len(t.pairs) == 0:
-		return len(t.parts[0].values)
-	}
-	return len(t.pairs[len(t.pairs)-1].values)
-}
-
-// value returns the value at a place in a combination.
-func (t *tuples) value(number, place int) int64 {
-	for i := len(t.pairs) - 1; i >= 0; i-- {
-		pair := t.pairs[i].values[number]
-		first, second := pair/narrowPair, pair%narrowPair
-		if pair < 0 {
-			first, second = ^pair>>32, int64(int32(^pair))
-		}
-		if number = int(first); place == i+1 {
-			return t.parts[place].values[second]
-		}
-	}
-	return t.parts[0].values[number]
-}
-
-// reset gives the numberings back.
-func (t *tuples) reset() {
-	for _, list := range [][]*numbering{t.parts, t.pairs} {
-		for i, n := range list {
-			if n != nil {
-				n.reset()
-				numberings.Put(n)
-				list[i] = nil
-			}
-		}
-	}
-}
-
-func (t *tuples) bytes() (total int) {
-	for _, list := range [][]*numbering{t.parts, t.pairs} {
-		for _, n := range list {
-			if n != nil {
-				total += n.bytes()
-			}
-		}
-	}
-	return total
-}

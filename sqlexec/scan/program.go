@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"tarn/internal/base/memory"
 	"tarn/sqlexec/expr"
@@ -29,6 +30,8 @@ type program struct {
 	// variables lists those that its rows depend on, besides the ends of its range.
 	variables []int
 	runners   sync.Pool
+	// manyGroups is set if the last large run had far more groups than it gave.
+	manyGroups atomic.Bool
 }
 
 func (e *Engine) compileScan(ctx context.Context, s *relation.Scan, compiler expr.Compiler, zone string) (*program, error) {
@@ -91,6 +94,9 @@ func (l *limits) release() {
 	}
 }
 
+// maxPooledBytes keeps the groups of one huge run from staying in the pool.
+const maxPooledBytes = 8 << 20
+
 // run is relation.Input's Scan.
 func (p *program) run(limits *limits, v *view, first int64) (rows relation.Rows, whole bool, err error) {
 	if kept := p.engine.keptFor(p, v); kept != nil {
@@ -108,8 +114,8 @@ func (p *program) run(limits *limits, v *view, first int64) (rows relation.Rows,
 	r.bind(v)
 	if r.groups == nil {
 		rows, whole, err = r.ranking.scan(limits, first)
-	} else if err = r.fill(limits); err == nil {
-		rows, whole, err = r.groups.result(first)
+	} else {
+		rows, whole, err = r.aggregate(limits, first)
 	}
 	if err == nil && r.frame.Unsure {
 		err = expr.ErrUnsure
@@ -117,7 +123,7 @@ func (p *program) run(limits *limits, v *view, first int64) (rows relation.Rows,
 	if r.bind(nil); r.groups != nil {
 		r.groups.reset(false)
 	}
-	if r.groups == nil || r.groups.bytes() < freeBytes {
+	if r.groups == nil || r.groups.bytes() < maxPooledBytes {
 		p.runners.Put(r)
 	}
 	return rows, whole, err

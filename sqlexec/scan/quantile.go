@@ -2,7 +2,6 @@ package scan
 
 import (
 	"cmp"
-	"math/bits"
 	"slices"
 	"sort"
 
@@ -34,6 +33,7 @@ type quantiles struct {
 	banded bool
 	// tallies is memory for the bands of one run.
 	tallies []tally
+	spans   []interval
 }
 
 // keptMargin makes a band outlast about a million changes that favour neither side.
@@ -63,18 +63,19 @@ func (q *quantiles) grow(count int) {
 
 func (q *quantiles) bandsOf(group int) []band { return q.bands[group*len(q.wanted):][:len(q.wanted)] }
 
-func (q *quantiles) add(groups []int32, count int, values []int64, sign int64) {
+func (q *quantiles) add(to *placing, values []int64) {
 	if !q.banded {
-		q.collect(groups, count, values)
+		q.collect(to, values)
 		return
 	}
-	q.grow(count)
-	for i, v := range values[:len(groups)] {
+	q.grow(to.count)
+	sign := to.sign
+	for i, v := range values {
 		if v == slice.Null {
 			continue
 		}
-		q.of[groups[i]] += sign
-		bands := q.bandsOf(int(groups[i]))
+		q.of[to.groupOf(i)] += sign
+		bands := q.bandsOf(int(to.groupOf(i)))
 		for j := range bands {
 			if b := &bands[j]; v < b.within.low {
 				b.below += sign
@@ -90,10 +91,14 @@ func (q *quantiles) finish(count int) {
 	q.banded = true
 	q.each(count, func(group int, values []int64, held *collected) {
 		q.of[group] = int64(len(values))
+		q.spans = q.spans[:0]
 		for i := range q.wanted {
 			first, second, _ := q.wanted[i].Ranks(q.of[group])
-			q.fill(&q.bandsOf(group)[i], values, min(first, second)-q.margin, max(first, second)+q.margin, held)
+			q.spans = append(q.spans, interval{max(min(first, second)-q.margin, 0), min(max(first, second)+q.margin, q.of[group]-1)})
 		}
+		held.selector.around(values, q.spans, func(i int, kept []int64, below int64) {
+			q.fill(&q.bandsOf(group)[i], kept, below, q.of[group])
+		})
 	})
 	for i := 0; q.margin > 0 && i < len(q.bands); i++ {
 		if b, count := &q.bands[i], q.of[i/len(q.wanted)]; len(b.changes) > 0 {
@@ -104,13 +109,12 @@ func (q *quantiles) finish(count int) {
 	}
 }
 
-// fill makes a band that has at least the ranks from one through another.
-func (q *quantiles) fill(b *band, values []int64, from, through int64, held *collected) {
-	kept, below := narrow(values, max(from, 0), min(through, int64(len(values))-1), &held.spare)
+// fill makes a band of some of a group's values, which are in order and have this many below them.
+func (q *quantiles) fill(b *band, kept []int64, below, all int64) {
 	if b.below = below; below > 0 {
 		b.within.low = kept[0]
 	}
-	if int(below)+len(kept) < len(values) {
+	if below+int64(len(kept)) < all {
 		b.within.high = kept[len(kept)-1]
 	}
 	start := len(q.tallies)
@@ -123,55 +127,6 @@ func (q *quantiles) fill(b *band, values []int64, from, through int64, held *col
 	if b.tallies = slices.Clip(q.tallies[start:]); q.margin > 0 {
 		b.tallies, q.tallies = slices.Clone(b.tallies), q.tallies[:0]
 	}
-}
-
-// Up to sortedAtOnce values, sorting is as quick as counting them into buckets.
-const (
-	sortedAtOnce  = 24
-	maxBucketBits = 11
-)
-
-// narrow returns, in order, all the values of an interval that has two ranks in it, and how many are below it.
-// Each round counts the values into buckets, and goes on with those of the buckets that have the ranks.
-func narrow(values []int64, from, through int64, spare *[]int64) (kept []int64, below int64) {
-	var counts [1 << maxBucketBits]int32
-	for copied := false; int64(len(values)) > sortedAtOnce+2*(through-from); copied = true {
-		low, high := boundsIn(values)
-		if low == high {
-			return values, below
-		}
-		bucketBits := min(bits.Len(uint(len(values)))-1, maxBucketBits)
-		shift := uint(max(0, bits.Len64(uint64(high-low))-bucketBits)) % 64
-		clear(counts[:1<<bucketBits])
-		for _, v := range values {
-			counts[uint64(v-low)>>shift%uint64(len(counts))]++
-		}
-		first, count := 0, int64(0)
-		for ; below+int64(counts[first]) <= from; first++ {
-			below += int64(counts[first])
-		}
-		last := first
-		for count = int64(counts[first]); below+count <= through; count += int64(counts[last]) {
-			last++
-		}
-		if int(count) == len(values) {
-			break
-		}
-		if kept = values; !copied {
-			*spare = slices.Grow((*spare)[:0], int(count)+1)
-			kept = (*spare)[:count+1]
-		}
-		taken := 0
-		for _, v := range values {
-			kept[taken] = v
-			if uint64(v-low)>>shift-uint64(first) <= uint64(last-first) {
-				taken++
-			}
-		}
-		values = kept[:taken]
-	}
-	slices.Sort(values)
-	return values, below
 }
 
 func (b *band) applyChanges() {
@@ -247,7 +202,7 @@ func (g *groups) quantile(t *expr.AggregateTerm) (output, error) {
 		}
 		return wanted.Between(&g.r.frame, input.Kind, fromNumber(input.Kind, b.tallies[first].value), fromNumber(input.Kind, b.tallies[second].value), share)
 	}
-	return output{value: func(group int) (list expr.Value) {
+	return output{from: q, value: func(group int) (list expr.Value) {
 		if q.of[group] == 0 {
 			return expr.Null
 		} else if !isList {

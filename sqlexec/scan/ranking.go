@@ -76,8 +76,14 @@ func (l *leaders) add(row leader) {
 // finish drops the rows that are not needed, and returns the others.
 func (l *leaders) finish() []leader {
 	if len(l.list) >= l.first {
-		slices.SortFunc(l.list, func(a, b leader) int { return cmp.Compare(a.rank, b.rank) })
-		l.worst = l.list[l.first-1].rank
+		held := collections.Get().(*collected)
+		for _, each := range l.list {
+			held.values = append(held.values, each.rank)
+		}
+		last := int64(l.first - 1)
+		held.selector.around(held.values, []interval{{last, last}}, func(_ int, kept []int64, below int64) { l.worst = kept[last-below] })
+		held.values = held.values[:0]
+		collections.Put(held)
 		l.list = slices.DeleteFunc(l.list, func(each leader) bool { return each.rank > l.worst })
 	}
 	return l.list
@@ -173,7 +179,11 @@ func (k *ranking) scan(limits *limits, first int64) (_ relation.Rows, whole bool
 			break
 		}
 		left := r.view.segments[promise.row]
-		for size := sortedBatchRows; left.from < left.to && k.bestIn(&best, &left, sorted) <= best.worst; size = min(2*size, batchRows) {
+		size := batchRows
+		if sorted {
+			size = sortedBatchRows
+		}
+		for ; left.from < left.to && k.bestIn(&best, &left, sorted) <= best.worst; size = min(2*size, batchRows) {
 			batch := left
 			if sorted && best.by.Descending {
 				batch.from = max(left.from, left.to-size)
@@ -182,7 +192,7 @@ func (k *ranking) scan(limits *limits, first int64) (_ relation.Rows, whole bool
 				batch.to = min(left.to, left.from+size)
 				left.from = batch.to
 			}
-			k.offer(&best, r.batch(&batch, batch.from), sorted && best.by.Descending)
+			k.offer(&best, k.batch(&best, &batch), sorted && best.by.Descending)
 		}
 		if err := limits.check(r, 0); err != nil {
 			return nil, false, err
@@ -191,6 +201,24 @@ func (k *ranking) scan(limits *limits, first int64) (_ relation.Rows, whole bool
 		}
 	}
 	return k.rowsOf(best.finish(), best.worst == math.MaxInt64)
+}
+
+// batch returns the rows of a small segment that pass the filters. It may leave out those that rank past the worst.
+func (k *ranking) batch(best *leaders, s *segment) slice.Rows {
+	r := k.r
+	r.chunk = s.body
+	rows := slice.Span(s.from, s.to)
+	if field := k.numbers.field; field != nil && !r.mayFail && best.rank(slice.Null) > best.worst {
+		// One more at the bottom allows for -0.0.
+		within := interval{everything.low, best.worst}
+		if best.by.Descending {
+			within = interval{max(^best.worst, everything.low+1) - 1, everything.high}
+		}
+		if rows = s.body.Fields[field.ID].Between(r.selected[:], rows, within.low, within.high); len(rows) == 0 {
+			return nil
+		}
+	}
+	return r.passing(s.dead.Skip(r.selected[:], rows))
 }
 
 func (k *ranking) offer(best *leaders, rows slice.Rows, backwards bool) {
@@ -216,11 +244,22 @@ func (k *ranking) rowsOf(chosen []leader, whole bool) (relation.Rows, bool, erro
 		return nil, false, errManyRows
 	}
 	rows := newRows(len(chosen), len(k.outputs))
-	for i, each := range chosen {
-		k.r.chunk = each.body
-		for j, output := range k.outputs {
-			rows[i][j] = k.decoders[j](output.values(slice.Span(each.row, each.row+1))[0])
+	for start := 0; start < len(chosen); {
+		places := k.r.selected[:0]
+		for k.r.chunk = chosen[start].body; start+len(places) < len(chosen) && len(places) < batchRows; {
+			next := &chosen[start+len(places)]
+			if next.body != k.r.chunk {
+				break
+			}
+			places = append(places, uint16(next.row))
 		}
+		slices.Sort(places)
+		for j, output := range k.outputs {
+			for i, v := range output.values(places) {
+				rows[start+i][j] = k.decoders[j](v)
+			}
+		}
+		start += len(places)
 	}
 	return rows, whole, nil
 }

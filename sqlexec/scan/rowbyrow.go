@@ -55,8 +55,8 @@ func (r *runner) rowByRow(t *expr.Term, coded bool) (*vector, error) {
 			out[row] = work(row)
 		}
 	}
-	if coded || !slices.ContainsFunc(inputs, hasManyValues) {
-		each = r.remembering(in, work)
+	if len(inputs) > 0 && (coded || !slices.ContainsFunc(inputs, hasManyValues)) {
+		each = r.remembering(inputs, in, work)
 	}
 	out := r.buffer()
 	v.values = func(rows slice.Rows) []int64 {
@@ -90,11 +90,13 @@ func (results) Bytes() int64 { return 0 }
 const maxRemembered = 1 << 16
 
 // remembering returns a loop that calls work only for a combination of the inputs that is new to it.
-func (r *runner) remembering(in [][]int64, work func(row int) int64) func(out []int64) {
+func (r *runner) remembering(inputs []*vector, in [][]int64, work func(row int) int64) func(out []int64) {
+	// No result is failed, so an entry is 0 until it has one.
 	var known []int64
-	combinations, numbers := newTuples(len(in)), make([]int32, batchRows)
+	combinations, numbers := newTuples(len(in)), r.buffer()
 	forget := func() {
 		combinations.reset()
+		combinations.expect(inputs, min(r.view.rows/4, maxRemembered))
 		known = known[:0]
 	}
 	r.binders = append(r.binders, forget)
@@ -102,11 +104,14 @@ func (r *runner) remembering(in [][]int64, work func(row int) int64) func(out []
 		if len(known) > maxRemembered {
 			forget()
 		}
-		for row, number := range combinations.assign(numbers[:len(out)], in) {
-			if int(number) == len(known) {
-				known = append(known, work(row))
+		numbers := combinations.assign(numbers, in)
+		known = grown(known, combinations.count())
+		for row, table := 0, known; row < len(out); row++ {
+			entry := &table[numbers[row]]
+			if *entry == 0 {
+				*entry = work(row) ^ failed
 			}
-			out[row] = known[number]
+			out[row] = *entry ^ failed
 		}
 	}
 }

@@ -18,30 +18,34 @@ type exactSum struct {
 
 type exactSums struct{ states[exactSum] }
 
-func (s *exactSum) add(v, sign int64) {
+func (s *exactSum) add(v, count int64) {
 	var carry uint64
 	s.low, carry = bits.Add64(s.low, uint64(v), 0)
-	s.high, s.count = s.high+int64(carry)+v>>63, s.count+sign
+	s.high, s.count = s.high+int64(carry)+v>>63, s.count+count
 }
 
-func (s *exactSums) add(groups []int32, count int, values []int64, sign int64) {
-	s.finish(count)
-	of := s.of
-	if count == 1 {
-		sum := of[0]
-		for _, v := range values {
-			if v != slice.Null {
-				sum.add(v*sign, sign)
+func (s *exactSums) add(to *placing, values []int64) {
+	s.finish(to.count)
+	of, sign := s.of, to.sign
+	if to.groups != nil {
+		for i, group := range to.groups[:len(values)] {
+			if v := values[i]; v != slice.Null {
+				of[group].add(v*sign, sign)
 			}
 		}
-		of[0] = sum
 		return
 	}
-	for i, v := range values[:len(groups)] {
-		if v != slice.Null {
-			of[groups[i]].add(v*sign, sign)
-		}
+	// The halves of a batch of numbers can be summed without a carry. A Null adds only to the upper.
+	var upper, lower, nulls int64
+	for _, v := range values {
+		upper, lower, nulls = upper+v>>32, lower+int64(uint32(v)), nulls+truth(v == slice.Null)
 	}
+	sum := &of[to.one]
+	upper = sign * (upper - nulls*(slice.Null>>32))
+	var carry uint64
+	sum.low, carry = bits.Add64(sum.low, uint64(upper<<32), 0)
+	sum.high += upper>>32 + int64(carry)
+	sum.add(sign*lower, sign*(int64(len(values))-nulls))
 }
 
 func (s *exactSum) value() expr.Value {
@@ -64,7 +68,7 @@ func (g *groups) exactSum(t *expr.AggregateTerm, asQuotient bool) (output, error
 	}
 	scalar.AsQuotient = asQuotient
 	sums, err := accumulate(g, "sum", t, g.r.number, func(*vector) *exactSums { return &exactSums{} })
-	column := output{value: func(group int) expr.Value {
+	column := output{from: sums, value: func(group int) expr.Value {
 		return scalar.Result(&g.r.frame, &expr.Partial{Count: sums.of[group].count, Value: sums.of[group].value()})
 	}}
 	if t.Name != "avg" {
@@ -84,10 +88,10 @@ func (g *groups) exactSum(t *expr.AggregateTerm, asQuotient bool) (output, error
 // compensated is a sum of doubles with what has been rounded off it, which makes about 30 digits.
 type compensated struct{ sum, lost float64 }
 
-func (c *compensated) add(x float64) {
+func (c compensated) plus(x float64) compensated {
 	sum := c.sum + x
 	virtual := sum - c.sum
-	c.sum, c.lost = sum, c.lost+((c.sum-(sum-virtual))+(x-virtual))
+	return compensated{sum, c.lost + ((c.sum - (sum - virtual)) + (x - virtual))}
 }
 
 // floatSum keeps, besides the sum, that of the sizes of the values that it has and of all that it ever had.
@@ -104,25 +108,40 @@ func (s *floatSum) isSure() bool { return s.ever <= maxShrink*s.size && s.ever <
 
 type floatSums struct{ states[floatSum] }
 
-func (s *floatSums) add(groups []int32, count int, values []int64, sign int64) {
-	s.finish(count)
-	of, factor := s.of, float64(sign)
-	for i, v := range values[:len(groups)] {
-		if v == slice.Null {
-			continue
+func (s *floatSums) add(to *placing, values []int64) {
+	s.finish(to.count)
+	of, sign, factor := s.of, to.sign, float64(to.sign)
+	if to.groups == nil {
+		var sum compensated
+		var size float64
+		var count int64
+		for _, v := range values {
+			if x := slice.Float(v); v != slice.Null {
+				sum, size, count = sum.plus(x), size+math.Abs(x), count+1
+			}
 		}
-		sum, x := &of[groups[i]], slice.Float(v)
-		sum.add(factor * x)
-		sum.size, sum.ever = sum.size+factor*math.Abs(x), sum.ever+math.Abs(x)
-		if sum.count += sign; sum.count == 0 {
-			*sum = floatSum{}
+		of[to.one].lost += factor * sum.lost
+		of[to.one].add(factor*sum.sum, factor*size, sign*count)
+		return
+	}
+	for i, group := range to.groups[:len(values)] {
+		if v := values[i]; v != slice.Null {
+			x := slice.Float(v)
+			of[group].add(factor*x, factor*math.Abs(x), sign)
 		}
+	}
+}
+
+func (s *floatSum) add(x, size float64, count int64) {
+	s.compensated, s.size, s.ever = s.plus(x), s.size+size, s.ever+math.Abs(size)
+	if s.count += count; s.count == 0 {
+		*s = floatSum{}
 	}
 }
 
 func (g *groups) floatSum(t *expr.AggregateTerm) (output, error) {
 	sums, err := accumulate(g, "float sum", t, g.r.number, func(*vector) *floatSums { return &floatSums{} })
-	return output{value: func(group int) expr.Value {
+	return output{from: sums, value: func(group int) expr.Value {
 		switch sum := &sums.of[group]; {
 		case sum.count == 0:
 			return expr.Null
@@ -154,14 +173,14 @@ type moments struct {
 // maxSpread keeps every square, and DuckDB's own steps, finite.
 const maxSpread = 1e120
 
-func (m *moments) add(groups []int32, count int, values []int64, sign int64) {
-	m.finish(count)
-	of, factor := m.of, float64(sign)
-	for i, v := range values[:len(groups)] {
+func (m *moments) add(to *placing, values []int64) {
+	m.finish(to.count)
+	of, sign, factor := m.of, to.sign, float64(to.sign)
+	for i, v := range values {
 		if v == slice.Null {
 			continue
 		}
-		state, x := &of[groups[i]], slice.Float(v)
+		state, x := &of[to.groupOf(i)], slice.Float(v)
 		// DuckDB fails on a result that is not finite, even in a group that the answer leaves out.
 		if !(math.Abs(x) < maxSpread) {
 			m.frame.GiveUp()
@@ -170,8 +189,7 @@ func (m *moments) add(groups []int32, count int, values []int64, sign int64) {
 			state.first = v
 		}
 		square := float64(x * x)
-		state.values.add(factor * x)
-		state.squares.add(factor * square)
+		state.values, state.squares = state.values.plus(factor*x), state.squares.plus(factor*square)
 		state.squares.lost += factor * math.FMA(x, x, -square)
 		state.ever, state.differs = state.ever+square, state.differs || v != state.first
 		if state.count += sign; state.count == 0 {
@@ -201,7 +219,7 @@ func (g *groups) spread(t *expr.AggregateTerm) (output, error) {
 		return output{}, t.Refusal()
 	}
 	all, err := accumulate(g, "moments", t, g.r.number, func(*vector) *moments { return &moments{frame: &g.r.frame} })
-	return output{value: func(group int) expr.Value {
+	return output{from: all, value: func(group int) expr.Value {
 		state := &all.of[group]
 		deviations, sure := state.deviations()
 		switch {

@@ -24,6 +24,8 @@ type vector struct {
 	grows      bool
 	// field is set if the values are stored.
 	field *slice.Field
+	// runs is set if equal values come together. It then has where each run ends in the last values.
+	runs []int
 	// keep, if it is set, is a quicker way to the rows in which a condition holds.
 	keep filter
 }
@@ -37,6 +39,16 @@ func (v *vector) null() int64 {
 		return 0
 	}
 	return slice.Null
+}
+
+// size is one more than the greatest value that a run can meet, if there are no negative ones and that is known.
+// Otherwise it is 0.
+func (v *vector) size() int64 {
+	if v.dictionary == nil || v.grows {
+		return 0
+	}
+	entries := v.dictionary.Entries()
+	return int64(entries.Len())
 }
 
 // decoder returns a function that gives the value for which a number or a code stands.

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"math"
 
 	"tarn/internal/store"
 	"tarn/sqlexec/expr"
@@ -21,6 +22,8 @@ type view struct {
 	// cut fills in the rest. rows counts those of the segments, deleted ones too.
 	segments []segment
 	rows     int
+	// extent is the part of the range that has rows. It is zero if there is no range.
+	extent interval
 }
 
 // segment is the rows of a chunk that are in a range.
@@ -73,6 +76,7 @@ func (v *view) cut(order *slice.Field) {
 	if v.lists == nil {
 		return
 	}
+	low, high := int64(math.MaxInt64), int64(slice.Null)
 	for _, chunks := range v.lists {
 		for i := range chunks {
 			c := &chunks[i]
@@ -88,8 +92,11 @@ func (v *view) cut(order *slice.Field) {
 			}
 			if s.from < s.to {
 				v.segments, v.rows = append(v.segments, s), v.rows+s.to-s.from
+				low, high = min(low, c.Low), max(high, c.High)
 			}
 		}
 	}
-	v.lists = nil
+	if v.lists = nil; !v.all {
+		v.extent = interval{max(low, v.within.low), min(high, v.within.high)}
+	}
 }

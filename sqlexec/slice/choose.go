@@ -123,39 +123,3 @@ func (j *load) chosenValues() map[string]any {
 	}
 	return map[string]any{"values": values}
 }
-
-// sampledRows is about how many rows tell a column of few values from one of many.
-const sampledRows = 500_000
-
-// Distinct estimates how many values a column has.
-func (t *Table) Distinct(ctx context.Context, position int) (count int64, err error) {
-	t.mu.Lock()
-	count, known := t.distinct[position]
-	t.mu.Unlock()
-	head, id := t.set.config.Store.Head(), t.Definition.ID
-	current := head.Table(id)
-	if known {
-		return count, nil
-	} else if current == nil || current.Revision != t.Definition.Revision {
-		return 0, ErrDropped
-	}
-	query := fmt.Sprintf("SELECT approx_count_distinct(%s), count(*) FROM %s", schema.Quote(t.Definition.Columns[position].Name), replica.Copy(t.Definition))
-	if rows := current.LastRow(); rows > sampledRows {
-		query += fmt.Sprintf(" USING SAMPLE %f PERCENT (system, 1)", 100*sampledRows/float64(rows))
-	}
-	request := replica.Request{Catalog: head.Catalog.Part([]schema.TableID{id}, nil), Tables: []schema.TableID{id}}
-	_, err = t.set.config.Replica.Use(ctx, request, func(session *instance.Session) error {
-		fields, err := session.Row(ctx, query, nil)
-		if err != nil {
-			return err
-		}
-		// A table that is still small may look quite different soon.
-		if count = row.Int(row.At(fields, 0)); row.Int(row.At(fields, 1)) > sampledRows/10 {
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			t.distinct[position] = count
-		}
-		return nil
-	})
-	return count, err
-}

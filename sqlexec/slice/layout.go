@@ -72,6 +72,9 @@ func (l *Layout) Chunks(dst [][]Chunk, need Need) (_ [][]Chunk, err error) {
 	if l.table.unfit()&need.Fields != 0 {
 		return dst, ErrUnfit
 	}
+	if need.Fields&^l.fields != 0 {
+		l.table.set.grown.Store(int64(version.Now()))
+	}
 	l.fields, l.from, l.used = l.fields|need.Fields, min(l.from, need.From), version.Now()
 	if l.slices == nil {
 		return dst, l.want()

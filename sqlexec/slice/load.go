@@ -195,26 +195,43 @@ func (j *load) scan(ctx context.Context, session *instance.Session, condition st
 	return cmp.Or(group.Wait(), err)
 }
 
+// pageRows is how many rows of a slice a load gathers in one piece of memory.
+const pageRows = 64
+
 // pack stops if the rows turn out not to fit, and leaves a better guess of their size.
 func (j *load) pack(filled <-chan *block, free chan<- *block) error {
 	own, width := j.own, 1+bits.OnesCount64(uint64(j.own.fields))
 	maxValues, shared := int(j.set.config.Bytes/pendingShare/8), j.table.sharedBytes()
 	var pending, packed, bytes int
+	// Pages are used again, since fresh memory costs more than all the rest.
+	var spare [][]int64
+	rowsInPage := min(pageRows, j.builder.chunkRows)
 	seal := func(s *slice) {
-		pending -= len(s.pending)
+		pending, spare = pending-len(s.filled)*rowsInPage*width, append(spare, s.filled...)
+		open := s.pending
+		s.pending = nil
 		for _, c := range s.seal(&j.builder, own.Order) {
 			s.chunks, packed, bytes = append(s.chunks, c), packed+c.Len, bytes+c.bytes
 		}
+		s.pending = open
+	}
+	turnPage := func(s *slice) {
+		s.filled, s.pending, pending = append(s.filled, s.pending), nil, pending+len(s.pending)
+		if (len(s.filled)+1)*rowsInPage > j.builder.chunkRows {
+			seal(s)
+		}
+		if last := len(spare) - 1; last >= 0 {
+			s.pending, spare = spare[last][:0], spare[:last]
+		} else {
+			s.pending = make([]int64, 0, rowsInPage*width)
+		}
 	}
 	for b := range filled {
-		pending += width * len(b.ids)
-		own.add(b, j.builder.chunkRows, seal)
+		own.add(b, rowsInPage, turnPage)
 		free <- b
 		if pending > maxValues {
-			// The larger slices hold most of the rows, and the others would make tiny chunks.
-			least := pending / len(own.slices)
 			for _, s := range own.slices {
-				if s != nil && len(s.pending) > least {
+				if s != nil && len(s.filled) > 0 {
 					seal(s)
 				}
 			}

@@ -2,6 +2,7 @@ package slice
 
 import (
 	"math"
+	"math/bits"
 	"sort"
 	"unsafe"
 )
@@ -45,6 +46,12 @@ type stored interface {
 }
 
 func dataOf[T stored](p *Packed) []T { return unsafe.Slice((*T)(p.data), p.rows) }
+
+// element finds one without a check of bounds, which would be a third of the work of a scan's inner loops.
+// Its callers check the last of their rows, which ascend, and the greatest of their codes.
+func element[T any](list []T, index int) *T {
+	return (*T)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(list)), uintptr(index)*unsafe.Sizeof(list[0])))
+}
 
 func pack(values []int64) Packed {
 	p := Packed{Low: math.MaxInt64, High: Null, rows: int32(len(values))}
@@ -154,8 +161,9 @@ func gather[T stored](dst []int64, data []T, rows Rows, base int64) {
 		}
 		return
 	}
+	_ = data[rows[len(rows)-1]]
 	for i, row := range rows {
-		dst[i] = base + int64(data[row])
+		dst[i] = base + int64(*element(data, int(row)))
 	}
 }
 
@@ -182,18 +190,18 @@ func (p *Packed) Between(dst, rows Rows, low, high int64) Rows {
 // between and marked store every row and count only those that pass, since a branch would be mispredicted.
 func between[T stored](dst Rows, data []T, rows Rows, from, span uint64) Rows {
 	dst, kept := dst[:len(rows)], 0
+	_ = data[rows[len(rows)-1]]
 	for _, row := range rows {
-		dst[kept] = row
-		if uint64(data[row])-from <= span {
-			kept++
-		}
+		*element(dst, kept) = row
+		_, outside := bits.Sub64(span, uint64(*element(data, int(row)))-from, 0)
+		kept += int(outside ^ 1)
 	}
 	return dst[:kept]
 }
 
 // Marked is Between for the rows whose code has a 1 in marks, which has only that and 0.
 func (p *Packed) Marked(dst, rows Rows, marks []uint8) Rows {
-	switch marks = marks[p.base:]; {
+	switch marks = marks[p.base : p.High+1]; {
 	case p.width == 1:
 		return marked(dst, dataOf[uint8](p), rows, marks)
 	case p.width == 2:
@@ -208,9 +216,28 @@ func (p *Packed) Marked(dst, rows Rows, marks []uint8) Rows {
 
 func marked[T stored](dst Rows, data []T, rows Rows, marks []uint8) Rows {
 	dst, kept := dst[:len(rows)], 0
+	_ = data[rows[len(rows)-1]]
+	if rows.isSpan() {
+		row := rows[0]
+		for data = data[row:][:len(rows)]; len(data) >= 4; data, row = data[4:], row+4 {
+			*element(dst, kept) = row
+			kept += int(*element(marks, int(data[0])))
+			*element(dst, kept) = row + 1
+			kept += int(*element(marks, int(data[1])))
+			*element(dst, kept) = row + 2
+			kept += int(*element(marks, int(data[2])))
+			*element(dst, kept) = row + 3
+			kept += int(*element(marks, int(data[3])))
+		}
+		for i, code := range data {
+			dst[kept] = row + uint16(i)
+			kept += int(marks[code])
+		}
+		return dst[:kept]
+	}
 	for _, row := range rows {
-		dst[kept] = row
-		kept += int(marks[data[row]])
+		*element(dst, kept) = row
+		kept += int(*element(marks, int(*element(data, int(row)))))
 	}
 	return dst[:kept]
 }

@@ -15,6 +15,7 @@ import (
 	"tarn/internal/base/memory"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/version"
+	"tarn/internal/base/wait"
 	"tarn/internal/store"
 	"tarn/sqlexec/replica"
 )
@@ -44,6 +45,8 @@ type Set struct {
 	// turn is taken for a load or a round of upkeep.
 	turn  chan struct{}
 	woken chan struct{}
+	// grown is when a request last asked for a field that was new to its layout.
+	grown atomic.Int64
 	// life ends at Close.
 	life    context.Context
 	end     context.CancelFunc
@@ -80,7 +83,8 @@ func (s *Set) Table(definition *schema.Table) *Table {
 	if known != nil && known.Definition.Revision == definition.Revision {
 		return known
 	}
-	t := &Table{Definition: definition, set: s, lock: make(chan struct{}, 1), derived: map[string]Derived{}, distinct: map[int]int64{}}
+	t := &Table{Definition: definition, set: s, lock: make(chan struct{}, 1), derived: map[string]Derived{}}
+	t.sampling, t.samples = make(chan struct{}, 1), map[int]knownSample{}
 	t.builder.chunkRows = s.config.ChunkRows
 	t.fields.Store(new([]*Field))
 	t.used.Store(int64(version.Now()))
@@ -148,8 +152,10 @@ func (s *Set) Background(work func(context.Context, *store.Snapshot)) {
 const (
 	// upkeepEvery keeps small what a request after a pause finds to catch up with, and the account true.
 	upkeepEvery = time.Second
-	// gatherFor lets the other panels of a board ask for their columns, so that one scan loads them all.
-	gatherFor = 100 * time.Millisecond
+	// A load waits until no new field has been asked for in gatherFor, but at most maxGather. That lets the
+	// other panels of a board ask for theirs, so that one scan loads them all.
+	gatherFor = 250 * time.Millisecond
+	maxGather = time.Second
 )
 
 func (s *Set) work() {
@@ -161,13 +167,23 @@ func (s *Set) work() {
 		case <-s.woken:
 			if !gathering {
 				gathering = true
-				timer.Reset(gatherFor)
+				timer.Reset(gatherFor / 10)
 			}
 		case <-timer.C:
 			s.upkeep()
+			s.gather()
 			_ = s.Load(s.life, s.all())
 			gathering = false
 			timer.Reset(upkeepEvery)
+		}
+	}
+}
+
+func (s *Set) gather() {
+	for end := version.Now() + version.Instant(maxGather); ; {
+		left := min(version.Instant(s.grown.Load())+version.Instant(gatherFor), end) - version.Now()
+		if left <= 0 || wait.For(s.life, time.Duration(left)) != nil {
+			return
 		}
 	}
 }

@@ -15,7 +15,9 @@ type slice struct {
 	from   int64
 	chunks []Chunk
 	// pending has the rows that are in no chunk yet, one after another: the ID, and then each field.
+	// In a load, filled has the pages of them that came before.
 	pending []int64
+	filled  [][]int64
 
 	bytes int
 	// used is when a request last asked for the slice.
@@ -29,8 +31,6 @@ const sliceOverhead = 128
 
 func (s *slice) width() int { return 1 + bits.OnesCount64(uint64(s.fields)) }
 
-func (s *slice) pendingRows() int { return len(s.pending) / s.width() }
-
 func (s *slice) setChunks(chunks []Chunk) {
 	s.chunks, s.bytes = chunks, 0
 	for i := range chunks {
@@ -42,15 +42,17 @@ func (s *slice) size() int { return sliceOverhead + s.bytes + 8*cap(s.pending) }
 
 // seal returns the pending rows as chunks.
 func (s *slice) seal(b *builder, order *Field) []Chunk {
-	width, pending := s.width(), s.pending
-	s.pending = nil
+	width, pages := s.width(), append(s.filled, s.pending) //nolint:gocritic // filled is cleared.
+	s.pending, s.filled = nil, nil
 	return b.build(s.fields, order, func(dst []int64, id int) []int64 {
 		first := 0
 		if id != idField {
 			first = 1 + bits.OnesCount64(uint64(s.fields)&(1<<id-1))
 		}
-		for i := first; i < len(pending); i += width {
-			dst = append(dst, pending[i])
+		for _, page := range pages {
+			for i := first; i < len(page); i += width {
+				dst = append(dst, page[i])
+			}
 		}
 		return dst
 	})

@@ -29,13 +29,16 @@ type Table struct {
 	lock chan struct{}
 	follower
 
+	// sampling guards samples.
+	sampling chan struct{}
+	samples  map[int]knownSample
+
 	// mu guards the rest. fields is replaced, not changed.
 	mu           sync.Mutex
 	fields       atomic.Pointer[[]*Field]
 	asked        []*Layout
 	dictionaries []*Dictionary
 	derived      map[string]Derived
-	distinct     map[int]int64
 	// unfitSince is when the table was first seen to have a field that cannot be read.
 	unfitSince version.Instant
 }

@@ -1,0 +1,88 @@
+package scan
+
+import (
+	"sort"
+
+	"tarn/sqlexec/expr"
+	"tarn/sqlexec/slice"
+)
+
+// step is a span of times, from first and of this length, in which a term has one value.
+type step struct {
+	first, value int64
+	length       uint64
+}
+
+func (s *step) has(at int64) bool { return uint64(at-s.first) < s.length }
+
+// stepped compiles a function of a time that is the same for whole spans, such as the day.
+func (r *runner) stepped(t, column *expr.Term, steps expr.Steps) (*vector, error) {
+	times, err := r.column(column, false)
+	if err != nil {
+		return nil, err
+	}
+	evaluate, err := r.compiler.Compile(overFirst(t))
+	if err != nil {
+		return nil, err
+	}
+	var last step
+	out, f := r.buffer(), expr.Frame{Values: make([]expr.Value, 1)}
+	find := func(at int64) step {
+		f.Values[0], f.Unsure = fromNumber(column.Type.Kind, at), false
+		found := step{at, toNumber(t.Type.Kind, evaluate(&f)), 1}
+		if f.Unsure || found.value == failed {
+			r.frame.GiveUp()
+			return step{}
+		} else if at != slice.Null {
+			first, end := steps(at)
+			first = max(first, slice.Null+1)
+			found.first, found.length = first, uint64(end-first)+1
+		}
+		return found
+	}
+	if times.field != nil && times.field == r.access.layout.Order {
+		return r.steppedInOrder(t, times.field, find), nil
+	}
+	return &vector{typ: t.Type, values: func(rows slice.Rows) []int64 {
+		current, in := last, times.values(rows)
+		out := out[:len(in)]
+		for i, at := range in {
+			if !current.has(at) {
+				current = find(at)
+			}
+			out[i] = current.value
+		}
+		last = current
+		return out
+	}}, nil
+}
+
+// steppedInOrder reads only the times that it needs to find the ends of the steps.
+func (r *runner) steppedInOrder(t *expr.Term, times *slice.Field, find func(at int64) step) *vector {
+	var current step
+	out, v := r.buffer(), &vector{typ: t.Type, runs: []int{}}
+	v.values = func(rows slice.Rows) []int64 {
+		field := &r.chunk.Fields[times.ID]
+		isPast := func(i int) bool { return !current.has(field.At(int(rows[i]))) }
+		v.runs = v.runs[:0]
+		for start, end := 0, 0; start < len(rows); start = end {
+			if isPast(start) {
+				current = find(field.At(int(rows[start])))
+			}
+			// The step has the row at inside, and not the one at end.
+			inside := start
+			if end = len(rows); isPast(end - 1) {
+				for end = start + 1; end < len(rows) && !isPast(end); end = min(2*end-start+1, len(rows)) {
+					inside = end
+				}
+				end = inside + 1 + sort.Search(end-inside-1, func(i int) bool { return isPast(inside + 1 + i) })
+			}
+			for i := range out[start:end] {
+				out[start+i] = current.value
+			}
+			v.runs = append(v.runs, end)
+		}
+		return out[:len(rows)]
+	}
+	return v
+}
