@@ -67,7 +67,9 @@ func (j *load) choose(counts []count) (condition string, params map[string]any, 
 	missing := slices.DeleteFunc(slices.Clone(counts), func(c count) bool { return j.state[c.number].has(own.fields, own.from) })
 	var all, asked int64
 	for _, c := range missing {
-		if all += size(c.all); j.state[c.number].used != 0 || len(j.known) == 0 {
+		// Nothing gives way to a slice that could not fit by itself.
+		canFit := size(c.recent) <= j.set.config.Bytes*4/5
+		if all += size(c.all); canFit && (j.state[c.number].used != 0 || len(j.known) == 0) {
 			asked += size(c.recent)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"tarn/internal/base/column"
+	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/version"
@@ -36,9 +37,19 @@ const (
 	maxPending = 256
 )
 
+// maxChanges is the number of changed rows from which a new load is quicker than catching up row by row.
+// It also bounds what catching up adds to the slices, which only a load holds to the budget.
+func (f *follower) maxChanges() uint64 {
+	if f.ids == nil {
+		return 0
+	}
+	return max(1<<20, f.ids.GetCardinality()/4)
+}
+
 // advance brings the layouts to a snapshot that is no older than they are, unless more than limit rows have
 // changed. After any other error they are of no use.
-func (f *follower) advance(ctx context.Context, t *Table, snapshot *store.Snapshot, limit uint64) error {
+func (f *follower) advance(ctx context.Context, t *Table, snapshot *store.Snapshot, limit uint64) (err error) {
+	defer fault.Recover(&err)
 	table := snapshot.Table(t.Definition.ID)
 	if table == nil || table.Revision != t.Definition.Revision {
 		return ErrDropped

@@ -21,8 +21,10 @@ type Layout struct {
 	table *Table
 	// slices is nil until the first load. After that, a nil slice is one that has no rows.
 	slices []*slice
-	// owners has the number of each row's slice, by pages of row IDs. The first deletion makes it.
-	owners map[int64]*[ownersPage]uint16
+	// owners has the number of each row's slice, by pages of row IDs. The first deletion makes it, and it is
+	// made anew once it has twice its foundPages, since updates leave pages behind that have no live row.
+	owners     map[int64]*[ownersPage]uint16
+	foundPages int
 
 	// fields is all that requests have asked for, from the least since the last load, and used when one last did.
 	fields Fields
@@ -160,7 +162,7 @@ func (l *Layout) remove(b *builder, ids []int64) {
 	bySlice := map[uint16][]int64{}
 	if l.Partition == nil {
 		bySlice[0], ids = ids, nil
-	} else if l.owners == nil {
+	} else if l.owners == nil || len(l.owners) > 2*l.foundPages {
 		l.findOwners(b)
 	}
 	for _, id := range ids {
@@ -180,6 +182,7 @@ func (l *Layout) findOwners(b *builder) {
 	for number, s := range l.slices {
 		l.ownAll(b, number, s)
 	}
+	l.foundPages = len(l.owners)
 }
 
 func (l *Layout) ownAll(b *builder, number int, s *slice) {

@@ -8,7 +8,6 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,25 +20,46 @@ import (
 	"tarn/sqlexec/replica"
 )
 
-// Load fills the slices that requests have asked these tables for. The set does that by itself a moment later.
+// SmallTable is the number of rows up to which a load takes about as long as a run.
+const SmallTable = 250_000
+
+func (t *Table) isLarge() bool { return t.lastRow() > SmallTable }
+
+// Load fills the slices that requests have asked these tables for. It fails with ErrLoading if that would mean
+// waiting for a large table. The set loads any table by itself a moment after it was asked.
 func (s *Set) Load(ctx context.Context, tables []*Table) error {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	if s.loadingLarge.Load() || slices.ContainsFunc(tables, (*Table).isLarge) {
+		return ErrLoading
 	}
-	defer s.balance()
+	return s.load(ctx, tables)
+}
+
+// load takes the turn for one layout at a time, so that whoever waits for it comes before the next.
+func (s *Set) load(ctx context.Context, tables []*Table) error {
 	for _, t := range tables {
 		for _, l := range t.askedFor() {
-			if err := s.loadIfWanted(ctx, l); ctx.Err() != nil {
-				return context.Cause(ctx)
-			} else if err != nil {
-				s.warn(t, err)
+			err := s.withTurn(ctx, func() {
+				if err := s.loadIfWanted(ctx, l); ctx.Err() == nil {
+					s.warn(t, err)
+				}
+			})
+			if err != nil {
+				return err
 			}
 		}
 	}
 	return nil
+}
+
+// withTurn fails if the context has ended, before the work or during it.
+func (s *Set) withTurn(ctx context.Context, work func()) error {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+		work()
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
 }
 
 // After a load that could not bring in all that was missing, a layout rests for this many times as long.
@@ -53,7 +73,7 @@ func (s *Set) loadIfWanted(ctx context.Context, l *Layout) (err error) {
 		return err
 	}
 	var job *load
-	if l.wanted && started >= l.restsUntil && !t.Dropped() {
+	if l.wanted && started >= max(l.restsUntil, s.restsUntil) && !t.Dropped() {
 		job = newLoad(l)
 		l.wanted, l.from = false, math.MaxInt64
 	}
@@ -61,9 +81,15 @@ func (s *Set) loadIfWanted(ctx context.Context, l *Layout) (err error) {
 		return nil
 	}
 	s.Loads.Add(1)
+	s.loadingLarge.Store(t.isLarge())
+	defer s.loadingLarge.Store(false)
 	err = job.run(ctx)
+	took := version.Now() - started
+	// What has given way will be asked for again, and its layout may have gone with it.
+	if s.balance() {
+		s.restsUntil = version.Now() + restFactor*took
+	}
 	if t.acquire(s.life) == nil {
-		took := version.Now() - started
 		if l.loadTime, l.rowBytes = time.Duration(took), job.rowBytes; job.partial || err != nil && !isPassing(err) {
 			l.restsUntil = version.Now() + restFactor*took
 		}
@@ -73,7 +99,8 @@ func (s *Set) loadIfWanted(ctx context.Context, l *Layout) (err error) {
 }
 
 func isPassing(err error) bool {
-	return err == nil || errors.Is(err, ErrDropped) || errors.Is(err, instance.ErrRetry) || errors.Is(err, context.Canceled)
+	return err == nil || errors.Is(err, ErrDropped) || errors.Is(err, errMuch) ||
+		errors.Is(err, instance.ErrRetry) || errors.Is(err, context.Canceled)
 }
 
 // load is one scan of a table by DuckDB, which fills slices of one layout. It builds a layout of its own,
@@ -148,7 +175,9 @@ func (j *load) run(ctx context.Context) error {
 		return err
 	}
 	j.version, j.commit, j.ids = read.Versions[0], read.Commit, read.IDs[0]
-	j.tidy()
+	if err := j.tidy(); err != nil {
+		return err
+	}
 	return j.handOver(ctx)
 }
 
@@ -245,25 +274,27 @@ func (j *load) pack(filled <-chan *block, free chan<- *block) error {
 }
 
 // tidy works on two goroutines.
-func (j *load) tidy() {
-	var workers sync.WaitGroup
+func (j *load) tidy() error {
+	var workers errgroup.Group
 	for first := range 2 {
-		workers.Go(func() {
+		workers.Go(func() (err error) {
+			defer fault.Recover(&err)
 			b := builder{chunkRows: j.builder.chunkRows}
 			for number := first; number < len(j.own.slices); number += 2 {
 				if s := j.own.slices[number]; s != nil && s.from != absent {
 					s.tidy(&b, j.own.Order)
 				}
 			}
+			return nil
 		})
 	}
-	workers.Wait()
+	return workers.Wait()
 }
 
 // handOver catches up twice, so that the table is held only for the few commits that came during the first time.
 func (j *load) handOver(ctx context.Context) error {
 	snapshot := j.set.config.Store.Acquire()
-	err := j.advance(ctx, j.table, snapshot, math.MaxUint64)
+	err := j.advance(ctx, j.table, snapshot, j.maxChanges())
 	if snapshot.Release(); err != nil {
 		return err
 	}
@@ -273,7 +304,7 @@ func (j *load) handOver(ctx context.Context) error {
 	}
 	defer snapshot.Release()
 	defer Release(held)
-	if err := j.advance(ctx, t, snapshot, math.MaxUint64); err != nil {
+	if err := j.advance(ctx, t, snapshot, j.maxChanges()); err != nil {
 		return err
 	}
 	if t.version == nil {
@@ -281,6 +312,7 @@ func (j *load) handOver(ctx context.Context) error {
 	}
 	if target.slices == nil {
 		target.slices, t.layouts = j.own.slices, append(t.layouts, target)
+		target.owners, target.foundPages = j.own.owners, j.own.foundPages
 		return nil
 	}
 	for number, s := range j.own.slices {

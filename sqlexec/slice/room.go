@@ -92,8 +92,9 @@ func (s *Set) makeRoom(extra int64, idle time.Duration, outdated func(*slice) bo
 	return s.config.Bytes - bytes
 }
 
-// balance makes the account true, and evicts what it has no room for. It needs the set's turn.
-func (s *Set) balance() {
+// balance makes the account true, and reports whether it had to evict for that. It needs the set's turn.
+func (s *Set) balance() (evicted bool) {
+	before := s.Evictions.Load()
 	for s.life.Err() == nil && !s.room.reserve(s.config.Bytes-s.makeRoom(0, 0, func(*slice) bool { return true })) {
 		// Only dictionaries are left, and they go with their tables.
 		tables := s.all()
@@ -101,9 +102,8 @@ func (s *Set) balance() {
 			continue
 		}
 		t := slices.MinFunc(tables, func(a, b *Table) int { return cmp.Compare(a.used.Load(), b.used.Load()) })
-		if t.acquire(s.life) == nil {
-			s.drop(t, nil)
-			t.release()
-		}
+		s.dropOnceFree(t)
+		evicted = true
 	}
+	return evicted || s.Evictions.Load() > before
 }

@@ -17,8 +17,8 @@ type Sample struct {
 	Span float64
 }
 
-// sampledRows is about how many rows tell a column of few values from one of many.
-const sampledRows = 500_000
+// A sample has about sampledRows. It takes tellingRows to tell a column of few values from one of many.
+const sampledRows, tellingRows = 500_000, 50_000
 
 // Sample has DuckDB look at a column, once for all who ask.
 func (t *Table) Sample(ctx context.Context, position int) (sample Sample, err error) {
@@ -35,6 +35,7 @@ func (t *Table) Sample(ctx context.Context, position int) (sample Sample, err er
 	}
 	// A table that is still small may look quite different soon.
 	rows := int64(current.LastRow())
+	t.sampledAt.CompareAndSwap(0, rows+1)
 	if known, has := t.samples[position]; has && min(rows, sampledRows) <= 2*known.ofRows {
 		return known.Sample, nil
 	}

@@ -3,7 +3,6 @@ package slice
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -42,9 +41,12 @@ type Set struct {
 
 	config Config
 	room   room
-	// turn is taken for a load or a round of upkeep.
-	turn  chan struct{}
-	woken chan struct{}
+	// turn is taken to load or to evict, and guards restsUntil, before which nothing is loaded.
+	turn       chan struct{}
+	restsUntil version.Instant
+	// loadingLarge is set while the turn is taken for a table that is not small.
+	loadingLarge atomic.Bool
+	woken        chan struct{}
 	// grown is when a request last asked for a field that was new to its layout.
 	grown atomic.Int64
 	// life ends at Close.
@@ -93,6 +95,7 @@ func (s *Set) Table(definition *schema.Table) *Table {
 		return t
 	} else if known != nil {
 		known.dropped.Store(true)
+		s.workers.Go(func() { s.dropOnceFree(known) })
 	}
 	s.tables[definition.ID] = t
 	return t
@@ -123,6 +126,13 @@ func (s *Set) drop(t *Table, cause error) {
 	defer s.mu.Unlock()
 	if s.tables[t.Definition.ID] == t {
 		delete(s.tables, t.Definition.ID)
+	}
+}
+
+func (s *Set) dropOnceFree(t *Table) {
+	if t.acquire(s.life) == nil {
+		s.drop(t, nil)
+		t.release()
 	}
 }
 
@@ -171,8 +181,9 @@ func (s *Set) work() {
 			}
 		case <-timer.C:
 			s.upkeep()
+			_ = s.withTurn(s.life, func() { s.balance() })
 			s.gather()
-			_ = s.Load(s.life, s.all())
+			_ = s.load(s.life, s.all())
 			gathering = false
 			timer.Reset(upkeepEvery)
 		}
@@ -188,34 +199,19 @@ func (s *Set) gather() {
 	}
 }
 
-// upkeep brings the tables up to date, and drops what is not used.
+// upkeep brings the tables up to date, and drops those that are not used or had better start anew.
 func (s *Set) upkeep() {
 	for _, t := range s.all() {
 		if t.acquire(s.life) != nil {
 			return
 		}
-		now, snapshot := version.Now(), s.config.Store.Acquire()
-		if t.unfitSince == 0 && t.unfit() != 0 {
-			t.unfitSince = now
-		}
-		// The values that did not fit may have been deleted by now.
-		if time.Duration(now-min(version.Instant(t.used.Load()), cmp.Or(t.unfitSince, now))) > keptFor {
+		snapshot := s.config.Store.Acquire()
+		if t.hasExpired(version.Now()) || t.hasOutgrownLayouts() {
 			s.drop(t, nil)
-		} else if err := s.advance([]*Table{t}, snapshot, reloadFrom(t)); errors.Is(err, errMuch) {
-			s.drop(t, nil)
+		} else {
+			_ = s.catchUp([]*Table{t}, snapshot)
 		}
 		snapshot.Release()
 		t.release()
 	}
-}
-
-// keptFor is how long slices outlast their last use.
-const keptFor = 30 * time.Minute
-
-// reloadFrom is the number of changed rows from which a new load is quicker than catching up row by row.
-func reloadFrom(t *Table) uint64 {
-	if t.ids == nil {
-		return 0
-	}
-	return max(1<<20, t.ids.GetCardinality()/4)
 }

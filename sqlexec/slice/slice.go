@@ -114,7 +114,7 @@ func (s *slice) isUntidy(chunkRows int) bool {
 	return s.unsorted/chunkRows > max(minUnsortedChunks, len(s.chunks)/8)
 }
 
-// remove deletes the rows that have these IDs, which ascend.
+// remove deletes the rows that have these IDs, which ascend. A row of an attached table may come back with its ID.
 func (s *slice) remove(b *builder, order *Field, ids []int64) {
 	s.flush(b, order)
 	b.rows = slices.Grow(b.rows[:0], b.chunkRows)
@@ -130,7 +130,7 @@ func (s *slice) remove(b *builder, order *Field, ids []int64) {
 		found := c.ids.Between(b.rows, Span(0, c.Len), ids[first], ids[end-1])
 		kept := b.rows[:0]
 		for _, row := range found {
-			if _, wanted := slices.BinarySearch(ids[first:end], c.ids.At(int(row))); wanted {
+			if _, wanted := slices.BinarySearch(ids[first:end], c.ids.At(int(row))); wanted && !c.Dead.Has(row) {
 				kept = append(kept, row)
 			}
 		}

@@ -1,12 +1,14 @@
 package slice
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"tarn/internal/base/schema"
 	"tarn/internal/base/version"
@@ -32,6 +34,8 @@ type Table struct {
 	// sampling guards samples.
 	sampling chan struct{}
 	samples  map[int]knownSample
+	// sampledAt is one more than the table's last row ID at its first sample, or 0.
+	sampledAt atomic.Int64
 
 	// mu guards the rest. fields is replaced, not changed.
 	mu           sync.Mutex
@@ -39,8 +43,8 @@ type Table struct {
 	asked        []*Layout
 	dictionaries []*Dictionary
 	derived      map[string]Derived
-	// unfitSince is when the table was first seen to have a field that cannot be read.
-	unfitSince version.Instant
+	// clutteredSince is when the table was first seen to be cluttered. Only upkeep uses it.
+	clutteredSince version.Instant
 }
 
 // Derived is something that scans work out from a table's dictionaries, and share.
@@ -135,6 +139,33 @@ func (t *Table) sharedBytes() (bytes int64) {
 	return bytes
 }
 
+// keptFor is how long slices outlast their last use, and how long clutter is put up with.
+const keptFor = 30 * time.Minute
+
+// hasExpired reports a table that has long been unused, or long been cluttered. Fields and dictionaries only grow,
+// so they may be full of values that have been deleted, and of what queries no longer ask for.
+func (t *Table) hasExpired(now version.Instant) bool {
+	cluttered := t.unfit() != 0 || len(*t.fields.Load()) == maxFields || t.sharedBytes() > t.set.config.Bytes/2
+	if cluttered && t.clutteredSince == 0 {
+		t.clutteredSince = now
+	}
+	return time.Duration(now-min(version.Instant(t.used.Load()), cmp.Or(t.clutteredSince, now))) > keptFor
+}
+
+// hasOutgrownLayouts reports a table whose partitions were chosen when it had a small part of its rows.
+func (t *Table) hasOutgrownLayouts() bool {
+	then := t.sampledAt.Load()
+	return then != 0 && then < tellingRows && t.lastRow() > max(8*then, tellingRows)
+}
+
+// lastRow is at least the number of the table's rows.
+func (t *Table) lastRow() int64 {
+	if current := t.set.config.Store.Head().Table(t.Definition.ID); current != nil {
+		return int64(current.LastRow())
+	}
+	return 0
+}
+
 // Dropped reports that the table is of no more use.
 func (t *Table) Dropped() bool { return t.dropped.Load() }
 
@@ -154,8 +185,14 @@ func (t *Table) acquire(ctx context.Context) error {
 
 func (t *Table) release() { <-t.lock }
 
-// quickChanges is how many changed rows a request takes in itself. That cannot be stopped.
-const quickChanges = 20_000
+// quickChanges is how many changed rows a request takes in itself. That cannot be stopped, and the files of
+// an attached table may be far away.
+func (t *Table) quickChanges() uint64 {
+	if t.Definition.Source != nil {
+		return 0
+	}
+	return 20_000
+}
 
 // Hold locks tables, which are in the order of their IDs, and brings them to the snapshot that it returns (L1).
 // The caller must call Release, and release the snapshot.
@@ -168,13 +205,16 @@ func (s *Set) Hold(ctx context.Context, tables []*Table) (*store.Snapshot, error
 		t.used.Store(int64(version.Now()))
 	}
 	snapshot := s.config.Store.Acquire()
-	err := s.advance(tables, snapshot, quickChanges)
+	var err error
+	for i := 0; i < len(tables) && err == nil; i++ {
+		err = s.advance(tables[i], snapshot, tables[i].quickChanges())
+	}
 	if errors.Is(err, errMuch) {
 		// The work goes on if the caller gives up, or else it might never be done.
 		outcome, done := make(chan error), ctx.Done()
 		s.workers.Go(func() {
 			select {
-			case outcome <- s.advance(tables, snapshot, math.MaxUint64):
+			case outcome <- s.catchUp(tables, snapshot):
 			case <-done:
 				Release(tables)
 				snapshot.Release()
@@ -201,19 +241,28 @@ func Release(tables []*Table) {
 	}
 }
 
-// advance needs the tables' locks. It drops a table that cannot follow.
-func (s *Set) advance(tables []*Table, snapshot *store.Snapshot, limit uint64) error {
+// catchUp is advance for a caller that can wait. It drops a table that is quicker to load anew.
+func (s *Set) catchUp(tables []*Table, snapshot *store.Snapshot) error {
 	for _, t := range tables {
-		err := ErrDropped
-		if !t.Dropped() {
-			err = t.advance(s.life, t, snapshot, limit)
-		}
-		if errors.Is(err, errMuch) {
-			return err
-		} else if err != nil {
-			s.drop(t, err)
+		if err := s.advance(t, snapshot, t.maxChanges()); errors.Is(err, errMuch) {
+			s.drop(t, nil)
 			return ErrDropped
+		} else if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// advance needs the table's lock. It drops a table that cannot follow.
+func (s *Set) advance(t *Table, snapshot *store.Snapshot, limit uint64) error {
+	err := ErrDropped
+	if !t.Dropped() {
+		err = t.advance(s.life, t, snapshot, limit)
+	}
+	if err == nil || errors.Is(err, errMuch) {
+		return err
+	}
+	s.drop(t, err)
+	return ErrDropped
 }

@@ -1,0 +1,134 @@
+package slice
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+func TestPackedValuesComeBack(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	bases := []int64{0, -1, Null + 1, math.MaxInt64 - 1<<33}
+	spans := []int64{0, 1, 254, 255, 256, 65535, 65536, 1<<32 - 1, 1 << 32}
+	for range 3000 {
+		base, span, nulls := bases[random.IntN(len(bases))], spans[random.IntN(len(spans))], random.IntN(3)
+		draw := func() int64 { return base + []int64{0, span, random.Int64N(span + 1)}[random.IntN(3)] }
+		values := make([]int64, 1+random.IntN(9))
+		for i := range values {
+			if values[i] = draw(); random.IntN(3) < nulls {
+				values[i] = Null
+			}
+		}
+		slices.Sort(values)
+		p, all, low, high := pack(values), Span(0, len(values)), draw(), draw()
+		var within Rows
+		for row, v := range values {
+			if p.At(row) != v {
+				t.Fatalf("row %d of %v is %d", row, values, p.At(row))
+			} else if low <= v && v <= high {
+				within = append(within, uint16(row))
+			}
+		}
+		if got := p.Gather(make([]int64, len(values)), all); !slices.Equal(got, values) {
+			t.Fatalf("%v comes back as %v", values, got)
+		}
+		if got := p.Between(make(Rows, len(values)), all, low, high); !slices.Equal(got, within) {
+			t.Fatalf("from %d through %d, %v has the rows %v", low, high, values, got)
+		}
+		if want, _ := slices.BinarySearch(values, low); p.Search(low) != want {
+			t.Fatalf("%d is found at %d in %v", low, p.Search(low), values)
+		}
+	}
+}
+
+func TestFloatsKeepTheirOrder(t *testing.T) {
+	floats := []float64{math.Inf(-1), -1.5, -5e-324, math.Copysign(0, -1), 0, 5e-324, 2, math.Inf(1), math.NaN()}
+	before := int64(Null)
+	for _, x := range floats {
+		v := OfFloat(x)
+		if v <= before || math.Float64bits(Float(v)) != math.Float64bits(x) {
+			t.Errorf("%g is %d, after %d", x, v, before)
+		}
+		before = v
+	}
+	if OfFloat(-math.NaN()) != before {
+		t.Error("NaN has two numbers")
+	}
+}
+
+func TestADictionaryTurnsValuesAwayOnceItIsFull(t *testing.T) {
+	d := newDictionary(10_000)
+	if d.Add(nil) != 0 || d.Add([]byte{}) != 1 {
+		t.Error("NULL and the empty value are confused")
+	}
+	early := d.Entries()
+	for code := int64(2); !d.Full(); code++ {
+		value := fmt.Append(nil, code)
+		if got := d.Add(value); got != d.Find(value) || got != code && (got != 0 || !d.Full()) {
+			t.Fatalf("%s has the code %d, and is found as %d", value, got, d.Find(value))
+		}
+	}
+	entries := d.Entries()
+	if early.Len() != 2 || string(entries.Value(77)) != "77" || d.Add([]byte("77")) != 77 || d.bytes.Load() > 20_000 {
+		t.Errorf("it has %d entries in %d bytes, and had %d", entries.Len(), d.bytes.Load(), early.Len())
+	}
+}
+
+// liveRows returns the ID and the first field of each row.
+func liveRows(chunks []Chunk) (rows [][2]int64) {
+	for _, c := range chunks {
+		for row := range c.Len {
+			if !c.Dead.Has(uint16(row)) {
+				rows = append(rows, [2]int64{c.ids.At(row), c.Fields[0].At(row)})
+			}
+		}
+	}
+	slices.SortFunc(rows, func(a, b [2]int64) int { return cmp.Compare(a[0], b[0]) })
+	return rows
+}
+
+// IDs come back after they were removed, as those of an attached table do.
+func TestASliceAgainstAModel(t *testing.T) {
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		s, b, order := &slice{fields: 1}, &builder{chunkRows: 2 + random.IntN(40)}, &Field{}
+		var model [100]*int64
+		for step := range 100 {
+			before, rowsBefore := s.chunks, liveRows(s.chunks)
+			var removed []int64
+			var want [][2]int64
+			for id, value := range model {
+				if touched := random.IntN(10) == 0; touched && value == nil {
+					model[id] = new(random.Int64N(50))
+					s.pending = append(s.pending, int64(id), *model[id])
+				} else if touched {
+					model[id], removed = nil, append(removed, int64(id))
+				}
+				if model[id] != nil {
+					want = append(want, [2]int64{int64(id), *model[id]})
+				}
+			}
+			s.remove(b, order, removed)
+			if got := liveRows(s.chunks); !slices.Equal(got, want) {
+				t.Fatalf("seed %d, step %d:\n got %v\nwant %v", seed, step, got, want)
+			}
+			if !slices.Equal(liveRows(before), rowsBefore) {
+				t.Fatalf("seed %d, step %d: a reader's chunks have changed (L3)", seed, step)
+			}
+		}
+	}
+}
+
+func TestOwnersDoNotGrowWithUpdates(t *testing.T) {
+	l, b := &Layout{Partition: &Field{}, fields: 1, slices: make([]*slice, maxSlices)}, &builder{chunkRows: 8}
+	for id := int64(ownersPage); id < 100*ownersPage; id += ownersPage {
+		l.remove(b, []int64{id - ownersPage})
+		l.add(&block{ids: []int64{id}, values: [maxFields][]int64{{3}}}, 8, nil)
+	}
+	if l.slices[3].flush(b, nil); len(liveRows(l.slices[3].chunks)) != 1 || len(l.owners) > 3 {
+		t.Errorf("the rows %v have %d pages of owners", liveRows(l.slices[3].chunks), len(l.owners))
+	}
+}

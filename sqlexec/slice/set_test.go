@@ -1,0 +1,160 @@
+package slice_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"tarn/internal/testkit/tarntest"
+	"tarn/sqlexec/slice"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// tenants is a table by tenant in the order of time, in a set of its own.
+type tenants struct {
+	t      *testing.T
+	set    *slice.Set
+	held   []*slice.Table
+	layout *slice.Layout
+	id     *slice.Field
+}
+
+func newSet(t *testing.T, server *tarntest.Server, bytes int64) *slice.Set {
+	set := slice.NewSet(slice.Config{
+		Store: server.Store, Replica: server.Executor.Replica, Ledger: server.Config.Node.Memory,
+		Bytes: bytes, ChunkRows: 5, Logger: server.Config.Node.Logger,
+	})
+	t.Cleanup(set.Close)
+	return set
+}
+
+// create makes the table, with a key if that is not empty.
+func create(t *testing.T, server *tarntest.Server, set *slice.Set, name, key string) *tenants {
+	server.SQL(fmt.Sprintf("CREATE TABLE %s (id BIGINT %s, tenant VARCHAR, ts TIMESTAMP)", name, key))
+	table := set.Table(server.Store.Head().Catalog.Table(name))
+	field := func(coded bool, position int) *slice.Field {
+		f, err := table.Field(coded, position)
+		check(t, err)
+		return f
+	}
+	return &tenants{t, set, []*slice.Table{table}, table.Layout(field(true, 1), field(false, 2)), field(false, 0)}
+}
+
+// read returns the IDs of a tenant's rows from a time on, as CSV.
+func (s *tenants) read(tenant string, from int64) (string, error) {
+	snapshot, err := s.set.Hold(s.t.Context(), s.held)
+	if err != nil {
+		return "", err
+	}
+	defer snapshot.Release()
+	need := slice.Need{Fields: s.id.Bit(), From: from}
+	if code := s.layout.Partition.Dictionary.Find([]byte(tenant)); code != 0 {
+		need.Codes = []int64{code}
+	}
+	lists, err := s.layout.Chunks(nil, need)
+	slice.Release(s.held)
+	var ids []int64
+	for _, c := range slices.Concat(lists...) {
+		for row := c.Fields[s.layout.Order.ID].Search(from); row < c.Len; row++ {
+			if !c.Dead.Has(uint16(row)) {
+				ids = append(ids, c.Fields[s.id.ID].At(row))
+			}
+		}
+	}
+	slices.Sort(ids)
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(ids), "[]"), " ", ","), err
+}
+
+// load is read after a load, if that is needed.
+func (s *tenants) load(tenant string, from int64) (ids string, err error) {
+	if ids, err = s.read(tenant, from); errors.Is(err, slice.ErrLoading) {
+		check(s.t, s.set.Load(s.t.Context(), s.held))
+		return s.read(tenant, from)
+	}
+	return ids, err
+}
+
+func insert(table string, first, end int) string {
+	const rows = "INSERT INTO %s SELECT x, nullif(x %% 9, 8), make_timestamp(nullif(x * 7 %% 100, 0)) FROM range(%d, %d) t(x)"
+	return fmt.Sprintf(rows, table, first, end)
+}
+
+// L1 and L2, with a budget that holds everything and with one that does not.
+func TestSlicesHaveTheRowsOfTheirTable(t *testing.T) {
+	server := tarntest.Start(t, func(c *tarntest.Config) { c.Store.BulkBytes = 1000 })
+	for seed, c := range []struct {
+		key   string
+		bytes int64
+	}{{"", 1 << 20}, {"PRIMARY KEY", 1 << 20}, {"PRIMARY KEY", 90 << 10}} {
+		name, random, compared := fmt.Sprint("t", seed), rand.New(rand.NewPCG(uint64(seed), 0)), 0
+		s := create(t, server, newSet(t, server, c.bytes), name, c.key)
+		server.SQL(insert(name, 0, 600))
+		for step := range 40 {
+			first, some := random.IntN(900), fmt.Sprint(" WHERE id % 23 = ", random.IntN(23))
+			write := []string{
+				insert(name, first, first+5), insert(name, first, first+100), "DELETE FROM " + name + some, "CHECKPOINT",
+				fmt.Sprintf("UPDATE %s SET tenant = %d %s", name, random.IntN(10), some),
+			}[random.IntN(5)]
+			server.SQL(write)
+			tenant, from := fmt.Sprint(random.IntN(11)), random.Int64N(100)
+			got, err := s.load(tenant, from)
+			if err != nil && c.bytes < 1<<20 {
+				continue
+			}
+			const query = "SELECT id FROM %s WHERE tenant = '%s' AND ts >= make_timestamp(%d) ORDER BY 1"
+			lines := server.SQL(fmt.Sprintf(query, name, tenant, from), "cache=off", "format=csv").Body
+			if want := strings.Join(strings.Fields(lines)[1:], ","); got != want || err != nil {
+				t.Fatalf("seed %d, step %d, after %s: %v\n got %s\nwant %s", seed, step, write, err, got, want)
+			}
+			compared++
+		}
+		if _, bytes := s.set.Held(); compared == 0 || bytes > c.bytes {
+			t.Errorf("seed %d: %d reads were compared, and %d bytes are held", seed, compared, bytes)
+		}
+	}
+}
+
+func TestNothingGivesWayToWhatCannotFit(t *testing.T) {
+	server := tarntest.Start(t)
+	set := newSet(t, server, 200<<10)
+	small, large := create(t, server, set, "small", ""), create(t, server, set, "large", "")
+	server.SQL(insert("small", 0, 20) + "; INSERT INTO large SELECT x, 'a', make_timestamp(x) FROM range(50000) t(x)")
+	_, err := small.load("1", 0)
+	check(t, err)
+	if _, err := large.load("a", 0); err == nil {
+		t.Error("the large table fits")
+	}
+	if ids, err := small.read("1", 0); ids != "1,10,19" || set.Evictions.Load() != 0 {
+		t.Errorf("the small table has %s, %v, after %d evictions", ids, err, set.Evictions.Load())
+	}
+}
+
+func TestAWaiterLeavesAndADroppedTableSaysSo(t *testing.T) {
+	server := tarntest.Start(t)
+	s := create(t, server, newSet(t, server, 1<<20), "t", "")
+	snapshot, err := s.set.Hold(t.Context(), s.held)
+	check(t, err)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := s.set.Hold(ended, s.held); !errors.Is(err, context.Canceled) {
+		t.Errorf("a second holder gets %v", err)
+	}
+	slice.Release(s.held)
+	snapshot.Release()
+	server.SQL("ALTER TABLE t ADD COLUMN n INTEGER")
+	for range 2 {
+		if _, err := s.read("1", 0); !errors.Is(err, slice.ErrDropped) {
+			t.Errorf("after its table was altered it gives %v", err)
+		}
+	}
+}
