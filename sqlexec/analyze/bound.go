@@ -86,6 +86,9 @@ func spell(value any, typ schema.Type) (string, bool) {
 			text, _ := duck.ListText(nil, value)
 			return spell(string(text), typ)
 		}
+		if text, ok := longListText(value, typ.Fields[0].Type.Kind); ok {
+			return "CAST(" + sqltext.Quote(text) + " AS " + typ.String() + ")", !strings.ContainsRune(text, 0)
+		}
 		elements := make([]string, len(value))
 		for i, element := range value {
 			var ok bool
@@ -98,10 +101,28 @@ func spell(value any, typ schema.Type) (string, bool) {
 	return "", false
 }
 
+// maxSpelledElements is the length from which a list is spelled as one string, to spare DuckDB's parser.
+const maxSpelledElements = 1000
+
+// longListText returns the text that DuckDB casts to a long list of strings or of integers.
+func longListText(list []any, element schema.Kind) (string, bool) {
+	if len(list) <= maxSpelledElements {
+		return "", false
+	} else if element.IsInteger() {
+		text, err := json.Marshal(list)
+		return string(text), err == nil
+	}
+	text, ok := duck.ListText(nil, list)
+	return string(text), ok && element == schema.Varchar
+}
+
 // Plan returns a query as DuckDB's binder leaves it: views expanded, every cast explicit, and nothing
 // optimised, so that it holds for any rows. Numbers are json.Number. The binder may have folded the clock
 // into any constant.
 func (b *Binding) Plan(query string) (Node, error) {
+	if lexed, err := sqltext.Lex(nil, []byte(query)); err != nil || CheckLength(lexed) != nil {
+		return nil, ErrUnbindable
+	}
 	var serialised Node
 	const serialise = "SELECT json_serialize_plan($text::VARCHAR, skip_null := true, skip_empty := true, optimize := false)"
 	err := b.Run(serialise, map[string]any{"text": query}, func(fields []byte) error {

@@ -44,7 +44,7 @@ func InputsOf(s sqltext.Statement) (inputs Inputs) {
 			in.negative = s.Kind(token-2) == sqltext.Symbol && !s.IsAny(token-2, ")", "]", "}") || s.IsAny(token-2, "AND", "BETWEEN")
 		}
 		if last := len(inputs) - 1; last >= 0 && inputs[last].token == token-2 && s.Is(token-1, ",") {
-			in.listed = inputs[last].listed || s.Is(token-4, "IN", "(")
+			in.listed = (inputs[last].listed || s.Is(token-4, "IN", "(")) && s.IsAny(token+1, ",", ")")
 		}
 		inputs = append(inputs, in)
 	}

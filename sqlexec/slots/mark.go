@@ -62,7 +62,7 @@ func placeOf(s sqltext.Statement, at int) place {
 		switch depth = s.Tokens[i].Depth; {
 		case s.IsAny(i, "WHERE", "ON", "HAVING", "QUALIFY"), s.Is(i, "FILTER", "(") && s.Closing(i+1) > at:
 			return inFilter
-		case s.IsAny(i, "LIMIT", "OFFSET") && bare:
+		case s.IsAny(i, "LIMIT", "OFFSET") && bare && endsCount(s, i, at):
 			return inLimit
 		case s.IsAny(i, "SELECT", "BY", "LIMIT", "OFFSET", "JOIN"):
 			return found
@@ -72,6 +72,19 @@ func placeOf(s sqltext.Statement, at int) place {
 		bare = bare && s.IsAny(i, "(", "CAST")
 	}
 	return found
+}
+
+// endsCount reports whether nothing but casts follows a token in the LIMIT or OFFSET at keyword. DuckDB works
+// a count out while it binds, so a marker would not come through any arithmetic.
+func endsCount(s sqltext.Statement, keyword, at int) bool {
+	for i := at + 1; i < s.Len() && s.Tokens[i].Depth >= s.Tokens[keyword].Depth; i++ {
+		if s.IsAny(i, "::", "AS") {
+			i++
+		} else if !s.Is(i, ")") {
+			return s.IsAny(i, "LIMIT", "OFFSET", "ROW", "ROWS", "FETCH")
+		}
+	}
+	return true
 }
 
 // offsetsIn returns where each token starts in s.Edited(edits), past any space that its edit starts with.
@@ -125,10 +138,14 @@ func literalTypes(plan analyze.Node) map[int64]schema.Type {
 // mark spells the query with a marker for each input that varies in a place from least on, and notes its type.
 func (b *binder) mark(least place, met map[int64]schema.Type) string {
 	s, edits := b.request.Statement, maps.Clone(b.Spelled)
-	offsets := offsetsIn(s, edits)
+	offsets, where := offsetsIn(s, edits), elsewhere
 	for i, in := range b.inputs {
 		b.types[i] = schema.Type{}
-		where, first := placeOf(s, in.token), in.token
+		// Going back over a long list for each of its members would take seconds.
+		first := in.token
+		if i == 0 || b.inputs[i-1].token != first-2 || !s.Is(first-1, ",") {
+			where = placeOf(s, first)
+		}
 		if where < least || !in.varies(b.request) || in.param == "" && b.isInAName(s.Token(in.token)) {
 			continue
 		}

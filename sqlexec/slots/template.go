@@ -13,6 +13,7 @@ package slots
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -60,9 +61,17 @@ type binder struct {
 	samples []*expr.Term
 }
 
+// maxInputs keeps binding to a fraction of a second. A marker has a dozen tokens.
+const maxInputs = 4000
+
+var errManyInputs = fmt.Errorf("it has more than %d literals; pass a long list as a parameter", maxInputs)
+
 // Bind binds a query that plan was made for. Compile its Root, and then Finish it.
 func Bind(ctx context.Context, executor *sqlexec.Executor, plan *analyze.Plan, inputs Inputs, query sqltext.Statement,
 	settings instance.Settings) (bound *Bound, err error) {
+	if len(inputs) > maxInputs {
+		return nil, errManyInputs
+	}
 	bound = &Bound{Template: &Template{inputs: inputs, types: make([]schema.Type, len(inputs))}}
 	if bound.Columns, err = executor.Analyzer.Describe(ctx, plan, query.String(), settings); err != nil {
 		return nil, err
