@@ -32,6 +32,8 @@ type keptGroups struct {
 	last *view
 	// filledBytes is its size when it was new. Groups and values that have left are not forgotten.
 	filledBytes int
+	// moving is set while the groups are of neither view, and so stays set after a panic.
+	moving bool
 }
 
 // keptFromChunks is the size of a scan below which a fresh one costs too little to be worth state.
@@ -93,7 +95,7 @@ func (k *kept) run(limits *limits, p *program, v *view, first int64) (rows relat
 	if k.steady++; !isNear(k.last, v.extent) {
 		k.steady = 0
 	}
-	if k.last = v.extent; state != nil && isNear(state.last.extent, v.extent) {
+	if k.last = v.extent; state != nil && !state.moving && isNear(state.last.extent, v.extent) {
 		if err = state.move(limits, v); err == nil {
 			rows, whole, err = state.result(first)
 		}
@@ -190,6 +192,7 @@ func (k *keptGroups) move(limits *limits, to *view) error {
 			return errNotKept
 		}
 	}
+	k.moving = true
 	// Adding first lets an extreme be replaced, where taking back first would lose it.
 	for _, step := range []struct {
 		view     *view
@@ -207,7 +210,7 @@ func (k *keptGroups) move(limits *limits, to *view) error {
 			}
 		}
 	}
-	k.last = to
+	k.last, k.moving = to, false
 	k.bind(to)
 	return nil
 }

@@ -84,7 +84,7 @@ func (e *Engine) Compile(ctx context.Context, analysis *analyze.Plan, bound anal
 // Dropped reports that the query has to be compiled again.
 func (q *Query) Dropped() bool { return slices.ContainsFunc(q.tables, (*slice.Table).Dropped) }
 
-// Load fills the slices that a run has found missing, and waits for that.
+// Load fills the slices that a run has found missing, and waits for that, unless it would take long.
 func (q *Query) Load(ctx context.Context) error { return q.engine.Slices.Load(ctx, q.tables) }
 
 // Layouts describes the layouts that the query reads.
@@ -97,11 +97,20 @@ func (q *Query) Layouts() (layouts []string) {
 	return layouts
 }
 
+// Reading is what a run has read.
+type Reading struct {
+	replica.Reading
+	// Waited is what the tables took to catch up with writes, as DuckDB's would have had to. It is set on failure too.
+	Waited time.Duration
+}
+
 // Run gives sink the answer as of the newest commit (V1). Any error but the context's, or sink's, means that
 // DuckDB is to answer, and says why.
-func (q *Query) Run(ctx context.Context, variables []expr.Value, sink instance.Sink) (read replica.Reading, err error) {
+func (q *Query) Run(ctx context.Context, variables []expr.Value, sink instance.Sink) (read Reading, err error) {
 	in := reading{query: q, limits: limits{ctx: ctx, account: q.engine.work}, views: make([]view, len(q.scans))}
-	if in.snapshot, err = q.engine.Slices.Hold(ctx, q.tables); err != nil {
+	started := version.Now()
+	in.snapshot, err = q.engine.Slices.Hold(ctx, q.tables)
+	if read.Waited = time.Duration(version.Now() - started); err != nil {
 		return read, err
 	}
 	defer in.snapshot.Release()
@@ -109,7 +118,7 @@ func (q *Query) Run(ctx context.Context, variables []expr.Value, sink instance.S
 	if err := in.open(variables); err != nil {
 		return read, err
 	}
-	read = replica.Reading{Commit: in.snapshot.Commit, Versions: make([]*version.Version, len(q.analysis.Tables))}
+	read.Commit, read.Versions = in.snapshot.Commit, make([]*version.Version, len(q.analysis.Tables))
 	for i, id := range q.analysis.Tables {
 		read.Versions[i] = in.snapshot.Table(id).Version
 	}

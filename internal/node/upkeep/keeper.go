@@ -176,7 +176,8 @@ func (k *Keeper) Make(ctx context.Context, q *Query, previous *Answer) (*Answer,
 
 // varies counts a new text. Where a large table has slices already, compiling costs less than one run.
 func (k *Keeper) varies(q *Query) bool {
-	return q.newTexts.Add(1) >= variesFrom || slices.ContainsFunc(q.Plan.Tables, k.programs.engine.Slices.Has) && k.largestTable(q) > 4*smallTable
+	return q.newTexts.Add(1) >= variesFrom ||
+		slices.ContainsFunc(q.Plan.Tables, k.programs.engine.Slices.Has) && k.largestTable(q) > 4*slice.SmallTable
 }
 
 // Run runs a query as it was written, and keeps nothing.

@@ -29,13 +29,17 @@ func (r recent) slot(key []byte) *atomic.Pointer[recentAnswer] {
 	return &r[xxhash.Sum64(key)%uint64(len(r))]
 }
 
-// put reports false for an answer that is too large.
+// put reports false for an answer that is too large. As in the result cache, a key's answer only moves forward.
 func (r recent) put(key []byte, answer *Answer) bool {
-	fits := answer.Body.InMemory() && len(key)+cap(answer.Body.Bytes) <= maxRecentBytes
-	if fits {
-		r.slot(key).Store(&recentAnswer{string(key), answer})
+	if !answer.Body.InMemory() || len(key)+cap(answer.Body.Bytes) > maxRecentBytes {
+		return false
 	}
-	return fits
+	for slot, made := r.slot(key), (&recentAnswer{string(key), answer}); ; {
+		held := slot.Load()
+		if held != nil && held.key == made.key && held.answer.Commit > answer.Commit || slot.CompareAndSwap(held, made) {
+			return true
+		}
+	}
 }
 
 // take removes the key's answer and returns it, or nil.

@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,15 @@ type Shape struct {
 	costs   costs
 	// lastFailure says why slices have last failed to answer, unless they have answered since.
 	lastFailure atomic.Pointer[error]
+}
+
+// noteFailure takes nil for an answer. That a request's time has ended says nothing of the shape.
+func (s *Shape) noteFailure(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil {
+		s.lastFailure.Store(new(err))
+	} else if err == nil && s.lastFailure.Load() != nil {
+		s.lastFailure.Store(nil)
+	}
 }
 
 // costs measures each way to a shape's answers, so that one that loses to DuckDB is soon left alone.
@@ -59,12 +69,18 @@ func (c *costs) allow(account *time.Duration) bool {
 func (c *costs) spend(account *time.Duration, took time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	*account -= took
+	c.book(account, -took)
+}
+
+// book bounds the debt as well as the credit, so that one stall does not rule a way out for hours. It needs c.mu.
+func (c *costs) book(account *time.Duration, amount time.Duration) {
+	*account = max(-2*c.limit(), min(*account+amount, c.limit()))
 }
 
 // earn needs c.mu.
 func (c *costs) earn(saved time.Duration) {
-	c.compiling, c.scanning = min(c.compiling+max(saved, 0), c.limit()), min(c.scanning+saved, c.limit())
+	c.book(&c.compiling, max(saved, 0))
+	c.book(&c.scanning, saved)
 }
 
 // expect gives the shape an estimate, if DuckDB has yet to run it.

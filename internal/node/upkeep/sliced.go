@@ -40,18 +40,15 @@ func (k *Keeper) fromSlicesAtOnce(ctx context.Context, key []byte, q *Query, pre
 // fromSlices is the State of every answer that came from slices, which need nothing of their own.
 var fromSlices = &record{}
 
-// smallTable is the number of rows that a request loads itself, since that takes about as long as a run.
-const smallTable = 250_000
-
 // trySlices compiles and loads what it needs. It returns nil if DuckDB is to answer.
 func (k *Keeper) trySlices(ctx context.Context, q *Query, previous *Answer) (*Answer, error) {
 	p, err := k.programFor(ctx, q)
 	if err != nil {
-		q.lastFailure.Store(&err)
+		q.noteFailure(ctx, err)
 		return nil, unlessOfSlices(ctx, err)
 	}
 	answer, err := k.scan(ctx, q, p, previous)
-	if errors.Is(err, slice.ErrLoading) && k.largestTable(q) <= smallTable && p.query.Load(ctx) == nil {
+	if errors.Is(err, slice.ErrLoading) && p.query.Load(ctx) == nil {
 		if answer, err = k.scan(ctx, q, p, previous); answer != nil {
 			k.executor.Executions.Add(1)
 			answer.Origin = resultcache.Run
@@ -111,13 +108,7 @@ func (k *Keeper) programFor(ctx context.Context, q *Query) (*program, error) {
 
 // scan runs a program, and notes what that has cost.
 func (k *Keeper) scan(ctx context.Context, q *Query, p *program, previous *Answer) (answer *Answer, err error) {
-	defer func() {
-		if failure := err; err != nil {
-			q.lastFailure.Store(&failure)
-		} else if q.lastFailure.Load() != nil {
-			q.lastFailure.Store(nil)
-		}
-	}()
+	defer func() { q.noteFailure(ctx, err) }()
 	if p.refusal != nil {
 		return nil, p.refusal
 	} else if !q.costs.allow(&q.costs.scanning) {
@@ -131,14 +122,14 @@ func (k *Keeper) scan(ctx context.Context, q *Query, p *program, previous *Answe
 	body := k.cache.NewBuilder()
 	defer body.Discard()
 	read, err := p.query.Run(ctx, variables, Sink(body, q.Format))
-	took := time.Duration(version.Now() - started)
+	took := time.Duration(version.Now()-started) - read.Waited
 	if err != nil {
 		q.costs.spend(&q.costs.scanning, took)
 		return nil, err
 	}
 	q.costs.noteScan(took)
 	read.Clock = started
-	answer = q.newAnswer(body.Finish(), read, q.Plan.RoundedUntil(now, q.Settings.Zone))
+	answer = q.newAnswer(body.Finish(), read.Reading, q.Plan.RoundedUntil(now, q.Settings.Zone))
 	answer.Origin, answer.State = resultcache.Patched, fromSlices
 	if previous != nil && !q.Plan.ExactClock {
 		k.noteChange(previous, answer)

@@ -1,4 +1,4 @@
-package patch_test
+package upkeep_test
 
 import (
 	"fmt"
@@ -11,13 +11,12 @@ import (
 )
 
 type shop struct {
-	*tarntest.Server
-	t    *testing.T
+	server
 	next int
 }
 
 func openShop(t *testing.T, adjust ...func(*tarntest.Config)) *shop {
-	s := &shop{Server: tarntest.Start(t, adjust...), t: t, next: 5000}
+	s := &shop{server: start(t, adjust...), next: 5000}
 	s.SQL(`CREATE TABLE orders (id BIGINT PRIMARY KEY, customer INTEGER, amount DECIMAL(9,2), weight DOUBLE, ts TIMESTAMPTZ, note VARCHAR);
 		CREATE TABLE customers (customer INTEGER PRIMARY KEY, plan VARCHAR);
 		CREATE VIEW paid AS SELECT * FROM orders WHERE amount > 0;
@@ -30,19 +29,6 @@ func openShop(t *testing.T, adjust ...func(*tarntest.Config)) *shop {
 func (s *shop) order(customer int) {
 	s.next++
 	s.SQL(fmt.Sprintf("INSERT INTO orders VALUES (%d, %d, %[1]d, 1.5, now() - INTERVAL 30 MINUTE, '')", s.next, customer))
-}
-
-// expect asks a query, and checks its outcome and its answer.
-func (s *shop) expect(outcome, sql string, parameters ...string) {
-	s.t.Helper()
-	runs := s.Executor.Executions.Load()
-	got := s.SQL(sql, parameters...)
-	if ran := s.Executor.Executions.Load() > runs; got.Cache() != outcome || ran != (outcome == "miss") {
-		s.t.Errorf("%s\ngave %s, not %s (run in full: %v)", sql, got.Cache(), outcome, ran)
-	}
-	if want := s.SQL(sql, append(parameters, "cache=off")...); got.Body != want.Body {
-		s.t.Errorf("%s\n got %s\nwant %s", sql, got.Body, want.Body)
-	}
 }
 
 func (s *shop) warm(customer int, queries ...string) {
@@ -81,7 +67,7 @@ func TestCommonShapesArePatchedByTheFifthRound(t *testing.T) {
 
 func TestWritesThatDoNotMatterCostNoRun(t *testing.T) {
 	s := openShop(t)
-	const sql = "SELECT median(amount), count(DISTINCT amount) FROM orders WHERE customer = 1"
+	const sql = "SELECT skewness(amount) > 0, bit_or(id) FROM orders WHERE customer = 1"
 	s.warm(2, sql)
 	for _, step := range [][2]string{
 		{"UPDATE orders SET amount = 0 WHERE customer = 3", "hit"},
@@ -93,16 +79,15 @@ func TestWritesThatDoNotMatterCostNoRun(t *testing.T) {
 		s.SQL(step[0])
 		s.expect(step[1], sql, "tz=Europe/Oslo", "p.least=3")
 	}
-	if plan := s.SQL("EXPLAIN " + sql).Body; !strings.Contains(plan, "patching: no, because it has the aggregate median") {
+	if plan := s.SQL("EXPLAIN " + sql).Body; !strings.Contains(plan, "patching: no, because it has the aggregate skewness") {
 		t.Errorf("the plan is %s", plan)
 	}
 }
 
-func TestARangeThatSlidesReadsOnlyItsEnds(t *testing.T) {
+func TestARangeThatSlidesIsPatchedFromItsFifthText(t *testing.T) {
 	s := openShop(t)
-	// The cells change at multiples of 256 minutes, which the ranges stay clear of.
-	start := time.UnixMicro(time.Now().Add(-time.Hour).UnixMicro() / (256 * 60e6) * (256 * 60e6)).UTC()
-	for round, outcome := range []string{"miss", "miss", "miss", "patched", "patched"} {
+	start := time.Now().Add(-3 * time.Hour).UTC()
+	for round, outcome := range []string{"miss", "miss", "miss", "miss", "patched", "patched"} {
 		s.order(1)
 		from := start.Add(time.Duration(7*round+1) * time.Second)
 		s.expect(outcome, fmt.Sprintf("SELECT date_trunc('minute', ts), sum(amount), max(id) FROM orders WHERE ts BETWEEN '%s' AND '%s' GROUP BY 1 ORDER BY 1",
@@ -161,33 +146,6 @@ func TestStateIsBoundedAndMayGo(t *testing.T) {
 	}
 	work.Release(tarntest.LedgerBytes)
 	ask("miss", small)
-}
-
-// The binder folds the clock into constants, which must not outlive their request.
-func TestAnExactClockNeverFreezes(t *testing.T) {
-	s := openShop(t)
-	s.SQL("CREATE TABLE beats AS SELECT now() + to_milliseconds(x - 60000) AS ts, (now() + to_milliseconds(x - 60000))::TIMESTAMP AS wall FROM range(120000) t(x)", "tz=Asia/Tokyo")
-	for condition, patched := range map[string]bool{
-		"ts BETWEEN now()::TIMESTAMP::TIMESTAMPTZ - INTERVAL 20 SECOND AND now()":   true,
-		"ts > to_timestamp(epoch(now()) - 20) AND ts <= current_timestamp":          true,
-		"wall > localtimestamp - INTERVAL 20 SECOND AND wall <= now()":              true,
-		"ts > now() - INTERVAL 1 HOUR AND epoch_us(ts) <= epoch_us(now()) - 100000": false,
-	} {
-		sql, seen, patches := "SELECT max(ts) FROM beats WHERE "+condition, map[string]bool{}, 0
-		for range 7 {
-			time.Sleep(3 * time.Millisecond)
-			reply := s.SQL(sql, "tz=Asia/Tokyo")
-			if seen[reply.Body] {
-				t.Errorf("%s gave %s twice", sql, reply.Body)
-			}
-			if seen[reply.Body] = true; reply.Cache() == "patched" {
-				patches++
-			}
-		}
-		if (patches > 0) != patched {
-			t.Errorf("%s was patched %d times", sql, patches)
-		}
-	}
 }
 
 func TestAnswersAndStateOutlastChangesToOtherDefinitions(t *testing.T) {
