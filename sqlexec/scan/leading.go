@@ -28,7 +28,9 @@ func (r *runner) aggregate(limits *limits, first int64) (rows relation.Rows, who
 	if err := pass(); err != nil {
 		return nil, false, err
 	}
-	if many := int64(g.numbers.count()) > groupsPerLeader*first; isLarge && many != r.manyGroups.Load() {
+	// A small tenant has few groups too, but not few for its rows.
+	count := g.numbers.count()
+	if many := int64(count) > groupsPerLeader*first; isLarge && (many || count < r.view.rows/64) {
 		r.manyGroups.Store(many)
 	}
 	if g.only == nil {

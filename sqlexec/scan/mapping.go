@@ -47,8 +47,26 @@ func (r *runner) mapped(t, column *expr.Term, coded bool) (*vector, error) {
 		return m
 	})
 	v := r.through(table.(derived), -1, codes)
-	v.typ = t.Type
+	if v.typ = t.Type; t.Type.Kind == schema.Boolean && !coded {
+		v.keep = r.keepMapped(v, codes, r.use(table.(derived), -1))
+	}
 	return v, nil
+}
+
+// keepMapped makes marks of a mapping of conditions, which only ever grows.
+func (r *runner) keepMapped(v, codes *vector, index int) filter {
+	var marks []uint8
+	byValues := v.filter()
+	return func(dst, rows slice.Rows) slice.Rows {
+		entries := &r.view.pages[index]
+		if entries.failures > 0 || entries.len-len(marks) > r.view.rows {
+			return byValues(dst, rows)
+		}
+		for len(marks) < entries.len {
+			marks = append(marks, uint8(entries.at(len(marks))&1))
+		}
+		return r.marked(dst, rows, codes, marks)
+	}
 }
 
 func (m *mapping) behind(*store.Snapshot) int {

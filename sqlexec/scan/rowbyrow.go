@@ -66,7 +66,34 @@ func (r *runner) rowByRow(t *expr.Term, coded bool) (*vector, error) {
 		each(out[:len(rows)])
 		return out[:len(rows)]
 	}
+	if len(inputs) == 1 && t.Type.Kind == schema.Boolean && !coded {
+		v.keep = r.keepByCode(v, inputs[0], evaluate)
+	}
 	return v, nil
+}
+
+// rowsPerMark is from where it pays to work out a condition for every code before the scan.
+const rowsPerMark = 16
+
+// keepByCode makes marks of a condition on the codes of one vector, for a run that has many rows.
+func (r *runner) keepByCode(v, codes *vector, evaluate expr.Expression) filter {
+	var marks []uint8
+	byValues, decode, f := v.filter(), codes.decoder(), expr.Frame{Values: make([]expr.Value, 1)}
+	r.binders = append(r.binders, func() {
+		marks, f.Variables, f.Unsure = marks[:0], r.frame.Variables, false
+		if size := codes.size(); size*rowsPerMark <= int64(r.view.rows) && !r.isKept() {
+			for code := range size {
+				f.Values[0] = decode(code)
+				marks = append(marks, uint8(truth(evaluate(&f).IsTrue())))
+			}
+		}
+	})
+	return func(dst, rows slice.Rows) slice.Rows {
+		if len(marks) == 0 || f.Unsure {
+			return byValues(dst, rows)
+		}
+		return r.marked(dst, rows, codes, marks)
+	}
 }
 
 // staysInside reports whether a part of a term is better not made a vector, since each of its values would

@@ -63,6 +63,9 @@ func newRunner(p *program) (r *runner, err error) {
 
 func (r *runner) buffer() []int64 { return make([]int64, batchRows) }
 
+// isKept reports whether the runner reads only the rows that differ between its views.
+func (r *runner) isKept() bool { return r.groups != nil && r.groups.kept }
+
 func (r *runner) bind(v *view) {
 	if r.view, r.frame.Variables = v, nil; v == nil {
 		r.chunk = nil
