@@ -1,13 +1,13 @@
 package scan
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"math"
 	"slices"
 
 	"tarn/internal/base/memory"
+	"tarn/internal/base/wait"
 	"tarn/sqlexec/expr"
 	"tarn/sqlexec/relation"
 	"tarn/sqlexec/slice"
@@ -17,8 +17,8 @@ import (
 // length. It keeps the groups, so that the work follows the rows that change, enter the range or leave it (V3).
 type kept struct {
 	state memory.Holding[keptGroups]
-	// lock guards the rest, and the state. A waiter can leave it.
-	lock chan struct{}
+	// lock guards the rest, and the state.
+	lock *wait.Lock
 	// waits counts down the plain runs until groups are kept, and wasted counts those in a row that were of no use.
 	waits, wasted int
 	// last is the extent of the last view, and steady counts the views in a row that were near the one before.
@@ -60,7 +60,7 @@ func (e *Engine) keptFor(p *program, v *view) *kept {
 	}
 	found := e.kept.Get(key)
 	if found == nil {
-		e.kept.Put(key, &kept{lock: make(chan struct{}, 1)}, keptBytes)
+		e.kept.Put(key, &kept{lock: wait.NewLock()}, keptBytes)
 	}
 	return found
 }
@@ -81,16 +81,10 @@ func isNear(a, b interval) bool {
 const maxWasted = 10
 
 func (k *kept) run(limits *limits, p *program, v *view, first int64) (rows relation.Rows, whole bool, err error) {
-	select {
-	case k.lock <- struct{}{}:
-	default:
-		select {
-		case k.lock <- struct{}{}:
-		case <-limits.ctx.Done():
-			return nil, false, context.Cause(limits.ctx)
-		}
+	if err := k.lock.Acquire(limits.ctx); err != nil {
+		return nil, false, err
 	}
-	defer func() { <-k.lock }()
+	defer k.lock.Release()
 	states, state := p.engine.states, k.state.Value()
 	if k.steady++; !isNear(k.last, v.extent) {
 		k.steady = 0

@@ -12,6 +12,7 @@ import (
 
 	"tarn/internal/base/schema"
 	"tarn/internal/base/version"
+	"tarn/internal/base/wait"
 	"tarn/internal/store"
 )
 
@@ -27,8 +28,8 @@ type Table struct {
 	set     *Set
 	dropped atomic.Bool
 	used    atomic.Int64
-	// lock guards the follower. A waiter can leave it.
-	lock chan struct{}
+	// lock guards the follower.
+	lock *wait.Lock
 	follower
 
 	// sampling guards samples.
@@ -169,21 +170,9 @@ func (t *Table) lastRow() int64 {
 // Dropped reports that the table is of no more use.
 func (t *Table) Dropped() bool { return t.dropped.Load() }
 
-func (t *Table) acquire(ctx context.Context) error {
-	select {
-	case t.lock <- struct{}{}:
-		return nil
-	default:
-	}
-	select {
-	case t.lock <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
+func (t *Table) acquire(ctx context.Context) error { return t.lock.Acquire(ctx) }
 
-func (t *Table) release() { <-t.lock }
+func (t *Table) release() { t.lock.Release() }
 
 // quickChanges is how many changed rows a request takes in itself. That cannot be stopped, and the files of
 // an attached table may be far away.
