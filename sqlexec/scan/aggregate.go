@@ -44,17 +44,19 @@ func accumulate[A accumulator](g *groups, kind string, t *expr.AggregateTerm,
 	if argument == nil {
 		argument = expr.Literal(expr.Of(schema.Boolean), expr.Boolean(true))
 	}
+	by := &g.r.summarising
+	by.inArgument, by.names = true, append(by.names, kind+" "+signature(t.Argument))
 	v, err := compile(argument)
-	if err != nil {
+	if by.inArgument = false; err != nil {
 		return none, err
 	}
-	in := input{values: v.values}
+	in := input{values: v.values, argument: v.values}
 	if t.Filter != nil {
 		passes, err := g.r.number(t.Filter)
 		if err != nil {
 			return none, err
 		}
-		if in.values = g.r.masked(v, passes); expr.CannotFail(argument) && t.By == nil {
+		if in.values, in.passes = g.r.masked(v, passes), passes; expr.CannotFail(argument) && t.By == nil {
 			in.alone = g.r.filtered(v, passes)
 		}
 	}
@@ -121,6 +123,16 @@ func (c *counts) add(to *placing, values []int64) {
 	of, null, sign := c.of, c.null, to.sign
 	for i, v := range values {
 		of[to.groupOf(i)] += sign & -truth(v != null)
+	}
+}
+
+func (c *counts) empty() merger { return &counts{null: c.null} }
+
+func (c *counts) merge(to *placing, from merger, places slice.Rows) {
+	c.finish(to.count)
+	others := from.(*counts).of
+	for i, place := range places {
+		c.of[to.groupOf(i)] += others[place]
 	}
 }
 

@@ -157,7 +157,9 @@ func (r *runner) columns(source int, positions []int, typ schema.Type, coded boo
 	if err != nil {
 		return nil, err
 	}
-	r.reads |= field.Bit()
+	if r.reads |= field.Bit(); !r.summarising.inArgument {
+		r.summarising.fields |= field.Bit()
+	}
 	out := r.buffer()
 	values := func(rows slice.Rows) []int64 { return r.chunk.Fields[field.ID].Gather(out, rows) }
 	return &vector{values: values, typ: typ, dictionary: field.Dictionary, field: field}, nil

@@ -8,4 +8,5 @@
 //   - V1: A run sees all its tables, joined ones too, at one snapshot.
 //   - V2: Where package expr would give up on a row that the scan reaches, so does the scan.
 //   - V3: Kept groups equal those of a fresh scan. They are moved from one view to another by the rows that differ.
+//   - V4: A summary of a chunk gives the groups what its rows would.
 package scan

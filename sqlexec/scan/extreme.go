@@ -30,7 +30,8 @@ type bests struct {
 	isBetter func(a, b int64) bool
 	// payloads has the payloads of the values that add is about to get. It is nil without any.
 	payloads []int64
-	kept     bool
+	// isPair is set for arg_min and arg_max.
+	isPair, kept bool
 }
 
 func (b *bests) reset(kept bool) { b.of, b.kept = b.of[:0], kept }
@@ -49,6 +50,24 @@ func (b *bests) addForGood(to *placing, values []int64) {
 	for i, v := range values {
 		if state := &of[to.groupOf(i)]; (v^flip < state.value^flip || state.count == 0) && v != slice.Null {
 			*state = best{value: v, ties: 1, count: 1}
+		}
+	}
+}
+
+// empty is only for numbers, since the order of codes needs a decoder, which is for one runner.
+func (b *bests) empty() merger {
+	if b.isPair || b.isBetter != nil {
+		return nil
+	}
+	return &bests{null: b.null, flip: b.flip}
+}
+
+func (b *bests) merge(to *placing, from merger, places slice.Rows) {
+	b.finish(to.count)
+	others := from.(*bests).of
+	for i, place := range places {
+		if state, other := &b.of[to.groupOf(i)], &others[place]; other.count > 0 && (state.count == 0 || other.value^b.flip < state.value^b.flip) {
+			*state = *other
 		}
 	}
 }
@@ -102,7 +121,7 @@ func (g *groups) extreme(t *expr.AggregateTerm) (output, error) {
 	if isPair := t.Name[0] == 'a' || t.Name[len(t.Name)-1] == 'y'; isPair != (t.By != nil) || kind == 0 || !kind.CanBeKey() || !shown.Type.Equal(t.Type) {
 		return output{}, t.Refusal()
 	}
-	made := &bests{}
+	made := &bests{isPair: t.By != nil}
 	var decode func(int64) expr.Value
 	compile := func(by *expr.Term) (*vector, error) {
 		v, err := r.natural(by)
@@ -125,7 +144,7 @@ func (g *groups) extreme(t *expr.AggregateTerm) (output, error) {
 		return r.withPayloads(v, payloads, &made.payloads), nil
 	}
 	// Each has its own decoder, so none is shared.
-	_, err := accumulate(g, strconv.Itoa(len(g.inputs)), &ordered, compile, func(*vector) *bests { return made })
+	_, err := accumulate(g, t.Name+strconv.Itoa(len(g.inputs)), &ordered, compile, func(*vector) *bests { return made })
 	return output{from: made, value: func(group int) expr.Value {
 		switch state := &made.of[group]; {
 		case state.count == 0:

@@ -64,7 +64,9 @@ func (p *placing) groupOf(i int) int64 {
 
 type input struct {
 	accumulator
-	values func(slice.Rows) []int64
+	// values is argument, with NULL where the aggregate's filter, which may be nil, does not pass.
+	values, argument func(slice.Rows) []int64
+	passes           *vector
 	// alone, if it is set, is a quicker values for rows that all have one group and are never taken back.
 	// It may leave out those that cannot matter.
 	alone func(rows slice.Rows, group int64) []int64
@@ -100,6 +102,7 @@ func (r *runner) compileGroups() (*groups, error) {
 		}
 		g.columns = append(g.columns, column)
 	}
+	g.planSummaries()
 	return g, nil
 }
 

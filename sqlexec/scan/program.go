@@ -137,8 +137,12 @@ func (r *runner) fill(limits *limits) error {
 	unchecked := 0
 	for i := range r.view.segments {
 		s := &r.view.segments[i]
-		for from := s.from; from < s.to; from += batchRows {
-			r.groups.add(r.batch(s, from), 1)
+		if summary := r.groups.summaryOf(s); summary != nil {
+			r.groups.addSummary(summary)
+		} else {
+			for from := s.from; from < s.to; from += batchRows {
+				r.groups.add(r.batch(s, from), 1)
+			}
 		}
 		if unchecked += s.to - s.from; unchecked >= checkEvery {
 			if err := limits.check(r, r.groups.bytes()); err != nil {

@@ -24,6 +24,8 @@ type runner struct {
 	groups  *groups
 	ranking *ranking
 
+	summarising summarising
+
 	// reads and derived are what the closures use. joinKeys has the codes by which each join finds its rows.
 	reads    slice.Fields
 	derived  []derivation

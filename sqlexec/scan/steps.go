@@ -17,6 +17,8 @@ func (s *step) has(at int64) bool { return uint64(at-s.first) < s.length }
 
 // stepped compiles a function of a time that is the same for whole spans, such as the day.
 func (r *runner) stepped(t, column *expr.Term, steps expr.Steps) (*vector, error) {
+	by := &r.summarising
+	before := by.fields
 	times, err := r.column(column, false)
 	if err != nil {
 		return nil, err
@@ -41,7 +43,11 @@ func (r *runner) stepped(t, column *expr.Term, steps expr.Steps) (*vector, error
 		return found
 	}
 	if times.field != nil && times.field == r.access.layout.Order {
-		return r.steppedInOrder(t, times.field, find), nil
+		v := r.steppedInOrder(t, times.field, find)
+		if by.fields = before; !by.inArgument {
+			by.steps, by.names = append(by.steps, v), append(by.names, "step "+signature(t))
+		}
+		return v, nil
 	}
 	return &vector{typ: t.Type, values: func(rows slice.Rows) []int64 {
 		current, in := last, times.values(rows)

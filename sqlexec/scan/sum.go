@@ -48,6 +48,19 @@ func (s *exactSums) add(to *placing, values []int64) {
 	sum.add(sign*lower, sign*(int64(len(values))-nulls))
 }
 
+func (*exactSums) empty() merger { return &exactSums{} }
+
+func (s *exactSums) merge(to *placing, from merger, places slice.Rows) {
+	s.finish(to.count)
+	others := from.(*exactSums).of
+	for i, place := range places {
+		sum, other := &s.of[to.groupOf(i)], &others[place]
+		var carry uint64
+		sum.low, carry = bits.Add64(sum.low, other.low, 0)
+		sum.high, sum.count = sum.high+other.high+int64(carry), sum.count+other.count
+	}
+}
+
 func (s *exactSum) value() expr.Value {
 	if s.high == int64(s.low)>>63 {
 		return expr.Value{Whole: int64(s.low)}
@@ -136,6 +149,18 @@ func (s *floatSum) add(x, size float64, count int64) {
 	s.compensated, s.size, s.ever = s.plus(x), s.size+size, s.ever+math.Abs(size)
 	if s.count += count; s.count == 0 {
 		*s = floatSum{}
+	}
+}
+
+func (*floatSums) empty() merger { return &floatSums{} }
+
+func (s *floatSums) merge(to *placing, from merger, places slice.Rows) {
+	s.finish(to.count)
+	others := from.(*floatSums).of
+	for i, place := range places {
+		sum, other := &s.of[to.groupOf(i)], &others[place]
+		sum.lost += other.lost
+		sum.add(other.sum, other.size, other.count)
 	}
 }
 

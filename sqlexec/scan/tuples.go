@@ -15,7 +15,7 @@ type tuples struct {
 }
 
 // narrowPair is how many numbers the second of a pair may have for the pair to be small.
-const narrowPair = 32
+const narrowPair = 256
 
 func newTuples(width int) *tuples {
 	t := &tuples{parts: make([]*numbering, width), pairs: make([]*numbering, max(0, width-1))}

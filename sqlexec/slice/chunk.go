@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
+	"sync/atomic"
 )
 
 // Chunk is some rows of a slice, sorted by its order. The chunks of a slice may overlap.
@@ -21,6 +22,7 @@ type Body struct {
 	// Fields is by their IDs.
 	Fields []Packed
 
+	notes atomic.Pointer[[]note]
 	ids   Packed
 	bytes int
 }

@@ -38,7 +38,13 @@ func (s *slice) setChunks(chunks []Chunk) {
 	}
 }
 
-func (s *slice) size() int { return sliceOverhead + s.bytes + 8*cap(s.pending) }
+func (s *slice) size() int {
+	total := sliceOverhead + s.bytes + 8*cap(s.pending)
+	for i := range s.chunks {
+		total += s.chunks[i].noteBytes()
+	}
+	return total
+}
 
 // seal returns the pending rows as chunks.
 func (s *slice) seal(b *builder, order *Field) []Chunk {
