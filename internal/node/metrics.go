@@ -59,6 +59,8 @@ func (n *Node) Metrics() (all []prometheus.Collector) {
 		return float64(bytes)
 	})
 	labels = nil
+	counter("tarn_slice_answers_total", "Answers that were made from slices.", keeper.SliceAnswers)
+	counter("tarn_slice_kept_scans_total", "Scans of slices that read only the rows that differed.", keeper.KeptScans)
 	counter("tarn_slice_loads_total", "Scans by the executor that filled slices.", n.slices.Loads.Load)
 	counter("tarn_slice_evictions_total", "Slices that gave way for lack of memory.", n.slices.Evictions.Load)
 	gauge("tarn_slices", "Slices in memory, counted every second.", func() float64 {

@@ -95,6 +95,7 @@ func (k *kept) run(limits *limits, p *program, v *view, first int64) (rows relat
 		}
 		if size := state.bytes(); err == nil && size <= 4*state.filledBytes {
 			k.waits, k.wasted = 0, 0
+			p.engine.KeptScans.Add(1)
 			states.Hold(&k.state, state, size)
 			return rows, whole, nil
 		}

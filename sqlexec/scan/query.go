@@ -23,6 +23,8 @@ import (
 // Engine compiles queries, and holds what their runs share. It is safe for concurrent use.
 type Engine struct {
 	Slices *slice.Set
+	// Answers counts the runs that have answered, and KeptScans the scans that kept groups have spared.
+	Answers, KeptScans atomic.Int64
 
 	analyzer *analyze.Analyzer
 	programs atomic.Uint64
@@ -138,6 +140,7 @@ func (q *Query) Run(ctx context.Context, variables []expr.Value, sink instance.S
 	if err != nil {
 		return read, err
 	}
+	q.engine.Answers.Add(1)
 	return read, writer.Close()
 }
 

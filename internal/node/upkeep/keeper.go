@@ -106,6 +106,12 @@ func (k *Keeper) Held() (queries int, bytes int64) {
 	return queries + scans, bytes + scanBytes
 }
 
+// SliceAnswers counts the answers that were made from slices.
+func (k *Keeper) SliceAnswers() int64 { return k.programs.engine.Answers.Load() }
+
+// KeptScans counts the scans of slices that read only the rows that differed from their last time.
+func (k *Keeper) KeptScans() int64 { return k.programs.engine.KeptScans.Load() }
+
 // Get returns the key's cached answer if that meets the bound, or can be patched at once to meet it.
 // Otherwise the result has the outdated answer, if there is one.
 func (k *Keeper) Get(key []byte, bound *resultcache.Bound, form *format.Format) (Result, bool) {

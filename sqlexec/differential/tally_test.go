@@ -1,0 +1,76 @@
+package differential_test
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"testing"
+)
+
+// What is counted. All but requests are comparisons.
+const (
+	requests      = "requests"
+	comparisons   = "comparisons"
+	failures      = "errors"
+	withoutDuckDB = "without DuckDB"
+	fromSlices    = "from slices"
+	fromKept      = "from kept groups"
+	afterEviction = "from slices after evictions"
+	fromPatches   = "from patches"
+	fromCache     = "from the cache"
+)
+
+// paths is the set of counts that one comparison adds to.
+type paths map[string]bool
+
+func (p paths) String() (text string) {
+	for _, name := range slices.Sorted(maps.Keys(p)) {
+		if p[name] && name != comparisons {
+			text += "[" + name + "]"
+		}
+	}
+	return text
+}
+
+// tally shows how much a run has proved.
+type tally struct {
+	counts map[string]int
+	// slow has the queries that DuckDB has mostly answered, by what EXPLAIN says of them.
+	slow map[string][]request
+}
+
+func newTally() *tally { return &tally{map[string]int{}, map[string][]request{}} }
+
+func (t *tally) add(taken paths) {
+	for name, is := range taken {
+		if is {
+			t.counts[name]++
+		}
+	}
+}
+
+func (t *tally) noteSlow(reason string, example request) {
+	t.slow[reason] = append(t.slow[reason], example)
+}
+
+func (t *tally) report(log testing.TB) {
+	byCount := func(a, b string) int { return cmp.Or(len(t.slow[b])-len(t.slow[a]), cmp.Compare(a, b)) }
+	for _, reason := range slices.SortedFunc(maps.Keys(t.slow), byCount) {
+		shortest := slices.MinFunc(t.slow[reason], func(a, b request) int { return len(a.sql) - len(b.sql) })
+		log.Logf("%d mostly run: %s\n%s", len(t.slow[reason]), reason, shortest)
+	}
+	for _, name := range []string{
+		requests, comparisons, failures, withoutDuckDB, fromSlices, fromKept, afterEviction, fromPatches, fromCache,
+	} {
+		log.Logf("%9d %s", t.counts[name], name)
+	}
+}
+
+// requireEveryPath asks for far less than is usual, since the choice of a path goes by measured time.
+func (t *tally) requireEveryPath(test testing.TB) {
+	for name, oneIn := range map[string]int{fromSlices: 4, fromKept: 100, afterEviction: 100, fromPatches: 500} {
+		if t.counts[name]*oneIn < t.counts[comparisons] {
+			test.Errorf("only %d of %d comparisons were %s", t.counts[name], t.counts[comparisons], name)
+		}
+	}
+}
