@@ -5,17 +5,18 @@ import (
 	"slices"
 )
 
-// Conditions is the compiled parts of a WHERE or a HAVING, as SplitConditions divides them.
+// Conditions is the compiled parts of a WHERE or a HAVING.
 type Conditions struct {
 	safe, fallible []Expression
 	// SafeTerms has the term of each that is tried first.
 	SafeTerms []*Term
 }
 
-// Conditions compiles as much as it can. If that is not all, the result passes more rows, and the
-// error says why.
-func (c Compiler) Conditions(terms []*Term) (compiled Conditions, failure error) {
-	first, rest := SplitConditions(terms)
+// Conditions compiles as much as it can. If that is not all, the result passes more rows, and the error says why.
+//
+// A row that fails one of first meets no other. DuckDB tries the rest in an order of its own, so a row that
+// passes meets them all, or an error of DuckDB's might be missed (E1).
+func (c Compiler) Conditions(first, rest []*Term) (compiled Conditions, failure error) {
 	for _, t := range first {
 		if condition, err := c.Compile(t); err != nil {
 			failure = cmp.Or(failure, err)
@@ -29,13 +30,12 @@ func (c Compiler) Conditions(terms []*Term) (compiled Conditions, failure error)
 	return compiled, failure
 }
 
-// SplitConditions divides the parts of a WHERE or a HAVING. A row that fails one of first need meet no other.
-// DuckDB tries the rest in an order of its own, so a row that passes must meet them all, or an error of
-// DuckDB's might be missed (E1).
+// SplitConditions divides the parts of a condition on a table's rows, for Conditions. Beside one that can fail,
+// only comparisons with a constant come first, since DuckDB's scan of the table applies those.
 func SplitConditions(terms []*Term) (first, rest []*Term) {
 	mayFail := slices.ContainsFunc(terms, func(t *Term) bool { return !CannotFail(t) })
 	for _, t := range terms {
-		if !mayFail || isTriedFirst(t) {
+		if !mayFail || t.ComparesWithConstant() {
 			first = append(first, t)
 		} else {
 			rest = append(rest, t)
@@ -44,22 +44,11 @@ func SplitConditions(terms []*Term) (first, rest []*Term) {
 	return first, rest
 }
 
-var plainOperators = []string{
-	"and", "or", "not", "is null", "is not null", "is distinct from", "is not distinct from", "in", "not in",
-	"contains", "~~", "!~~",
-}
-
-func isPlainOperator(op string) bool {
-	_, compares := comparisons[op]
-	return compares || slices.Contains(plainOperators, op)
-}
-
-// isTriedFirst reports whether DuckDB itself knows that a condition cannot fail.
-func isTriedFirst(t *Term) bool {
-	if t.Value != nil || t.Op == OpVariable || t.BareColumn() != nil {
-		return true
-	}
-	return isPlainOperator(t.Op) && !slices.ContainsFunc(t.Args, func(arg *Term) bool { return !isTriedFirst(arg) })
+// ComparesWithConstant reports whether a term is such as x < 5.
+func (t *Term) ComparesWithConstant() bool {
+	_, compares := comparisons[t.Op]
+	return compares && (t.Args[0].BareColumn() != nil && t.Args[1].Sources == 0 ||
+		t.Args[1].BareColumn() != nil && t.Args[0].Sources == 0)
 }
 
 // IsEmpty reports whether every row passes.

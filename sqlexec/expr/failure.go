@@ -6,6 +6,24 @@ import (
 	"tarn/internal/base/schema"
 )
 
+var plainOperators = []string{
+	"and", "or", "not", "is null", "is not null", "is distinct from", "is not distinct from", "in", "not in",
+	"contains", "~~", "!~~",
+}
+
+func isPlainOperator(op string) bool {
+	_, compares := comparisons[op]
+	return compares || slices.Contains(plainOperators, op)
+}
+
+// IsPlain reports whether DuckDB itself knows that a term cannot fail.
+func IsPlain(t *Term) bool {
+	if t.Value != nil || t.Op == OpVariable || t.BareColumn() != nil {
+		return true
+	}
+	return isPlainOperator(t.Op) && !slices.ContainsFunc(t.Args, func(arg *Term) bool { return !IsPlain(arg) })
+}
+
 // total lists the functions that have a result for all arguments, besides plainOperators and the comparisons.
 var total = []string{
 	OpCase, "coalesce", "least", "greatest", "list_value", "list_contains", "~~*", "!~~*", "lower", "lcase", "upper",
@@ -64,4 +82,43 @@ func alwaysCasts(from, to schema.Type) bool {
 			fits(rescale(greatest, from.Scale, to.Scale))
 	}
 	return from.Kind == schema.Timestamp && to.Kind == schema.Date
+}
+
+// FarMoment is some 70,000 years from 1970. A time is ordinary if it is nearer than that, or infinite.
+const FarMoment = 1 << 61
+
+// WithoutTimeFunctions returns a term that can fail just where t can while some of its columns have only ordinary
+// times. It lists those columns, which are among the ones that are allowed.
+//
+// DuckDB's calendar fails only for a result that is more than 290,000 years away.
+func (c Compiler) WithoutTimeFunctions(t *Term, allowed func(column *Term) bool) (rest *Term, columns []*Term) {
+	return t.Rewrite(func(part *Term) *Term {
+		column := timeUnder(part)
+		if column == nil || !allowed(column) || CannotFail(part) {
+			return nil
+		}
+		// Compiling checks the unit, the width and the zone.
+		if _, err := c.Compile(part); err != nil {
+			return nil
+		}
+		columns = append(columns, column)
+		return Column(part.Type, column.Source, column.Position)
+	}), columns
+}
+
+// timeUnder returns the column of times that a term truncates, converts or takes a part of, or else nil.
+func timeUnder(t *Term) *Term {
+	if t.Op == "time_bucket" {
+		t = t.Args[1]
+	} else if len(t.Args) == 1 && (calendarParts[t.Op] != nil || t.Op == "epoch") {
+		t = t.Args[0]
+	}
+	// Each of these moves a time by a year at most.
+	for isMoment(t.Type.Kind) && slices.Contains([]string{OpCast, "date_trunc", "datetrunc", "timezone"}, t.Op) {
+		t = t.Args[len(t.Args)-1]
+	}
+	if t.Op != OpColumn || !isMoment(t.Type.Kind) {
+		return nil
+	}
+	return t
 }

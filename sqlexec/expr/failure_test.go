@@ -1,6 +1,7 @@
 package expr_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -33,11 +34,42 @@ func TestCannotFailKnowsTermsThatDoNotCompile(t *testing.T) {
 }
 
 func TestConditionsComeFirstOnlyWhereNoErrorIsMissed(t *testing.T) {
-	terms, _, _ := newJudge(t).terms("a = 1, lower(b) = 'x', b::INTEGER = 1", "INTEGER", "VARCHAR")
-	if first, rest := expr.SplitConditions(terms[:2]); !slices.Equal(first, terms[:2]) || rest != nil {
-		t.Errorf("of two that cannot fail, %d are first", len(first))
+	const conditions = "a = 1, lower(b) = 'x', a IN [1, 2], b LIKE '%2%', a IN (1, 2, 4), b::INTEGER = 1"
+	terms, _, _ := newJudge(t).terms(conditions, "INTEGER", "VARCHAR")
+	if first, rest := expr.SplitConditions(terms[:5]); !slices.Equal(first, terms[:5]) || rest != nil {
+		t.Errorf("of five that cannot fail, %d are first", len(first))
 	}
 	if first, rest := expr.SplitConditions(terms); !slices.Equal(first, terms[:1]) || !slices.Equal(rest, terms[1:]) {
 		t.Errorf("beside one that can fail, %d are first", len(first))
+	}
+}
+
+func TestTimeFunctionsFailOnlyForFarTimes(t *testing.T) {
+	const day = 24 * 3600 * 1_000_000
+	texts := []string{"a::DATE", "a::TIMESTAMP", "a::TIMESTAMPTZ", "epoch(a)", "time_bucket(INTERVAL 1000000 DAY, a)"}
+	for text := range stepFunctions {
+		texts = append(texts, strings.ReplaceAll(text, "there", "Pacific/Apia"))
+	}
+	relied := 0
+	for _, zone := range []string{"UTC", "America/Havana"} {
+		j := newJudge(t).in(zone)
+		for _, typ := range []string{"DATE", "TIMESTAMP", "TIMESTAMPTZ"} {
+			ordinary := fmt.Sprintf("(SELECT (DATE 'epoch' + (i * %d // 50)::INTEGER)::%s AS a FROM range(-50, 51) t(i) "+
+				"UNION ALL VALUES ('infinity'::%[2]s), ('-infinity'::%[2]s))", expr.FarMoment/day, typ)
+			for _, text := range texts {
+				terms, _, c := j.terms(text, typ)
+				rest, columns := c.WithoutTimeFunctions(terms[0], func(*expr.Term) bool { return true })
+				if columns == nil || !expr.CannotFail(rest) {
+					continue
+				}
+				relied++
+				if _, err := j.ask("SELECT count("+text+") FROM "+ordinary, nil); err != nil {
+					t.Errorf("%s of a %s in %s is said not to fail: %v", text, typ, zone, err)
+				}
+			}
+		}
+	}
+	if relied < 2*len(texts) {
+		t.Errorf("only %d terms were said not to fail", relied)
 	}
 }

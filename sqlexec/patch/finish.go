@@ -20,7 +20,7 @@ type finish struct {
 
 func finishing(c expr.Compiler, root *relation, columns []schema.Field) (f *finish, err error) {
 	f = &finish{grouping: root.grouping, columns: columns}
-	if f.passes, err = c.Conditions(f.having); err != nil {
+	if f.passes, err = c.Conditions(nil, f.having); err != nil {
 		return nil, err
 	}
 	if f.outputs, err = c.All(root.columns); err != nil {

@@ -22,7 +22,7 @@ type sieve struct {
 
 func newSieve(c expr.Compiler, s *scan) sieve {
 	made := sieve{table: s.table, columns: s.columns}
-	made.filters, _ = c.Conditions(s.filters)
+	made.filters, _ = c.Conditions(expr.SplitConditions(s.filters))
 	for _, filter := range made.filters.SafeTerms {
 		if filter.Op != "=" || filter.Value != nil {
 			continue

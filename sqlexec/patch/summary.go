@@ -134,7 +134,7 @@ func joining(c expr.Compiler, root *relation, fact, joined *scan) (j *join, err 
 	if j.evaluate, err = c.All(j.keys); err != nil {
 		return nil, err
 	}
-	j.conditions, err = c.Conditions(j.filters)
+	j.conditions, err = c.Conditions(expr.SplitConditions(j.filters))
 	j.fallible = len(j.conditions.SafeTerms) < len(j.filters)
 	return j, err
 }

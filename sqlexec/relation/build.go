@@ -181,15 +181,12 @@ func (b *builder) optional(columns []*expr.Term, t *expr.Term) (expr.Expression,
 }
 
 func (b *builder) conditions(columns, terms []*expr.Term) (expr.Conditions, error) {
-	if slices.ContainsFunc(terms, canFail) {
-		// DuckDB tries them in any order.
-		terms = mapTerms(terms, late)
-	}
 	placed, err := place(columns, terms)
 	if err != nil {
 		return expr.Conditions{}, err
 	}
-	return b.compiler.Conditions(placed)
+	// DuckDB tries them in any order.
+	return b.compiler.Conditions(nil, placed)
 }
 
 // positions returns where each of some columns is in a row.

@@ -129,7 +129,7 @@ func (f *flattener) addFilter(n *node, rows flat, conditions []*expr.Term) (flat
 	case n.canFail():
 		// DuckDB tries a filter's conditions in any order, but for those that its scan of a table applies.
 		for i, c := range conditions {
-			if input.kind != tableNode || !comparesWithConstant(c) {
+			if input.kind != tableNode || !c.ComparesWithConstant() {
 				conditions[i] = late(c)
 			}
 		}

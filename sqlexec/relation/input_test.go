@@ -63,18 +63,21 @@ func compileScan(scan *relation.Scan) (s *naiveScan, err error) {
 	var c expr.Compiler
 	s = &naiveScan{Scan: scan}
 	s.keys, s.matches = make([][]expr.Expression, len(s.Joins)), make([]expr.Conditions, len(s.Joins))
+	conditions := func(filters []*expr.Term) (expr.Conditions, error) {
+		return c.Conditions(relation.SplitFilters(filters, expr.CannotFail))
+	}
 	isLate := func(t *expr.Term) bool { return t.Sources > 1 }
-	if s.early, err = c.Conditions(slices.DeleteFunc(spreadAll(s.Filters), isLate)); err != nil {
+	if s.early, err = conditions(slices.DeleteFunc(spreadAll(s.Filters), isLate)); err != nil {
 		return nil, err
 	}
-	if s.late, err = c.Conditions(spreadAll(s.Filters)); err != nil {
+	if s.late, err = conditions(spreadAll(s.Filters)); err != nil {
 		return nil, err
 	}
 	for i, join := range s.Joins {
 		if s.keys[i], err = c.All(spreadAll(join.Key)); err != nil {
 			return nil, err
 		}
-		if s.matches[i], err = c.Conditions(spreadAll(join.Matches)); err != nil {
+		if s.matches[i], err = conditions(spreadAll(join.Matches)); err != nil {
 			return nil, err
 		}
 	}

@@ -154,7 +154,7 @@ func (n *node) distribute(lists *[2][]*expr.Term, conditions []*expr.Term) {
 
 // needsPartner reports whether a condition drops the rows that a left join has filled with NULL.
 func (n *node) needsPartner(condition *expr.Term) bool {
-	return comparesWithConstant(condition) && n.sideOf(condition) == rightSide
+	return condition.ComparesWithConstant() && n.sideOf(condition) == rightSide
 }
 
 // implied returns what conditions on one input of a join say of the other, by way of columns that are equal.
@@ -175,7 +175,7 @@ func (n *node) implied(conditions []*expr.Term, target int) (implied []*expr.Ter
 	fallible := input.contains((*node).canFail)
 	for _, c := range conditions {
 		// DuckDB carries only comparisons across, so the others must not hide rows from what can fail.
-		if !canFail(c) && readsOnly(c, equal[1-target]) && (!fallible || comparesWithConstant(c)) {
+		if !canFail(c) && readsOnly(c, equal[1-target]) && (!fallible || c.ComparesWithConstant()) {
 			implied = append(implied, c)
 		}
 	}

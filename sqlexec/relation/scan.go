@@ -1,6 +1,8 @@
 package relation
 
 import (
+	"slices"
+
 	"tarn/internal/base/schema"
 	"tarn/sqlexec/expr"
 )
@@ -23,6 +25,22 @@ type Scan struct {
 	Outputs []*expr.Term
 	// Ranking is set if the plan uses only the first rows in an order.
 	Ranking *Ranking
+}
+
+// SplitFilters divides some of a scan's filters. A row that fails one of first need meet no other, and one that
+// passes must meet all the rest. cannotFail is expr.CannotFail, or a test that knows more about the rows.
+func SplitFilters(filters []*expr.Term, cannotFail func(*expr.Term) bool) (first, rest []*expr.Term) {
+	if !slices.ContainsFunc(filters, func(t *expr.Term) bool { return !cannotFail(t) }) {
+		return conjuncts(mapTerms(slices.DeleteFunc(slices.Clone(filters), isGuard), undelay)...), nil
+	}
+	for _, t := range filters {
+		if goesFirst(t) {
+			first = append(first, t)
+		} else {
+			rest = append(rest, t)
+		}
+	}
+	return first, rest
 }
 
 // Join finds a row by its table's whole primary key.

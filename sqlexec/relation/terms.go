@@ -19,10 +19,7 @@ func isNull(t *expr.Term) bool { return t.Value != nil && t.Value.Null }
 func canFail(t *expr.Term) bool { return !expr.CannotFail(t) }
 
 // goesFirst reports whether DuckDB is sure to move a condition below the operators that can fail.
-func goesFirst(condition *expr.Term) bool {
-	first, _ := expr.SplitConditions([]*expr.Term{condition, expr.Unknown()})
-	return len(first) == 1
-}
+func goesFirst(condition *expr.Term) bool { return expr.IsPlain(condition) }
 
 // guard returns a condition that holds for every row, and fails where t does (R1).
 func guard(t *expr.Term) *expr.Term {
@@ -53,12 +50,6 @@ func isStrictComparison(t *expr.Term) bool {
 
 func isComparison(t *expr.Term) bool {
 	return isStrictComparison(t) || t.Op == "is distinct from" || t.Op == "is not distinct from"
-}
-
-// comparesWithConstant reports whether t is such as x < 5.
-func comparesWithConstant(t *expr.Term) bool {
-	return isStrictComparison(t) && (t.Args[0].BareColumn() != nil && t.Args[1].Sources == 0 ||
-		t.Args[1].BareColumn() != nil && t.Args[0].Sources == 0)
 }
 
 func present(terms ...*expr.Term) []*expr.Term {

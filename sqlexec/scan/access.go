@@ -120,10 +120,8 @@ func (p *program) chooseAccess(ctx context.Context) error {
 		}
 	}
 	// Rows may be skipped only for a condition that DuckDB tries before those that can fail.
-	usable, rest := expr.SplitConditions(a.before)
-	if !slices.ContainsFunc(rest, func(t *expr.Term) bool { return !expr.CannotFail(t) && p.boundOf(t) == nil }) {
-		usable = a.before
-	}
+	usable, rest := p.split(a.before)
+	a.before = slices.Concat(usable, rest)
 	partition, err := p.choosePartition(ctx, usable)
 	if err != nil {
 		return err

@@ -27,6 +27,8 @@ type program struct {
 	reads   slice.Fields
 	derived []derivation
 	vectors int
+	// ordinary has the fields that must have no far time, even in rows that the scan skips.
+	ordinary slice.Fields
 	// variables lists those that its rows depend on, besides the ends of its range.
 	variables []int
 	runners   sync.Pool
@@ -36,6 +38,9 @@ type program struct {
 
 func (e *Engine) compileScan(ctx context.Context, s *relation.Scan, compiler expr.Compiler, zone string) (*program, error) {
 	p := &program{Scan: s, engine: e, id: e.programs.Add(1), table: e.Slices.Table(s.Table), compiler: compiler, zone: zone}
+	if err := p.findOrdinary(); err != nil {
+		return nil, err
+	}
 	if err := p.chooseAccess(ctx); err != nil {
 		return nil, err
 	}

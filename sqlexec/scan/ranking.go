@@ -115,7 +115,7 @@ func (r *runner) compileRanking() (*ranking, error) {
 		if err != nil {
 			return nil, err
 		}
-		if k.outputs, k.decoders = append(k.outputs, v), append(k.decoders, v.decoder()); !expr.CannotFail(t) {
+		if k.outputs, k.decoders = append(k.outputs, v), append(k.decoders, v.decoder()); !r.cannotFail(t) {
 			k.fallible, r.mayFail = append(k.fallible, v), true
 		}
 	}

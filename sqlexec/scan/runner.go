@@ -108,7 +108,7 @@ func (r *runner) compileFilters() error {
 }
 
 func (r *runner) addFilters(terms []*expr.Term) error {
-	first, rest := expr.SplitConditions(terms)
+	first, rest := r.split(terms)
 	if len(rest) > 0 {
 		// An AND works out all its parts.
 		first, r.mayFail = append(first, expr.Call("and", rest[0].Type, rest...)), true

@@ -36,7 +36,7 @@ type segment struct {
 // open starts a view. It needs the table held, and finds out what is missing even after something is.
 func (p *program) open(ctx context.Context, v *view, snapshot *store.Snapshot) error {
 	a, f := &p.access, expr.Frame{Variables: v.variables}
-	need := slice.Need{Fields: p.reads, From: slice.Null}
+	need := slice.Need{Fields: p.reads, Ordinary: p.ordinary, From: slice.Null}
 	v.within, v.all = everything, len(a.bounds) == 0
 	for i := range a.bounds {
 		within := a.bounds[i].interval(&f)

@@ -108,6 +108,7 @@ func (f *follower) add(ctx context.Context, t *Table, table *store.Table, diff *
 	batch := column.NewBatch(append(columns, schema.Field{Type: schema.Type{Kind: schema.BigInt}}))
 	flush := func() {
 		f.block.encode(batch, fields, func(position int) int { return slices.Index(positions, position) })
+		t.noteFarTimes(&f.block, fields)
 		for _, l := range f.layouts {
 			if l.slices != nil {
 				l.add(&f.block, min(maxPending, f.builder.chunkRows), func(s *slice) { s.flush(&f.builder, l.Order) })

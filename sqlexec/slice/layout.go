@@ -30,6 +30,8 @@ type Layout struct {
 	fields Fields
 	from   int64
 	used   version.Instant
+	// searched has the fields in which a load has looked for far times.
+	searched Fields
 	// wanted is set while a request has found too little, and no load has begun since.
 	wanted bool
 	// The last load took loadTime and found rowBytes in a field of a row. The next must wait for restsUntil.
@@ -57,11 +59,14 @@ var (
 	ErrLoading = errors.New("its rows are not in memory yet")
 	ErrNoRoom  = errors.New("its rows do not fit in the memory for slices, which follows --memory-gb")
 	ErrUnfit   = errors.New("a column that it reads has too many distinct values, or a number beyond 64 bits")
+	ErrFarTime = errors.New("a column that it reads has a time that is over 70,000 years away")
 )
 
 // Need is what a scan reads of a layout.
 type Need struct {
 	Fields Fields
+	// Ordinary are fields of times that must have no far one, in any row of the table.
+	Ordinary Fields
 	// From is the least value of the order.
 	From int64
 	// Codes are those of the partition's values. They may repeat, and are sorted in place.
@@ -70,9 +75,11 @@ type Need struct {
 
 // Chunks appends the chunks of each slice that a scan needs. If some are not in memory, it asks for a load.
 func (l *Layout) Chunks(dst [][]Chunk, need Need) (_ [][]Chunk, err error) {
-	need.Fields |= l.Partition.Bit() | l.Order.Bit()
+	need.Fields |= need.Ordinary | l.Partition.Bit() | l.Order.Bit()
 	if l.table.unfit()&need.Fields != 0 {
 		return dst, ErrUnfit
+	} else if Fields(l.table.far.Load())&need.Ordinary != 0 {
+		return dst, ErrFarTime
 	}
 	if need.Fields&^l.fields != 0 {
 		l.table.set.grown.Store(int64(version.Now()))
@@ -80,6 +87,9 @@ func (l *Layout) Chunks(dst [][]Chunk, need Need) (_ [][]Chunk, err error) {
 	l.fields, l.from, l.used = l.fields|need.Fields, min(l.from, need.From), version.Now()
 	if l.slices == nil {
 		return dst, l.want()
+	}
+	if need.Ordinary&^l.searched != 0 {
+		err = l.want()
 	}
 	numbers := need.Codes
 	if l.Partition == nil {

@@ -159,6 +159,9 @@ func (j *load) run(ctx context.Context) error {
 	}
 	request := replica.Request{Catalog: head.Catalog.Part([]schema.TableID{definition.ID}, nil), Tables: []schema.TableID{definition.ID}, WithIDs: true}
 	read, err := j.set.config.Replica.Use(ctx, request, func(session *instance.Session) error {
+		if err := j.searchFarTimes(ctx, session); err != nil {
+			return err
+		}
 		counts, err := j.census(ctx, session)
 		if err != nil {
 			return err
@@ -310,7 +313,7 @@ func (j *load) handOver(ctx context.Context) error {
 	if t.version == nil {
 		t.version, t.commit, t.ids = j.version, j.commit, j.ids
 	}
-	if target.slices == nil {
+	if target.searched |= j.own.fields; target.slices == nil {
 		target.slices, t.layouts = j.own.slices, append(t.layouts, target)
 		target.owners, target.foundPages = j.own.owners, j.own.foundPages
 		return nil

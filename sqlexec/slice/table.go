@@ -28,6 +28,8 @@ type Table struct {
 	set     *Set
 	dropped atomic.Bool
 	used    atomic.Int64
+	// far has the Fields that have had a far time.
+	far atomic.Uint64
 	// lock guards the follower.
 	lock *wait.Lock
 	follower
