@@ -23,6 +23,10 @@ func (a answer) String() string {
 	return a.body
 }
 
+func (a answer) isUnbound() bool {
+	return a.err != nil && strings.Contains(a.err.Error(), "Binder Error")
+}
+
 // equals goes by the kind of an error, since the message names whichever row DuckDB has met first.
 func (a answer) equals(want answer) bool {
 	if a.err == nil && want.err == nil {

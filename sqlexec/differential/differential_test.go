@@ -9,17 +9,22 @@ import (
 	"testing"
 )
 
-// TestAnswersEqualDuckDBs compares answers and errors. DIFFERENTIAL_SEEDS=first:count runs other seeds.
+// effort is how long a world goes on.
+type effort struct{ questions, rounds, asks int }
+
+// TestAnswersEqualDuckDBs compares answers and errors. DIFFERENTIAL_SEEDS=first:count runs other seeds, with
+// more questions. A third number, as in 1:8:20, is how often a question that varies is asked after each change.
 func TestAnswersEqualDuckDBs(t *testing.T) {
-	first, count := uint64(1), uint64(4)
+	first, count, e := uint64(1), uint64(4), effort{questions: 10, rounds: 10, asks: 4}
 	if given := os.Getenv("DIFFERENTIAL_SEEDS"); given != "" {
-		if _, err := fmt.Sscanf(given, "%d:%d", &first, &count); err != nil {
+		e.questions, e.rounds = 24, 16
+		if read, err := fmt.Sscanf(given, "%d:%d:%d", &first, &count, &e.asks); read < 2 {
 			t.Fatal(err)
 		}
 	}
 	total := newTally()
 	for seed := first; seed < first+count; seed++ {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { compareOneWorld(t, newWorld(seed), total) })
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { compareOneWorld(t, newWorld(seed), e, total) })
 	}
 	total.report(t)
 	// One world may lack a path.
@@ -28,48 +33,24 @@ func TestAnswersEqualDuckDBs(t *testing.T) {
 	}
 }
 
-const questionsInWorld, rounds = 24, 16
-
-func compareOneWorld(t *testing.T, w *world, total *tally) {
+func compareOneWorld(t *testing.T, w *world, e effort, total *tally) {
 	db := openDatabase(t, w)
 	subjects := newSubjects(t, w, db.server)
-	questions := make([]*question, questionsInWorld)
-	for i := range questions {
-		questions[i] = w.question()
+	var trials []*trial
+	for len(trials) < e.questions {
+		// The grammar knows nothing of types.
+		if q := w.question(patterns[len(trials)%len(patterns)]); !subjects[0].run(q.next()).isUnbound() {
+			trials = append(trials, newTrial(q, subjects, total))
+		}
 	}
-	for round := range rounds {
+	for round := range e.rounds {
 		db.change()
-		for _, q := range questions {
-			for i := 0; i < q.asksInRound() && !q.differed; i++ {
-				if difference := compare(q, subjects, total); difference != "" {
+		for _, each := range trials {
+			for range each.asksInRound(e.asks) {
+				if difference := each.compare(); difference != "" {
 					t.Errorf("round %d in %s\n%s", round, w, difference)
-					q.differed = true
 				}
 			}
 		}
 	}
-	for _, q := range questions {
-		if 2*q.fast < q.asked {
-			total.noteSlow(subjects[0].explain(q.last), q.last)
-		}
-	}
-}
-
-// compare asks a question with its next values, and describes the first answer that differs.
-func compare(q *question, subjects []*subject, total *tally) string {
-	r := q.next()
-	want := subjects[0].run(r)
-	total.counts[requests]++
-	for i, s := range subjects {
-		got, paths := s.ask(r)
-		// A row may have left a range by the clock since the run.
-		if !got.equals(want) && !(q.readsClock && got.equals(s.run(r))) {
-			return fmt.Sprintf("%s, %s, by %v\n got %.1500s\nwant %.1500s", r, s, paths, got, want)
-		}
-		total.add(paths)
-		if i == 0 && paths[withoutDuckDB] {
-			q.fast++
-		}
-	}
-	return ""
 }

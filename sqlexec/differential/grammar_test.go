@@ -12,7 +12,10 @@ var grammar = map[string][]string{
 		"SELECT <key>, <simple>, <simple> <rows> GROUP BY ALL <having> ORDER BY ALL",
 		"SELECT <key> AS k, <key> AS j, <simple> <rows> GROUP BY 1, 2 ORDER BY count(*) DESC, k, j <limit>",
 	},
-	"totals": {"SELECT <output>, <output> <rows>", "SELECT <output>, <output>, <output> <rows>"},
+	"totals": {
+		"SELECT <output>, <output> <rows>", "SELECT <output>, <output>, <output> <rows>",
+		"SELECT quantile_cont(<number>, [0.25, 0.5, 0.9]), <output> <rows>",
+	},
 	"groups": {
 		"SELECT <key>, <output>, <output> <rows> GROUP BY ALL <having> ORDER BY ALL",
 		"SELECT <bucket> AS t, <output> <rows> GROUP BY 1 ORDER BY 1 <direction>",
@@ -55,7 +58,7 @@ var grammar = map[string][]string{
 		"SELECT ts, id, city, price <rows> ORDER BY ts <direction>, id, city, price <limit>",
 		"SELECT ts, <key> AS k, <number> AS v <rows> ORDER BY ts DESC, k, v <limit>",
 		"SELECT <number> AS v, id, <key> AS k <rows> ORDER BY v <direction>, id, k <limit>",
-		"SELECT <key> AS k, id, props <rows> ORDER BY k <direction>, id, props <limit>",
+		"SELECT <key> AS k, id, props <rows> ORDER BY k <direction>, id, props::VARCHAR <limit>",
 	},
 	"picker": {
 		"SELECT DISTINCT <key> <rows> ORDER BY 1", "SELECT DISTINCT <key> AS k, <key> AS j <rows> ORDER BY k, j <limit>",
@@ -85,9 +88,10 @@ var grammar = map[string][]string{
 	},
 	"tenant": {
 		"tenant = {tenant}", "tenant = {tenant}", "tenant = {tenant}", "tenant = {tenant}", "{tenant} = tenant",
-		"tenant IN {tenants}", "tenant = ANY({tenants})", "tenant IN ({tenantlist})",
+		"tenant <among>", "tenant <among>", "tenant IN ({tenantlist})",
 		"({tenant?} IS NULL OR tenant = {tenant?})",
 	},
+	"among": {"IN {tenants}", "= ANY({tenants})"},
 	"range": {
 		"ts >= {from} AND ts < {to}", "ts >= {from} AND ts < {to}", "ts BETWEEN {from} AND {to}", "ts > {from}",
 		"ts <= {to}", "ts >= {from}::TIMESTAMPTZ AND ts < {to}::TIMESTAMPTZ", "ts >= CAST({from} AS TIMESTAMP)",
@@ -164,10 +168,18 @@ var grammar = map[string][]string{
 		"100.0 * count(paid) / nullif(count(n), 0)", "sum(n) > {n3}", "sum(price)::DECIMAL(20,0)",
 	},
 	"output": {
-		"<exact>", "<exact> AS x", "<exact> AS y", "<simple>", "<simple>", "quantile_cont(price, [0.25, 0.5, 0.9])",
+		"<exact>", "<exact> AS x", "<exact> AS y", "<simple>", "<simple>",
 		"<spread>(<number>) <filter> AS rounded", "<spread>(<real>) AS rounded",
 	},
 	"spread": {"stddev", "stddev_pop", "variance", "var_pop"},
+}
+
+// patchable keeps to what patches can mostly follow.
+var patchable = map[string][]string{
+	"query":  {"<plain>"},
+	"source": {"sales", "sales", "large", "(FROM sales WHERE shop < 9)"},
+	"scope":  {"true", "true", "tenant <> {tenant}", "ts >= {from}"},
+	"text":   {"city", "coalesce(city, '?')", "city || url"},
 }
 
 // slidingScopes have enough rows for their groups to be kept.

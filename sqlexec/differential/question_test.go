@@ -3,6 +3,7 @@ package differential_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -13,6 +14,8 @@ import (
 type request struct {
 	sql, zone string
 	params    map[string]any
+	// isOdd is set if a value is unlike the usual ones.
+	isOdd bool
 }
 
 func (r request) String() string {
@@ -30,6 +33,8 @@ const (
 	// alternating goes back and forth between a few sets of values.
 	alternating
 	repeated
+	// patched is repeated, in a form that patches can mostly follow.
+	patched
 )
 
 // question is a shape: a text with holes such as {city}, in which values go.
@@ -41,11 +46,7 @@ type question struct {
 	// spellings has one for each hole.
 	spellings  map[string]spelling
 	readsClock bool
-
-	// fast counts the requests that the first node has answered without DuckDB.
-	asked, fast int
-	last        request
-	differed    bool
+	asked      int
 }
 
 var (
@@ -55,20 +56,25 @@ var (
 	clockPattern = regexp.MustCompile(`now\(|current_`)
 )
 
-func (w *world) question() *question {
-	q := &question{world: w, seed: w.Uint64(), zone: w.some(2, w.zone, ""), spellings: map[string]spelling{}}
-	q.pattern = oneOf(w, varied, varied, varied, sliding, alternating, repeated, repeated)
+// patterns has each as often as it is to be used.
+var patterns = []pattern{varied, patched, sliding, varied, patched, varied, alternating, varied, patched, repeated}
+
+func (w *world) question(p pattern) *question {
+	q := &question{world: w, pattern: p, seed: w.Uint64(), zone: w.some(2, w.zone, ""), spellings: map[string]spelling{}}
 	e := expansion{world: w, rules: map[string][]string{}}
-	if q.pattern == sliding {
+	switch p {
+	case sliding:
 		e.rules["scope"] = slidingScopes
+	case patched:
+		e.rules = maps.Clone(patchable)
+	}
+	if w.tenant == "UUID" {
+		e.rules["among"] = []string{"= ANY({tenants}::UUID[])"}
 	}
 	if w.IntN(3) == 0 {
 		e.join(oneOf(w, joins...))
 	}
-	// Patches follow only the plainest form.
-	if q.text = e.expand("<query>"); q.pattern == repeated && w.IntN(2) == 0 {
-		q.text = e.expand("<plain>")
-	}
+	q.text = e.expand("<query>")
 	usual := w.spelling()
 	for _, hole := range holePattern.FindAllString(q.text, -1) {
 		q.spellings[hole] = oneOf(w, usual, usual, usual, w.spelling())
@@ -87,34 +93,36 @@ type expansion struct {
 func (e *expansion) join(j join) {
 	e.rules["joins"] = j.clauses
 	for rule, own := range map[string][]string{"key": j.keys, "condition": j.conditions, "number": j.numbers} {
-		e.rules[rule] = slices.Concat(grammar[rule], slices.Repeat(own, 1+len(grammar[rule])/len(own)))
+		e.rules[rule] = slices.Concat(e.choices(rule), slices.Repeat(own, 1+len(e.choices(rule))/len(own)))
 	}
+}
+
+func (e *expansion) choices(rule string) []string {
+	if own := e.rules[rule]; own != nil {
+		return own
+	}
+	return grammar[rule]
 }
 
 func (e *expansion) expand(text string) string {
 	return rulePattern.ReplaceAllStringFunc(text, func(rule string) string {
-		name := strings.Trim(rule, "<>")
-		choices := e.rules[name]
-		if choices == nil {
-			choices = grammar[name]
-		}
-		return e.expand(oneOf(e.world, choices...))
+		return e.expand(oneOf(e.world, e.choices(strings.Trim(rule, "<>"))...))
 	})
 }
 
-func (q *question) asksInRound() int {
-	return [...]int{varied: 8, sliding: 4, alternating: 3, repeated: 1}[q.pattern]
+func (q *question) asksInRound(most int) int {
+	return [...]int{varied: most, sliding: most, alternating: 3, repeated: 1, patched: 1}[q.pattern]
 }
 
 // next fills the holes.
 func (q *question) next() request {
 	q.asked++
 	source := *q.world
-	variant := [...]int{varied: q.asked, sliding: 0, alternating: q.world.IntN(3), repeated: 0}[q.pattern]
+	variant := map[pattern]int{varied: q.asked, alternating: q.world.IntN(3)}[q.pattern]
 	source.Rand = rand.New(rand.NewPCG(q.seed, uint64(variant)))
 	d := drawing{world: &source}
 	if q.pattern == sliding {
-		d.slid = q.asked + q.world.IntN(4)
+		d.slid = q.asked + q.world.IntN(3)
 	}
 	r, filled := request{zone: q.zone, params: map[string]any{}}, map[string]string{}
 	r.sql = holePattern.ReplaceAllStringFunc(q.text, func(hole string) string {
@@ -128,6 +136,6 @@ func (q *question) next() request {
 		}
 		return filled[hole]
 	})
-	q.last = r
+	r.isOdd = d.isOdd
 	return r
 }

@@ -35,7 +35,7 @@ func (p paths) String() (text string) {
 // tally shows how much a run has proved.
 type tally struct {
 	counts map[string]int
-	// slow has the queries that DuckDB has mostly answered, by what EXPLAIN says of them.
+	// slow has the queries that were left to DuckDB, by what EXPLAIN says of them.
 	slow map[string][]request
 }
 
@@ -57,7 +57,7 @@ func (t *tally) report(log testing.TB) {
 	byCount := func(a, b string) int { return cmp.Or(len(t.slow[b])-len(t.slow[a]), cmp.Compare(a, b)) }
 	for _, reason := range slices.SortedFunc(maps.Keys(t.slow), byCount) {
 		shortest := slices.MinFunc(t.slow[reason], func(a, b request) int { return len(a.sql) - len(b.sql) })
-		log.Logf("%d mostly run: %s\n%s", len(t.slow[reason]), reason, shortest)
+		log.Logf("%d left to DuckDB: %s\n%s", len(t.slow[reason]), reason, shortest)
 	}
 	for _, name := range []string{
 		requests, comparisons, failures, withoutDuckDB, fromSlices, fromKept, afterEviction, fromPatches, fromCache,

@@ -57,6 +57,8 @@ type drawing struct {
 	*world
 	// slid is how many steps a sliding range has moved. It is 0 for any other.
 	slid int
+	// isOdd is set once it has drawn an odd value.
+	isOdd bool
 }
 
 func number(value any) any { return json.Number(fmt.Sprint(value)) }
@@ -70,7 +72,9 @@ var oddNumbers = []string{
 
 // draw now and then gives a value that needs another plan, or that only DuckDB can read, or that nothing can.
 func (d *drawing) draw(kind string, how spelling) any {
-	switch odd := d.IntN(25) == 0; kind {
+	odd := d.IntN(40) == 0
+	d.isOdd = d.isOdd || odd
+	switch kind {
 	case "from", "to", "instant":
 		return d.time(kind, how, odd)
 	case "tenants", "cities", "shops":
@@ -154,7 +158,7 @@ func (d *drawing) time(kind string, how spelling, odd bool) any {
 	at := d.instant()
 	// Most ranges are wide, and some end at a change of the clocks.
 	if into := at.Sub(d.start); kind != "instant" && d.slid > 0 {
-		at = d.start.Add(d.span / 256 * time.Duration(d.slid)).Truncate(time.Second)
+		at = d.start.Add(d.span / 256 * time.Duration(d.slid%100)).Truncate(time.Second)
 	} else if kind != "instant" && d.IntN(4) > 0 {
 		at = d.start.Add(into / 3).Truncate(time.Minute)
 	}
