@@ -106,7 +106,7 @@ func (c Compiler) compile(t *Term) (Expression, error) {
 			return compiled, nil
 		}
 	}
-	if t.Op == OpCast {
+	if t.Op == OpCast || t.Op == OpTryCast {
 		return nil, fmt.Errorf("it casts %s to %s", t.Args[0].Type, t.Type)
 	}
 	return nil, fmt.Errorf("it uses %s on %s", t.Op, t.Args[len(t.Args)-1].Type)

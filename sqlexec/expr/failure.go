@@ -32,10 +32,10 @@ var total = []string{
 }
 
 // totalOnDoubles give an infinity or NaN where other types would fail.
-var totalOnDoubles = []string{"+", "-", "*", "/", "%", "abs", "floor", "ceil", "ceiling", "round", "trunc"}
+var totalOnDoubles = []string{"+", "-", "*", "/", "abs", "floor", "ceil", "ceiling", "round", "trunc"}
 
 // CannotFail reports whether DuckDB raises no error for a term, whatever its columns and variables hold.
-// The term need not compile. It pins a variable that is a path into JSON.
+// The term need not compile. It pins a variable that is a path into JSON, or a divisor.
 func CannotFail(t *Term) bool {
 	if t.Value != nil || t.Op == OpVariable || t.Op == OpColumn {
 		return true
@@ -52,9 +52,17 @@ func isTotal(t *Term) bool {
 	switch from := t.Args[0].Type; t.Op {
 	case OpCast:
 		return alwaysCasts(from, t.Type) || t.Args[0].Value != nil && t.Args[0].Value.Null
+	case OpTryCast:
+		return (from.Kind == schema.Varchar || from.Kind == schema.JSON) && (IsExact(t.Type.Kind) || IsFloat(t.Type.Kind))
 	case "->>", "->", "json_extract", "json_extract_string":
 		// A constant path is checked when the query is bound.
 		return from.Kind == schema.JSON && len(t.Args) == 2 && t.Args[1].Fixed() != nil
+	case "//", "%":
+		if !from.Kind.IsInteger() {
+			return t.Op == "%" && t.Type.Kind == schema.Double
+		}
+		divisor := t.Args[1].Fixed()
+		return divisor != nil && divisor.Whole > 0
 	case "like_escape", "not_like_escape", "ilike_escape", "not_ilike_escape":
 		pattern, escape := t.Args[1].Value, t.Args[2].Value
 		return pattern != nil && escape != nil && len(escape.Bytes) == 1 &&

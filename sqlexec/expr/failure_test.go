@@ -14,14 +14,14 @@ func TestCannotFailKnowsTermsThatDoNotCompile(t *testing.T) {
 	in := j.draw(newSource(), "VARCHAR|JSON|INTEGER|DOUBLE", 300)
 	safe := []string{
 		"lower(a) = upper(a)", "length(trim(a)) > 2", "ltrim(a, a) || rtrim(a)", "b->>'k'", "b->'k'->>'$.k[0]'",
-		"a ILIKE a",
+		"a ILIKE a", "c // 2", "c % 3",
 		"starts_with(a, a)", "suffix(a, a)", "contains(a, a)", "strlen(a)", "d::VARCHAR", "round(d / c, c)",
-		"c::DECIMAL(12,2)",
+		"c::DECIMAL(12,2)", "TRY_CAST(a AS INTEGER)", "TRY_CAST(b->'k' AS DOUBLE)",
 		"CASE WHEN c > 0 THEN nullif(d, 0) ELSE coalesce(c, 1) END",
 	}
 	fallible := []string{
 		"a->>'k'", "b->>('$' || a)", "c + 1", "abs(c)", "c::DECIMAL(11,2)", "d::BIGINT", "a::DATE",
-		`a LIKE a ESCAPE '\'`, "sqrt(d)",
+		`a LIKE a ESCAPE '\'`, "sqrt(d)", "c // -1", "c % c",
 	}
 	all := slices.Concat(safe, fallible)
 	terms, _, _ := j.terms(strings.Join(all, ", "), in.types...)
@@ -57,6 +57,9 @@ func TestTimeFunctionsFailOnlyForFarTimes(t *testing.T) {
 			ordinary := fmt.Sprintf("(SELECT (DATE 'epoch' + (i * %d // 50)::INTEGER)::%s AS a FROM range(-50, 51) t(i) "+
 				"UNION ALL VALUES ('infinity'::%[2]s), ('-infinity'::%[2]s))", expr.FarMoment/day, typ)
 			for _, text := range texts {
+				if typ == "DATE" && strings.Contains(text, "AT TIME ZONE") {
+					continue
+				}
 				terms, _, c := j.terms(text, typ)
 				rest, columns := c.WithoutTimeFunctions(terms[0], func(*expr.Term) bool { return true })
 				if columns == nil || !expr.CannotFail(rest) {

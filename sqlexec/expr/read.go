@@ -78,6 +78,8 @@ func ReadTerm(node analyze.Node, columns []*Term) *Term {
 			return Literal(typ, Value{})
 		}
 		return Call(OpCast, typ, args...)
+	case kind == "OPERATOR_CAST" && len(args) == 1 && node.Child("function_data")["try_cast"] == true:
+		return Call(OpTryCast, typ, args...)
 	case kind == "CASE_EXPR":
 		for _, check := range node.Children("case_checks") {
 			args = append(args, ReadTerm(check.Child("when_expr"), columns), ReadTerm(check.Child("then_expr"), columns))

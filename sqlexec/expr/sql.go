@@ -23,6 +23,8 @@ func (t *Term) SQL(column func(*Term) string) string {
 		return column(t)
 	case OpCast:
 		return "CAST(" + args[0] + " AS " + t.Type.String() + ")"
+	case OpTryCast:
+		return "TRY_CAST(" + args[0] + " AS " + t.Type.String() + ")"
 	case OpCase:
 		text := "CASE"
 		for i := 0; i+1 < len(args); i += 2 {

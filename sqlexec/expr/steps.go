@@ -12,12 +12,24 @@ import (
 type Steps func(at int64) (first, last int64)
 
 // Steps returns nil unless a term compiles and is a step function of one DATE, TIMESTAMP or TIMESTAMPTZ column.
-func (c Compiler) Steps(t *Term) Steps {
+func (c Compiler) Steps(t *Term) Steps { return c.steps(t, c.plateau) }
+
+// Shifts is Steps for the distance of a term from its column, as when a TIMESTAMP is cast to a TIMESTAMPTZ.
+func (c Compiler) Shifts(t *Term) Steps {
+	return c.steps(t, func(t *Term) plateau {
+		if t.Type.Kind == schema.Date {
+			return nil
+		}
+		return c.slope(t).until(func(int64) reach { return everywhere })
+	})
+}
+
+func (c Compiler) steps(t *Term, plateauOf func(*Term) plateau) Steps {
 	column, unpin := onlyColumn(t), pinsOf(t)
 	if column == nil || !isMoment(column.Type.Kind) {
 		return nil
 	}
-	flat := c.plateau(t)
+	flat := plateauOf(t)
 	if _, err := c.Compile(t); err != nil || flat == nil {
 		unpin()
 		return nil

@@ -100,3 +100,38 @@ func TestOtherTermsHaveNoSteps(t *testing.T) {
 		}
 	}
 }
+
+func TestATermKeepsItsDistanceThroughoutItsShift(t *testing.T) {
+	j := newJudge(t)
+	for _, zone := range []string{"America/Havana", "Australia/Lord_Howe", "Pacific/Apia"} {
+		location, err := time.LoadLocation(zone)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for text, typ := range map[string]string{
+			"a::TIMESTAMPTZ": "TIMESTAMP", "a::TIMESTAMP": "TIMESTAMPTZ", "a + INTERVAL 90 MINUTE": "TIMESTAMPTZ",
+			"a AT TIME ZONE 'Europe/Oslo'": "TIMESTAMP",
+		} {
+			terms, _, c := j.in(zone).terms(text, typ)
+			evaluate, err := c.Compile(terms[0])
+			shifts := c.Shifts(terms[0])
+			if err != nil || shifts == nil {
+				t.Fatalf("%s of %s has no shifts: %v", text, typ, err)
+			}
+			distance := func(at int64) int64 {
+				f := expr.Frame{Values: []expr.Value{{Whole: at}}}
+				if v := evaluate(&f); !f.Unsure {
+					return v.Whole - at
+				}
+				return math.MinInt64
+			}
+			for _, m := range slices.Concat(aroundChanges(location), calendarEdges()) {
+				for _, at := range []int64{m.instant, m.wall} {
+					if first, last := shifts(at); distance(first) != distance(at) || distance(last) != distance(at) {
+						t.Fatalf("%s: %s of %s differs around %d, from %d to %d", zone, text, typ, at, first, last)
+					}
+				}
+			}
+		}
+	}
+}

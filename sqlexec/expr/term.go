@@ -40,6 +40,8 @@ const (
 	// OpVariable is the same for all rows, but differs from one request to the next.
 	OpVariable = "#variable"
 	OpCast     = "#cast"
+	// OpTryCast is never compiled, but DuckDB can be asked for it.
+	OpTryCast = "#try_cast"
 	// The arguments of OpCase are pairs of a condition and a result, and then the last result.
 	OpCase = "#case"
 	// OpUnknown stands for anything that is not understood. It counts as reading every source.

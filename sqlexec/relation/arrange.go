@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"tarn/internal/base/schema"
 	"tarn/sqlexec/expr"
 )
 
@@ -55,11 +54,11 @@ func (f *flattener) joinsFrom(first int, filters []*expr.Term) (sources []int, j
 			if table.outer {
 				conditions = table.on
 			}
-			key, others := keyOf(table.Table, source, sources[i], conditions)
-			join := Join{Table: table.Table, Key: key, Outer: table.outer}
+			join := Join{Table: table.Table, Outer: table.outer}
+			others := join.findKey(source, sources[i], conditions, filters)
 			cannotMatch := func(t *expr.Term) bool { return t.Sources&^(1<<source) != 0 }
 			switch {
-			case key == nil, table.outer && slices.ContainsFunc(others, cannotMatch):
+			case join.Key == nil, table.outer && slices.ContainsFunc(others, cannotMatch):
 				continue
 			case table.outer:
 				join.Matches = others
@@ -72,27 +71,69 @@ func (f *flattener) joinsFrom(first int, filters []*expr.Term) (sources []int, j
 	return sources, joins, filters
 }
 
-// keyOf finds the conditions that equate each column of a table's key with a term over an earlier source.
-// It returns those terms, or nil, and the other conditions.
-func keyOf(table *schema.Table, source, earlier int, conditions []*expr.Term) (key, others []*expr.Term) {
-	key = make([]*expr.Term, len(table.Key))
-	others = slices.DeleteFunc(slices.Clone(conditions), func(c *expr.Term) bool {
+// findKey finds the conditions that equate each column of the table's key with a term over an earlier source.
+// It sets Key if it finds them all, and returns the other conditions.
+func (j *Join) findKey(source, earlier int, conditions, filters []*expr.Term) (others []*expr.Term) {
+	key := make([]*expr.Term, len(j.Table.Key))
+	take := func(c *expr.Term, sources uint64) (part int, value *expr.Term) {
 		for i := 0; c.Op == "=" && i < 2; i++ {
 			value, column := c.Args[i], keyColumn(c.Args[1-i], c.Args[i])
-			if column == nil || column.Source != source || value.Sources != 1<<earlier {
+			if column == nil || column.Source != source || value.Sources != sources {
 				continue
 			}
-			if part := slices.Index(table.Key, column.Position); part >= 0 && key[part] == nil {
-				key[part] = value
-				return true
+			if part := slices.Index(j.Table.Key, column.Position); part >= 0 && key[part] == nil {
+				return part, value
 			}
 		}
-		return false
-	})
-	if len(key) == 0 || slices.Contains(key, nil) {
-		return nil, nil
+		return 0, nil
 	}
-	return key, others
+	others = slices.DeleteFunc(slices.Clone(conditions), func(c *expr.Term) bool {
+		part, value := take(c, 1<<earlier)
+		if value != nil {
+			key[part] = value
+		}
+		return value != nil
+	})
+	if len(others) == len(conditions) {
+		return nil
+	}
+	others = slices.DeleteFunc(others, func(c *expr.Term) bool {
+		part, constant := take(c, 0)
+		if constant != nil {
+			key[part] = j.standIn(constant, earlier, filters)
+		}
+		return constant != nil && key[part] != nil
+	})
+	if !slices.Contains(key, nil) {
+		j.Key = key
+	}
+	return others
+}
+
+// standIn returns a column of an earlier source that the filters equate with what seems to be the same constant,
+// as in p.tenant = $t AND e.tenant = $t. Each use of a value is a variable of its own, so a run has to check that.
+func (j *Join) standIn(constant *expr.Term, earlier int, filters []*expr.Term) *expr.Term {
+	for _, c := range filters {
+		for i := 0; c.Op == "=" && i < 2; i++ {
+			column, other := keyColumn(c.Args[i], constant), c.Args[1-i]
+			if column != nil && column.Source == earlier && seemSame(constant, other) {
+				j.assumed = append(j.assumed, expr.Call("is not distinct from", boolean, constant, other))
+				return c.Args[i]
+			}
+		}
+	}
+	return nil
+}
+
+// seemSame reports whether two constants are the same in the request that is being compiled. It pins nothing.
+func seemSame(a, b *expr.Term) bool {
+	valueOf := func(t *expr.Term) *expr.Value {
+		if t.Sample != nil {
+			return &t.Sample.Value
+		}
+		return t.Value
+	}
+	return valueOf(a) != nil && valueOf(b) != nil && expr.SameForm(a.Type, b) && valueOf(a).Same(valueOf(b))
 }
 
 // keyColumn returns the column that t is, if the value that equals it has the same bytes in a key.

@@ -98,6 +98,13 @@ func (b *builder) scan(n *node, scan *Scan, columns []*expr.Term) (built, error)
 		return built{}, err
 	}
 	op := &scanning{index: len(b.scans)}
+	for _, join := range scan.Joins {
+		assumed, err := b.compile(nil, join.assumed)
+		if err != nil {
+			return built{}, err
+		}
+		op.assumed = append(op.assumed, assumed...)
+	}
 	b.scans = append(b.scans, scan)
 	return built{op, columns, &origin{scan: op, columns: columns}}, nil
 }

@@ -66,9 +66,14 @@ type scanning struct {
 	ranking ordering
 	// exact is set if rows that the scan was free to leave out must not count as being among the first.
 	exact bool
+	// assumed has what the scan's joins assume.
+	assumed []expr.Expression
 }
 
 func (s *scanning) rows(r *run) (rows Rows, err error) {
+	if slices.ContainsFunc(s.assumed, func(holds expr.Expression) bool { return !holds(&r.frame).IsTrue() }) {
+		return nil, expr.ErrUnsure
+	}
 	if s.ranking == nil {
 		rows, _, err = r.input.Scan(s.index, -1)
 		return rows, err

@@ -54,6 +54,9 @@ type Join struct {
 	Matches []*expr.Term
 	// Outer keeps a row that has no partner, with NULL in all this table's columns.
 	Outer bool
+
+	// assumed has conditions on variables, without which Key is wrong and a run gives up.
+	assumed []*expr.Term
 }
 
 // Ranking is the first key of an order.

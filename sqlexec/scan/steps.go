@@ -16,7 +16,8 @@ type step struct {
 func (s *step) has(at int64) bool { return uint64(at-s.first) < s.length }
 
 // stepped compiles a function of a time that is the same for whole spans, such as the day.
-func (r *runner) stepped(t, column *expr.Term, steps expr.Steps) (*vector, error) {
+// If shifts is set, it is the function's distance from the time that stays the same.
+func (r *runner) stepped(t, column *expr.Term, steps expr.Steps, shifts bool) (*vector, error) {
 	by := &r.summarising
 	before := by.fields
 	times, err := r.column(column, false)
@@ -40,9 +41,12 @@ func (r *runner) stepped(t, column *expr.Term, steps expr.Steps) (*vector, error
 			first = max(first, slice.Null+1)
 			found.first, found.length = first, uint64(end-first)+1
 		}
+		if shifts {
+			found.value -= at
+		}
 		return found
 	}
-	if times.field != nil && times.field == r.access.layout.Order {
+	if !shifts && times.field != nil && times.field == r.access.layout.Order {
 		v := r.steppedInOrder(t, times.field, find)
 		if by.fields = before; !by.inArgument {
 			by.steps, by.names = append(by.steps, v), append(by.names, "step "+signature(t))
@@ -57,6 +61,9 @@ func (r *runner) stepped(t, column *expr.Term, steps expr.Steps) (*vector, error
 				current = find(at)
 			}
 			out[i] = current.value
+		}
+		for i := 0; shifts && i < len(in); i++ {
+			out[i] += in[i]
 		}
 		last = current
 		return out
