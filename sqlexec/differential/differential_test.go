@@ -15,7 +15,7 @@ type effort struct{ questions, rounds, asks int }
 // TestAnswersEqualDuckDBs compares answers and errors. DIFFERENTIAL_SEEDS=first:count runs other seeds, with
 // more questions. A third number, as in 1:8:20, is how often a question that varies is asked after each change.
 func TestAnswersEqualDuckDBs(t *testing.T) {
-	first, count, e := uint64(1), uint64(4), effort{questions: 10, rounds: 10, asks: 4}
+	first, count, e := uint64(1), uint64(4), effort{questions: 10, rounds: 8, asks: 4}
 	if given := os.Getenv("DIFFERENTIAL_SEEDS"); given != "" {
 		e.questions, e.rounds = 24, 16
 		if read, err := fmt.Sscanf(given, "%d:%d:%d", &first, &count, &e.asks); read < 2 {

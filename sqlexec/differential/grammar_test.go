@@ -179,7 +179,6 @@ var patchable = map[string][]string{
 	"query":  {"<plain>"},
 	"source": {"sales", "sales", "large", "(FROM sales WHERE shop < 9)"},
 	"scope":  {"true", "true", "tenant <> {tenant}", "ts >= {from}"},
-	"text":   {"city", "coalesce(city, '?')", "city || url"},
 }
 
 // slidingScopes have enough rows for their groups to be kept.

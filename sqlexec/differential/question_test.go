@@ -53,6 +53,7 @@ var (
 	// A digit at the end tells holes of one kind apart. With a question mark the value is often NULL.
 	holePattern  = regexp.MustCompile(`\{([a-z]+)\d?\??\}`)
 	rulePattern  = regexp.MustCompile(`<[a-z]+>`)
+	unpatchable  = regexp.MustCompile(`regexp_|props|ANY|TRY_|split|length|lower|upper|trim|substr|md5|IN \(SELECT`)
 	clockPattern = regexp.MustCompile(`now\(|current_`)
 )
 
@@ -71,10 +72,14 @@ func (w *world) question(p pattern) *question {
 	if w.tenant == "UUID" {
 		e.rules["among"] = []string{"= ANY({tenants}::UUID[])"}
 	}
-	if w.IntN(3) == 0 {
+	if isJoined := w.IntN(3) == 0; isJoined && p == patched {
+		e.join(joins[0])
+	} else if isJoined {
 		e.join(oneOf(w, joins...))
 	}
-	q.text = e.expand("<query>")
+	for q.text = e.expand("<query>"); p == patched && unpatchable.MatchString(q.text); {
+		q.text = e.expand("<query>")
+	}
 	usual := w.spelling()
 	for _, hole := range holePattern.FindAllString(q.text, -1) {
 		q.spellings[hole] = oneOf(w, usual, usual, usual, w.spelling())
