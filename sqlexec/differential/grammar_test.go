@@ -81,7 +81,8 @@ var grammar = map[string][]string{
 		"sales", "sales", "sales", "sales", "sales", "large", "tidy", "(FROM sales WHERE shop < {shop3})",
 		"(WITH own AS (FROM sales WHERE <tenant>) FROM own)",
 	},
-	"joins": {""},
+	"joins":  {""},
+	"seller": {"{tenant}", "{tenant}", "{tenant2}"},
 	"scope": {
 		"<tenant> AND <range>", "<tenant> AND <range>", "<tenant> AND <range>", "<tenant>", "<range>", "true",
 		"<tenant> AND shop = {shop}", "city = {city} AND <range>",
@@ -188,7 +189,7 @@ var slidingScopes = []string{
 }
 
 // join has the ways to join some tables, and what a query may then read.
-type join struct{ clauses, keys, conditions, numbers []string }
+type join struct{ clauses, scopes, keys, conditions, numbers []string }
 
 var joins = []join{
 	{
@@ -211,11 +212,17 @@ var joins = []join{
 	{
 		clauses: []string{
 			"<keyed> products ON seller = tenant AND item = product",
-			"<keyed> products ON seller = {tenant} AND item = product",
 			"<keyed> products ON seller = tenant AND item = product <keyed> shops USING (shop)",
 		},
 		keys:       []string{"title", "title", "lower(title)", "weight", "item"},
 		conditions: []string{"title <> 'p1'", "weight > {factor}", "title IS NOT NULL", "item = {count}"},
 		numbers:    []string{"item", "length(title)"},
+	},
+	{
+		clauses:    []string{"<keyed> products ON seller = <seller> AND item = product"},
+		scopes:     []string{"tenant = {tenant}", "{tenant} = tenant AND <range>"},
+		keys:       []string{"title", "seller"},
+		conditions: []string{"title <> 'p1'", "weight > {factor}"},
+		numbers:    []string{"item"},
 	},
 }

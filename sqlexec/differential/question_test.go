@@ -96,7 +96,9 @@ type expansion struct {
 
 // join has about half of the keys, conditions and numbers read the joined tables.
 func (e *expansion) join(j join) {
-	e.rules["joins"] = j.clauses
+	if e.rules["joins"] = j.clauses; j.scopes != nil {
+		e.rules["scope"] = j.scopes
+	}
 	for rule, own := range map[string][]string{"key": j.keys, "condition": j.conditions, "number": j.numbers} {
 		e.rules[rule] = slices.Concat(e.choices(rule), slices.Repeat(own, 1+len(e.choices(rule))/len(own)))
 	}

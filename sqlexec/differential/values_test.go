@@ -139,15 +139,15 @@ func (d *drawing) usual(kind string) any {
 	panic("no values of the kind " + kind)
 }
 
-// list keeps literals short, since each length of those is a shape of its own.
+// list seldom varies the number of literals, since each length of those is a shape of its own.
 func (d *drawing) list(kind string, how spelling) []any {
-	length := d.IntN(2) + 1
+	length := 2 - d.IntN(16)/15
 	if how.isParam {
 		length = oneOf(d.world, 1, 2, 2, 3, 3, 4, 9, d.IntN(2))
 	}
 	list := make([]any, length)
 	for i := range list {
-		if d.IntN(30) > 0 {
+		if d.IntN(60) > 0 {
 			list[i] = d.usual(kind)
 		}
 	}
