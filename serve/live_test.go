@@ -38,7 +38,7 @@ func TestLiveQueriesFollowChangesAndShareTheirWork(t *testing.T) {
 	server.SQL("CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER)")
 	var subscribers []func() string
 	for range 10 {
-		subscribers = append(subscribers, subscribe(t, server, "SELECT median(n) AS m FROM t"))
+		subscribers = append(subscribers, subscribe(t, server, "SELECT bit_or(n) AS m FROM t"))
 	}
 	expect := func(want string) {
 		t.Helper()

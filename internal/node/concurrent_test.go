@@ -2,9 +2,12 @@ package node_test
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"tarn/internal/testkit/tarntest"
 )
@@ -34,6 +37,56 @@ func TestConcurrentTransfersLoseNothing(t *testing.T) {
 	all.Wait()
 	if got, want := server.SQL("SELECT count(DISTINCT n) AS n FROM sink").Body, fmt.Sprintf(`[{"n":%d}]`, writers*transfers); got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+// Each round takes one from every fact and adds one to every weight, so only an answer of one commit has the total.
+func TestSlicesAndTheirJoinsAreReadAtOneCommit(t *testing.T) {
+	const rounds = 30
+	server := tarntest.Start(t, func(c *tarntest.Config) { c.Node.ChunkRows = 4 })
+	created := server.SQL(`CREATE TABLE facts AS SELECT x % 10 AS tenant, x % 7 AS kind, 100 AS n FROM range(400) t(x);
+		CREATE TABLE weights (kind BIGINT PRIMARY KEY, w INTEGER); INSERT INTO weights SELECT x, 0 FROM range(7) t(x)`)
+	commitOf := func(reply tarntest.Reply) int {
+		commit, _ := strconv.Atoi(reply.Header.Get("Tarn-Commit"))
+		return commit
+	}
+	var readers sync.WaitGroup
+	var finished atomic.Bool
+	defer readers.Wait()
+	defer finished.Store(true)
+	// A round is two commits, of which the second is a change of schema or changes nothing that is read.
+	first, patched := commitOf(created), make(chan struct{})
+	for reader := range 3 {
+		readers.Go(func() {
+			for i := 0; !finished.Load(); i++ {
+				const query = `SELECT sum(n + w) AS total, median(w)::INTEGER AS round FROM facts JOIN weights USING (kind)
+					WHERE tenant = %d AND n < %d`
+				// One reader repeats its text, for which the groups are kept.
+				reply := server.Do("POST", "/sql", fmt.Sprintf(query, reader*i%10, 1000+reader*i))
+				if want := fmt.Sprintf(`[{"total":4000,"round":%d}]`, (commitOf(reply)-first+1)/2); reply.Body != want {
+					t.Errorf("got %s (%s), want %s", reply.Body, reply.Cache(), want)
+				}
+				if reply.Cache() == "patched" || t.Failed() {
+					select {
+					case patched <- struct{}{}:
+					default:
+					}
+				}
+			}
+		})
+	}
+	for round := 0; round < rounds && !t.Failed(); round++ {
+		server.SQL("BEGIN; UPDATE facts SET n = n - 1; UPDATE weights SET w = w + 1; COMMIT")
+		if table := map[int]string{10: "facts", 20: "weights"}[round]; table != "" {
+			server.SQL("ALTER TABLE " + table + " ADD extra INTEGER")
+		} else {
+			server.SQL("INSERT INTO facts (tenant) VALUES (10)")
+		}
+		select {
+		case <-patched:
+		case <-time.After(time.Minute):
+			t.Fatal("no answer comes from slices")
+		}
 	}
 }
 

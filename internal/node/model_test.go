@@ -48,6 +48,8 @@ type modelTable struct {
 	// versions is set if n is the version column. It has the last version of each key, deleted or not.
 	versions map[int]int
 	names    int
+	// sliced counts the answers that came from slices.
+	sliced int
 }
 
 func (m *modelTable) find(id int) int {
@@ -228,6 +230,25 @@ func (m *modelTable) compare(server *tarntest.Server) error {
 	return nil
 }
 
+// compareVaried asks a text that is new, so that only slices can spare it a run.
+func (m *modelTable) compareVaried(server *tarntest.Server, step int) error {
+	id, least, sum, values := m.IntN(modelKeys), m.IntN(25), 0, map[int]bool{}
+	for _, r := range m.rows {
+		if (r.id == id || r.id == modelKeys-id) && r.n >= least {
+			sum, values[r.n] = sum+r.n, true
+		}
+	}
+	const query = "SELECT count(DISTINCT n) AS c, coalesce(sum(n), 0) AS s FROM %s WHERE id IN (%d, %d) AND n >= %d AND n < %d"
+	sql := fmt.Sprintf(query, m.name, id, modelKeys-id, least, 1000+step)
+	got := server.SQL(sql)
+	if want := fmt.Sprintf(`[{"c":%d,"s":%d}]`, len(values), sum); got.Body != want {
+		return fmt.Errorf("%s (%s) gave\n%s, want\n%s", sql, got.Cache(), got.Body, want)
+	} else if got.Cache() == "patched" {
+		m.sliced++
+	}
+	return nil
+}
+
 func TestWritesAgainstAModel(t *testing.T) {
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -243,9 +264,14 @@ func TestWritesAgainstAModel(t *testing.T) {
 			for step := range 110 {
 				done := modelStep(t, server, tables[random.IntN(len(tables))], tables[:2])
 				for _, table := range tables {
-					if err := table.compare(server); err != nil {
+					if err := cmp.Or(table.compare(server), table.compareVaried(server, step)); err != nil {
 						t.Fatalf("table %s after step %d, %s: %v", table.name, step, done, err)
 					}
+				}
+			}
+			for _, table := range tables {
+				if table.sliced == 0 {
+					t.Errorf("no answer about %s came from slices", table.name)
 				}
 			}
 		})

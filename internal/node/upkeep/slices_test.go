@@ -18,6 +18,8 @@ func (s server) askUntil(query string, done func(outcome string) bool) {
 		if time.Now().After(deadline) {
 			s.t.Fatalf("%s is still answered so: %s", query, s.explain(fmt.Sprintf(query, value)))
 		}
+		// That work needs the processor more.
+		time.Sleep(20 * time.Millisecond)
 	}
 }
 
@@ -74,16 +76,19 @@ func TestATimeLimitStopsAPatch(t *testing.T) {
 func TestSlicesStayWithinTheirMemory(t *testing.T) {
 	const budget = 100 << 10
 	s := withEvents(t, 40_000, func(c *tarntest.Config) { c.Node.SliceBytes = budget })
-	const query = "SELECT sum(ms) AS s FROM events WHERE tenant = %[1]d %% 20 AND ms > %[1]d"
-	s.askUntil(query, func(string) bool { return s.Metric("tarn_slice_evictions_total") > 0 })
-	s.askUntil(query, isPatched)
-	if slices, bytes := s.Metric("tarn_slices"), s.Metric("tarn_slice_bytes"); slices == 0 || slices >= 20 || bytes == 0 || bytes > budget {
+	var query string
+	for tenant := 0; tenant < 20 && s.Metric("tarn_slice_evictions_total") == 0; tenant++ {
+		query = fmt.Sprintf("SELECT sum(ms) AS s FROM events WHERE tenant = %d AND ms > %%d", tenant)
+		s.askUntil(query, isPatched)
+	}
+	slices, bytes := s.Metric("tarn_slices"), s.Metric("tarn_slice_bytes")
+	if slices == 0 || slices >= 20 || bytes == 0 || bytes > budget {
 		t.Errorf("%g slices take %g bytes", slices, bytes)
 	}
 
 	t.Log("what can never fit says so")
 	const whole = "SELECT sum(ms + id) AS s FROM events WHERE ms > %d"
-	s.askUntil(whole, func(string) bool { return strings.Contains(s.Must("GET", "/queries", "").Body, "--memory-gb") })
+	s.askUntil(whole, func(string) bool { return strings.Contains(s.explain(fmt.Sprintf(whole, 999)), "--memory-gb") })
 
 	t.Log("they give way to work")
 	work := s.Config.Node.Memory.ForWork(tarntest.LedgerBytes)

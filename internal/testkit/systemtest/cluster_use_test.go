@@ -48,10 +48,26 @@ func TestClusterInUse(t *testing.T) {
 	reader.expectRefusal(http.StatusForbidden, "/sql", "DROP TABLE u", "admin token")
 	reader.token = "admin"
 
+	const varied = "SELECT count(DISTINCT id) AS n FROM t WHERE v > 0 AND id < %d"
+	texts := 1_000_000
+	expectFromSlices := func(want string) {
+		t.Helper()
+		eventually(t, "the follower answers from slices", func() bool {
+			texts++
+			answer, err := reader.send("/sql", fmt.Sprintf(varied, texts))
+			if err != nil || answer.body != want {
+				t.Fatalf("got %s, %v, want %s", answer.body, err, want)
+			}
+			return answer.header.Get("Tarn-Cache") == "patched"
+		})
+	}
+	expectFromSlices(`[{"n":3}]`)
+
 	t.Log("a bulk write streams through, and every index takes it in")
 	reader.must("/append/t", numbered(3, 100_000, 1)+`{"id":1,"_deleted":true}`)
 	c.expectEverywhere("/lookup/t", `{"keys":[1,2,3,99999]}`, `[null,{"id":2,"v":2},{"id":3,"v":1},{"id":99999,"v":1}]`)
 	c.expectEverywhere("/sql", sum, `[{"n":99998,"s":99999}]`)
+	expectFromSlices(`[{"n":99998}]`)
 
 	t.Log("a live query follows")
 	events := subscribe(t, reader, "SELECT+v+FROM+u")
@@ -101,6 +117,7 @@ func TestClusterInUse(t *testing.T) {
 	reader.link.Cut.Store(false)
 	eventually(t, "the node has reloaded", func() bool { return strings.Contains(reader.logged(), "reloaded from the lake") })
 	c.expectEverywhere("/sql", sum, `[{"n":48,"s":64}]`)
+	expectFromSlices(`[{"n":48}]`)
 	c.expectEverywhere("/lookup/t", `{"keys":[9,50]}`, `[{"id":9,"v":3},null]`)
 	c.expectEverywhere("/sql", "FROM w", `[{"x":1}]`)
 

@@ -20,8 +20,11 @@ const (
 	lenientBound = 10 * time.Second
 )
 
-// cachePaths are the values of Tarn-Cache. A history must hold an answer of each.
-var cachePaths = []string{"hit", "stale", "miss", "patched", "lookup", "bypass"}
+// cachePaths are the values of Tarn-Cache, and slices. A history must hold an answer of each.
+var cachePaths = []string{"hit", "stale", "miss", "patched", "lookup", "bypass", "slices"}
+
+// variedRead takes a number that makes its text new, so that only slices can patch it.
+const variedRead = "SELECT id, max(v) AS v FROM r WHERE v > -%d GROUP BY id"
 
 // registers are the values of the table's rows. They are one state, so that a read of several
 // must be of one commit. In an operation, 0 means that a register is not touched.
@@ -33,6 +36,7 @@ type operation struct {
 	values registers
 	// unknown marks a write whose reply a kill has cut off. It may or may not have happened.
 	unknown bool
+	varied  bool
 }
 
 var registerModel = (&porcupine.NondeterministicModel{
@@ -71,7 +75,7 @@ type history struct {
 func (h *history) choose(random *rand.Rand) (op operation, path, body string, slack time.Duration) {
 	id, value := random.IntN(registerCount), 1000*int(h.lastValue.Add(1))
 	const all = "SELECT id, max(v) AS v FROM r GROUP BY id"
-	switch random.IntN(15) {
+	switch random.IntN(17) {
 	case 0, 1:
 		op.values[id] = value
 		return operation{verb: "write", values: op.values}, "/append/r", numbered(id, id+1, value), 0
@@ -97,6 +101,8 @@ func (h *history) choose(random *rand.Rand) (op operation, path, body string, sl
 		path, body, slack = fmt.Sprintf("/sql?stale_ms=%d", staleBound.Milliseconds()), all, staleBound
 	case 13:
 		path, body, slack = fmt.Sprintf("/sql?stale_ms=%d", lenientBound.Milliseconds()), all, lenientBound
+	case 14, 15:
+		return operation{verb: "read", varied: true}, "/sql", fmt.Sprintf(variedRead, 1_000_000+value), 0
 	default:
 		return operation{verb: "checkpoint"}, "/sql", "CHECKPOINT", 0
 	}
@@ -143,14 +149,18 @@ func (h *history) record(client int, op operation, answer reply, called, returne
 	}
 	h.operations = append(h.operations,
 		porcupine.Operation{ClientId: client, Input: op, Call: int64(called - slack), Return: int64(returned)})
-	h.outcomes[answer.header.Get("Tarn-Cache")]++
+	path := answer.header.Get("Tarn-Cache")
+	if op.varied && path == "patched" {
+		path = "slices"
+	}
+	h.outcomes[path]++
 	h.completed.Add(1)
 }
 
 // awaitEveryPath lets the clients go on until each way of answering has been taken.
 func (h *history) awaitEveryPath(t *testing.T) {
 	for _, path := range cachePaths {
-		eventually(t, "an answer has Tarn-Cache: "+path, func() bool {
+		eventually(t, "an answer has come by the path "+path, func() bool {
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			return t.Failed() || h.outcomes[path] > 0
