@@ -137,7 +137,7 @@ type aggregateProbe struct {
 	onPeer   bool
 }
 
-// Aggregate asks for the dashboard without one key, a different one each time. No cache has
+// Aggregate has the executor run the dashboard without one key, a different one each time. Nothing has
 // seen the query, yet its answer takes one subtraction to work out. It is for one client, at rest.
 func Aggregate(m *Model) drive.Probe { return &aggregateProbe{model: m} }
 
@@ -150,7 +150,10 @@ func (p *aggregateProbe) Next(req *drive.Request) {
 }
 
 func (p *aggregateProbe) Rehearse(req *drive.Request) {
-	req.Target = append(req.Target, "/sql"...)
+	if req.Target = append(req.Target, "/sql"...); !p.onPeer {
+		// Slices would answer it otherwise.
+		req.Target = append(req.Target, "?cache=off"...)
+	}
 	req.Body = strconv.AppendInt(append(req.Body, DashboardSQL+" AND id <> "...), p.excluded, 10)
 }
 
@@ -169,5 +172,5 @@ func (p *aggregateProbe) Check(ans *drive.Answer) error {
 	if p.onPeer {
 		return nil
 	}
-	return ans.WantPath("miss")
+	return ans.WantPath("bypass")
 }

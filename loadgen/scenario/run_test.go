@@ -83,7 +83,7 @@ func TestWrongServerFailsTheRun(t *testing.T) {
 		{"wrong row by SQL", "point-sql", replace("SELECT *", "2026", "2025"), []string{"wrong row", "WHERE id = ", "2025"}},
 		{"stale row", "lookup-writer", faults{oldRows: true}, []string{"stale row"}},
 		{"point query off its path", "point-sql", cacheHit, []string{"want Tarn-Cache: lookup", "Tarn-Cache: hit"}},
-		{"cached aggregate", "new-aggregate", cacheHit, []string{"want Tarn-Cache: miss"}},
+		{"cached aggregate", "new-aggregate", cacheHit, []string{"want Tarn-Cache: bypass"}},
 		{"wrong aggregate", "new-aggregate", wrongSum, []string{"wrong aggregate"}},
 		{"wrong dashboard", "dashboard", wrongSum, []string{"wrong dashboard", kv.DashboardSQL, "sum 188100\n", "sum 1881000"}},
 		{"two dashboard rows", "dashboard", replace("count(*)", "}]", "},{}]"), []string{"one row"}},
