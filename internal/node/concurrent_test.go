@@ -59,8 +59,8 @@ func TestSlicesAndTheirJoinsAreReadAtOneCommit(t *testing.T) {
 	for reader := range 3 {
 		readers.Go(func() {
 			for i := 0; !finished.Load(); i++ {
-				const query = `SELECT sum(n + w) AS total, median(w)::INTEGER AS round FROM facts JOIN weights USING (kind)
-					WHERE tenant = %d AND n < %d`
+				const query = `SELECT sum(n + w) AS total, median(w)::INTEGER AS round
+					FROM facts JOIN weights USING (kind) WHERE tenant = %d AND n < %d`
 				// One reader repeats its text, for which the groups are kept.
 				reply := server.Do("POST", "/sql", fmt.Sprintf(query, reader*i%10, 1000+reader*i))
 				if want := fmt.Sprintf(`[{"total":4000,"round":%d}]`, (commitOf(reply)-first+1)/2); reply.Body != want {

@@ -29,7 +29,7 @@ func TestCostsSayWhyAQueryRan(t *testing.T) {
 		{"SELECT max(n) FROM t", "", "", map[string]int64{first: 1}},
 		{"SELECT sum(n) FROM t", "", write, map[string]int64{first: 1, "a write to t outdated it, and it had not yet been asked often enough": 2}},
 		{"SELECT median(n) FROM t", "", write, map[string]int64{first: 1, "not yet": 1, "loaded into slices": 1}},
-		{"SELECT skewness(n) FROM t", "", write, map[string]int64{first: 1, "not yet": 1, "cannot be patched, because": 3}},
+		{"SELECT skewness(n) FROM t", "", write, map[string]int64{first: 1, "not yet": 1, "because it has": 3}},
 		{"SELECT count(*) FROM quiet FULL JOIN t USING (id)", "", write, map[string]int64{first: 1, "not yet": 1, "a write to t outdated it, and it cannot": 3}},
 		{"SELECT random()", "", "", map[string]int64{"never cached, because it calls random()": 5}},
 		{"SELECT now()", "", "", map[string]int64{first: 1, "reads the clock": 4}},

@@ -238,7 +238,8 @@ func (m *modelTable) compareVaried(server *tarntest.Server, step int) error {
 			sum, values[r.n] = sum+r.n, true
 		}
 	}
-	const query = "SELECT count(DISTINCT n) AS c, coalesce(sum(n), 0) AS s FROM %s WHERE id IN (%d, %d) AND n >= %d AND n < %d"
+	const query = `SELECT count(DISTINCT n) AS c, coalesce(sum(n), 0) AS s FROM %s
+		WHERE id IN (%d, %d) AND n >= %d AND n < %d`
 	sql := fmt.Sprintf(query, m.name, id, modelKeys-id, least, 1000+step)
 	got := server.SQL(sql)
 	if want := fmt.Sprintf(`[{"c":%d,"s":%d}]`, len(values), sum); got.Body != want {

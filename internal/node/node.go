@@ -62,7 +62,8 @@ func New(config Config) (*Node, error) {
 	n.attached = attach.Start(config.Attach, data, executor.Replica, config.Logger)
 	n.keys = &keyReader{store: data, bodies: &cache.Bodies, counts: &n.counts}
 	n.slices = slice.NewSet(slice.Config{
-		Store: data, Replica: executor.Replica, Ledger: config.Memory, Bytes: config.SliceBytes, ChunkRows: config.ChunkRows, Logger: config.Logger,
+		Store: data, Replica: executor.Replica, Ledger: config.Memory, Logger: config.Logger,
+		Bytes: config.SliceBytes, ChunkRows: config.ChunkRows,
 	})
 	keeper := upkeep.NewKeeper(upkeep.Config{
 		Store: data, Executor: executor, Cache: cache, Slices: n.slices, Ledger: config.Memory,

@@ -127,9 +127,8 @@ func (q *queries) answerKnown(buffer []byte, caller *Caller, request *Request) (
 func (q *queries) scanAtOnce(r *reading) (reply Reply, ok bool, err error) {
 	ctx := &lazyContext{caller: r.caller, limit: q.timeout, started: time.Now()}
 	defer ctx.release()
-	query := upkeep.Query{
-		Shape: &r.shape.Shape, Statement: r.statement, Settings: instance.Settings{Params: r.Params, Zone: r.Zone}, Format: r.Format,
-	}
+	settings := instance.Settings{Params: r.Params, Zone: r.Zone}
+	query := upkeep.Query{Shape: &r.shape.Shape, Statement: r.statement, Settings: settings, Format: r.Format}
 	result, ok, err := q.keeper.Scan(ctx, r.work.key, &query, &r.bound, r.outdated)
 	if ok {
 		reply = replyOf(result)

@@ -28,7 +28,8 @@ type Binding struct {
 }
 
 // WithBinding lends use the binding of a query that plan was made for.
-func (z *Analyzer) WithBinding(ctx context.Context, plan *Plan, query sqltext.Statement, settings instance.Settings, use func(*Binding) error) error {
+func (z *Analyzer) WithBinding(ctx context.Context, plan *Plan, query sqltext.Statement, settings instance.Settings,
+	use func(*Binding) error) error {
 	if plan.OnCatalog {
 		return ErrUnbindable
 	}
@@ -124,7 +125,8 @@ func (b *Binding) Plan(query string) (Node, error) {
 		return nil, ErrUnbindable
 	}
 	var serialised Node
-	const serialise = "SELECT json_serialize_plan($text::VARCHAR, skip_null := true, skip_empty := true, optimize := false)"
+	const serialise = "SELECT json_serialize_plan($text::VARCHAR, " +
+		"skip_null := true, skip_empty := true, optimize := false)"
 	err := b.Run(serialise, map[string]any{"text": query}, func(fields []byte) error {
 		decoder := json.NewDecoder(bytes.NewReader(row.At(fields, 0)))
 		decoder.UseNumber()
@@ -140,7 +142,8 @@ func (b *Binding) Plan(query string) (Node, error) {
 }
 
 // Bind hands use the Plan of a query's binding, and its Run.
-func (z *Analyzer) Bind(ctx context.Context, plan *Plan, query sqltext.Statement, settings instance.Settings, use func(root Node, run instance.Runner) error) error {
+func (z *Analyzer) Bind(ctx context.Context, plan *Plan, query sqltext.Statement, settings instance.Settings,
+	use func(root Node, run instance.Runner) error) error {
 	return z.WithBinding(ctx, plan, query, settings, func(b *Binding) error {
 		root, err := b.Plan(query.Edited(b.Spelled))
 		if err != nil {
@@ -151,7 +154,8 @@ func (z *Analyzer) Bind(ctx context.Context, plan *Plan, query sqltext.Statement
 }
 
 // Describe returns the columns of a query that reads nothing but tables, by running it on empty ones.
-func (z *Analyzer) Describe(ctx context.Context, plan *Plan, query string, settings instance.Settings) (columns []schema.Field, err error) {
+func (z *Analyzer) Describe(ctx context.Context, plan *Plan, query string,
+	settings instance.Settings) (columns []schema.Field, err error) {
 	err = z.mirror.Use(ctx, plan.Catalog, settings.Zone, func(s *instance.Session) error {
 		columns, err = s.Columns(ctx, query, settings.Params)
 		return err

@@ -39,7 +39,17 @@ type bound struct {
 const day = 24 * 3600 * 1_000_000
 
 // truncations has the most days that date_trunc takes off.
-var truncations = map[string]int64{"second": 1, "minute": 1, "hour": 1, "day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
+var truncations = map[string]int64{
+	"second": 1, "minute": 1, "hour": 1, "day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366,
+}
+
+// truncatedDays is 0 unless a term is a date_trunc with a unit that is known.
+func truncatedDays(t *expr.Term) int64 {
+	if unit := t.Args[0].Value; t.Op == "date_trunc" && unit != nil {
+		return truncations[strings.ToLower(string(unit.Bytes))]
+	}
+	return 0
+}
 
 func isTime(kind schema.Kind) bool { return kind == schema.Date || isTimestamp(kind) }
 
@@ -57,13 +67,13 @@ func (p *program) boundOf(filter *expr.Term) *bound {
 		}
 		inner := operand.Args[len(operand.Args)-1]
 		isCast, betweenTimes := operand.Op == expr.OpCast, isTime(operand.Type.Kind) && isTime(inner.Type.Kind)
-		switch unit := operand.Args[0].Value; {
+		switch {
 		case isCast && p.keepsNumbers(operand):
 		case betweenTimes && (isCast || operand.Op == "timezone"):
 			// No zone is a day from UTC, and a date is less than a day before its times.
 			b.exact, b.early, b.late = false, b.early+2*day, b.late+day
-		case betweenTimes && operand.Op == "date_trunc" && unit != nil && truncations[strings.ToLower(string(unit.Bytes))] > 0:
-			b.exact, b.early, b.late = false, b.early+(2+truncations[strings.ToLower(string(unit.Bytes))])*day, b.late+day
+		case betweenTimes && truncatedDays(operand) > 0:
+			b.exact, b.early, b.late = false, b.early+(2+truncatedDays(operand))*day, b.late+day
 		default:
 			return nil
 		}
@@ -183,7 +193,8 @@ func (p *program) orders(filters []*expr.Term) (orders []*slice.Field, err error
 		}
 	}
 	if len(positions) == 0 && !p.Grouped {
-		if ranked := p.Outputs[p.Ranking.Column]; ranked.Op == expr.OpColumn && ranked.Source == 0 && isTime(ranked.Type.Kind) {
+		ranked := p.Outputs[p.Ranking.Column]
+		if ranked.Op == expr.OpColumn && ranked.Source == 0 && isTime(ranked.Type.Kind) {
 			positions = append(positions, ranked.Position)
 		}
 	}

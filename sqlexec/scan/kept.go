@@ -238,7 +238,9 @@ func (k *keptGroups) compare(d *difference, before, after *segment, changed []ch
 	d.note(&d.come, after.body, come)
 	d.note(&d.gone, after.body, gone)
 	rejoined := k.rejoined(after, changed)
-	rejoined = slices.DeleteFunc(rejoined, func(row uint16) bool { return !before.has(int(row)) || !after.has(int(row)) })
+	rejoined = slices.DeleteFunc(rejoined, func(row uint16) bool {
+		return !before.has(int(row)) || !after.has(int(row))
+	})
 	d.note(&d.come, after.body, rejoined)
 	d.note(&d.gone, after.body, rejoined)
 }

@@ -88,7 +88,8 @@ func (m *mapping) refresh(ctx context.Context, snapshot *store.Snapshot) error {
 		var results []int64
 		var asked []any
 		var places []int
-		for code, bytes := m.pages.len, 0; code < entries.Len() && len(results) < maxAskedValues && bytes < maxAskedBytes; code++ {
+		end := min(entries.Len(), m.pages.len+maxAskedValues)
+		for code, bytes := m.pages.len, 0; code < end && bytes < maxAskedBytes; code++ {
 			value := entries.Value(int64(code))
 			if f.Values[0], f.Unsure = expr.Decode(m.from.Kind, value), m.evaluate == nil; !f.Unsure {
 				if result := m.evaluate(&f); !f.Unsure {
@@ -132,7 +133,8 @@ func (m *mapping) ask(ctx context.Context, catalog *schema.Catalog, values []any
 	if len(values) == 0 {
 		return ctx.Err()
 	}
-	const query = "SELECT i, try([CAST(%s AS %s)]) FROM (SELECT i, CAST(v AS %s) AS x FROM unnest($values::VARCHAR[]) WITH ORDINALITY t(v, i))"
+	const query = "SELECT i, try([CAST(%s AS %s)]) " +
+		"FROM (SELECT i, CAST(v AS %s) AS x FROM unnest($values::VARCHAR[]) WITH ORDINALITY t(v, i))"
 	text := fmt.Sprintf(query, m.term.SQL(func(*expr.Term) string { return "x" }), m.term.Type, m.from)
 	return m.analyzer.Evaluate(ctx, catalog.Part(nil, nil), m.zone, func(run instance.Runner) error {
 		return run(text, map[string]any{"values": values}, func(fields []byte) error {

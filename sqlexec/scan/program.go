@@ -36,8 +36,10 @@ type program struct {
 	manyGroups atomic.Bool
 }
 
-func (e *Engine) compileScan(ctx context.Context, s *relation.Scan, compiler expr.Compiler, zone string) (*program, error) {
-	p := &program{Scan: s, engine: e, id: e.programs.Add(1), table: e.Slices.Table(s.Table), compiler: compiler, zone: zone}
+func (e *Engine) compileScan(ctx context.Context, s *relation.Scan, compiler expr.Compiler,
+	zone string) (*program, error) {
+	p := &program{Scan: s, engine: e, id: e.programs.Add(1), compiler: compiler, zone: zone}
+	p.table = e.Slices.Table(s.Table)
 	if err := p.findOrdinary(); err != nil {
 		return nil, err
 	}

@@ -50,7 +50,8 @@ func (p *program) open(ctx context.Context, v *view, snapshot *store.Snapshot) e
 	if a.partition != nil {
 		var buffer []byte
 		a.partition.each(&f, func(value expr.Value) {
-			if code := a.layout.Partition.Dictionary.Find(bytesOf(&buffer, a.partition.operand.Type.Kind, value)); code != 0 {
+			stored := bytesOf(&buffer, a.partition.operand.Type.Kind, value)
+			if code := a.layout.Partition.Dictionary.Find(stored); code != 0 {
 				need.Codes = append(need.Codes, code)
 			}
 		})

@@ -39,7 +39,8 @@ func (j *load) census(ctx context.Context, session *instance.Session) ([]count, 
 		value = j.columnOf(partition)
 	}
 	counts := make([]count, len(j.own.slices))
-	query := fmt.Sprintf("SELECT %s, count(*), count(*) FILTER (%s) FROM %s GROUP BY 1", value, j.fromSQL(), replica.Copy(j.table.Definition))
+	query := fmt.Sprintf("SELECT %s, count(*), count(*) FILTER (%s) FROM %s GROUP BY 1",
+		value, j.fromSQL(), replica.Copy(j.table.Definition))
 	err := session.Each(ctx, query, nil, func(fields []byte) error {
 		number := 0
 		if partition != nil {
@@ -64,7 +65,9 @@ func (j *load) choose(counts []count) (condition string, params map[string]any, 
 	for _, c := range counts {
 		own.slices[c.number] = &slice{from: absent}
 	}
-	missing := slices.DeleteFunc(slices.Clone(counts), func(c count) bool { return j.state[c.number].has(own.fields, own.from) })
+	missing := slices.DeleteFunc(slices.Clone(counts), func(c count) bool {
+		return j.state[c.number].has(own.fields, own.from)
+	})
 	var all, asked int64
 	for _, c := range missing {
 		// Nothing gives way to a slice that could not fit by itself.
@@ -99,7 +102,8 @@ func (j *load) choose(counts []count) (condition string, params map[string]any, 
 	if params != nil {
 		partition := j.columnOf(own.Partition)
 		typ := j.table.Definition.Columns[own.Partition.positions[0]].Type
-		condition += fmt.Sprintf(" AND (%s IN (SELECT unnest($values::VARCHAR[])::%s) OR %[1]s IS NULL)", partition, typ)
+		const listed = " AND (%s IN (SELECT unnest($values::VARCHAR[])::%s) OR %[1]s IS NULL)"
+		condition += fmt.Sprintf(listed, partition, typ)
 	}
 	return condition, params, chosen > 0
 }
@@ -119,7 +123,8 @@ func (j *load) chosenValues() map[string]any {
 		if s := j.own.slices[code%maxSlices]; s == nil || s.from == absent {
 			continue
 		}
-		if values = append(values, string(row.AppendText(nil, &typ, entries.Value(code)))); len(values) > maxListedValues {
+		values = append(values, string(row.AppendText(nil, &typ, entries.Value(code))))
+		if len(values) > maxListedValues {
 			return nil
 		}
 	}

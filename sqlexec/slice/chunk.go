@@ -38,7 +38,8 @@ func (d *Dead) Has(row uint16) bool { return d != nil && d.bits[row/64]>>(row%64
 
 // Skip returns those of the rows that are not deleted. It may use dst, which may be where the rows are.
 func (d *Dead) Skip(dst, rows Rows) Rows {
-	if d == nil || !slices.ContainsFunc(d.bits[rows[0]/64:rows[len(rows)-1]/64+1], func(w uint64) bool { return w != 0 }) {
+	hasDead := func(word uint64) bool { return word != 0 }
+	if d == nil || !slices.ContainsFunc(d.bits[rows[0]/64:rows[len(rows)-1]/64+1], hasDead) {
 		return rows
 	}
 	dst, kept := dst[:len(rows)], 0
@@ -110,7 +111,8 @@ func (b *builder) build(fields Fields, order *Field, read func(dst []int64, id i
 			c, part := &chunks[i], values[i*len(values)/len(chunks):(i+1)*len(values)/len(chunks)]
 			packed := pack(part)
 			if id == idField {
-				c.Body = &Body{Len: len(part), Fields: make([]Packed, bits.Len64(uint64(fields))), ids: packed, bytes: chunkOverhead}
+				c.Body = &Body{Len: len(part), ids: packed, bytes: chunkOverhead}
+				c.Fields = make([]Packed, bits.Len64(uint64(fields)))
 			} else {
 				c.Fields[id] = packed
 			}

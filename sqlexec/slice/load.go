@@ -134,7 +134,8 @@ func newLoad(target *Layout) *load {
 	if own.slices = make([]*slice, 1); own.Partition != nil {
 		own.slices = make([]*slice, maxSlices)
 	}
-	j := &load{set: t.set, table: t, target: target, own: own, known: map[*slice]int{}, state: make([]slice, len(own.slices))}
+	j := &load{set: t.set, table: t, target: target, own: own}
+	j.known, j.state = map[*slice]int{}, make([]slice, len(own.slices))
 	j.idle, j.rowBytes = restFactor*target.loadTime, cmp.Or(target.rowBytes, guessedRowBytes)
 	j.layouts, j.builder.chunkRows = []*Layout{own}, t.set.config.ChunkRows
 	for number := range j.state {
@@ -151,13 +152,21 @@ func newLoad(target *Layout) *load {
 	return j
 }
 
-func (j *load) run(ctx context.Context) error {
-	definition, head := j.table.Definition, j.set.config.Store.Head()
-	current := head.Table(definition.ID)
-	if current == nil || current.Revision != definition.Revision {
-		return ErrDropped
+// request asks the replica for the table's rows, unless its definition has changed.
+func (t *Table) request() (replica.Request, error) {
+	head, ids := t.set.config.Store.Head(), []schema.TableID{t.Definition.ID}
+	if current := head.Table(ids[0]); current == nil || current.Revision != t.Definition.Revision {
+		return replica.Request{}, ErrDropped
 	}
-	request := replica.Request{Catalog: head.Catalog.Part([]schema.TableID{definition.ID}, nil), Tables: []schema.TableID{definition.ID}, WithIDs: true}
+	return replica.Request{Catalog: head.Catalog.Part(ids, nil), Tables: ids}, nil
+}
+
+func (j *load) run(ctx context.Context) error {
+	request, err := j.table.request()
+	if err != nil {
+		return err
+	}
+	request.WithIDs = true
 	read, err := j.set.config.Replica.Use(ctx, request, func(session *instance.Session) error {
 		if err := j.searchFarTimes(ctx, session); err != nil {
 			return err
@@ -209,7 +218,8 @@ func (j *load) scan(ctx context.Context, session *instance.Session, condition st
 		defer fault.Recover(&err)
 		return j.pack(filled, free)
 	})
-	rows, err := session.Query(ctx, "SELECT "+list.String()+schema.RowIDColumn+" FROM "+replica.Copy(j.table.Definition)+" WHERE "+condition, params)
+	query := "SELECT " + list.String() + schema.RowIDColumn + " FROM " + replica.Copy(j.table.Definition)
+	rows, err := session.Query(ctx, query+" WHERE "+condition, params)
 	if err == nil {
 		err = rows.EachBatch(func(batch column.Batch) error {
 			select {

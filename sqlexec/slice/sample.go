@@ -28,13 +28,12 @@ func (t *Table) Sample(ctx context.Context, position int) (sample Sample, err er
 	case <-ctx.Done():
 		return sample, context.Cause(ctx)
 	}
-	head, id := t.set.config.Store.Head(), t.Definition.ID
-	current := head.Table(id)
-	if current == nil || current.Revision != t.Definition.Revision {
-		return sample, ErrDropped
+	request, err := t.request()
+	if err != nil {
+		return sample, err
 	}
 	// A table that is still small may look quite different soon.
-	rows := int64(current.LastRow())
+	rows := t.lastRow()
 	t.sampledAt.CompareAndSwap(0, rows+1)
 	if known, has := t.samples[position]; has && min(rows, sampledRows) <= 2*known.ofRows {
 		return known.Sample, nil
@@ -44,11 +43,11 @@ func (t *Table) Sample(ctx context.Context, position int) (sample Sample, err er
 	if column.Type.Kind.IsInteger() {
 		span = fmt.Sprintf("coalesce(max(%s)::DOUBLE - min(%[1]s)::DOUBLE, 0)", name)
 	}
-	query := fmt.Sprintf("SELECT count(*), approx_count_distinct(%s), %s::DOUBLE FROM %s", name, span, replica.Copy(t.Definition))
+	query := fmt.Sprintf("SELECT count(*), approx_count_distinct(%s), %s::DOUBLE FROM %s",
+		name, span, replica.Copy(t.Definition))
 	if rows > sampledRows {
 		query += fmt.Sprintf(" USING SAMPLE %f PERCENT (system, 1)", 100*sampledRows/float64(rows))
 	}
-	request := replica.Request{Catalog: head.Catalog.Part([]schema.TableID{id}, nil), Tables: []schema.TableID{id}}
 	_, err = t.set.config.Replica.Use(ctx, request, func(session *instance.Session) error {
 		fields, err := session.Row(ctx, query, nil)
 		if err == nil {

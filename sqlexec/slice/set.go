@@ -61,7 +61,8 @@ type Set struct {
 // NewSet returns an empty set. It must be closed.
 func NewSet(config Config) *Set {
 	config.ChunkRows = cmp.Or(config.ChunkRows, defaultChunkRows)
-	s := &Set{config: config, turn: make(chan struct{}, 1), woken: make(chan struct{}, 1), tables: map[schema.TableID]*Table{}}
+	s := &Set{config: config, tables: map[schema.TableID]*Table{}}
+	s.turn, s.woken = make(chan struct{}, 1), make(chan struct{}, 1)
 	s.room.account = config.Ledger.ForCache(config.Bytes, s.giveBack)
 	s.life, s.end = context.WithCancel(context.Background())
 	s.workers.Go(s.work)
@@ -139,7 +140,8 @@ func (s *Set) dropOnceFree(t *Table) {
 // warn logs a failure that has no ordinary cause, such as a change of schema or of attached files.
 func (s *Set) warn(t *Table, err error) {
 	if kind, _ := fault.Classify(err); kind == fault.Internal && s.life.Err() == nil && !isPassing(err) {
-		s.config.Logger.Warn("a table's slices could not be kept, so DuckDB answers its queries", "table", t.Definition.Name, "cause", err)
+		s.config.Logger.Warn("a table's slices could not be kept, so DuckDB answers its queries",
+			"table", t.Definition.Name, "cause", err)
 	}
 }
 

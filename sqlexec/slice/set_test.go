@@ -85,7 +85,8 @@ func (s *tenants) load(tenant string, from int64) (ids string, err error) {
 }
 
 func insert(table string, first, end int) string {
-	const rows = "INSERT INTO %s SELECT x, nullif(x %% 9, 8), make_timestamp(nullif(x * 7 %% 100, 0)) FROM range(%d, %d) t(x)"
+	const rows = `INSERT INTO %s SELECT x, nullif(x %% 9, 8), make_timestamp(nullif(x * 7 %% 100, 0))
+		FROM range(%d, %d) t(x)`
 	return fmt.Sprintf(rows, table, first, end)
 }
 
@@ -102,8 +103,8 @@ func TestSlicesHaveTheRowsOfTheirTable(t *testing.T) {
 		for step := range 40 {
 			first, some := random.IntN(900), fmt.Sprint(" WHERE id % 23 = ", random.IntN(23))
 			write := []string{
-				insert(name, first, first+5), insert(name, first, first+100), "DELETE FROM " + name + some, "CHECKPOINT",
-				fmt.Sprintf("UPDATE %s SET tenant = %d %s", name, random.IntN(10), some),
+				insert(name, first, first+5), insert(name, first, first+100), "DELETE FROM " + name + some,
+				"CHECKPOINT", fmt.Sprintf("UPDATE %s SET tenant = %d %s", name, random.IntN(10), some),
 			}[random.IntN(5)]
 			server.SQL(write)
 			tenant, from := fmt.Sprint(random.IntN(11)), random.Int64N(100)

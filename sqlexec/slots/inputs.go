@@ -41,7 +41,8 @@ func InputsOf(s sqltext.Statement) (inputs Inputs) {
 	for _, token := range s.Lifted() {
 		in := input{token: token}
 		if s.Kind(token) == sqltext.Number && s.Is(token-1, "-") {
-			in.negative = s.Kind(token-2) == sqltext.Symbol && !s.IsAny(token-2, ")", "]", "}") || s.IsAny(token-2, "AND", "BETWEEN")
+			followsSign := s.Kind(token-2) == sqltext.Symbol && !s.IsAny(token-2, ")", "]", "}")
+			in.negative = followsSign || s.IsAny(token-2, "AND", "BETWEEN")
 		}
 		if last := len(inputs) - 1; last >= 0 && inputs[last].token == token-2 && s.Is(token-1, ",") {
 			in.listed = (inputs[last].listed || s.Is(token-4, "IN", "(")) && s.IsAny(token+1, ",", ")")
@@ -210,7 +211,8 @@ func (in *input) value(typ *schema.Type, request Request) (_ expr.Value, ok bool
 	}
 	text := request.Statement.Token(in.token)
 	if text[0] == '\'' {
-		return expr.Value{Bytes: append([]byte{}, bytes.ReplaceAll(text[1:len(text)-1], []byte("''"), []byte("'"))...)}, true
+		unquoted := bytes.ReplaceAll(text[1:len(text)-1], []byte("''"), []byte("'"))
+		return expr.Value{Bytes: append([]byte{}, unquoted...)}, true
 	}
 	v, ok := numberValue(typ.Kind, string(text))
 	if in.negative {

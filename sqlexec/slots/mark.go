@@ -124,7 +124,8 @@ func literalTypes(plan analyze.Node) map[int64]schema.Type {
 		if _, known := types[at]; known {
 			return
 		}
-		if children := node.Children("children"); node.Text("type") == "OPERATOR_CAST" && children[0].Text("type") == "VALUE_CONSTANT" {
+		children := node.Children("children")
+		if node.Text("type") == "OPERATOR_CAST" && children[0].Text("type") == "VALUE_CONSTANT" {
 			if inner, _ := children[0].Integer("query_location"); inner == at {
 				types[at] = expr.ReadType(node.Child("return_type"))
 			}
@@ -192,7 +193,8 @@ var clocks = map[string]string{
 
 // clockBehind has the function that a keyword or a macro of DuckDB's calls.
 var clockBehind = map[string]string{
-	"current_timestamp": "get_current_timestamp", "ago": "get_current_timestamp", "localtimestamp": "current_localtimestamp",
+	"current_timestamp": "get_current_timestamp", "ago": "get_current_timestamp",
+	"localtimestamp": "current_localtimestamp",
 }
 
 // markingClock hides the functions that read the clock behind macros that give a marker, in views too,
@@ -205,10 +207,12 @@ func (b *binder) markingClock(calls []string, use func() error) error {
 			name = behind
 		}
 		if clocks[name] == "" {
-			return fmt.Errorf("it reads the clock by %s; use now() or current_date", strings.Replace(name, ".", "a schema's ", 1))
+			name = strings.Replace(name, ".", "a schema's ", 1)
+			return fmt.Errorf("it reads the clock by %s; use now() or current_date", name)
 		}
 		instant := marker(len(b.inputs), expr.Of(schema.TimestampTZ))
-		if hidden[name] = true; run("CREATE OR REPLACE TEMP MACRO "+schema.Quote(name)+"() AS "+fmt.Sprintf(clocks[name], instant)) != nil {
+		create := "CREATE OR REPLACE TEMP MACRO " + schema.Quote(name) + "() AS " + fmt.Sprintf(clocks[name], instant)
+		if hidden[name] = true; run(create) != nil {
 			return analyze.ErrUnbindable
 		}
 	}

@@ -32,7 +32,8 @@ func (m *match) walk(marked, plain any) bool {
 }
 
 func (m *match) walkNode(marked, plain analyze.Node) bool {
-	if count, _ := marked.Integer("constant_integer"); count >= firstLimitMarker && marked["constant_integer"] != plain["constant_integer"] {
+	count, _ := marked.Integer("constant_integer")
+	if count >= firstLimitMarker && marked["constant_integer"] != plain["constant_integer"] {
 		m.limits = append(m.limits, pair{marked, plain})
 		return marked.Text("type") == plain.Text("type")
 	}
@@ -43,7 +44,8 @@ func (m *match) walkNode(marked, plain analyze.Node) bool {
 	// A function may note in its data what it has found out about a constant argument.
 	isFunction := marked.Text("type") == "BOUND_FUNCTION"
 	differs := func(key string) bool {
-		return !slices.Contains(ignored, key) && (!isFunction || key != "function_data") && !m.walk(marked[key], plain[key])
+		isIgnored := slices.Contains(ignored, key) || isFunction && key == "function_data"
+		return !isIgnored && !m.walk(marked[key], plain[key])
 	}
 	for key := range marked {
 		if differs(key) {

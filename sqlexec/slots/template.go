@@ -94,7 +94,8 @@ func Bind(ctx context.Context, executor *sqlexec.Executor, plan *analyze.Plan, i
 		return nil, err
 	}
 	b.sample()
-	if bound.Compiler, err = executor.Zones.Compiler(ctx, plan.Catalog, settings.Zone, b.zoneTerms(bound.Root)); err != nil {
+	bound.Compiler, err = executor.Zones.Compiler(ctx, plan.Catalog, settings.Zone, b.zoneTerms(bound.Root))
+	if err != nil {
 		return nil, err
 	}
 	return bound, b.compileVariables(bound.Compiler)

@@ -84,7 +84,8 @@ func (s Statement) precedesValue(i int) bool {
 // says how often a rounded clock moves.
 func (s Statement) followsValue(i int) bool {
 	isCast := s.Is(i, "::") || s.Is(i, "AS") && s.Is(i-3, "CAST", "(")
-	return s.Is(i-2, "(") && (s.IsAny(i, "IS", "=", "<>", "!=") || isCast && s.IsAny(i+1, "DATE", "TIMESTAMP", "TIMESTAMPTZ", "UUID"))
+	isTyped := isCast && s.IsAny(i+1, "DATE", "TIMESTAMP", "TIMESTAMPTZ", "UUID")
+	return s.Is(i-2, "(") && (s.IsAny(i, "IS", "=", "<>", "!=") || isTyped)
 }
 
 // opensList reports whether a token starts a list that a value is looked for in.

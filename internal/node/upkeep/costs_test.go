@@ -22,7 +22,8 @@ func (c *costs) serve(requests int, run, scan time.Duration) (total time.Duratio
 func TestTheQuickerWayIsTaken(t *testing.T) {
 	const requests, ms = 20_000, time.Millisecond
 	for _, way := range []struct{ run, scan time.Duration }{
-		{20 * ms, ms / 10}, {20 * ms, 5 * ms}, {20 * ms, 30 * ms}, {10 * ms, 140 * ms}, {2 * ms, 100 * ms}, {3000 * ms, 50 * ms},
+		{20 * ms, ms / 10}, {20 * ms, 5 * ms}, {3000 * ms, 50 * ms},
+		{20 * ms, 30 * ms}, {10 * ms, 140 * ms}, {2 * ms, 100 * ms},
 	} {
 		var c costs
 		c.noteRun(way.run)

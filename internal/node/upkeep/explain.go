@@ -26,7 +26,8 @@ func (k *Keeper) Explain(ctx context.Context, q *Query) (string, error) {
 	case sliced.refusal == nil:
 		repeated = "yes; it is patched from slices"
 	case patched.Sieves():
-		repeated = "no, because " + sliced.refusal.Error() + "; a write outside its filters or its columns still leaves it current"
+		repeated = "no, because " + sliced.refusal.Error() +
+			"; a write outside its filters or its columns still leaves it current"
 	default:
 		repeated = "no, because " + sliced.refusal.Error()
 	}

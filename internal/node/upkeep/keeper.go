@@ -81,7 +81,8 @@ func NewKeeper(c Config) *Keeper {
 	k.builder = patch.NewBuilder(c.Store, c.Executor, k.states.MaxValueBytes())
 	k.programs = programs{
 		executor: c.Executor, engine: scan.NewEngine(c.Slices, c.Executor.Analyzer, c.Ledger, c.StateBytes),
-		pins: memory.NewCache[[][]int](c.Ledger, c.CacheBytes/64), byKey: memory.NewCache[*program](c.Ledger, c.CacheBytes/4),
+		pins:  memory.NewCache[[][]int](c.Ledger, c.CacheBytes/64),
+		byKey: memory.NewCache[*program](c.Ledger, c.CacheBytes/4),
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	k.stop = stop
@@ -136,7 +137,8 @@ func (s *Shape) IsSliced() bool { return s.sliced.Load() }
 
 // Scan answers from slices on the caller's goroutine, if all is ready for that. previous is what Get has found.
 // It keeps nothing of the query's memory, and fails only with the context.
-func (k *Keeper) Scan(ctx context.Context, key []byte, q *Query, bound *resultcache.Bound, previous *Answer) (Result, bool, error) {
+func (k *Keeper) Scan(ctx context.Context, key []byte, q *Query, bound *resultcache.Bound,
+	previous *Answer) (Result, bool, error) {
 	if previous != nil && previous.Catalog != bound.Catalog {
 		previous = nil
 	}

@@ -110,8 +110,8 @@ func (p *programs) compile(ctx context.Context, q *Query) (*program, error) {
 
 // isPassing reports an error of no kind that says nothing of the query.
 func isPassing(err error) bool {
-	return errors.Is(err, instance.ErrRetry) || errors.Is(err, instance.ErrReopened) || errors.Is(err, slice.ErrDropped) ||
-		errors.As(err, new(*replica.FilesChanged))
+	return errors.Is(err, instance.ErrRetry) || errors.Is(err, instance.ErrReopened) ||
+		errors.Is(err, slice.ErrDropped) || errors.As(err, new(*replica.FilesChanged))
 }
 
 // What a program takes, and more for each token of its query.
@@ -119,7 +119,8 @@ const programBytes, tokenBytes = 8 << 10, 256
 
 func (p *programs) keep(q *Query, made *program) {
 	class := classKey(nil, q)
-	if sets := p.pins.Get(class); !slices.ContainsFunc(sets, func(set []int) bool { return slices.Equal(set, made.pinned) }) {
+	sets := p.pins.Get(class)
+	if !slices.ContainsFunc(sets, func(set []int) bool { return slices.Equal(set, made.pinned) }) {
 		sets = append([][]int{made.pinned}, sets[:min(len(sets), maxPinSets-1)]...)
 		p.pins.Put(class, sets, maxPinSets*(64+8*len(q.inputs)))
 	}

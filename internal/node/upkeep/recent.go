@@ -36,7 +36,8 @@ func (r recent) put(key []byte, answer *Answer) bool {
 	}
 	for slot, made := r.slot(key), (&recentAnswer{string(key), answer}); ; {
 		held := slot.Load()
-		if held != nil && held.key == made.key && held.answer.Commit > answer.Commit || slot.CompareAndSwap(held, made) {
+		hasLater := held != nil && held.key == made.key && held.answer.Commit > answer.Commit
+		if hasLater || slot.CompareAndSwap(held, made) {
 			return true
 		}
 	}

@@ -77,9 +77,11 @@ func (s server) vary(query string, parameters ...string) {
 
 // eventsFrom spells some events of 20 tenants, who have one each hour between them from the start of 2026.
 func eventsFrom(first, end int) string {
-	return fmt.Sprintf(`SELECT x AS id, (x %% 20)::INTEGER AS tenant, TIMESTAMPTZ '2026-01-01' + to_hours(x %% 2000) AS ts,
+	return fmt.Sprintf(`SELECT x AS id, (x %% 20)::INTEGER AS tenant,
+		TIMESTAMPTZ '2026-01-01' + to_hours(x %% 2000) AS ts,
 		['NO', 'SE', 'DK', NULL, 'FI', 'IS', 'DE'][x %% 7 + 1] AS country, (x %% 53)::INTEGER AS person,
-		(x %% 11)::INTEGER AS product, ((x * 37) %% 1009 / 4)::DECIMAL(9,2) AS amount, ((x * 7919) %% 100003)::DOUBLE AS ms,
+		(x %% 11)::INTEGER AS product, ((x * 37) %% 1009 / 4)::DECIMAL(9,2) AS amount,
+		((x * 7919) %% 100003)::DOUBLE AS ms,
 		'/Page/' || x %% 13 AS path, json_object('plan', x %% 3) AS props FROM range(%d, %d) t(x)`, first, end)
 }
 

@@ -102,11 +102,14 @@ func TestSlicesStayWithinTheirMemory(t *testing.T) {
 func TestSlicesFollowChangesOfSchemaAndRestarts(t *testing.T) {
 	s := withEvents(t, 500)
 	s.SQL(dimensions)
-	const query = "SELECT region, sum(amount) AS s FROM paid JOIN people USING (person) WHERE tenant = %d GROUP BY 1 ORDER BY 1"
+	const query = `SELECT region, sum(amount) AS s FROM paid JOIN people USING (person)
+		WHERE tenant = %d GROUP BY 1 ORDER BY 1`
 	s.vary(query)
 	for _, change := range []func(){
 		func() { s.SQL("ALTER TABLE events DROP COLUMN country") },
-		func() { s.SQL("ALTER TABLE people ADD COLUMN age INTEGER; UPDATE people SET region = 'x' WHERE person < 9") },
+		func() {
+			s.SQL("ALTER TABLE people ADD COLUMN age INTEGER; UPDATE people SET region = 'x' WHERE person < 9")
+		},
 		func() { s.SQL("CREATE OR REPLACE VIEW paid AS FROM events WHERE amount > 100") },
 		func() { s.SQL("CREATE OR REPLACE TABLE events AS " + eventsFrom(700, 900)) },
 		s.Restart,

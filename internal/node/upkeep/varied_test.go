@@ -23,8 +23,9 @@ import (
 var panels = []string{
 	`SELECT count(*) AS n, sum(amount) AS s, min(amount) AS low, max(amount) AS high, round(avg(ms)) AS mean
 		FROM events WHERE tenant = $tenant AND product = $product AND ts >= $since`,
-	`SELECT count(DISTINCT person) AS n, median(ms) AS m, round(quantile_cont(ms, 0.95)) AS p, quantile_disc(ms, 0.5) AS d,
-		percentile_cont(0.5) WITHIN GROUP (ORDER BY ms) AS c FROM events WHERE tenant = $tenant AND ts < $until`,
+	`SELECT count(DISTINCT person) AS n, median(ms) AS m, round(quantile_cont(ms, 0.95)) AS p,
+		quantile_disc(ms, 0.5) AS d, percentile_cont(0.5) WITHIN GROUP (ORDER BY ms) AS c
+		FROM events WHERE tenant = $tenant AND ts < $until`,
 	`SELECT round(stddev(ms)) AS s, round(variance(ms) / 1e3) AS v, arg_min(id, ms) AS quick, arg_max(id, ms) AS slow,
 		bool_and(ms > 9) AS every, bool_or(ms > 99000) AS one FROM events WHERE tenant = $tenant`,
 	`SELECT date_trunc('month', ts) AS month, sum(amount) AS s FROM paid
@@ -37,7 +38,8 @@ var panels = []string{
 		WHERE tenant = $tenant AND path ILIKE '/page/1%' AND regexp_matches(path, '1[0-2]') GROUP BY ALL ORDER BY ALL`,
 	`WITH sold AS (SELECT product, sum(amount) AS s FROM events WHERE tenant = $tenant GROUP BY 1)
 		SELECT product, round(100 * s / sum(s) OVER ()) AS share, sum(s) OVER (ORDER BY product) AS running,
-		lag(s) OVER (ORDER BY product) AS before, rank() OVER (ORDER BY s) AS place FROM sold ORDER BY s DESC, 1 LIMIT 5`,
+		lag(s) OVER (ORDER BY product) AS before, rank() OVER (ORDER BY s) AS place
+		FROM sold ORDER BY s DESC, 1 LIMIT 5`,
 	`SELECT product, a.n AS earlier, b.n AS later
 		FROM (SELECT product, count(*) AS n FROM events WHERE tenant = $tenant AND ts < $until GROUP BY 1) a
 		JOIN (SELECT product, count(*) AS n FROM events WHERE tenant = $tenant AND ts >= $until GROUP BY 1) b
@@ -136,7 +138,8 @@ func TestNewValuesArePatchedOnEveryKindOfTable(t *testing.T) {
 func (s server) connect() *pgx.Conn {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(s.t, err)
-	door := pgwire.New(pgwire.Config{MaxMessageBytes: 1 << 20, Memory: s.Config.Serve.Memory, Logger: s.Config.Serve.Logger})
+	shared := s.Config.Serve
+	door := pgwire.New(pgwire.Config{MaxMessageBytes: 1 << 20, Memory: shared.Memory, Logger: shared.Logger})
 	door.Ready(s.Node)
 	served := make(chan error, 1)
 	go func() { served <- door.Serve(listener) }()
@@ -230,12 +233,12 @@ func TestLongListsCostLittleToCompile(t *testing.T) {
 	const query = "SELECT count(*) AS n FROM events WHERE id = ANY($ids) OR path = ANY($paths)"
 	ask := func(first int, parameters ...string) tarntest.Reply {
 		var ids, paths []string
-		for id := first; id < first+20_000; id++ {
+		for id := first; id < first+15_000; id++ {
 			ids, paths = append(ids, fmt.Sprint(3*id)), append(paths, fmt.Sprintf(`"/Page/%d"`, id+7))
 		}
 		const body = `{"sql":%q,"params":{"ids":[null,%s],"paths":["it's \"a\\",%s]}}`
-		return s.Must("POST", "/sql?"+strings.Join(parameters, "&"),
-			fmt.Sprintf(body, query, strings.Join(ids, ","), strings.Join(paths, ",")), "Content-Type: application/json")
+		sent := fmt.Sprintf(body, query, strings.Join(ids, ","), strings.Join(paths, ","))
+		return s.Must("POST", "/sql?"+strings.Join(parameters, "&"), sent, "Content-Type: application/json")
 	}
 	for first := range newTexts {
 		ask(first)

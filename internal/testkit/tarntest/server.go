@@ -57,8 +57,11 @@ func Start(t testing.TB, adjust ...func(*Config)) *Server {
 			IndexBytes: 32 << 20, FeedBytes: 16 << 20, SortBytes: 16 << 20, Logger: logger,
 		},
 		Executor: sqlexec.Config{MemoryBytes: 512 << 20, Logger: logger},
-		Node:     node.Config{CacheBytes: 64 << 20, PatchBytes: 64 << 20, SliceBytes: 256 << 20, QueryTimeout: time.Minute, Logger: logger},
-		Serve:    serve.Config{MaxBodyBytes: 16 << 20, MaxLoadBytes: 1 << 30, Version: "test", Logger: logger},
+		Node: node.Config{
+			CacheBytes: 64 << 20, PatchBytes: 64 << 20, SliceBytes: 256 << 20,
+			QueryTimeout: time.Minute, Logger: logger,
+		},
+		Serve: serve.Config{MaxBodyBytes: 16 << 20, MaxLoadBytes: 1 << 30, Version: "test", Logger: logger},
 	}}
 	for _, change := range adjust {
 		change(&s.Config)
