@@ -16,7 +16,8 @@ import (
 const minMemoryGB = 0.25
 
 // memoryShares divides the budget. The shares below goHeap are parts of it, and the
-// rest of that is for requests and garbage. What no share has is for the program itself.
+// rest of that is for requests and garbage. All are seldom full at once,
+// which leaves room for the program itself.
 type memoryShares struct {
 	total               int64
 	index, executor     int64
@@ -39,7 +40,7 @@ func divideMemory(gigabytes float64) memoryShares {
 	}
 	percent := total / 100
 	return memoryShares{
-		total: total, index: 20 * percent, executor: 30 * percent, goHeap: 55 * percent, slices: 20 * percent,
+		total: total, index: 20 * percent, executor: 30 * percent, goHeap: 50 * percent, slices: 15 * percent,
 		tail: 8 * percent, results: 6 * percent, sort: min(3*percent, 256<<20), feed: min(3*percent, 64<<20), patching: 5 * percent,
 		ledger: 7 * percent,
 	}

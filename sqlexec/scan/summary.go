@@ -18,7 +18,7 @@ type summary struct {
 	// body has one of the rows of each combination, and rows counts them all. parts has each input's states.
 	// They are nil if the chunk has been seen only once, or if isUseless.
 	body      *slice.Body
-	rows      []int64
+	rows      []int32
 	parts     []merger
 	isUseless bool
 }
@@ -97,9 +97,10 @@ func (g *groups) summaryOf(s *segment) *summary {
 	switch isCurrent := known != nil && known.dead == s.dead; {
 	case isCurrent && known.body != nil:
 		return known
-	case isCurrent && known.isUseless, shared.useless.Load() > maxUseless+shared.useful.Load():
+	case isCurrent && known.isUseless, !g.r.engine.Slices.HasRoomForNotes(), shared.useless.Load() > maxUseless+shared.useful.Load():
 	case isCurrent:
 		made, bytes := g.summarise(s)
+		g.r.engine.Slices.NoteRead(s.body, g.r.reads)
 		if s.body.SetNote(shared, made, bytes); !made.isUseless {
 			shared.useful.Add(1)
 			return made
@@ -159,7 +160,7 @@ func (g *groups) summarise(s *segment) (made *summary, bytes int) {
 	for _, part := range made.parts {
 		bytes += part.bytes()
 	}
-	return made, summaryBytes + bytes + 8*cap(made.rows)
+	return made, summaryBytes + bytes + 4*cap(made.rows)
 }
 
 // addSummary adds those of a summary's rows that pass the filters.
@@ -181,7 +182,7 @@ func (g *groups) addSummary(s *summary) {
 		to.count = g.numbers.count()
 		g.rows = grown(g.rows, to.count)
 		for i, row := range rows {
-			g.rows[to.groupOf(i)] += s.rows[row]
+			g.rows[to.groupOf(i)] += int64(s.rows[row])
 		}
 		for i := range g.inputs {
 			in, places := &g.inputs[i], rows

@@ -70,13 +70,30 @@ func (j *load) choose(counts []count) (condition string, params map[string]any, 
 	})
 	var all, asked int64
 	for _, c := range missing {
+		all += size(c.all)
+	}
+	// With the disk, a few loads bring in everything. One slice may then be larger than memory.
+	budget, spills := j.set.config.Bytes, j.set.disk.hasRoom(all)
+	if spills && own.Partition != nil {
+		own.from = Null
+	}
+	sizeOf := func(c count) int64 {
+		rows := c.recent
+		if own.from == Null {
+			rows = c.all
+		}
+		if spills {
+			return min(size(rows), budget/2)
+		}
+		return size(rows)
+	}
+	for _, c := range missing {
 		// Nothing gives way to a slice that could not fit by itself.
-		canFit := size(c.recent) <= j.set.config.Bytes*4/5
-		if all += size(c.all); canFit && (j.state[c.number].used != 0 || len(j.known) == 0) {
-			asked += size(c.recent)
+		if sizeOf(c) <= budget*4/5 && (j.state[c.number].used != 0 || len(j.known) == 0) {
+			asked += sizeOf(c)
 		}
 	}
-	j.room = j.set.makeRoom(asked+asked/4, j.idle, func(s *slice) bool {
+	j.room = j.set.makeRoom(min(asked+asked/4, budget*3/4), j.idle, func(s *slice) bool {
 		number, own := j.known[s]
 		return own && !j.state[number].has(j.own.fields, j.own.from)
 	})
@@ -89,11 +106,11 @@ func (j *load) choose(counts []count) (condition string, params map[string]any, 
 	// What is left over allows for a poor guess, for the dictionaries, and for rows to come.
 	left, chosen := j.room*4/5, 0
 	for _, c := range missing {
-		if size(c.recent) > left {
+		if sizeOf(c) > left {
 			j.partial = true
 			continue
 		}
-		left, chosen = left-size(c.recent), chosen+1
+		left, chosen = left-sizeOf(c), chosen+1
 		own.slices[c.number] = &slice{fields: own.fields, from: own.from, used: max(j.state[c.number].used, 1)}
 	}
 	if condition = j.fromSQL(); chosen < len(counts) && own.Partition != nil {

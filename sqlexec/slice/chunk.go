@@ -22,9 +22,11 @@ type Body struct {
 	// Fields is by their IDs.
 	Fields []Packed
 
-	notes atomic.Pointer[[]note]
-	ids   Packed
-	bytes int
+	// mapping is set if the values lie on disk.
+	mapping *mapping
+	notes   atomic.Pointer[[]note]
+	ids     Packed
+	bytes   int
 }
 
 // Dead is the deleted rows of a chunk.

@@ -39,7 +39,7 @@ func (s *Set) load(ctx context.Context, tables []*Table) error {
 	for _, t := range tables {
 		for _, l := range t.askedFor() {
 			err := s.withTurn(ctx, func() {
-				if err := s.loadIfWanted(ctx, l); ctx.Err() == nil {
+				if err := s.loadIfWanted(ctx, l); ctx.Err() == nil && !errors.Is(err, ErrNoRoom) {
 					s.warn(t, err)
 				}
 			})
@@ -83,14 +83,17 @@ func (s *Set) loadIfWanted(ctx context.Context, l *Layout) (err error) {
 	s.Loads.Add(1)
 	s.loadingLarge.Store(t.isLarge())
 	defer s.loadingLarge.Store(false)
+	written := s.disk.written.Load()
 	err = job.run(ctx)
 	took := version.Now() - started
 	// What has given way will be asked for again, and its layout may have gone with it.
 	if s.balance() {
 		s.restsUntil = version.Now() + restFactor*took
 	}
+	// As long as slices go to disk, the next load finds room.
+	isStuck := job.partial && s.disk.written.Load() == written && len(job.known) > 0
 	if t.acquire(s.life) == nil {
-		if l.loadTime, l.rowBytes = time.Duration(took), job.rowBytes; job.partial || err != nil && !isPassing(err) {
+		if l.loadTime, l.rowBytes = time.Duration(took), job.rowBytes; isStuck || err != nil && !isPassing(err) {
 			l.restsUntil = version.Now() + restFactor*took
 		}
 		t.release()
@@ -180,10 +183,7 @@ func (j *load) run(ctx context.Context) error {
 		}
 		return nil
 	})
-	if errors.Is(err, ErrNoRoom) {
-		j.partial = true
-		return nil
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	j.version, j.commit, j.ids = read.Versions[0], read.Commit, read.IDs[0]
@@ -244,7 +244,7 @@ const pageRows = 64
 func (j *load) pack(filled <-chan *block, free chan<- *block) error {
 	own, width := j.own, 1+bits.OnesCount64(uint64(j.own.fields))
 	maxValues, shared := int(j.set.config.Bytes/pendingShare/8), j.table.sharedBytes()
-	var pending, packed, bytes int
+	var pending, packed, bytes, spilled int
 	// Pages are used again, since fresh memory costs more than all the rest.
 	var spare [][]int64
 	rowsInPage := min(pageRows, j.builder.chunkRows)
@@ -278,8 +278,19 @@ func (j *load) pack(filled <-chan *block, free chan<- *block) error {
 				}
 			}
 		}
-		if total := int64(bytes) + j.table.sharedBytes() - shared; total > j.room {
-			j.rowBytes = max(j.rowBytes, float64(total)/float64(max(packed, 1)*width)) * 9 / 8
+		added := j.table.sharedBytes() - shared
+		if int64(bytes-spilled)+added <= j.room {
+			continue
+		}
+		for _, s := range own.slices {
+			if s != nil {
+				freed, swap := j.set.spill(s.chunks)
+				swap(s)
+				spilled += freed
+			}
+		}
+		if int64(bytes-spilled)+added > j.room*3/4 {
+			j.rowBytes = max(j.rowBytes, float64(int64(bytes)+added)/float64(max(packed, 1)*width)) * 9 / 8
 			return ErrNoRoom
 		}
 	}
@@ -288,6 +299,8 @@ func (j *load) pack(filled <-chan *block, free chan<- *block) error {
 
 // tidy works on two goroutines.
 func (j *load) tidy() error {
+	// Merging takes three words for each row, besides the new chunks.
+	maxMerged := int(float64(j.room/2) / (24 + j.rowBytes*float64(1+bits.OnesCount64(uint64(j.own.fields)))))
 	var workers errgroup.Group
 	for first := range 2 {
 		workers.Go(func() (err error) {
@@ -295,7 +308,7 @@ func (j *load) tidy() error {
 			b := builder{chunkRows: j.builder.chunkRows}
 			for number := first; number < len(j.own.slices); number += 2 {
 				if s := j.own.slices[number]; s != nil && s.from != absent {
-					s.tidy(&b, j.own.Order)
+					s.tidy(&b, j.own.Order, maxMerged)
 				}
 			}
 			return nil

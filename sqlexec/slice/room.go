@@ -16,10 +16,15 @@ type room struct {
 	mu      sync.Mutex
 	account *memory.Account
 	slices  atomic.Int64
+	// notes is the part of it that the chunks' notes take.
+	notes atomic.Int64
 }
 
 // Held returns how many slices are in memory, and their size with the dictionaries.
 func (s *Set) Held() (slices, bytes int64) { return s.room.slices.Load(), s.room.account.Held() }
+
+// HasRoomForNotes keeps notes to a quarter of the memory, since they do not go to disk with their chunks.
+func (s *Set) HasRoomForNotes() bool { return s.room.notes.Load() <= s.config.Bytes/4 }
 
 // giveBack serves the ledger. Evicting takes the tables' locks, so that follows in the background.
 func (s *Set) giveBack(bytes int64) {
@@ -42,10 +47,11 @@ func (r *room) reserve(bytes int64) bool {
 
 // candidate is a slice that could give way.
 type candidate struct {
-	table *Table
-	slice *slice
-	used  version.Instant
-	bytes int64
+	table  *Table
+	slice  *slice
+	chunks []Chunk
+	used   version.Instant
+	bytes  int64
 }
 
 // survey returns the size of all that the set holds, and its slices, the least recently used first.
@@ -60,24 +66,41 @@ func (s *Set) survey() (bytes int64, all []candidate) {
 			bytes += size
 			for _, each := range l.slices {
 				if each != nil && each.from != absent {
-					all = append(all, candidate{t, each, each.used, int64(each.size())})
+					all = append(all, candidate{t, each, each.chunks, each.used, int64(each.size())})
 				}
 			}
 		}
 		t.release()
 	}
 	slices.SortFunc(all, func(a, b candidate) int { return cmp.Compare(a.used, b.used) })
+	notes := 0
+	for _, c := range all {
+		for i := range c.chunks {
+			notes += c.chunks[i].noteBytes()
+		}
+	}
 	s.room.slices.Store(int64(len(all)))
+	s.room.notes.Store(int64(notes))
 	return bytes, all
 }
 
-// makeRoom evicts slices that have been idle for this long, or that gives way to, until extra bytes more
-// would fit. It returns how many do. It needs the set's turn.
+// makeRoom moves slices to disk until extra bytes more would fit, and then evicts those that have been idle
+// for this long or are outdated. It returns how many bytes do fit. It needs the set's turn.
 func (s *Set) makeRoom(extra int64, idle time.Duration, outdated func(*slice) bool) int64 {
 	bytes, all := s.survey()
 	before := version.Now() - version.Instant(idle)
+	fits := func() bool { return bytes+extra <= s.config.Bytes && s.room.reserve(bytes) }
+	for i := 0; i < len(all) && !fits(); i++ {
+		c := &all[i]
+		if freed, swap := s.spill(c.chunks); freed > 0 && c.table.acquire(s.life) == nil {
+			swap(c.slice)
+			c.table.release()
+			bytes, c.bytes = bytes-int64(freed), c.bytes-int64(freed)
+		}
+		c.chunks = nil
+	}
 	for _, c := range all {
-		if bytes+extra <= s.config.Bytes && s.room.reserve(bytes) {
+		if fits() {
 			break
 		}
 		if c.used > before && !outdated(c.slice) || c.table.acquire(s.life) != nil {

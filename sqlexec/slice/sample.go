@@ -38,25 +38,44 @@ func (t *Table) Sample(ctx context.Context, position int) (sample Sample, err er
 	if known, has := t.samples[position]; has && min(rows, sampledRows) <= 2*known.ofRows {
 		return known.Sample, nil
 	}
-	column := &t.Definition.Columns[position]
-	name, span := schema.Quote(column.Name), "0"
-	if column.Type.Kind.IsInteger() {
-		span = fmt.Sprintf("coalesce(max(%s)::DOUBLE - min(%[1]s)::DOUBLE, 0)", name)
+	positions, list := t.sampledWith(position), "count(*)"
+	for _, each := range positions {
+		column := &t.Definition.Columns[each]
+		name, span := schema.Quote(column.Name), "0"
+		if column.Type.Kind.IsInteger() {
+			span = fmt.Sprintf("coalesce(max(%s)::DOUBLE - min(%[1]s)::DOUBLE, 0)", name)
+		}
+		list += fmt.Sprintf(", approx_count_distinct(%s), %s::DOUBLE", name, span)
 	}
-	query := fmt.Sprintf("SELECT count(*), approx_count_distinct(%s), %s::DOUBLE FROM %s",
-		name, span, replica.Copy(t.Definition))
+	query := "SELECT " + list + " FROM " + replica.Copy(t.Definition)
 	if rows > sampledRows {
 		query += fmt.Sprintf(" USING SAMPLE %f PERCENT (system, 1)", 100*sampledRows/float64(rows))
 	}
 	_, err = t.set.config.Replica.Use(ctx, request, func(session *instance.Session) error {
 		fields, err := session.Row(ctx, query, nil)
-		if err == nil {
-			sample = Sample{row.Int(row.At(fields, 0)), row.Int(row.At(fields, 1)), row.Float(row.At(fields, 2))}
-			t.samples[position] = knownSample{sample, rows}
+		values := row.Split(nil, fields)
+		for i := 0; err == nil && i < len(positions); i++ {
+			t.samples[positions[i]] = knownSample{Sample{row.Int(values[0]), row.Int(values[1+2*i]), row.Float(values[2+2*i])}, rows}
 		}
 		return err
 	})
-	return sample, err
+	return t.samples[position].Sample, err
+}
+
+// sampledAtOnce is enough for the columns that a board filters and groups by. On a busy server each
+// visit to DuckDB takes far longer than another column does.
+const sampledAtOnce = 12
+
+// sampledWith lists a column, and others that are likely to be asked about.
+func (t *Table) sampledWith(position int) []int {
+	positions := []int{position}
+	for other, column := range t.Definition.Columns {
+		_, known := t.samples[other]
+		if kind := column.Type.Kind; !known && other != position && (kind.IsInteger() || kind == schema.Varchar) {
+			positions = append(positions, other)
+		}
+	}
+	return positions[:min(len(positions), sampledAtOnce)]
 }
 
 // knownSample was taken when the table had had ofRows rows.

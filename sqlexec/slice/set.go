@@ -41,6 +41,7 @@ type Set struct {
 
 	config Config
 	room   room
+	disk   disk
 	// turn is taken to load or to evict, and guards restsUntil, before which nothing is loaded.
 	turn       chan struct{}
 	restsUntil version.Instant
@@ -64,6 +65,8 @@ func NewSet(config Config) *Set {
 	s := &Set{config: config, tables: map[schema.TableID]*Table{}}
 	s.turn, s.woken = make(chan struct{}, 1), make(chan struct{}, 1)
 	s.room.account = config.Ledger.ForCache(config.Bytes, s.giveBack)
+	s.disk.dir, s.disk.maps = config.Store.TempDir(), map[*byte][]byte{}
+	s.disk.maxBytes, s.disk.maxResident = diskFactor*config.Bytes, config.Bytes/residentPart
 	s.life, s.end = context.WithCancel(context.Background())
 	s.workers.Go(s.work)
 	return s
@@ -183,6 +186,7 @@ func (s *Set) work() {
 			}
 		case <-timer.C:
 			s.upkeep()
+			s.disk.releasePages()
 			_ = s.withTurn(s.life, func() { s.balance() })
 			s.gather()
 			_ = s.load(s.life, s.all())

@@ -125,6 +125,35 @@ func TestSlicesHaveTheRowsOfTheirTable(t *testing.T) {
 	}
 }
 
+func TestWhatMemoryHasNoRoomForIsReadFromDisk(t *testing.T) {
+	const budget = 600 << 10
+	server := tarntest.Start(t)
+	set := slice.NewSet(slice.Config{
+		Store: server.Store, Replica: server.Executor.Replica, Ledger: server.Config.Node.Memory,
+		Bytes: budget, ChunkRows: 1024, Logger: server.Config.Node.Logger,
+	})
+	t.Cleanup(set.Close)
+	s := create(t, server, set, "t", "")
+	// Tenant 0 alone is larger than the budget.
+	server.SQL("INSERT INTO t SELECT x * x, greatest(x % 12 - 7, 0), make_timestamp(x * 1e9::BIGINT) FROM range(60000) t(x)")
+	for _, write := range []string{"SELECT 1", "DELETE FROM t WHERE id % 1000 < 2", "UPDATE t SET tenant = '1' WHERE id < 1e7"} {
+		server.SQL(write)
+		for tenant := range 5 {
+			got, err := s.load(fmt.Sprint(tenant), 0)
+			for loads := 1; errors.Is(err, slice.ErrLoading) && loads < 5; loads++ {
+				got, err = s.load(fmt.Sprint(tenant), 0)
+			}
+			lines := server.SQL(fmt.Sprintf("SELECT id FROM t WHERE tenant = '%d' ORDER BY 1", tenant), "cache=off", "format=csv").Body
+			if want := strings.Join(strings.Fields(lines)[1:], ","); got != want || err != nil {
+				t.Fatalf("after %s tenant %d has %.100s (%v), not %.100s", write, tenant, got, err, want)
+			}
+		}
+	}
+	if _, bytes := set.Held(); bytes > budget || set.DiskBytes() < budget/2 || set.Evictions.Load() > 0 {
+		t.Errorf("%d bytes are in memory and %d on disk, after %d evictions", bytes, set.DiskBytes(), set.Evictions.Load())
+	}
+}
+
 func TestNothingGivesWayToWhatCannotFit(t *testing.T) {
 	server := tarntest.Start(t)
 	set := newSet(t, server, 200<<10)

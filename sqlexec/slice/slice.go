@@ -90,14 +90,14 @@ func (s *slice) flush(b *builder, order *Field) {
 	s.setChunks(chunks)
 }
 
-// tidy ends a load. It merges the chunks that overlap or are small.
-func (s *slice) tidy(b *builder, order *Field) {
+// tidy ends a load. It merges the chunks that overlap or are small, up to maxRows at once.
+func (s *slice) tidy(b *builder, order *Field, maxRows int) {
 	chunks := append(s.chunks, s.seal(b, order)...) //nolint:gocritic // No reader has the list yet.
 	slices.SortStableFunc(chunks, func(x, y Chunk) int { return cmp.Compare(x.Low, y.Low) })
 	var tidied []Chunk
 	for len(chunks) > 0 {
 		count, rows, high := 1, chunks[0].Len, chunks[0].High
-		for ; count < len(chunks) && (chunks[count].Low < high || rows+chunks[count].Len <= b.chunkRows); count++ {
+		for ; count < len(chunks) && (chunks[count].Low < high && rows < maxRows || rows+chunks[count].Len <= b.chunkRows); count++ {
 			rows, high = rows+chunks[count].Len, max(high, chunks[count].High)
 		}
 		if count == 1 {

@@ -197,7 +197,7 @@ func TestOnlyATenantsOwnWritesChangeItsAnswer(t *testing.T) {
 		{"UPDATE events SET amount = 0 WHERE tenant = 8", "hit"},
 		{"UPDATE events SET path = '' WHERE tenant = 7", "hit"},
 		{"UPDATE events SET tenant = 7 WHERE id = 9", "patched"},
-		{"INSERT INTO events " + eventsFrom(2000, 62_000), "patched"},
+		{"INSERT INTO events " + eventsFrom(2000, 32_000), "patched"},
 		{"DELETE FROM events WHERE tenant <> 7", "hit"},
 		{"TRUNCATE events", "patched"},
 	} {
