@@ -37,7 +37,8 @@ CREATE VIEW daily AS SELECT tenant, day, count(*) AS orders, sum(price) AS total
 func openDatabase(t testing.TB, w *world) *database {
 	db := &database{world: w, t: t, dir: t.TempDir()}
 	// A write of some dozens of rows is a bulk write.
-	db.server = tarntest.Start(t, tarntest.Attaching(t, db.dir), func(c *tarntest.Config) { c.Store.BulkBytes = 8 << 10 })
+	smallBulks := func(c *tarntest.Config) { c.Store.BulkBytes = w.copies << 13 }
+	db.server = tarntest.Start(t, tarntest.Attaching(t, db.dir), smallBulks)
 	db.server.SQL(fmt.Sprintf(joinedTables, w.tenant) + ";" + w.shops(14) + ";" + w.regions(4) + ";" + w.products(50))
 	switch {
 	case w.attached:
@@ -129,7 +130,8 @@ func (db *database) changeOfSales() string {
 	case 11, 12, 13, 14:
 		// The new ID keeps a key of the tenant and the ID unique.
 		db.serial++
-		return fmt.Sprintf("UPDATE sales SET tenant = %s, id = id + %d WHERE tenant = %s AND id %% 5 = %d AND id < 1000",
+		return fmt.Sprintf(
+			"UPDATE sales SET tenant = %s, id = id + %d WHERE tenant = %s AND id %% 5 = %d AND id < 1000",
 			db.tenantCell(), 1000*db.serial, db.tenantCell(), db.IntN(5))
 	case 15, 16, 17, 18, 19, 20:
 		return "UPDATE sales SET " + oneOf(db.world, "url = '/x'", "city = 'b'", "shop = shop // 2 + 3",

@@ -4,7 +4,8 @@ package differential_test
 // a column whose last digits may differ is named rounded and decides nothing.
 var grammar = map[string][]string{
 	"query": {
-		"<plain>", "<totals>", "<totals>", "<groups>", "<groups>", "<groups>", "<top>", "<top>", "<windows>", "<windows>",
+		"<plain>", "<totals>", "<totals>", "<groups>", "<groups>", "<groups>", "<top>", "<top>",
+		"<windows>", "<windows>",
 		"<combined>", "<combined>", "<latest>", "<latest>", "<picker>",
 	},
 	"plain": {
@@ -38,7 +39,8 @@ var grammar = map[string][]string{
 			"QUALIFY row_number() OVER (PARTITION BY k ORDER BY v DESC, city) <= {count} ORDER BY ALL",
 	},
 	"window": {
-		"sum(v) OVER (ORDER BY k)", "v / sum(v) OVER ()", "lag(v) OVER (ORDER BY k)", "v - lead(v, 2, 0) OVER (ORDER BY k)",
+		"sum(v) OVER (ORDER BY k)", "v / sum(v) OVER ()", "lag(v) OVER (ORDER BY k)",
+		"v - lead(v, 2, 0) OVER (ORDER BY k)",
 		"rank() OVER (ORDER BY v DESC)", "dense_rank() OVER (ORDER BY v)", "row_number() OVER (ORDER BY v, k)",
 		"max(v) OVER (ORDER BY k ROWS BETWEEN 2 PRECEDING AND CURRENT ROW)",
 	},
@@ -53,7 +55,9 @@ var grammar = map[string][]string{
 			"SELECT b, sum(n), (SELECT count(DISTINCT city) FROM t) FROM t GROUP BY b ORDER BY b",
 		"SELECT v, count(*) FROM (<series>) GROUP BY v ORDER BY v",
 	},
-	"series": {"SELECT <key> AS k, <measure> AS v <rows> GROUP BY 1", "SELECT <bucket> AS k, <measure> AS v <rows> GROUP BY 1"},
+	"series": {
+		"SELECT <key> AS k, <measure> AS v <rows> GROUP BY 1", "SELECT <bucket> AS k, <measure> AS v <rows> GROUP BY 1",
+	},
 	"latest": {
 		"SELECT ts, id, city, price <rows> ORDER BY ts <direction>, id, city, price <limit>",
 		"SELECT ts, <key> AS k, <number> AS v <rows> ORDER BY ts DESC, k, v <limit>",
@@ -61,7 +65,8 @@ var grammar = map[string][]string{
 		"SELECT <key> AS k, id, props <rows> ORDER BY k <direction>, id, props::VARCHAR <limit>",
 	},
 	"picker": {
-		"SELECT DISTINCT <key> <rows> ORDER BY 1", "SELECT DISTINCT <key> AS k, <key> AS j <rows> ORDER BY k, j <limit>",
+		"SELECT DISTINCT <key> <rows> ORDER BY 1",
+		"SELECT DISTINCT <key> AS k, <key> AS j <rows> ORDER BY k, j <limit>",
 	},
 	"limit":     {"LIMIT 3", "LIMIT 10", "LIMIT {count}", "LIMIT {count} OFFSET {count2}", "LIMIT 5 OFFSET {n}"},
 	"direction": {"DESC", "DESC", "ASC", "NULLS FIRST", "DESC NULLS FIRST"},
@@ -98,7 +103,8 @@ var grammar = map[string][]string{
 		"ts <= {to}", "ts >= {from}::TIMESTAMPTZ AND ts < {to}::TIMESTAMPTZ", "ts >= CAST({from} AS TIMESTAMP)",
 		"ts >= {to}::TIMESTAMP - {interval}::INTERVAL AND ts < {to}", "({from?} IS NULL OR ts >= {from?})",
 		"day BETWEEN {date} AND {date}::DATE + 14", "day >= {date}", "ts::DATE <compares> {today}",
-		"date_trunc('<unit>', ts) <compares> {today}::TIMESTAMP", "ts >= to_timestamp({epoch})", "ts < epoch_ms({millis})",
+		"date_trunc('<unit>', ts) <compares> {today}::TIMESTAMP", "ts >= to_timestamp({epoch})",
+		"ts < epoch_ms({millis})",
 		"ts > now() - INTERVAL ({hours}) HOUR", "ts >= current_date - {count}::INTEGER",
 		"ts >= date_trunc('hour', now()) - {interval}::INTERVAL", "ts AT TIME ZONE {zone} >= {from}",
 	},
@@ -115,9 +121,11 @@ var grammar = map[string][]string{
 		"<text> LIKE {pattern}", "city ILIKE {pattern}", "url NOT LIKE '%b%'", "<text> = {city2}", "<text> IN {cities}",
 		"regexp_matches(url, '^/[ab]/')", "length(city) = {count}", "(props->>'v')::INTEGER >= {factor}",
 		"TRY_CAST(city AS INTEGER) > {factor}", "list_contains(string_split(url, '/'), 'b')",
-		"n % 3 = 1", "coalesce(n, 0) * {factor} > 50", "1000 // (n - 99) <> 3", "price::SMALLINT > 5", "sqrt(n + 200) > 15",
+		"n % 3 = 1", "n * n > {n}", "n + shop > {n}", "coalesce(n, 0) * {factor} > 50",
+		"1000 // (n - 99) <> 3", "price::SMALLINT > 5", "sqrt(n + 200) > 15",
 		"day > ts", "hour(ts) < {n}", "dayofweek(ts) IN (1, 2, 6)", "ts::DATE = day",
-		"ts + INTERVAL 90 MINUTE > {instant}", "ts::TIMESTAMP <compares> {instant}", "ts::TIMESTAMPTZ <compares> {instant}",
+		"ts + INTERVAL 90 MINUTE > {instant}", "ts::TIMESTAMP <compares> {instant}",
+		"ts::TIMESTAMPTZ <compares> {instant}",
 		"shop IN (SELECT shop FROM shops WHERE size > {factor})", "1 = 1",
 	},
 
@@ -125,7 +133,8 @@ var grammar = map[string][]string{
 		"city", "city", "city", "shop", "shop", "tenant", "buyer", "paid", "day", "price", "<text>", "<text>", "<text>",
 		"<bucket>", "<bucket>", "n // 10", "round(price)", "floor(price / 50)", "ceil(score / 100) + 0",
 		"CASE WHEN n > {n3} THEN 'high' ELSE 'low' END", "city || '/' || shop", "concat(city, '-', url)",
-		"dayofweek(day)", "month(ts)", "hour(ts)", "epoch(ts)", "ts::TIMESTAMP", "ts::TIMESTAMPTZ", "ts AT TIME ZONE 'UTC'",
+		"dayofweek(day)", "month(ts)", "hour(ts)", "epoch(ts)", "ts::TIMESTAMP", "ts::TIMESTAMPTZ",
+		"ts AT TIME ZONE 'UTC'",
 	},
 	"text": {
 		"lower(city)", "upper(city)", "(props->>'k')", "(props->>'$.tags[1]')", "coalesce(city, '?')",
@@ -158,7 +167,8 @@ var grammar = map[string][]string{
 	},
 	"exact": {
 		"<measure>", "<measure>", "<formula>", "count(<key>)", "min(<ordered>) <filter>", "max(<ordered>)",
-		"count(DISTINCT <key>) <filter>", "median(<number>)", "median(<real>)", "quantile_cont(<number>, <share>) <filter>",
+		"count(DISTINCT <key>) <filter>", "median(<number>)", "median(<real>)",
+		"quantile_cont(<number>, <share>) <filter>",
 		"quantile_cont(<real>, <share>)", "quantile_disc(<number>, <share>)", "quantile_disc(ts, <share>)",
 		"percentile_cont(<share>) WITHIN GROUP (ORDER BY <number> <direction>)",
 		"arg_max(<key>, ts)", "arg_min(<number>, score) <filter>", "bool_and(paid)", "bool_or(<condition>)",
@@ -177,14 +187,17 @@ var grammar = map[string][]string{
 
 // patchable keeps to what patches can mostly follow.
 var patchable = map[string][]string{
-	"query":  {"<plain>"},
-	"source": {"sales", "sales", "large", "(FROM sales WHERE shop < 9)"},
-	"scope":  {"true", "true", "tenant <> {tenant}", "ts >= {from}"},
+	"query": {"<plain>"},
+	"source": {
+		"sales", "sales", "large", "(FROM sales WHERE shop < 9)", "(SELECT * REPLACE (n * 2 AS n) FROM sales)",
+	},
+	"scope": {"true", "true", "tenant <> {tenant}", "ts >= {from}"},
 }
 
 // slidingScopes have enough rows for their groups to be kept.
 var slidingScopes = []string{
-	"ts >= {from} AND ts < {to}", "ts BETWEEN {from} AND {to}", "ts > {from}", "ts BETWEEN {from}::TIMESTAMPTZ AND {to}",
+	"ts >= {from} AND ts < {to}", "ts BETWEEN {from} AND {to}", "ts > {from}",
+	"ts BETWEEN {from}::TIMESTAMPTZ AND {to}",
 	"<tenant> AND ts >= {from} AND ts < {to}",
 }
 

@@ -61,7 +61,7 @@ var (
 var patterns = []pattern{varied, patched, sliding, varied, patched, varied, alternating, varied, patched, repeated}
 
 func (w *world) question(p pattern) *question {
-	q := &question{world: w, pattern: p, seed: w.Uint64(), zone: w.some(2, w.zone, ""), spellings: map[string]spelling{}}
+	q := &question{world: w, pattern: p, seed: w.Uint64(), zone: w.some(2, w.zone, "")}
 	e := expansion{world: w, rules: map[string][]string{}}
 	switch p {
 	case sliding:
@@ -81,6 +81,7 @@ func (w *world) question(p pattern) *question {
 		q.text = e.expand("<query>")
 	}
 	usual := w.spelling()
+	q.spellings = map[string]spelling{}
 	for _, hole := range holePattern.FindAllString(q.text, -1) {
 		q.spellings[hole] = oneOf(w, usual, usual, usual, w.spelling())
 	}

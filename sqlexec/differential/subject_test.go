@@ -29,10 +29,10 @@ type subject struct {
 func newSubjects(t testing.TB, w *world, server *tarntest.Server) []*subject {
 	ample := server.Config.Node.SliceBytes
 	return []*subject{
-		newSubject(t, server, oneOf(w, 8, 16, 64, 0), ample),
-		newSubject(t, server, oneOf(w, 1, 2, 2, 3, 4), ample),
+		newSubject(t, server, w.copies*oneOf(w, 8, 16, 64, 0), ample),
+		newSubject(t, server, w.copies*oneOf(w, 1, 2, 2, 3, 4), ample),
 		// A layout with a partition takes 32 KB before it has any rows.
-		newSubject(t, server, oneOf(w, 3, 5, 8), 64<<10+w.Int64N(128<<10)),
+		newSubject(t, server, w.copies*oneOf(w, 3, 5, 8), 64<<10+w.Int64N(128<<10)),
 	}
 }
 

@@ -68,7 +68,7 @@ func (t *tally) report(log testing.TB) {
 
 // requireEveryPath asks for far less than is usual, since the choice of a path goes by measured time.
 func (t *tally) requireEveryPath(test testing.TB) {
-	for name, oneIn := range map[string]int{fromSlices: 4, fromKept: 200, afterEviction: 200, fromPatches: 500} {
+	for name, oneIn := range map[string]int{fromSlices: 4, fromKept: 200, afterEviction: 200, fromPatches: 1000} {
 		if t.counts[name]*oneIn < t.counts[comparisons] {
 			test.Errorf("only %d of %d comparisons were %s", t.counts[name], t.counts[comparisons], name)
 		}

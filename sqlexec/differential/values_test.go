@@ -84,7 +84,8 @@ func (d *drawing) draw(kind string, how spelling) any {
 		return members(append(list, d.usual(strings.TrimSuffix(kind, "list"))))
 	case "n", "shop", "price", "score", "factor":
 		if odd {
-			return oneOf(d.world, number(oneOf(d.world, oddNumbers...)), number(oneOf(d.world, oddNumbers...)), nil, "7")
+			limit := number(oneOf(d.world, oddNumbers...))
+			return oneOf(d.world, limit, limit, nil, "7")
 		}
 	case "tenant", "city", "pattern", "date", "count":
 		if odd {

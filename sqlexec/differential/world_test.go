@@ -20,6 +20,8 @@ type world struct {
 	start, change time.Time
 	span          time.Duration
 	rows          int
+	// copies is how often each row is there, nearly the same. Chunks then have few values, and are summarised.
+	copies int
 	// edgy has the types whose edges turn up. They are few, since one such value can keep a column out of slices.
 	edgy map[string]bool
 }
@@ -59,15 +61,18 @@ var edges = map[string][]string{
 
 func newWorld(seed uint64) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 1)), edgy: map[string]bool{}}
-	// Any four seeds in a row have each kind of table.
-	w.key, w.attached = []string{"id", "", "tenant, id", oneOf(w, "id", "")}[seed%4], seed%4 == 3
-	w.options, w.rows = w.some(5, "WITH (cluster_by = 'tenant,ts')", ""), 60+w.IntN(340)
+	// The first four seeds have each kind of table. Attached ones are few, since DuckDB is slow to read them.
+	w.key, w.attached = []string{"id", "", "tenant, id", oneOf(w, "id", "")}[seed%4], seed%12 == 3
+	w.options, w.rows = w.some(5, "WITH (cluster_by = 'tenant,ts')", ""), 60+w.IntN(200)
 	w.tenant = oneOf(w, "INTEGER", "BIGINT", "VARCHAR", "VARCHAR", "UUID")
 	w.whole = oneOf(w, "SMALLINT", "INTEGER", "BIGINT", "BIGINT", "HUGEINT", "UINTEGER")
 	w.money = oneOf(w, "DECIMAL(4,1)", "DECIMAL(9,2)", "DECIMAL(9,2)", "DECIMAL(18,3)", "DECIMAL(30,4)")
 	w.moment = oneOf(w, "TIMESTAMP", "TIMESTAMPTZ")
 	for _, typ := range []string{"INTEGER", w.whole, w.money, "DOUBLE", "VARCHAR", "JSON", "DATE", "TIMESTAMP"} {
 		w.edgy[typ] = w.IntN(5) == 0
+	}
+	if w.copies = 1; seed%3 == 2 {
+		w.copies = oneOf(w, 8, 20)
 	}
 	change := oneOf(w, clockChanges...)
 	w.zone, w.span = change[0], oneOf[time.Duration](w, 14, 14, 6*24, 100*24)*time.Hour
@@ -81,7 +86,8 @@ func newWorld(seed uint64) *world {
 }
 
 func (w *world) String() string {
-	return fmt.Sprintf("sales (%s) %s, key (%s), attached %t, edges %v", w.columns(), w.options, w.key, w.attached, w.edgy)
+	return fmt.Sprintf("sales (%s) %s, key (%s), attached %t, edges %v",
+		w.columns(), w.options, w.key, w.attached, w.edgy)
 }
 
 func oneOf[T any](w *world, choices ...T) T { return choices[w.IntN(len(choices))] }
@@ -172,14 +178,17 @@ func (w *world) sale(id int) string {
 		fmt.Sprint(id, "::BIGINT"), tenant, w.cell("VARCHAR", w.city()), w.cell("INTEGER", w.IntN(12)),
 		w.cell("INTEGER", w.IntN(4)), w.cell("BIGINT", w.IntN(40)*oneOf(w, 1, 1, 1<<30)), w.cell(w.whole, whole),
 		w.cell(w.money, fmt.Sprintf("%d.%d", w.IntN(200)-40, w.IntN(10))),
-		w.cell("DOUBLE", float64(w.IntN(4000)-500)/oneOf(w, 1.0, 8, 10)), w.cell(w.moment, w.instant().Format(fullTime)),
+		w.cell("DOUBLE", float64(w.IntN(4000)-500)/oneOf(w, 1.0, 8, 10)),
+		w.cell(w.moment, w.instant().Format(fullTime)),
 		w.cell("DATE", w.date()), w.cell("BOOLEAN", w.IntN(3) > 0), w.cell("VARCHAR", w.url()), w.cell("JSON", props),
 	}, ", ") + ")"
 }
 
 // sales spells a query with rows that are often late, and often replace others.
 func (w *world) sales(count int) string {
-	return "FROM (" + values(count, func() string { return w.sale(w.IntN(2 * w.rows)) }) + ") v(" + columnNames + ")"
+	const query = "SELECT v.* REPLACE (id + 1000000 * i AS id, if(i = 3, NULL, price) AS price, " +
+		"score * (1 + i) AS score) FROM (%s) v(%s), range(%d) r(i)"
+	return fmt.Sprintf(query, values(count, func() string { return w.sale(w.IntN(2 * w.rows)) }), columnNames, w.copies)
 }
 
 func values(count int, row func() string) string {
@@ -207,6 +216,7 @@ func (w *world) regions(count int) string {
 func (w *world) products(count int) string {
 	return "INSERT INTO products " + values(count, func() string {
 		return fmt.Sprintf("(%s, %d, %s, %s)",
-			w.tenantCell(), w.IntN(5), w.cell("VARCHAR", fmt.Sprint("p", w.IntN(6))), w.cell("DOUBLE", float64(w.IntN(40))/4))
+			w.tenantCell(), w.IntN(5), w.cell("VARCHAR", fmt.Sprint("p", w.IntN(6))),
+			w.cell("DOUBLE", float64(w.IntN(40))/4))
 	})
 }

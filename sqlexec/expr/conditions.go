@@ -3,6 +3,8 @@ package expr
 import (
 	"cmp"
 	"slices"
+
+	"tarn/internal/base/schema"
 )
 
 // Conditions is the compiled parts of a WHERE or a HAVING.
@@ -66,4 +68,9 @@ func (c *Conditions) Hold(f *Frame) bool {
 		all = condition(f).IsTrue() && all
 	}
 	return all
+}
+
+// Guard returns a condition that holds for every row, and fails where t does.
+func Guard(t *Term) *Term {
+	return Call("is not null", Of(schema.Boolean), Call("is null", Of(schema.Boolean), t))
 }

@@ -53,7 +53,8 @@ func isTotal(t *Term) bool {
 	case OpCast:
 		return alwaysCasts(from, t.Type) || t.Args[0].Value != nil && t.Args[0].Value.Null
 	case OpTryCast:
-		return (from.Kind == schema.Varchar || from.Kind == schema.JSON) && (IsExact(t.Type.Kind) || IsFloat(t.Type.Kind))
+		return (from.Kind == schema.Varchar || from.Kind == schema.JSON) &&
+			(IsExact(t.Type.Kind) || IsFloat(t.Type.Kind))
 	case "->>", "->", "json_extract", "json_extract_string":
 		// A constant path is checked when the query is bound.
 		return from.Kind == schema.JSON && len(t.Args) == 2 && t.Args[1].Fixed() != nil

@@ -54,8 +54,9 @@ func TestTimeFunctionsFailOnlyForFarTimes(t *testing.T) {
 	for _, zone := range []string{"UTC", "America/Havana"} {
 		j := newJudge(t).in(zone)
 		for _, typ := range []string{"DATE", "TIMESTAMP", "TIMESTAMPTZ"} {
-			ordinary := fmt.Sprintf("(SELECT (DATE 'epoch' + (i * %d // 50)::INTEGER)::%s AS a FROM range(-50, 51) t(i) "+
-				"UNION ALL VALUES ('infinity'::%[2]s), ('-infinity'::%[2]s))", expr.FarMoment/day, typ)
+			ordinary := fmt.Sprintf(
+				"(SELECT (DATE 'epoch' + (i * %d // 50)::INTEGER)::%s AS a FROM range(-50, 51) t(i) "+
+					"UNION ALL VALUES ('infinity'::%[2]s), ('-infinity'::%[2]s))", expr.FarMoment/day, typ)
 			for _, text := range texts {
 				if typ == "DATE" && strings.Contains(text, "AT TIME ZONE") {
 					continue

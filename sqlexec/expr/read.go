@@ -87,7 +87,8 @@ func ReadTerm(node analyze.Node, columns []*Term) *Term {
 		return Call(OpCase, typ, append(args, ReadTerm(node.Child("else_expr"), columns))...)
 	case Operators[kind] != "" && len(args) > 0:
 		return Call(Operators[kind], typ, args...)
-	case kind == "BOUND_FUNCTION":
+	case kind == "BOUND_FUNCTION" && node.Function() != "alias":
+		// That one gives the name of its argument, which a term does not keep.
 		return Call(node.Function(), typ, args...)
 	}
 	return Unknown()

@@ -29,6 +29,8 @@ type relation struct {
 	// columns may be only the first ones, unless complete is set.
 	columns  []*expr.Term
 	complete bool
+	// computed has the projected terms that can fail.
+	computed []*expr.Term
 	// open has the bits of the scans to which a filter on this relation applies.
 	open uint64
 	// refusal says why the relation is not one that can be patched, if it is not.
@@ -75,6 +77,8 @@ type planReader struct {
 	scans     []*scan
 	ctes      map[int64]analyze.Node
 	operators int
+	// guards are the filters that guardComputed has added.
+	guards []*expr.Term
 }
 
 func (r *planReader) read(node analyze.Node) (relation, error) {
@@ -146,11 +150,13 @@ func (r *planReader) readStep(kind string, node analyze.Node, out relation) (rel
 	expressions, g := expr.ReadTerms(node.Children("expressions"), out.columns), out.grouping
 	switch kind {
 	case "PROJECTION":
+		out.computed = slices.Concat(out.computed, slices.DeleteFunc(slices.Clone(expressions), expr.CannotFail))
 		out.columns, out.complete = expressions, true
 	case "FILTER":
 		for _, condition := range expressions {
 			for _, conjunct := range condition.Conjuncts() {
 				r.addFilter(&out, conjunct)
+				r.guardComputed(&out, conjunct)
 			}
 		}
 	case "AGGREGATE_AND_GROUP_BY":
@@ -226,6 +232,7 @@ func readAggregation(node analyze.Node, out *relation) {
 func readJoin(node analyze.Node, left, right relation) relation {
 	out := left
 	out.scans, out.joins = slices.Concat(left.scans, right.scans), slices.Concat(left.joins, right.joins)
+	out.computed = slices.Concat(left.computed, right.computed)
 	out.afterJoin, out.grouping = slices.Concat(left.afterJoin, right.afterJoin), nil
 	if out.refuse(right.refusal); left.grouping != nil || right.grouping != nil {
 		out.refuse("it joins groups")

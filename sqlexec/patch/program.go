@@ -72,6 +72,7 @@ func (b *Builder) compile(ctx context.Context, p *Program, query sqltext.Stateme
 		if root.grouping == nil {
 			root.refuse("it has no aggregate")
 		}
+		reader.checkGuards(&root)
 		terms = allTerms(&root, reader.scans)
 		return expr.Evaluate(run, expr.Constants(terms))
 	})

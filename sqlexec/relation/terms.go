@@ -26,7 +26,7 @@ func guard(t *expr.Term) *expr.Term {
 	if isGuard(t) {
 		return t
 	}
-	return expr.Call("is not null", boolean, expr.Call("is null", boolean, t))
+	return expr.Guard(t)
 }
 
 func isGuard(t *expr.Term) bool { return t.Op == "is not null" && t.Args[0].Op == "is null" }

@@ -16,13 +16,14 @@ import (
 // farTimes returns the sizes from which a field's values are far times (expr.FarMoment), and infinite.
 // ok is false unless the field has times as numbers.
 func (t *Table) farTimes(f *Field) (far, infinite int64, ok bool) {
-	switch kind := t.Definition.Columns[f.positions[0]].Type.Kind; kind {
+	switch t.Definition.Columns[f.positions[0]].Type.Kind {
 	case schema.Date:
 		const day = 24 * 3600 * 1_000_000
 		return expr.FarMoment / day, math.MaxInt32, f.Dictionary == nil
-	default:
-		return expr.FarMoment, math.MaxInt64, f.Dictionary == nil && (kind == schema.Timestamp || kind == schema.TimestampTZ)
+	case schema.Timestamp, schema.TimestampTZ:
+		return expr.FarMoment, math.MaxInt64, f.Dictionary == nil
 	}
+	return 0, 0, false
 }
 
 // noteFarTimes looks at new rows, whether or not a slice takes them.
