@@ -16,6 +16,8 @@ type pages struct {
 	len  int
 	// failures counts the entries that are failed, and nulls those that are slice.Null.
 	failures, nulls int
+	// version counts the changes to entries that were there.
+	version uint64
 }
 
 const pageLength = 1024
@@ -50,6 +52,7 @@ func (p *pages) set(earlier *pages, code int, v int64) {
 		p.list[index] = new(*p.list[index])
 	}
 	p.list[index][code%pageLength] = v
+	p.version++
 	p.tally(old, -1)
 	p.tally(v, 1)
 }

@@ -124,7 +124,7 @@ func (l *lookup) refresh(ctx context.Context, snapshot *store.Snapshot) error {
 	}
 	entries := l.input.Entries()
 	if table.Version != l.version && (l.pages.len == 0 || !l.follow(snapshot, table, &entries)) {
-		l.pages = pages{}
+		l.pages = pages{version: l.pages.version + 1}
 	}
 	l.version = table.Version
 	for code := l.pages.len; code < entries.Len(); code++ {

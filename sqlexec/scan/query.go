@@ -50,7 +50,9 @@ func (e *Engine) DropUnused(length time.Duration) { e.states.DropUnused(length) 
 
 // Query is a compiled query. It is safe for concurrent use.
 type Query struct {
-	engine   *Engine
+	engine *Engine
+	// id tells it from all others.
+	id       uint64
 	analysis *analyze.Plan
 	plan     *relation.Plan
 	columns  []schema.Field
@@ -62,7 +64,7 @@ type Query struct {
 // Compile fails, with the reason in the user's terms, for a plan that it cannot run. columns are the result's.
 func (e *Engine) Compile(ctx context.Context, analysis *analyze.Plan, bound analyze.Node, columns []schema.Field,
 	compiler expr.Compiler, zone string) (q *Query, err error) {
-	q = &Query{engine: e, analysis: analysis, columns: columns}
+	q = &Query{engine: e, id: e.programs.Add(1), analysis: analysis, columns: columns}
 	if q.plan, err = relation.Read(bound, analysis.Catalog, compiler); err != nil {
 		return nil, err
 	}
@@ -104,11 +106,34 @@ type Reading struct {
 	replica.Reading
 	// Waited is what the tables took to catch up with writes, as DuckDB's would have had to. It is set on failure too.
 	Waited time.Duration
+	// Mark is for the next run with the same variables. Unchanged means that this one has read the same rows as
+	// the run of the mark that it was given, and has written nothing.
+	Mark      Mark
+	Unchanged bool
+}
+
+// Mark tells whether two runs have read the same rows. The zero Mark is like no other.
+type Mark []uint64
+
+// mark lists the query, and the versions of its slices and joined rows.
+func (in *reading) mark() Mark {
+	mark := append(make(Mark, 0, 4), in.query.id)
+	for i := range in.views {
+		v := &in.views[i]
+		mark = append(mark, uint64(len(v.lists)))
+		for _, list := range v.lists {
+			mark = append(mark, list.Version)
+		}
+		for j := range v.pages {
+			mark = append(mark, v.pages[j].version)
+		}
+	}
+	return mark
 }
 
 // Run gives sink the answer as of the newest commit (V1). Any error but the context's, or sink's, means that
 // DuckDB is to answer, and says why.
-func (q *Query) Run(ctx context.Context, variables []expr.Value, sink instance.Sink) (read Reading, err error) {
+func (q *Query) Run(ctx context.Context, variables []expr.Value, last Mark, sink instance.Sink) (read Reading, err error) {
 	in := reading{query: q, limits: limits{ctx: ctx, account: q.engine.work}, views: make([]view, len(q.scans))}
 	started := version.Now()
 	in.snapshot, err = q.engine.Slices.Hold(ctx, q.tables)
@@ -124,7 +149,14 @@ func (q *Query) Run(ctx context.Context, variables []expr.Value, sink instance.S
 	for i, id := range q.analysis.Tables {
 		read.Versions[i] = in.snapshot.Table(id).Version
 	}
+	if read.Mark = in.mark(); slices.Equal(read.Mark, last) {
+		read.Unchanged = true
+		return read, nil
+	}
 	rows, err := q.plan.Run(&in, variables)
+	if in.readsByKey {
+		read.Mark = nil
+	}
 	if err != nil {
 		return read, err
 	}
@@ -150,6 +182,8 @@ type reading struct {
 	snapshot *store.Snapshot
 	limits   limits
 	views    []view
+	// readsByKey is set once a row has been read that no view has.
+	readsByKey bool
 }
 
 // open starts the views, and releases the tables. Every scan asks for what it lacks, so that one load is enough.
@@ -173,5 +207,6 @@ func (in *reading) Scan(index int, first int64) (relation.Rows, bool, error) {
 }
 
 func (in *reading) Row(table schema.TableID, key []byte) ([]byte, error) {
+	in.readsByKey = true
 	return in.snapshot.Get(nil, in.snapshot.Table(table), key)
 }

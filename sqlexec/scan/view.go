@@ -15,7 +15,7 @@ type view struct {
 	// pages is in the order of a runner's derived.
 	pages []pages
 	// lists has the chunks of each slice, and within the range of their order. all is set if there is no range.
-	lists  [][]slice.Chunk
+	lists  []slice.Contents
 	within interval
 	all    bool
 
@@ -78,9 +78,9 @@ func (v *view) cut(order *slice.Field) {
 		return
 	}
 	low, high := int64(math.MaxInt64), int64(slice.Null)
-	for _, chunks := range v.lists {
-		for i := range chunks {
-			c := &chunks[i]
+	for _, list := range v.lists {
+		for i := range list.Chunks {
+			c := &list.Chunks[i]
 			if !v.all && (c.High < v.within.low || c.Low > v.within.high) {
 				continue
 			}

@@ -176,7 +176,7 @@ func (s *Set) spill(chunks []Chunk) (freed int, swap func(*slice)) {
 		s.config.Logger.Warn("slices could not be moved to disk, so they give way instead", "cause", err)
 	}
 	return freed, func(owner *slice) {
-		swapped := append([]Chunk(nil), owner.chunks...)
+		swapped := append([]Chunk(nil), owner.Chunks...)
 		for i, c := range swapped {
 			if body := copies[c.Body]; body != nil {
 				swapped[i].Body = body

@@ -73,8 +73,8 @@ type Need struct {
 	Codes []int64
 }
 
-// Chunks appends the chunks of each slice that a scan needs. If some are not in memory, it asks for a load.
-func (l *Layout) Chunks(dst [][]Chunk, need Need) (_ [][]Chunk, err error) {
+// Chunks appends the contents of each slice that a scan needs. If some are not in memory, it asks for a load.
+func (l *Layout) Chunks(dst []Contents, need Need) (_ []Contents, err error) {
 	need.Fields |= need.Ordinary | l.Partition.Bit() | l.Order.Bit()
 	if l.table.unfit()&need.Fields != 0 {
 		return dst, ErrUnfit
@@ -111,7 +111,7 @@ func (l *Layout) Chunks(dst [][]Chunk, need Need) (_ [][]Chunk, err error) {
 		if s.flush(&l.table.builder, l.Order); l.Order != nil && s.isUntidy(l.table.builder.chunkRows) {
 			_ = l.want()
 		}
-		dst = append(dst, s.chunks)
+		dst = append(dst, s.Contents)
 	}
 	return dst, err
 }
@@ -200,7 +200,7 @@ func (l *Layout) ownAll(b *builder, number int, s *slice) {
 		return
 	}
 	s.flush(b, l.Order)
-	for _, c := range s.chunks {
+	for _, c := range s.Chunks {
 		b.values = c.ids.Gather(slices.Grow(b.values[:0], c.Len), Span(0, c.Len))
 		for _, id := range b.values {
 			l.own(id, int64(number))

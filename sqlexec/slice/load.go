@@ -253,7 +253,7 @@ func (j *load) pack(filled <-chan *block, free chan<- *block) error {
 		open := s.pending
 		s.pending = nil
 		for _, c := range s.seal(&j.builder, own.Order) {
-			s.chunks, packed, bytes = append(s.chunks, c), packed+c.Len, bytes+c.bytes
+			s.Chunks, packed, bytes = append(s.Chunks, c), packed+c.Len, bytes+c.bytes
 		}
 		s.pending = open
 	}
@@ -284,7 +284,7 @@ func (j *load) pack(filled <-chan *block, free chan<- *block) error {
 		}
 		for _, s := range own.slices {
 			if s != nil {
-				freed, swap := j.set.spill(s.chunks)
+				freed, swap := j.set.spill(s.Chunks)
 				swap(s)
 				spilled += freed
 			}

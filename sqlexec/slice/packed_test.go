@@ -97,7 +97,7 @@ func TestASliceAgainstAModel(t *testing.T) {
 		s, b, order := &slice{fields: 1}, &builder{chunkRows: 2 + random.IntN(40)}, &Field{}
 		var model [100]*int64
 		for step := range 100 {
-			before, rowsBefore := s.chunks, liveRows(s.chunks)
+			before, rowsBefore := s.Chunks, liveRows(s.Chunks)
 			var removed []int64
 			var want [][2]int64
 			for id, value := range model {
@@ -112,7 +112,7 @@ func TestASliceAgainstAModel(t *testing.T) {
 				}
 			}
 			s.remove(b, order, removed)
-			if got := liveRows(s.chunks); !slices.Equal(got, want) {
+			if got := liveRows(s.Chunks); !slices.Equal(got, want) {
 				t.Fatalf("seed %d, step %d:\n got %v\nwant %v", seed, step, got, want)
 			}
 			if !slices.Equal(liveRows(before), rowsBefore) {
@@ -128,7 +128,7 @@ func TestOwnersDoNotGrowWithUpdates(t *testing.T) {
 		l.remove(b, []int64{id - ownersPage})
 		l.add(&block{ids: []int64{id}, values: [maxFields][]int64{{3}}}, 8, nil)
 	}
-	if l.slices[3].flush(b, nil); len(liveRows(l.slices[3].chunks)) != 1 || len(l.owners) > 3 {
-		t.Errorf("the rows %v have %d pages of owners", liveRows(l.slices[3].chunks), len(l.owners))
+	if l.slices[3].flush(b, nil); len(liveRows(l.slices[3].Chunks)) != 1 || len(l.owners) > 3 {
+		t.Errorf("the rows %v have %d pages of owners", liveRows(l.slices[3].Chunks), len(l.owners))
 	}
 }

@@ -66,7 +66,7 @@ func (s *Set) survey() (bytes int64, all []candidate) {
 			bytes += size
 			for _, each := range l.slices {
 				if each != nil && each.from != absent {
-					all = append(all, candidate{t, each, each.chunks, each.used, int64(each.size())})
+					all = append(all, candidate{t, each, each.Chunks, each.used, int64(each.size())})
 				}
 			}
 		}

@@ -64,7 +64,11 @@ func (s *tenants) read(tenant string, from int64) (string, error) {
 	lists, err := s.layout.Chunks(nil, need)
 	slice.Release(s.held)
 	var ids []int64
-	for _, c := range slices.Concat(lists...) {
+	var chunks []slice.Chunk
+	for _, each := range lists {
+		chunks = append(chunks, each.Chunks...)
+	}
+	for _, c := range chunks {
 		for row := c.Fields[s.layout.Order.ID].Search(from); row < c.Len; row++ {
 			if !c.Dead.Has(uint16(row)) {
 				ids = append(ids, c.Fields[s.id.ID].At(row))

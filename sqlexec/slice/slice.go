@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/bits"
 	"slices"
+	"sync/atomic"
 
 	"tarn/internal/base/version"
 )
@@ -12,8 +13,8 @@ import (
 type slice struct {
 	fields Fields
 	// Rows whose order is less than from are left out.
-	from   int64
-	chunks []Chunk
+	from int64
+	Contents
 	// pending has the rows that are in no chunk yet, one after another: the ID, and then each field.
 	// In a load, filled has the pages of them that came before.
 	pending []int64
@@ -26,13 +27,22 @@ type slice struct {
 	unsorted int
 }
 
+// Contents is a slice's rows at one moment.
+type Contents struct {
+	Chunks []Chunk
+	// Version is that of no other contents, so that a write to one slice outdates no answer from another.
+	Version uint64
+}
+
+var versions atomic.Uint64
+
 // sliceOverhead is the memory of a slice besides its rows.
 const sliceOverhead = 128
 
 func (s *slice) width() int { return 1 + bits.OnesCount64(uint64(s.fields)) }
 
 func (s *slice) setChunks(chunks []Chunk) {
-	s.chunks, s.bytes = chunks, 0
+	s.Contents, s.bytes = Contents{chunks, versions.Add(1)}, 0
 	for i := range chunks {
 		s.bytes += chunks[i].bytes
 	}
@@ -40,8 +50,8 @@ func (s *slice) setChunks(chunks []Chunk) {
 
 func (s *slice) size() int {
 	total := sliceOverhead + s.bytes + 8*cap(s.pending)
-	for i := range s.chunks {
-		total += s.chunks[i].noteBytes()
+	for i := range s.Chunks {
+		total += s.Chunks[i].noteBytes()
 	}
 	return total
 }
@@ -73,7 +83,7 @@ func (s *slice) flush(b *builder, order *Field) {
 	if len(s.pending) == 0 {
 		return
 	}
-	chunks := slices.Concat(s.chunks, s.seal(b, order))
+	chunks := slices.Concat(s.Chunks, s.seal(b, order))
 	first := len(chunks) - 1
 	for rows := chunks[first].live(); first > 0; first-- {
 		before := chunks[first-1].live()
@@ -92,7 +102,7 @@ func (s *slice) flush(b *builder, order *Field) {
 
 // tidy ends a load. It merges the chunks that overlap or are small, up to maxRows at once.
 func (s *slice) tidy(b *builder, order *Field, maxRows int) {
-	chunks := append(s.chunks, s.seal(b, order)...) //nolint:gocritic // No reader has the list yet.
+	chunks := append(s.Chunks, s.seal(b, order)...) //nolint:gocritic // No reader has the list yet.
 	slices.SortStableFunc(chunks, func(x, y Chunk) int { return cmp.Compare(x.Low, y.Low) })
 	var tidied []Chunk
 	for len(chunks) > 0 {
@@ -117,7 +127,7 @@ const minUnsortedChunks = 64
 
 // isUntidy allows for an eighth of the chunks, so that loading again costs each new row a constant.
 func (s *slice) isUntidy(chunkRows int) bool {
-	return s.unsorted/chunkRows > max(minUnsortedChunks, len(s.chunks)/8)
+	return s.unsorted/chunkRows > max(minUnsortedChunks, len(s.Chunks)/8)
 }
 
 // remove deletes the rows that have these IDs, which ascend. A row of an attached table may come back with its ID.
@@ -126,8 +136,8 @@ func (s *slice) remove(b *builder, order *Field, ids []int64) {
 	b.rows = slices.Grow(b.rows[:0], b.chunkRows)
 	var chunks []Chunk
 	// A row is most often in the last chunk whose IDs span its own.
-	for i, left := len(s.chunks)-1, len(ids); i >= 0 && left > 0; i-- {
-		c := s.chunks[i]
+	for i, left := len(s.Chunks)-1, len(ids); i >= 0 && left > 0; i-- {
+		c := s.Chunks[i]
 		first, _ := slices.BinarySearch(ids, c.ids.Low)
 		end, _ := slices.BinarySearch(ids, c.ids.High+1)
 		if first == end {
@@ -144,7 +154,7 @@ func (s *slice) remove(b *builder, order *Field, ids []int64) {
 			continue
 		}
 		if left -= len(kept); chunks == nil {
-			chunks = slices.Clone(s.chunks)
+			chunks = slices.Clone(s.Chunks)
 		}
 		if chunks[i] = c.without(kept); 2*chunks[i].live() < c.Len {
 			chunks = slices.Replace(chunks, i, i+1, b.merge(s.fields, order, chunks[i:i+1])...)

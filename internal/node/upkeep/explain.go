@@ -55,7 +55,7 @@ func (q *Query) WhyMade(previous, answer *Answer) string {
 	switch {
 	case answer.Origin != resultcache.Run:
 		return ""
-	case answer.State == fromSlices:
+	case answer.State.isSliced():
 		return "its rows were being loaded into slices"
 	case !answer.Body.InMemory():
 		return "its answer is too large to cache"

@@ -123,7 +123,7 @@ func (k *Keeper) Get(key []byte, bound *resultcache.Bound, form *format.Format) 
 			return answer.Judge(bound)
 		}
 	}
-	if ok || result.Answer == nil || !result.Answer.State.isOwn() || result.Answer.Catalog != bound.Catalog {
+	if ok || result.Answer == nil || !result.Answer.State.isForPatches() || result.Answer.Catalog != bound.Catalog {
 		return result, ok
 	}
 	if patched, ok := k.patchAtOnce(key, result.Answer.State, bound, form); ok {
@@ -165,7 +165,7 @@ func (k *Keeper) Make(ctx context.Context, q *Query, previous *Answer) (*Answer,
 	var r *record
 	if previous != nil && previous.Catalog != q.Plan.Catalog.Version {
 		previous = nil
-	} else if previous != nil && previous.State.isOwn() {
+	} else if previous != nil && previous.State.isForPatches() {
 		r = previous.State
 		if answer := k.patch(ctx, q, r); answer != nil {
 			return answer, nil

@@ -18,7 +18,9 @@ import (
 
 // record follows a cached query from the first time that it is outdated and asked again.
 type record struct {
-	state memory.Holding[patch.Query]
+	// sliced is set, and nothing else, for an answer that came from slices.
+	sliced *slicedState
+	state  memory.Holding[patch.Query]
 
 	mu sync.Mutex
 	// latest is the answer that goes with the state. It is nil while the state cannot be advanced.
@@ -35,8 +37,9 @@ type record struct {
 	changeCost time.Duration
 }
 
-// isOwn is false for the State of an answer that has no record.
-func (r *record) isOwn() bool { return r != nil && r != fromSlices }
+// isSliced and isForPatches take nil, which is the State of an answer that has no record.
+func (r *record) isSliced() bool     { return r != nil && r.sliced != nil }
+func (r *record) isForPatches() bool { return r != nil && r.sliced == nil }
 
 // needsSlices reports whether patches have proved unable to follow the query. r may be nil.
 func (r *record) needsSlices() bool {
@@ -118,7 +121,7 @@ func (k *Keeper) patch(ctx context.Context, q *Query, r *record) *Answer {
 	}
 	snapshot := k.store.Acquire()
 	defer snapshot.Release()
-	run, _ := q.costs.measured()
+	run := q.costs.ofRun()
 	step := k.advance(state, snapshot, latest, q.Format, max(maxQuickPatch, 2*run), ctx.Done())
 	r.mu.Lock()
 	defer r.mu.Unlock()

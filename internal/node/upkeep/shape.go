@@ -42,8 +42,8 @@ func (s *Shape) noteFailure(ctx context.Context, err error) {
 // time, so a way that keeps losing costs no more than that share, and one that has stopped losing gets its turn.
 type costs struct {
 	mu sync.Mutex
-	// run is what DuckDB takes, and last what slices did.
-	run, last           time.Duration
+	// run is what DuckDB takes.
+	run                 time.Duration
 	compiling, scanning time.Duration
 }
 
@@ -109,14 +109,14 @@ const quickScan = time.Millisecond
 func (c *costs) noteScan(took time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.last = took; took > quickScan {
+	if took > quickScan {
 		c.run = max(quickScan, c.run-took/scansPerRun)
 	}
 	c.earn(c.run - took)
 }
 
-func (c *costs) measured() (run, lastScan time.Duration) {
+func (c *costs) ofRun() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.run, c.last
+	return c.run
 }

@@ -9,6 +9,7 @@ import (
 	"tarn/internal/base/version"
 	"tarn/resultcache"
 	"tarn/sqlexec/patch"
+	"tarn/sqlexec/scan"
 	"tarn/sqlexec/slice"
 	"tarn/sqlexec/slots"
 )
@@ -21,10 +22,8 @@ var (
 // fromSlicesAtOnce answers a text that is new to the cache, or whose last answer came quickly from slices.
 // Requests for such a text would gain nothing from sharing the work. It returns nil if it cannot answer.
 func (k *Keeper) fromSlicesAtOnce(ctx context.Context, key []byte, q *Query, previous *Answer) (*Answer, error) {
-	if previous != nil {
-		if _, last := q.costs.measured(); previous.State != fromSlices || last > quickScan/4 {
-			return nil, nil
-		}
+	if previous != nil && (!previous.State.isSliced() || previous.State.sliced.took > quickScan) {
+		return nil, nil
 	}
 	p := k.programs.find(q)
 	if p == nil {
@@ -37,8 +36,12 @@ func (k *Keeper) fromSlicesAtOnce(ctx context.Context, key []byte, q *Query, pre
 	return answer, unlessOfSlices(ctx, err)
 }
 
-// fromSlices is the State of every answer that came from slices, which need nothing of their own.
-var fromSlices = &record{}
+// slicedState is all that an answer from slices needs of its own.
+type slicedState struct {
+	mark scan.Mark
+	// took is what its last scan did.
+	took time.Duration
+}
 
 // trySlices compiles and loads what it needs. It returns nil if DuckDB is to answer.
 func (k *Keeper) trySlices(ctx context.Context, q *Query, previous *Answer) (*Answer, error) {
@@ -119,18 +122,27 @@ func (k *Keeper) scan(ctx context.Context, q *Query, p *program, previous *Answe
 	if err != nil {
 		return nil, err
 	}
+	until, last := q.Plan.RoundedUntil(now, q.Settings.Zone), scan.Mark(nil)
+	if previous != nil && previous.State.isSliced() && !q.Plan.ExactClock && previous.Until.Equal(until) && previous.Body.InMemory() {
+		last = previous.State.sliced.mark
+	}
 	body := k.cache.NewBuilder()
 	defer body.Discard()
-	read, err := p.query.Run(ctx, variables, Sink(body, q.Format))
+	read, err := p.query.Run(ctx, variables, last, Sink(body, q.Format))
 	took := time.Duration(version.Now()-started) - read.Waited
-	if err != nil {
+	switch read.Clock = started; {
+	case err != nil:
 		q.costs.spend(&q.costs.scanning, took)
 		return nil, err
+	case read.Unchanged:
+		k.Outcomes[patch.Unaffected].Add(1)
+		answer = q.newAnswer(previous.Body, read.Reading, until)
+		answer.Origin, answer.State = resultcache.Unchanged, previous.State
+		return answer, nil
 	}
 	q.costs.noteScan(took)
-	read.Clock = started
-	answer = q.newAnswer(body.Finish(), read.Reading, q.Plan.RoundedUntil(now, q.Settings.Zone))
-	answer.Origin, answer.State = resultcache.Patched, fromSlices
+	answer = q.newAnswer(body.Finish(), read.Reading, until)
+	answer.Origin, answer.State = resultcache.Patched, &record{sliced: &slicedState{read.Mark, took}}
 	if previous != nil && !q.Plan.ExactClock {
 		k.noteChange(previous, answer)
 	}
