@@ -86,8 +86,9 @@ func TestSlicesStayWithinTheirMemory(t *testing.T) {
 		t.Errorf("%g slices take %g bytes", slices, bytes)
 	}
 
-	t.Log("what can never fit says so")
-	const whole = "SELECT sum(ms + id) AS s FROM events WHERE ms > %d"
+	t.Log("what can never fit, even on disk, says so")
+	s.SQL("CREATE TABLE large AS SELECT x AS id, x::DOUBLE AS ms FROM range(240000) t(x)")
+	const whole = "SELECT sum(ms + id) AS s FROM large WHERE ms > %d"
 	s.askUntil(whole, func(string) bool { return strings.Contains(s.explain(fmt.Sprintf(whole, 999)), "--memory-gb") })
 
 	t.Log("they give way to work")
