@@ -40,7 +40,7 @@ tools:
 # SOAK_TIME is the length of the mixed run: 20m unless it is set.
 soak:
 	go test -tags soak -run Soak -count 1 -timeout 0 -v ./internal/testkit/systemtest
-	DIFFERENTIAL_SEEDS=$$(date +%s):128:24 go test -count 1 -timeout 0 -v ./sqlexec/differential
+	DIFFERENTIAL_SEEDS=$$(date +%s):32:48 go test -count 1 -timeout 0 -v ./sqlexec/differential
 	go test -run EqualDuckDBs -count 1 -timeout 0 -v ./sqlexec/expr -all-zones -seed $$(date +%s)
 
 FUZZ_TIME ?= 10m

@@ -35,7 +35,11 @@ func TestAnswersEqualDuckDBs(t *testing.T) {
 
 func compareOneWorld(t *testing.T, w *world, e effort, total *tally) {
 	db := openDatabase(t, w)
-	subjects := newSubjects(t, w, db.server)
+	// A node costs most at the start of a question, so a long run can afford more of them.
+	subjects := newSubjects(t, w, db.server, min(e.asks/12, 6))
+	if w.attached {
+		e.questions /= 2
+	}
 	var trials []*trial
 	for len(trials) < e.questions {
 		// The grammar knows nothing of types.

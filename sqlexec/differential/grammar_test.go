@@ -194,11 +194,14 @@ var patchable = map[string][]string{
 	"scope": {"true", "true", "tenant <> {tenant}", "ts >= {from}"},
 }
 
-// slidingScopes have enough rows for their groups to be kept.
-var slidingScopes = []string{
-	"ts >= {from} AND ts < {to}", "ts BETWEEN {from} AND {to}", "ts > {from}",
-	"ts BETWEEN {from}::TIMESTAMPTZ AND {to}",
-	"<tenant> AND ts >= {from} AND ts < {to}",
+// keepable has groups of enough rows to be kept.
+var keepable = map[string][]string{
+	"query": {"<totals>", "<totals>", "<groups>", "<groups>", "<top>", "<windows>", "<combined>"},
+	"rows":  {"FROM <source> s <joins> WHERE <scope>", "FROM <source> s <joins> WHERE <scope> AND <condition>"},
+	"scope": {
+		"ts >= {from} AND ts < {to}", "ts BETWEEN {from} AND {to}", "ts > {from}",
+		"ts BETWEEN {from}::TIMESTAMPTZ AND {to}", "<tenant> AND ts >= {from} AND ts < {to}",
+	},
 }
 
 // join has the ways to join some tables, and what a query may then read.

@@ -58,14 +58,14 @@ var (
 )
 
 // patterns has each as often as it is to be used.
-var patterns = []pattern{varied, patched, sliding, varied, patched, varied, alternating, varied, patched, repeated}
+var patterns = []pattern{varied, patched, sliding, varied, patched, sliding, alternating, varied, patched, repeated}
 
 func (w *world) question(p pattern) *question {
 	q := &question{world: w, pattern: p, seed: w.Uint64(), zone: w.some(2, w.zone, "")}
 	e := expansion{world: w, rules: map[string][]string{}}
 	switch p {
 	case sliding:
-		e.rules["scope"] = slidingScopes
+		e.rules = maps.Clone(keepable)
 	case patched:
 		e.rules = maps.Clone(patchable)
 	}

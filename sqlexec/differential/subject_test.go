@@ -26,14 +26,19 @@ type subject struct {
 }
 
 // newSubjects returns a node with ample memory, one with tiny chunks, and one that has to evict slices.
-func newSubjects(t testing.TB, w *world, server *tarntest.Server) []*subject {
+// Any more have chunks of other sizes.
+func newSubjects(t testing.TB, w *world, server *tarntest.Server, more int) []*subject {
 	ample := server.Config.Node.SliceBytes
-	return []*subject{
+	subjects := []*subject{
 		newSubject(t, server, w.copies*oneOf(w, 8, 16, 64, 0), ample),
 		newSubject(t, server, w.copies*oneOf(w, 1, 2, 2, 3, 4), ample),
 		// A layout with a partition takes 32 KB before it has any rows.
 		newSubject(t, server, w.copies*oneOf(w, 3, 5, 8), 64<<10+w.Int64N(128<<10)),
 	}
+	for range more {
+		subjects = append(subjects, newSubject(t, server, w.copies*(2+w.IntN(30)), ample))
+	}
+	return subjects
 }
 
 func newSubject(t testing.TB, server *tarntest.Server, chunkRows int, sliceBytes int64) *subject {

@@ -159,7 +159,7 @@ func (d *drawing) time(kind string, how spelling, odd bool) any {
 	at := d.instant()
 	// Most ranges are wide, and some end at a change of the clocks.
 	if into := at.Sub(d.start); kind != "instant" && d.slid > 0 {
-		at = d.start.Add(d.span / 256 * time.Duration(d.slid%100)).Truncate(time.Second)
+		at = d.start.Add(d.span / 1024 * time.Duration(d.slid%400)).Truncate(time.Second)
 	} else if kind != "instant" && d.IntN(4) > 0 {
 		at = d.start.Add(into / 3).Truncate(time.Minute)
 	}
