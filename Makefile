@@ -2,7 +2,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
 # These packages share memory between goroutines, so their tests run under the race detector.
-# The store runs without it too, because it thins out its crash sweeps there.
+# The store runs without it too, because it thins out its crash sweeps there. The TPC queries run only without it.
 CONCURRENT := ^tarn/(tail|keyindex|lake|resultcache|sqlexec|internal/store|internal/node|internal/base/memory|serve)(/|$$)
 
 # The programs that the external tests need are looked for here, and then on PATH.
@@ -25,6 +25,7 @@ dist:
 
 test:
 	go test $$(go list ./... | grep -Ev '$(CONCURRENT)') ./internal/store
+	go test -run TPC ./sqlexec
 	go test -race $$(go list ./... | grep -E '$(CONCURRENT)')
 
 test-all: tools

@@ -1,3 +1,6 @@
+// These have one client and load many rows, so the race detector would add much time and find nothing.
+//go:build !race
+
 package sqlexec_test
 
 import (
