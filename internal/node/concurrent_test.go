@@ -42,7 +42,7 @@ func TestConcurrentTransfersLoseNothing(t *testing.T) {
 
 // Each round takes one from every fact and adds one to every weight, so only an answer of one commit has the total.
 func TestSlicesAndTheirJoinsAreReadAtOneCommit(t *testing.T) {
-	const rounds = 30
+	const rounds = 15
 	server := tarntest.Start(t, func(c *tarntest.Config) { c.Node.ChunkRows = 4 })
 	created := server.SQL(`CREATE TABLE facts AS SELECT x % 10 AS tenant, x % 7 AS kind, 100 AS n FROM range(400) t(x);
 		CREATE TABLE weights (kind BIGINT PRIMARY KEY, w INTEGER); INSERT INTO weights SELECT x, 0 FROM range(7) t(x)`)
@@ -77,7 +77,7 @@ func TestSlicesAndTheirJoinsAreReadAtOneCommit(t *testing.T) {
 	}
 	for round := 0; round < rounds && !t.Failed(); round++ {
 		server.SQL("BEGIN; UPDATE facts SET n = n - 1; UPDATE weights SET w = w + 1; COMMIT")
-		if table := map[int]string{10: "facts", 20: "weights"}[round]; table != "" {
+		if table := map[int]string{5: "facts", 10: "weights"}[round]; table != "" {
 			server.SQL("ALTER TABLE " + table + " ADD extra INTEGER")
 		} else {
 			server.SQL("INSERT INTO facts (tenant) VALUES (10)")

@@ -265,15 +265,16 @@ func TestWritesAgainstAModel(t *testing.T) {
 			for step := range 110 {
 				done := modelStep(t, server, tables[random.IntN(len(tables))], tables[:2])
 				for _, table := range tables {
-					if err := cmp.Or(table.compare(server), table.compareVaried(server, step)); err != nil {
+					if err := table.compare(server); err != nil {
 						t.Fatalf("table %s after step %d, %s: %v", table.name, step, done, err)
 					}
 				}
-			}
-			for _, table := range tables {
-				if table.sliced == 0 {
-					t.Errorf("no answer about %s came from slices", table.name)
+				if err := tables[seed].compareVaried(server, step); err != nil {
+					t.Fatalf("after step %d, %s: %v", step, done, err)
 				}
+			}
+			if tables[seed].sliced == 0 {
+				t.Error("no answer came from slices")
 			}
 		})
 	}

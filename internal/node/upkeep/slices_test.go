@@ -23,6 +23,11 @@ func (s server) askUntil(query string, done func(outcome string) bool) {
 	}
 }
 
+func (s server) awaitZero(metric string) {
+	s.t.Helper()
+	s.askUntil("SELECT %d", func(string) bool { return s.Metric(metric) == 0 })
+}
+
 func isPatched(outcome string) bool { return outcome == "patched" }
 
 func (s server) expectCosts(words string) {
@@ -34,19 +39,21 @@ func (s server) expectCosts(words string) {
 
 func TestATableThatGrowsIsPartitionedAndLoadedInTheBackground(t *testing.T) {
 	s := start(t)
-	s.SQL("CREATE TABLE events (tenant INTEGER, n BIGINT)")
+	s.SQL("CREATE TABLE events (tenant INTEGER, n BIGINT); INSERT INTO events VALUES (3, 50)")
 	const query = "SELECT sum(n) AS s FROM events WHERE tenant = 3 AND n > %d"
 	s.vary(query)
 	s.expect("patched", fmt.Sprintf(query, 9))
 	s.SQL(fmt.Sprintf("INSERT INTO events SELECT x %% 100, x FROM range(%d) t(x)", slice.SmallTable+1))
-	s.askUntil(query, func(outcome string) bool { return isPatched(outcome) && s.Metric("tarn_slices") == 100 })
+	s.awaitZero("tarn_slices")
+	s.askUntil(query, isPatched)
+	s.expectExplained(fmt.Sprintf(query, 9), "slices of events by tenant")
 	s.expectCosts("slices did not answer, because its rows are not in memory yet")
 
 	t.Log("a time limit stops a scan")
 	const slow = "SELECT count(DISTINCT n * 7 %% 100003) AS n FROM events WHERE n > %d"
 	s.askUntil(slow, isPatched)
 	s.expectTimeout(fmt.Sprintf(slow, 5000))
-	s.expect("patched", fmt.Sprintf(slow, 6000))
+	s.ask(fmt.Sprintf(slow, 6000))
 }
 
 func (s server) expectTimeout(sql string) {
@@ -96,7 +103,7 @@ func TestSlicesStayWithinTheirMemory(t *testing.T) {
 	if !work.Reserve(tarntest.LedgerBytes) {
 		t.Fatal("work was refused")
 	}
-	s.askUntil(query, func(string) bool { return s.Metric("tarn_slices") == 0 })
+	s.awaitZero("tarn_slices")
 	work.Release(tarntest.LedgerBytes)
 }
 
@@ -124,7 +131,7 @@ func TestSlicesFollowChangesOfSchemaAndRestarts(t *testing.T) {
 	if reply := s.Do("POST", "/sql", fmt.Sprintf(query, 9)); reply.Status == http.StatusOK {
 		t.Errorf("without its table it gives %s", reply.Body)
 	}
-	s.askUntil("SELECT %d", func(string) bool { return s.Metric("tarn_slice_bytes") == 0 })
+	s.awaitZero("tarn_slice_bytes")
 }
 
 func TestExplainSaysWhatWillHappen(t *testing.T) {

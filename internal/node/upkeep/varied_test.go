@@ -188,7 +188,7 @@ func TestNewParametersArePatchedOverPostgres(t *testing.T) {
 const tenantTotal = "SELECT count(DISTINCT person) AS n, sum(amount) AS s FROM events WHERE tenant = %d"
 
 func TestOnlyATenantsOwnWritesChangeItsAnswer(t *testing.T) {
-	s := withEvents(t, 2000)
+	s := withEvents(t, 2000, func(c *tarntest.Config) { c.Store.BulkBytes = 100 << 10 })
 	s.vary(tenantTotal)
 	own := fmt.Sprintf(tenantTotal, 7)
 	s.expect("patched", own)
@@ -197,7 +197,7 @@ func TestOnlyATenantsOwnWritesChangeItsAnswer(t *testing.T) {
 		{"UPDATE events SET amount = 0 WHERE tenant = 8", "hit"},
 		{"UPDATE events SET path = '' WHERE tenant = 7", "hit"},
 		{"UPDATE events SET tenant = 7 WHERE id = 9", "patched"},
-		{"INSERT INTO events " + eventsFrom(2000, 32_000), "patched"},
+		{"INSERT INTO events " + eventsFrom(2000, 23_000), "patched"},
 		{"DELETE FROM events WHERE tenant <> 7", "hit"},
 		{"TRUNCATE events", "patched"},
 	} {
