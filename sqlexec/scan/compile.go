@@ -52,7 +52,7 @@ func (r *runner) compile(t *expr.Term, coded bool) (*vector, error) {
 	if column != nil && !varies && !coded {
 		if steps := r.compiler.Steps(t); steps != nil {
 			return r.stepped(t, column, steps, false)
-		} else if shifts := r.compiler.Shifts(t); shifts != nil && !(t.Op == expr.OpCast && r.keepsNumbers(t)) {
+		} else if shifts := r.compiler.Shifts(t); shifts != nil && (t.Op != expr.OpCast || !r.keepsNumbers(t)) {
 			return r.stepped(t, column, shifts, true)
 		}
 	}

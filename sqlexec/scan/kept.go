@@ -131,7 +131,7 @@ func (k *kept) run(limits *limits, p *program, v *view, first int64) (rows relat
 }
 
 func (k *keptGroups) bytes() int {
-	return k.groups.bytes() + 8*batchRows*(k.runner.vectors+1) + 32*len(k.last.segments)
+	return k.groups.bytes() + 8*batchRows*(k.vectors+1) + 32*len(k.last.segments)
 }
 
 func (k *keptGroups) result(first int64) (relation.Rows, bool, error) {
@@ -252,7 +252,7 @@ type changedKeys struct {
 }
 
 func (k *keptGroups) changedKeys(to *view) (changed []changedKeys) {
-	for i, d := range k.runner.derived {
+	for i, d := range k.derived {
 		if d.join < 0 {
 			continue
 		}
