@@ -31,6 +31,9 @@ type Caller struct {
 	// Confirmed is set once the node has been found current, so that requests which have arrived
 	// together share that. The door clears it when another arrives.
 	Confirmed bool
+
+	// spent is what the present call has taken in a scan that gave up. It counts against the time limits.
+	spent time.Duration
 }
 
 // Client is the other end of a door. The node asks for a context only when it has to wait, so a
@@ -55,7 +58,7 @@ func (c *Caller) context() (context.Context, func()) {
 	if c.Timeout == 0 {
 		return ctx, done
 	}
-	limited, cancel := newTimeLimit(c.Timeout, "timeout_ms").apply(ctx)
+	limited, cancel := newTimeLimit(c.Timeout, "timeout_ms").less(c.spent).apply(ctx)
 	return limited, func() {
 		cancel()
 		done()
@@ -72,6 +75,8 @@ func newTimeLimit(length time.Duration, name string) timeLimit {
 	const message = "the statement was stopped at its time limit of %s, which %s sets"
 	return timeLimit{length, fault.New(fault.Timeout, fault.StateCanceled, message, length, name)}
 }
+
+func (l timeLimit) less(spent time.Duration) timeLimit { return timeLimit{l.length - spent, l.cause} }
 
 func (l timeLimit) apply(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, l.length, l.cause)

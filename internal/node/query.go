@@ -136,6 +136,8 @@ func (q *queries) scanAtOnce(r *reading) (reply Reply, ok bool, err error) {
 	if ok || err != nil {
 		reply.Took = time.Since(ctx.started)
 		q.slow.note(ctx.started, reply.Outcome, err, r.statement)
+	} else {
+		r.caller.spent = time.Since(ctx.started)
 	}
 	return reply, ok || err != nil, err
 }
@@ -165,7 +167,7 @@ func (q *queries) answerAtOnce(buffer []byte, r *reading) (Reply, bool, error) {
 func (q *queries) read(ctx context.Context, buffer []byte, r reading) (reply Reply, err error) {
 	if !r.live {
 		var cancel context.CancelFunc
-		ctx, cancel = q.timeout.apply(ctx)
+		ctx, cancel = q.timeout.less(r.caller.spent).apply(ctx)
 		defer cancel()
 	}
 	whole := r.statement

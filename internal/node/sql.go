@@ -39,6 +39,7 @@ func (n *Node) SQL(caller *Caller, buffer []byte, request *Request) (reply Reply
 	}
 	if !answered {
 		reply, lag, err = n.runScript(caller, buffer, request)
+		caller.spent = 0
 		if _, forwarded := errors.AsType[*NotLeader](err); forwarded {
 			return Reply{}, err
 		}

@@ -25,7 +25,12 @@ func (b *block) encode(batch column.Batch, fields []*Field, vectorAt func(positi
 		for _, position := range f.positions {
 			vectors = append(vectors, &batch[vectorAt(position)])
 		}
-		b.values[f.ID] = slices.Grow(b.values[f.ID][:0], len(b.ids))[:len(b.ids)]
+		if cap(b.values[f.ID]) < len(b.ids) {
+			// Fields that began alike in their pages would push each other out of the cache, row after row.
+			const cacheLine = 8
+			b.values[f.ID] = make([]int64, (1+f.ID)*cacheLine+len(b.ids))[(1+f.ID)*cacheLine:]
+		}
+		b.values[f.ID] = b.values[f.ID][:len(b.ids)]
 		f.encode(b.values[f.ID], vectors)
 	}
 }

@@ -2,8 +2,12 @@ package slice
 
 import (
 	"bytes"
+	"encoding/binary"
 	"hash/maphash"
 	"math"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -20,10 +24,43 @@ type Dictionary struct {
 
 	mu      sync.RWMutex
 	entries Entries
-	// slots is an open-addressed table that is at most half full. A slot has a hash above a code.
-	slots []uint64
+	// slots is an open-addressed table that is at most three quarters full.
+	slots []slot
 	// small remembers the codes of small integers, which is several times quicker.
 	small []uint32
+	// touched only keeps the compiler from dropping some reads.
+	touched uint32
+}
+
+// slot has a value of up to eight bytes in its word, so that finding one reads nothing else. A longer
+// value has its hash there. An empty slot has no code.
+type slot struct {
+	word       uint64
+	size, code uint32
+}
+
+const slotBytes = 16
+
+var seed, multiplier = maphash.MakeSeed(), rand.Uint64() | 1
+
+// slotOf leaves out the code.
+func slotOf(value []byte) slot {
+	size, word := len(value), uint64(0)
+	switch {
+	case size > 8:
+		word = maphash.Bytes(seed, value)
+	case size >= 4:
+		word = uint64(binary.LittleEndian.Uint32(value))<<32 | uint64(binary.LittleEndian.Uint32(value[size-4:]))
+	case size > 0:
+		word = uint64(value[0])<<16 | uint64(value[size/2])<<8 | uint64(value[size-1])
+	}
+	return slot{word: word, size: uint32(size)}
+}
+
+// home is where the search for the slot begins, in a table whose length is a power of two.
+func (s slot) home(slots []slot) int {
+	high, low := bits.Mul64(s.word*multiplier, 0x9e3779b97f4a7c15)
+	return int(high^low) & (len(slots) - 1)
 }
 
 // Entries is the values of a dictionary at one moment.
@@ -44,11 +81,9 @@ func (e *Entries) Value(code int64) []byte {
 	return e.data[e.ends[code-1]:e.ends[code]:e.ends[code]]
 }
 
-var seed = maphash.MakeSeed()
-
 func newDictionary(maxBytes int64) *Dictionary {
 	entries := Entries{data: []byte{}, ends: []uint32{0}}
-	return &Dictionary{maxBytes: int(min(maxBytes, math.MaxInt32)), entries: entries, slots: make([]uint64, 16)}
+	return &Dictionary{maxBytes: int(min(maxBytes, math.MaxInt32)), entries: entries, slots: make([]slot, 16)}
 }
 
 // Entries returns the values so far.
@@ -65,8 +100,7 @@ func (d *Dictionary) Full() bool { return d.full.Load() }
 func (d *Dictionary) Find(value []byte) int64 {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	_, code := d.find(value, uint32(maphash.Bytes(seed, value)))
-	return code
+	return int64(d.find(slotOf(value), value).code)
 }
 
 // Add returns a value's code, which is new if need be.
@@ -79,69 +113,97 @@ func (d *Dictionary) Add(value []byte) int64 {
 	return d.add(value)
 }
 
-func (d *Dictionary) find(value []byte, hash uint32) (slot uint32, code int64) {
-	mask := uint32(len(d.slots) - 1)
-	for slot = hash & mask; d.slots[slot] != 0; slot = (slot + 1) & mask {
-		code := int64(uint32(d.slots[slot]))
-		if uint32(d.slots[slot]>>32) == hash && bytes.Equal(d.entries.Value(code), value) {
-			return slot, code
+// find returns the slot that has a value, or else the empty one where it belongs.
+func (d *Dictionary) find(wanted slot, value []byte) *slot {
+	for at := wanted.home(d.slots); ; at = (at + 1) & (len(d.slots) - 1) {
+		s := &d.slots[at]
+		if s.code == 0 || s.word == wanted.word && s.size == wanted.size &&
+			(s.size <= 8 || bytes.Equal(d.entries.Value(int64(s.code)), value)) {
+			return s
 		}
 	}
-	return slot, 0
 }
 
 // add needs d.mu, and a value that is not NULL.
 func (d *Dictionary) add(value []byte) int64 {
-	hash, e := uint32(maphash.Bytes(seed, value)), &d.entries
-	slot, code := d.find(value, hash)
-	if code != 0 {
-		return code
+	wanted, e := slotOf(value), &d.entries
+	s := d.find(wanted, value)
+	if s.code != 0 {
+		return int64(s.code)
 	}
-	if len(e.data)+len(value)+4*len(e.ends)+8*len(d.slots) > d.maxBytes {
+	if len(e.data)+len(value)+4*len(e.ends)+slotBytes*len(d.slots) > d.maxBytes {
 		d.full.Store(true)
 		return 0
 	}
-	code, e.data = int64(len(e.ends)), append(e.data, value...)
-	d.slots[slot], e.ends = uint64(hash)<<32|uint64(code), append(e.ends, uint32(len(e.data)))
-	if 2*len(e.ends) > len(d.slots) {
+	wanted.code, e.data = uint32(len(e.ends)), append(e.data, value...)
+	*s, e.ends = wanted, append(e.ends, uint32(len(e.data)))
+	if 4*len(e.ends) > 3*len(d.slots) {
 		d.grow()
 	}
-	d.bytes.Store(int64(cap(e.data) + 4*cap(e.ends) + 8*len(d.slots) + 4*len(d.small)))
-	return code
+	d.bytes.Store(int64(cap(e.data) + 4*cap(e.ends) + slotBytes*len(d.slots) + 4*len(d.small)))
+	return int64(wanted.code)
 }
 
 func (d *Dictionary) grow() {
-	grown := make([]uint64, 2*len(d.slots))
-	mask := uint32(len(grown) - 1)
+	grown := make([]slot, 2*len(d.slots))
 	for _, held := range d.slots {
-		if held == 0 {
+		if held.code == 0 {
 			continue
 		}
-		slot := uint32(held>>32) & mask
-		for grown[slot] != 0 {
-			slot = (slot + 1) & mask
+		at := held.home(grown)
+		for grown[at].code != 0 {
+			at = (at + 1) & (len(grown) - 1)
 		}
-		grown[slot] = held
+		grown[at] = held
 	}
 	d.slots = grown
 }
 
+// cachedSlots is about as many as stay in a processor's own cache.
+const cachedSlots = 1 << 15
+
 // addIntegers replaces numbers by their codes. It needs d.mu.
 func (d *Dictionary) addIntegers(values []int64) {
 	var buffer [16]byte
-	for i, v := range values {
-		if uint64(v) < uint64(len(d.small)) && d.small[v] != 0 {
-			values[i] = int64(d.small[v])
-			continue
+	for some := range slices.Chunk(values, touchedAtOnce) {
+		if len(d.slots) > cachedSlots {
+			d.touch(some)
 		}
-		if values[i] = 0; v == Null {
-			continue
-		}
-		values[i] = d.add(row.At(row.AppendInt(buffer[:0], v), 0))
-		// Up to here the table takes no more than the slots do.
-		if limit := 2 * len(d.slots); uint64(v) < uint64(limit) {
-			d.small = append(d.small, make([]uint32, limit-len(d.small))...)
-			d.small[v] = uint32(values[i])
+		for i, v := range some {
+			if uint64(v) < uint64(len(d.small)) && d.small[v] != 0 {
+				some[i] = int64(d.small[v])
+				continue
+			}
+			if some[i] = 0; v == Null {
+				continue
+			}
+			some[i] = d.add(row.At(row.AppendInt(buffer[:0], v), 0))
+			// Up to here the table takes no more than the slots do.
+			if limit := 4 * len(d.slots); uint64(v) < uint64(limit) {
+				d.small = append(d.small, make([]uint32, limit-len(d.small))...)
+				d.small[v] = uint32(some[i])
+			}
 		}
 	}
+}
+
+// touchedAtOnce is how many places are read ahead. Reads that do not wait for each other miss the cache
+// together, which takes little longer than one miss.
+const touchedAtOnce = 256
+
+func (d *Dictionary) touch(integers []int64) {
+	var buffer [16]byte
+	var homes [touchedAtOnce]int
+	count := 0
+	for _, v := range integers {
+		if uint64(v) >= uint64(len(d.small)) {
+			homes[count] = slotOf(row.At(row.AppendInt(buffer[:0], v), 0)).home(d.slots)
+			count++
+		}
+	}
+	touched := d.touched
+	for _, at := range homes[:count] {
+		touched += d.slots[at].code
+	}
+	d.touched = touched
 }

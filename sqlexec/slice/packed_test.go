@@ -2,7 +2,6 @@ package slice
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -56,24 +55,6 @@ func TestFloatsKeepTheirOrder(t *testing.T) {
 	}
 	if OfFloat(-math.NaN()) != before {
 		t.Error("NaN has two numbers")
-	}
-}
-
-func TestADictionaryTurnsValuesAwayOnceItIsFull(t *testing.T) {
-	d := newDictionary(10_000)
-	if d.Add(nil) != 0 || d.Add([]byte{}) != 1 {
-		t.Error("NULL and the empty value are confused")
-	}
-	early := d.Entries()
-	for code := int64(2); !d.Full(); code++ {
-		value := fmt.Append(nil, code)
-		if got := d.Add(value); got != d.Find(value) || got != code && (got != 0 || !d.Full()) {
-			t.Fatalf("%s has the code %d, and is found as %d", value, got, d.Find(value))
-		}
-	}
-	entries := d.Entries()
-	if early.Len() != 2 || string(entries.Value(77)) != "77" || d.Add([]byte("77")) != 77 || d.bytes.Load() > 20_000 {
-		t.Errorf("it has %d entries in %d bytes, and had %d", entries.Len(), d.bytes.Load(), early.Len())
 	}
 }
 

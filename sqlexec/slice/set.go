@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -45,9 +46,11 @@ type Set struct {
 	// turn is taken to load or to evict, and guards restsUntil, before which nothing is loaded.
 	turn       chan struct{}
 	restsUntil version.Instant
-	// loadingLarge is set while the turn is taken for a table that is not small.
-	loadingLarge atomic.Bool
-	woken        chan struct{}
+	// largeLoad is set while the turn is taken for a table that is not small, and is then closed.
+	largeLoad atomic.Pointer[chan struct{}]
+	// standIns has a place for each run that may go on beside such a load.
+	standIns chan struct{}
+	woken    chan struct{}
 	// grown is when a request last asked for a field that was new to its layout.
 	grown atomic.Int64
 	// life ends at Close.
@@ -64,6 +67,7 @@ func NewSet(config Config) *Set {
 	config.ChunkRows = cmp.Or(config.ChunkRows, defaultChunkRows)
 	s := &Set{config: config, tables: map[schema.TableID]*Table{}}
 	s.turn, s.woken = make(chan struct{}, 1), make(chan struct{}, 1)
+	s.standIns = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
 	s.room.account = config.Ledger.ForCache(config.Bytes, s.giveBack)
 	s.disk.dir, s.disk.maps = config.Store.TempDir(), map[*byte][]byte{}
 	s.disk.maxBytes, s.disk.maxResident = diskFactor*config.Bytes, config.Bytes/residentPart

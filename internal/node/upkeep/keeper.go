@@ -7,6 +7,7 @@ package upkeep
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -172,8 +173,16 @@ func (k *Keeper) Make(ctx context.Context, q *Query, previous *Answer) (*Answer,
 		}
 	}
 	if q.IsSliced() || previous == nil && k.varies(q) || previous != nil && q.Plan.ExactClock || r.needsSlices() {
-		if answer, err := k.trySlices(ctx, q, previous); answer != nil || err != nil {
-			return answer, err
+		answer, err := k.trySlices(ctx, q, previous)
+		if errors.Is(err, slice.ErrLoading) {
+			done, loaded := k.programs.engine.Slices.GiveWay(ctx)
+			defer done()
+			if loaded {
+				answer, err = k.trySlices(ctx, q, previous)
+			}
+		}
+		if answer != nil || ctx.Err() != nil {
+			return answer, unlessOfSlices(ctx, err)
 		}
 	}
 	if previous == nil {

@@ -214,8 +214,8 @@ func (k *Keeper) build(ctx context.Context, q *Query, r *record, previous *Answe
 		return nil, err
 	}
 	if program.Refusal != "" && !r.needsSlices() {
-		if answer, err = k.trySlices(ctx, q, previous); answer != nil || err != nil {
-			return answer, err
+		if answer, err = k.trySlices(ctx, q, previous); answer != nil || ctx.Err() != nil {
+			return answer, unlessOfSlices(ctx, err)
 		}
 	}
 	hopeless := program.Refusal != "" && !program.Sieves()

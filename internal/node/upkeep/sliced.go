@@ -43,12 +43,12 @@ type slicedState struct {
 	took time.Duration
 }
 
-// trySlices compiles and loads what it needs. It returns nil if DuckDB is to answer.
+// trySlices compiles and loads what it needs. Any error but the context's means that DuckDB is to answer.
 func (k *Keeper) trySlices(ctx context.Context, q *Query, previous *Answer) (*Answer, error) {
 	p, err := k.programFor(ctx, q)
 	if err != nil {
 		q.noteFailure(ctx, err)
-		return nil, unlessOfSlices(ctx, err)
+		return nil, err
 	}
 	answer, err := k.scan(ctx, q, p, previous)
 	if errors.Is(err, slice.ErrLoading) && p.query.Load(ctx) == nil {
@@ -57,7 +57,7 @@ func (k *Keeper) trySlices(ctx context.Context, q *Query, previous *Answer) (*An
 			answer.Origin = resultcache.Run
 		}
 	}
-	return answer, unlessOfSlices(ctx, err)
+	return answer, err
 }
 
 // unlessOfSlices drops an error that DuckDB's own run may not have.
