@@ -1,12 +1,17 @@
 package slice
 
 import (
+	"context"
 	"math/bits"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"tarn/internal/base/column"
+	"tarn/internal/base/schema"
+	"tarn/sqlexec/instance"
+	"tarn/sqlexec/replica"
 )
 
 // block is rows on their way into slices.
@@ -16,21 +21,69 @@ type block struct {
 	values [maxFields][]int64
 }
 
-// encode fills the block from a batch that has the row IDs last. vectorAt finds a column of the table in it.
-func (b *block) encode(batch column.Batch, fields []*Field, vectorAt func(position int) int) {
+// selection says what a batch has for some fields: the columns at positions, then the hashes of the fields that
+// have a shortcut, and last the row IDs.
+type selection struct {
+	fields    []*Field
+	positions []int
+	shortcuts map[*Field]shortcut
+}
+
+func newSelection(fields []*Field, shortcuts map[*Field]shortcut) *selection {
+	s := &selection{fields: fields, shortcuts: shortcuts}
+	for _, f := range fields {
+		if shortcuts[f] == nil {
+			s.positions = append(s.positions, f.positions...)
+		}
+	}
+	slices.Sort(s.positions)
+	s.positions = slices.Compact(s.positions)
+	return s
+}
+
+// selectIn returns a selection for the batches of a query, which is for the session's transaction only.
+func (t *Table) selectIn(ctx context.Context, session *instance.Session,
+	fields, fewTexts Fields) (_ *selection, query string, err error) {
+	shortcuts := map[*Field]shortcut{}
+	var columns, hashes []string
+	for _, f := range t.fieldsIn(fields & fewTexts) {
+		if shortcuts[f], err = t.findShortcut(ctx, session, f); err != nil {
+			return nil, "", err
+		} else if shortcuts[f] != nil {
+			hashes = append(hashes, "hash("+t.columnOf(f)+")")
+		}
+	}
+	s := newSelection(t.fieldsIn(fields), shortcuts)
+	for _, position := range s.positions {
+		columns = append(columns, schema.Quote(t.Definition.Columns[position].Name))
+	}
+	list := strings.Join(slices.Concat(columns, hashes, []string{schema.RowIDColumn}), ", ")
+	return s, "SELECT " + list + " FROM " + replica.Copy(t.Definition), nil
+}
+
+func (t *Table) columnOf(f *Field) string {
+	return schema.Quote(t.Definition.Columns[f.positions[0]].Name)
+}
+
+func (b *block) encode(batch column.Batch, from *selection) {
 	b.ids = append(b.ids[:0], arrow.GetData[int64](batch[len(batch)-1].Data)...)
 	var vectors []*column.Vector
-	for _, f := range fields {
-		vectors = vectors[:0]
-		for _, position := range f.positions {
-			vectors = append(vectors, &batch[vectorAt(position)])
-		}
+	hashes := batch[len(from.positions):]
+	for _, f := range from.fields {
 		if cap(b.values[f.ID]) < len(b.ids) {
 			// Fields that began alike in their pages would push each other out of the cache, row after row.
 			const cacheLine = 8
 			b.values[f.ID] = make([]int64, (1+f.ID)*cacheLine+len(b.ids))[(1+f.ID)*cacheLine:]
 		}
-		b.values[f.ID] = b.values[f.ID][:len(b.ids)]
+		b.values[f.ID], vectors = b.values[f.ID][:len(b.ids)], vectors[:0]
+		if shortcut := from.shortcuts[f]; shortcut != nil {
+			shortcut.encode(b.values[f.ID], arrow.GetData[uint64](hashes[0].Data))
+			hashes = hashes[1:]
+			continue
+		}
+		for _, position := range f.positions {
+			vectors = append(vectors, &batch[slices.Index(from.positions, position)])
+		}
 		f.encode(b.values[f.ID], vectors)
 	}
 }
@@ -42,13 +95,4 @@ func (b *block) appendRow(dst []int64, row int, fields Fields) []int64 {
 		dst = append(dst, b.values[bits.TrailingZeros64(rest)][row])
 	}
 	return dst
-}
-
-// positionsOf lists the columns that fields are made of, in order.
-func positionsOf(fields []*Field) (positions []int) {
-	for _, f := range fields {
-		positions = append(positions, f.positions...)
-	}
-	slices.Sort(positions)
-	return slices.Compact(positions)
 }

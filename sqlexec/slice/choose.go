@@ -28,7 +28,7 @@ func (j *load) fromSQL() string {
 	}
 	// Only times have a lower bound, since only they grow cold from one end.
 	typ := j.table.Definition.Columns[order.positions[0]].Type
-	return j.columnOf(order) + " >= " + expr.Literal(typ, expr.Value{Whole: j.own.from}).SQL(nil)
+	return j.table.columnOf(order) + " >= " + expr.Literal(typ, expr.Value{Whole: j.own.from}).SQL(nil)
 }
 
 // census counts the rows of each slice that has any. It also gives every value of the partition its code,
@@ -36,7 +36,7 @@ func (j *load) fromSQL() string {
 func (j *load) census(ctx context.Context, session *instance.Session) ([]count, error) {
 	partition, value := j.own.Partition, "NULL"
 	if partition != nil {
-		value = j.columnOf(partition)
+		value = j.table.columnOf(partition)
 	}
 	counts := make([]count, len(j.own.slices))
 	query := fmt.Sprintf("SELECT %s, count(*), count(*) FILTER (%s) FROM %s GROUP BY 1",
@@ -117,7 +117,7 @@ func (j *load) choose(counts []count) (condition string, params map[string]any, 
 		params = j.chosenValues()
 	}
 	if params != nil {
-		partition := j.columnOf(own.Partition)
+		partition := j.table.columnOf(own.Partition)
 		typ := j.table.Definition.Columns[own.Partition.positions[0]].Type
 		const listed = " AND (%s IN (SELECT unnest($values::VARCHAR[])::%s) OR %[1]s IS NULL)"
 		condition += fmt.Sprintf(listed, partition, typ)

@@ -3,7 +3,6 @@ package slice
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -99,16 +98,15 @@ func (f *follower) add(ctx context.Context, t *Table, table *store.Table, diff *
 	for _, l := range f.layouts {
 		wanted |= l.fields
 	}
-	fields := t.fieldsIn(wanted)
-	positions := positionsOf(fields)
+	selected := newSelection(t.fieldsIn(wanted), nil)
 	var columns []schema.Field
-	for _, position := range positions {
+	for _, position := range selected.positions {
 		columns = append(columns, schema.Field{Type: table.Columns[position].Type})
 	}
 	batch := column.NewBatch(append(columns, schema.Field{Type: schema.Type{Kind: schema.BigInt}}))
 	flush := func() {
-		f.block.encode(batch, fields, func(position int) int { return slices.Index(positions, position) })
-		t.noteFarTimes(&f.block, fields)
+		f.block.encode(batch, selected)
+		t.noteFarTimes(&f.block, selected.fields)
 		for _, l := range f.layouts {
 			if l.slices != nil {
 				l.add(&f.block, min(maxPending, f.builder.chunkRows), func(s *slice) { s.flush(&f.builder, l.Order) })
@@ -120,7 +118,7 @@ func (f *follower) add(ctx context.Context, t *Table, table *store.Table, diff *
 	var chosen []byte
 	visit := func(id schema.RowID, all []byte) error {
 		values, chosen = row.Split(values[:0], all), chosen[:0]
-		for _, position := range positions {
+		for _, position := range selected.positions {
 			chosen = row.AppendValue(chosen, values[position])
 		}
 		chosen = row.AppendInt(chosen, int64(id))

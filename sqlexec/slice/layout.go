@@ -38,8 +38,6 @@ type Layout struct {
 	loadTime   time.Duration
 	rowBytes   float64
 	restsUntil version.Instant
-	// touched only keeps the compiler from dropping some reads.
-	touched int64
 }
 
 const ownersPage = 1 << 12
@@ -140,10 +138,7 @@ func (l *Layout) add(rows *block, maxPending int, full func(*slice)) {
 	for i, id := range rows.ids {
 		var number int64
 		if l.Partition != nil {
-			codes := rows.values[l.Partition.ID]
-			if number = codes[i] % maxSlices; i%touchedAtOnce == 0 {
-				l.touch(codes[i:min(i+touchedAtOnce, len(codes))])
-			}
+			number = rows.values[l.Partition.ID][i] % maxSlices
 		}
 		s := l.slices[number]
 		if s == nil {
@@ -161,18 +156,6 @@ func (l *Layout) add(rows *block, maxPending int, full func(*slice)) {
 			l.own(id, number)
 		}
 	}
-}
-
-// touch reads ahead where the next rows of these codes will go.
-func (l *Layout) touch(codes []int64) {
-	touched := l.touched
-	for _, code := range codes {
-		if s := l.slices[uint64(code)%maxSlices]; s != nil && cap(s.pending) > 0 {
-			room, end := s.pending[:cap(s.pending)], len(s.pending)
-			touched += room[min(end+7, len(room)-1)] + room[min(end+15, len(room)-1)]
-		}
-	}
-	l.touched = touched
 }
 
 func (l *Layout) own(id, number int64) {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math/bits"
-	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,6 +27,8 @@ type load struct {
 	known map[*slice]int
 	state []slice
 	idle  time.Duration
+	// fewTexts has the fields that may have a shortcut.
+	fewTexts Fields
 
 	// room is for the slices, and rowBytes is what one field of one row is taken to need.
 	room     int64
@@ -80,6 +80,9 @@ func (j *load) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if j.fewTexts, err = j.table.fewTexts(ctx, j.own.fields); err != nil {
+		return err
+	}
 	request.WithIDs = true
 	read, err := j.set.config.Replica.Use(ctx, request, func(session *instance.Session) error {
 		if err := j.searchFarTimes(ctx, session); err != nil {
@@ -104,20 +107,14 @@ func (j *load) run(ctx context.Context) error {
 	return j.handOver(ctx)
 }
 
-func (j *load) columnOf(f *Field) string {
-	return schema.Quote(j.table.Definition.Columns[f.positions[0]].Name)
-}
-
 // pendingShare is the part of the budget that a load's rows may take before they are packed.
 const pendingShare = 16
 
 // scan encodes on one goroutine, and packs on another.
 func (j *load) scan(ctx context.Context, session *instance.Session, condition string, params map[string]any) error {
-	fields := j.table.fieldsIn(j.own.fields)
-	positions := positionsOf(fields)
-	var list strings.Builder
-	for _, position := range positions {
-		list.WriteString(schema.Quote(j.table.Definition.Columns[position].Name) + ", ")
+	selected, query, err := j.table.selectIn(ctx, session, j.own.fields, j.fewTexts)
+	if err != nil {
+		return err
 	}
 	const blocks = 8
 	free, filled := make(chan *block, blocks), make(chan *block, blocks)
@@ -129,13 +126,12 @@ func (j *load) scan(ctx context.Context, session *instance.Session, condition st
 		defer fault.Recover(&err)
 		return j.pack(filled, free)
 	})
-	query := "SELECT " + list.String() + schema.RowIDColumn + " FROM " + replica.Copy(j.table.Definition)
 	rows, err := session.Query(ctx, query+" WHERE "+condition, params)
 	if err == nil {
 		err = rows.EachBatch(func(batch column.Batch) error {
 			select {
 			case b := <-free:
-				b.encode(batch, fields, func(position int) int { return slices.Index(positions, position) })
+				b.encode(batch, selected)
 				filled <- b
 				return nil
 			case <-ctx.Done():

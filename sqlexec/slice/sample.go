@@ -71,7 +71,7 @@ func (t *Table) sampledWith(position int) []int {
 	positions := []int{position}
 	for other, column := range t.Definition.Columns {
 		_, known := t.samples[other]
-		if kind := column.Type.Kind; !known && other != position && (kind.IsInteger() || kind == schema.Varchar) {
+		if kind := column.Type.Kind; !known && other != position && (kind.IsInteger() || isText(kind)) {
 			positions = append(positions, other)
 		}
 	}
