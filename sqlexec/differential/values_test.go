@@ -82,6 +82,9 @@ func (d *drawing) draw(kind string, how spelling) any {
 	case "tenantlist", "citylist", "shoplist":
 		list := d.list(strings.TrimSuffix(kind, "list"), spelling{})
 		return members(append(list, d.usual(strings.TrimSuffix(kind, "list"))))
+	case "pricelist":
+		mixed := func() any { return number(fmt.Sprint(d.IntN(40), oneOf(d.world, "", "", ".0", ".5"))) }
+		return members{mixed(), mixed(), mixed()}
 	case "n", "shop", "price", "score", "factor":
 		if odd {
 			limit := number(oneOf(d.world, oddNumbers...))

@@ -22,7 +22,7 @@ func checked(typ schema.Type, arg Expression) Expression {
 var floatOperations = map[string]func(a, b float64) float64{
 	"+": func(a, b float64) float64 { return a + b }, "-": func(a, b float64) float64 { return a - b },
 	"*": func(a, b float64) float64 { return a * b }, "/": func(a, b float64) float64 { return a / b },
-	"%": math.Mod,
+	"//": func(a, b float64) float64 { return a / b }, "%": math.Mod,
 }
 
 func arithmetic(t *Term, args []Expression) Expression {
@@ -41,13 +41,18 @@ func arithmetic(t *Term, args []Expression) Expression {
 		return nil
 	}
 	if operate := floatOperations[t.Op]; operate != nil && IsFloat(t.Type.Kind) && SameForm(t.Type, t.Args...) {
-		if t.Type.Kind == schema.Float {
-			// A DOUBLE has so many more digits that rounding twice does no harm.
-			return strictPair(args, func(_ *Frame, a, b Value) Value {
-				return Value{Float: float64(float32(operate(a.Float, b.Float)))}
-			})
-		}
-		return strictPair(args, func(_ *Frame, a, b Value) Value { return Value{Float: operate(a.Float, b.Float)} })
+		// Decimals that are too wide become doubles, but their remainder keeps its error for zero.
+		isSingle, failsOnZero := t.Type.Kind == schema.Float, t.Op == "//" || t.Op == "%"
+		return strictPair(args, func(f *Frame, a, b Value) Value {
+			result := operate(a.Float, b.Float)
+			if failsOnZero && b.Float == 0 {
+				return f.GiveUp()
+			} else if isSingle {
+				// A DOUBLE has so many more digits that rounding twice does no harm.
+				result = float64(float32(result))
+			}
+			return Value{Float: result}
+		})
 	}
 	left, right := t.Args[0].Type, t.Args[1].Type
 	var operate func(f *Frame, a, b Value) Value

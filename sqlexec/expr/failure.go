@@ -59,11 +59,11 @@ func isTotal(t *Term) bool {
 		// A constant path is checked when the query is bound.
 		return from.Kind == schema.JSON && len(t.Args) == 2 && t.Args[1].Fixed() != nil
 	case "//", "%":
-		if !from.Kind.IsInteger() {
-			return t.Op == "%" && t.Type.Kind == schema.Double
+		if !from.Kind.IsInteger() && t.Type.Kind != schema.Double {
+			return false
 		}
 		divisor := t.Args[1].Fixed()
-		return divisor != nil && divisor.Whole > 0
+		return divisor != nil && (divisor.Whole > 0 || divisor.Float > 0)
 	case "like_escape", "not_like_escape", "ilike_escape", "not_ilike_escape":
 		pattern, escape := t.Args[1].Value, t.Args[2].Value
 		return pattern != nil && escape != nil && len(escape.Bytes) == 1 &&

@@ -130,7 +130,7 @@ func (j *joining) rows(r *run) (_ Rows, err error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := newRows(len(pairs), len(j.outputs))
+	rows, err := NewRows(len(pairs), len(j.outputs))
 	for i, row := range rows {
 		for column, from := range j.outputs {
 			switch p := pairs[i]; {
@@ -191,7 +191,7 @@ func (j *joining) match(r *run, left, right Rows) ([]pair, error) {
 		key, nulls = j.keys[0].append(key[:0], &r.frame)
 		partner := int32(noRow)
 		for candidate := index.find(key); candidate != noRow; candidate = index.next[candidate] {
-			if !r.spend(1) || len(pairs) > maxRows {
+			if !r.spend(1) || len(pairs) > MaxRows {
 				return nil, expr.ErrUnsure
 			}
 			if !j.others.IsEmpty() {

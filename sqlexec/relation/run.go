@@ -1,6 +1,7 @@
 package relation
 
 import (
+	"errors"
 	"slices"
 
 	"tarn/sqlexec/expr"
@@ -8,9 +9,9 @@ import (
 
 // Past these bounds a run gives up, since DuckDB is better at such work and accounts for its memory.
 const (
-	// maxRows and maxValues bound what one operator gives.
-	maxRows   = 200_000
-	maxValues = 5 * maxRows
+	// MaxRows and maxValues bound what one operator gives.
+	MaxRows   = 200_000
+	maxValues = 5 * MaxRows
 	// maxSteps bounds the pairs that a run's joins try, and the rows that its window frames add up.
 	maxSteps = 4_000_000
 )
@@ -35,7 +36,7 @@ type run struct {
 // rows runs an operator, and gives up if one of its expressions has.
 func (r *run) rows(op operator) (Rows, error) {
 	rows, err := op.rows(r)
-	if err == nil && (r.frame.Unsure || len(rows) > maxRows) {
+	if err == nil && (r.frame.Unsure || len(rows) > MaxRows) {
 		return nil, expr.ErrUnsure
 	}
 	return rows, err
@@ -47,10 +48,13 @@ func (r *run) spend(steps int) bool {
 	return r.steps <= maxSteps
 }
 
-// newRows allocates rows in one block.
-func newRows(count, width int) (Rows, error) {
-	if count*width > maxValues {
-		return nil, expr.ErrUnsure
+// ErrManyRows means that an operator would give more than MaxRows, or more than five values for each of those.
+var ErrManyRows = errors.New("it has more groups or tied rows than are worth handling outside DuckDB")
+
+// NewRows allocates rows in one block.
+func NewRows(count, width int) (Rows, error) {
+	if count > MaxRows || count*width > maxValues {
+		return nil, ErrManyRows
 	}
 	rows, block := make(Rows, count), make([]expr.Value, count*width)
 	for i := range rows {
@@ -98,7 +102,7 @@ func (p *projecting) rows(r *run) (Rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := newRows(len(input), len(p.outputs))
+	rows, err := NewRows(len(input), len(p.outputs))
 	for i, row := range rows {
 		r.frame.Values = input[i]
 		for j, output := range p.outputs {
@@ -145,7 +149,7 @@ type constants struct {
 }
 
 func (c *constants) rows(r *run) (Rows, error) {
-	rows, err := newRows(len(c.lists), c.width)
+	rows, err := NewRows(len(c.lists), c.width)
 	for i, row := range rows {
 		for j, value := range c.lists[i] {
 			row[j] = value(&r.frame)
@@ -162,7 +166,7 @@ func (u union) rows(r *run) (rows Rows, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if rows = append(rows, more...); len(rows) > maxRows {
+		if rows = append(rows, more...); len(rows) > MaxRows {
 			return nil, expr.ErrUnsure
 		}
 	}

@@ -187,7 +187,7 @@ func (s *sorting) candidates(r *run, wanted int64) (Rows, error) {
 		return r.rows(s.input)
 	}
 	for first := wanted; ; first = 8 * (first + 8) {
-		if r.first = first; first > maxRows {
+		if r.first = first; first > MaxRows {
 			r.first = -1
 		}
 		rows, err := r.rows(s.input)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/store"
@@ -73,7 +74,9 @@ type derivedState struct {
 	// input has the codes, and output those of the entries, unless they are numbers.
 	input, output *slice.Dictionary
 	bytes         atomic.Int64
-	busy          atomic.Bool
+	// busy is set while it is refreshed in the background. awaited is the end of that, or nil if it is a long one.
+	busy    atomic.Bool
+	awaited pending
 	// failure is set for an error that would come again.
 	failure error
 }
@@ -82,41 +85,64 @@ func (d *derivedState) shared() *derivedState { return d }
 
 func (d *derivedState) Bytes() int64 { return d.bytes.Load() }
 
-// quickEntries is how many entries a request works out itself, while it holds the table.
-const quickEntries = 20_000
+// A request works out up to quickEntries itself. It holds the table for up to quickRefresh of that.
+const quickEntries, quickRefresh = 20_000, 10 * time.Millisecond
+
+// pending is an ErrLoading that is worth waiting for, with the table released.
+type pending <-chan struct{}
+
+func (pending) Error() string { return slice.ErrLoading.Error() }
+func (pending) Unwrap() error { return slice.ErrLoading }
 
 // current returns a derived table's pages as of the snapshot (V1). It needs the table held.
 func (e *Engine) current(ctx context.Context, d derived, snapshot *store.Snapshot) (pages, error) {
 	state := d.shared()
 	if state.busy.Load() {
-		return pages{}, slice.ErrLoading
-	}
-	refresh := func(ctx context.Context, snapshot *store.Snapshot) (err error) {
-		defer fault.Recover(&err)
-		err = d.refresh(ctx, snapshot)
-		if kind, _ := fault.Classify(err); kind == fault.Invalid {
-			state.failure = errFunction
-		}
-		state.bytes.Store(int64(8 * pageLength * len(state.pages.list)))
-		return err
-	}
-	switch behind := d.behind(snapshot); {
-	case state.failure != nil:
+		return pages{}, state.waitError()
+	} else if state.failure != nil {
 		return pages{}, state.failure
-	case behind > quickEntries:
-		state.busy.Store(true)
-		e.Slices.Background(func(ctx context.Context, snapshot *store.Snapshot) {
-			// A passing failure shows again when a request tries the rest.
-			_ = refresh(ctx, snapshot)
-			state.busy.Store(false)
-		})
-		return pages{}, slice.ErrLoading
-	case behind > 0:
-		if err := refresh(ctx, snapshot); err != nil {
-			return pages{}, err
+	}
+	behind := d.behind(snapshot)
+	if behind == 0 {
+		return state.pages, nil
+	}
+	if behind <= quickEntries {
+		limited, cancel := context.WithTimeout(ctx, quickRefresh)
+		defer cancel()
+		if err := refresh(limited, d, snapshot); err == nil || limited.Err() == nil || ctx.Err() != nil {
+			return state.pages, err
 		}
 	}
-	return state.pages, nil
+	done := make(chan struct{})
+	state.busy.Store(true)
+	if state.awaited = nil; behind <= quickEntries {
+		state.awaited = done
+	}
+	e.Slices.Background(func(ctx context.Context, snapshot *store.Snapshot) {
+		// A passing failure shows again when a request tries the rest.
+		_ = refresh(ctx, d, snapshot)
+		state.busy.Store(false)
+		close(done)
+	})
+	return pages{}, state.waitError()
+}
+
+func (d *derivedState) waitError() error {
+	if d.awaited == nil {
+		return slice.ErrLoading
+	}
+	return d.awaited
+}
+
+func refresh(ctx context.Context, d derived, snapshot *store.Snapshot) (err error) {
+	defer fault.Recover(&err)
+	state := d.shared()
+	err = d.refresh(ctx, snapshot)
+	if kind, _ := fault.Classify(err); kind == fault.Invalid {
+		state.failure = errFunction
+	}
+	state.bytes.Store(int64(8 * pageLength * len(state.pages.list)))
+	return err
 }
 
 // through compiles the entries of a derived table for the codes of a vector.

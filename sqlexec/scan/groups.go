@@ -209,11 +209,6 @@ func (g *groups) bytes() int {
 	return total
 }
 
-// maxRows bounds the rows of a scan, each of which takes a microsecond or so from here on.
-const maxRows = 200_000
-
-var errManyRows = errors.New("it has more groups or tied rows than are worth handling outside DuckDB")
-
 // finish returns the number of groups, of which some may have no rows.
 func (g *groups) finish() int {
 	count := g.numbers.count()
@@ -231,7 +226,7 @@ func (g *groups) result(first int64) (_ relation.Rows, whole bool, err error) {
 	count := g.finish()
 	var chosen []int
 	if whole = first < 0 || first >= int64(count)/2; whole {
-		chosen = make([]int, 0, min(count, maxRows))
+		chosen = make([]int, 0, min(count, relation.MaxRows))
 		for group, rows := range g.rows {
 			if rows > 0 || len(g.keys) == 0 {
 				chosen = append(chosen, group)
@@ -240,22 +235,14 @@ func (g *groups) result(first int64) (_ relation.Rows, whole bool, err error) {
 	} else {
 		chosen = g.leading(first)
 	}
-	if len(chosen) > maxRows {
-		return nil, false, errManyRows
+	rows, err := relation.NewRows(len(chosen), len(g.columns))
+	if err != nil {
+		return nil, false, err
 	}
-	rows := newRows(len(chosen), len(g.columns))
 	for i, group := range chosen {
 		for j := range g.columns {
 			rows[i][j] = g.columns[j].value(group)
 		}
 	}
 	return rows, whole, nil
-}
-
-func newRows(count, width int) relation.Rows {
-	rows, values := make(relation.Rows, count), make([]expr.Value, count*width)
-	for i := range rows {
-		rows[i] = values[i*width:][:width:width]
-	}
-	return rows
 }

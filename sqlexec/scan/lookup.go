@@ -132,7 +132,7 @@ func (l *lookup) refresh(ctx context.Context, snapshot *store.Snapshot) error {
 		if err != nil {
 			return err
 		}
-		if l.pages.add(entry); code%pageLength == 0 && ctx.Err() != nil {
+		if l.pages.add(entry); ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
@@ -26,6 +27,11 @@ type mapping struct {
 }
 
 var errFunction = errors.New("a function in it cannot be worked out apart from the query")
+
+// maxMapping bounds the work that one query can leave behind.
+const maxMapping = 20 * time.Second
+
+var errSlowFunction = errors.New("a function in it takes too long for all the values of its column")
 
 // mapped compiles a term without variables that reads one column.
 func (r *runner) mapped(t, column *expr.Term, coded bool) (*vector, error) {
@@ -81,6 +87,8 @@ const (
 )
 
 func (m *mapping) refresh(ctx context.Context, snapshot *store.Snapshot) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, maxMapping, errSlowFunction)
+	defer cancel()
 	entries, encode := m.input.Entries(), encoder(m.term.Type.Kind, m.output)
 	f := expr.Frame{Values: make([]expr.Value, 1)}
 	for m.pages.len < entries.Len() {
@@ -102,6 +110,9 @@ func (m *mapping) refresh(ctx context.Context, snapshot *store.Snapshot) error {
 			}
 		}
 		err := m.ask(ctx, snapshot.Catalog, asked, func(i int, v expr.Value) { results[places[i]] = encode(v) })
+		if errors.Is(context.Cause(ctx), errSlowFunction) {
+			m.failure = errSlowFunction
+		}
 		if err != nil {
 			return err
 		}

@@ -159,5 +159,5 @@ func (r *runner) fill(limits *limits) error {
 			unchecked = 0
 		}
 	}
-	return nil
+	return limits.check(r, r.groups.bytes())
 }

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"sort"
 
@@ -34,7 +35,15 @@ type quantiles struct {
 	// tallies is memory for the bands of one run.
 	tallies []tally
 	spans   []interval
+	// groups is how many there have been so far.
+	groups int
+	frame  *expr.Frame
 }
+
+// maxBands and maxQuantiles keep finish, which cannot be stopped, to a fraction of a second.
+const maxBands, maxQuantiles = 1 << 18, 128
+
+var errManyQuantiles = fmt.Errorf("it has more than %d quantiles of one column", maxQuantiles)
 
 // keptMargin makes a band outlast about a million changes that favour neither side.
 const keptMargin = 1024
@@ -43,11 +52,16 @@ func (q *quantiles) reset(kept bool) {
 	q.states.reset(kept)
 	q.release()
 	clear(q.bands)
+	q.groups = 0
 	q.bands, q.tallies, q.margin, q.banded = q.bands[:0], q.tallies[:0], keptMargin*truth(kept), false
 }
 
 func (q *quantiles) bytes() int {
-	total := q.states.bytes() + q.collector.bytes() + 72*cap(q.bands)
+	total := q.states.bytes() + q.collector.bytes() + 72*max(cap(q.bands), q.groups*len(q.wanted))
+	if q.held != nil {
+		// This is about what finish will make of the values.
+		total += 16 * len(q.wanted) * min(len(q.held.values), q.groups*(sortedAtOnce+4*int(q.margin)))
+	}
 	for i := 0; q.margin > 0 && i < len(q.bands); i++ {
 		total += 16 * (cap(q.bands[i].tallies) + cap(q.bands[i].changes))
 	}
@@ -64,7 +78,10 @@ func (q *quantiles) grow(count int) {
 func (q *quantiles) bandsOf(group int) []band { return q.bands[group*len(q.wanted):][:len(q.wanted)] }
 
 func (q *quantiles) add(to *placing, values []int64) {
-	if !q.banded {
+	if q.groups = to.count; q.groups*len(q.wanted) > maxBands {
+		q.frame.GiveUp()
+		return
+	} else if !q.banded {
 		q.collect(to, values)
 		return
 	}
@@ -186,12 +203,16 @@ func (g *groups) quantile(t *expr.AggregateTerm) (output, error) {
 		}
 		return g.r.withOneZero(v), nil
 	}
-	q, err := accumulate(g, "quantiles", t, compile, func(*vector) *quantiles { return &quantiles{collector: collector{null: slice.Null}} })
+	q, err := accumulate(g, "quantiles", t, compile, func(*vector) *quantiles {
+		return &quantiles{collector: collector{null: slice.Null}, frame: &g.r.frame}
+	})
 	if err != nil {
 		return output{}, err
 	}
 	start := len(q.wanted)
-	q.wanted = append(q.wanted, t.Quantiles...)
+	if q.wanted = append(q.wanted, t.Quantiles...); len(q.wanted) > maxQuantiles {
+		return output{}, errManyQuantiles
+	}
 	one := func(group, i int) expr.Value {
 		b, wanted := &q.bandsOf(group)[start+i], &q.wanted[start+i]
 		firstRank, secondRank, share := wanted.Ranks(q.of[group])

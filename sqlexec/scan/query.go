@@ -133,7 +133,25 @@ func (in *reading) mark() Mark {
 
 // Run gives sink the answer as of the newest commit (V1). Any error but the context's, or sink's, means that
 // DuckDB is to answer, and says why.
-func (q *Query) Run(ctx context.Context, variables []expr.Value, last Mark, sink instance.Sink) (read Reading, err error) {
+func (q *Query) Run(ctx context.Context, variables []expr.Value, last Mark, sink instance.Sink) (Reading, error) {
+	// Each of a query's derived tables may have to be waited for, but writes must not keep it waiting for ever.
+	const maxWaits = 8
+	for waits := 0; ; waits++ {
+		read, err := q.run(ctx, variables, last, sink)
+		done, isPending := errors.AsType[pending](err)
+		if !isPending || waits == maxWaits {
+			return read, err
+		}
+		select {
+		case <-done:
+		case <-ctx.Done():
+			return read, context.Cause(ctx)
+		}
+	}
+}
+
+func (q *Query) run(ctx context.Context, variables []expr.Value, last Mark, sink instance.Sink) (read Reading, err error) {
+	defer slice.Guard(q.tables, &err)()
 	in := reading{query: q, limits: limits{ctx: ctx, account: q.engine.work}, views: make([]view, len(q.scans))}
 	started := version.Now()
 	in.snapshot, err = q.engine.Slices.Hold(ctx, q.tables)

@@ -30,8 +30,8 @@ type leader struct {
 }
 
 func newLeaders(by *relation.Ranking, first int64) leaders {
-	if first < 0 || first > maxRows {
-		first = maxRows + 1
+	if first < 0 || first > relation.MaxRows {
+		first = relation.MaxRows + 1
 	}
 	return leaders{by: by, first: max(1, int(first)), worst: math.MaxInt64, pruneAt: int(first) + 8}
 }
@@ -197,8 +197,8 @@ func (k *ranking) scan(limits *limits, first int64) (_ relation.Rows, whole bool
 		r.engine.Slices.NoteRead(left.body, r.reads)
 		if err := limits.check(r, 0); err != nil {
 			return nil, false, err
-		} else if len(best.list) > 2*maxRows {
-			return nil, false, errManyRows
+		} else if len(best.list) > 2*relation.MaxRows {
+			return nil, false, relation.ErrManyRows
 		}
 	}
 	return k.rowsOf(best.finish(), best.worst == math.MaxInt64)
@@ -241,10 +241,10 @@ func (k *ranking) offer(best *leaders, rows slice.Rows, backwards bool) {
 }
 
 func (k *ranking) rowsOf(chosen []leader, whole bool) (relation.Rows, bool, error) {
-	if len(chosen) > maxRows {
-		return nil, false, errManyRows
+	rows, err := relation.NewRows(len(chosen), len(k.outputs))
+	if err != nil {
+		return nil, false, err
 	}
-	rows := newRows(len(chosen), len(k.outputs))
 	for start := 0; start < len(chosen); {
 		places := k.r.selected[:0]
 		for k.r.chunk = chosen[start].body; start+len(places) < len(chosen) && len(places) < batchRows; {

@@ -135,10 +135,12 @@ func (r *runner) remembering(inputs []*vector, in [][]int64, work func(row int) 
 		known = grown(known, combinations.count())
 		for row, table := 0, known; row < len(out); row++ {
 			entry := &table[numbers[row]]
-			if *entry == 0 {
-				*entry = work(row) ^ failed
+			if *entry != 0 {
+				out[row] = *entry ^ failed
+			} else if out[row] = work(row); !r.frame.Unsure {
+				// A run goes on after a summary has given up, and must then meet the cause again.
+				*entry = out[row] ^ failed
 			}
-			out[row] = *entry ^ failed
 		}
 	}
 }

@@ -43,7 +43,9 @@ func TestShortCutsOfLargeScansEqualDuckDB(t *testing.T) {
 			"INSERT INTO e " + events(first, first+2000, 20_000), fmt.Sprintf("DELETE FROM e WHERE id // 300 = %d", round),
 		}[round%4])
 		for i, query := range queries {
-			moment := func(from int) string { return fmt.Sprintf("'2026-01-%02d %02d:00'", from+random.IntN(9), random.IntN(24)) }
+			moment := func(from int) string {
+				return fmt.Sprintf("'2026-01-%02d %02d:00'", from+random.IntN(9), random.IntN(24))
+			}
 			sql := strings.NewReplacer("@tenant", fmt.Sprint(random.IntN(5)/4), "@from", moment(1), "@to", moment(14),
 				"@country", []string{"'SE'", "'DK'"}[random.IntN(2)]).Replace(query)
 			got, want := s.SQL(sql), s.SQL(sql, "cache=off")

@@ -60,7 +60,7 @@ func (p *program) open(ctx context.Context, v *view, snapshot *store.Snapshot) e
 		return expr.ErrUnsure
 	}
 	var err error
-	if v.lists, err = a.layout.Chunks(nil, need); err != nil {
+	if v.lists, err = a.layout.Chunks(need); err != nil {
 		return err
 	}
 	v.pages = make([]pages, len(p.derived))

@@ -22,11 +22,11 @@ type Body struct {
 	// Fields is by their IDs.
 	Fields []Packed
 
-	// mapping is set if the values lie on disk.
-	mapping *mapping
-	notes   atomic.Pointer[[]note]
-	ids     Packed
-	bytes   int
+	// file is set if the values lie on disk.
+	file  *file
+	notes atomic.Pointer[[]note]
+	ids   Packed
+	bytes int
 }
 
 // Dead is the deleted rows of a chunk.

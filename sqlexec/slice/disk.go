@@ -32,8 +32,8 @@ const (
 	maxMaps = 16_384
 )
 
-// mapping is a file, which goes when the last chunk in it does.
-type mapping struct{ data []byte }
+// file is mapped into memory, and goes when the last chunk in it does.
+type file struct{ data []byte }
 
 func (d *disk) hasRoom(bytes int64) bool {
 	d.mu.RLock()
@@ -43,7 +43,7 @@ func (d *disk) hasRoom(bytes int64) bool {
 
 // dataBytes is the size of a body's values, if they are in memory.
 func (b *Body) dataBytes() (total int) {
-	if b.mapping == nil {
+	if b.file == nil {
 		b.eachPacked(func(p *Packed) { total += len(p.raw()) })
 	}
 	return total
@@ -73,10 +73,10 @@ func (d *disk) spill(chunks []Chunk, least int) (copies map[*Body]*Body, freed i
 	}
 	copies, offset := map[*Body]*Body{}, 0
 	for _, c := range chunks {
-		if c.mapping != nil {
+		if c.file != nil {
 			continue
 		}
-		body := &Body{Len: c.Len, Fields: append([]Packed(nil), c.Fields...), ids: c.ids, bytes: c.bytes - c.dataBytes(), mapping: m}
+		body := &Body{Len: c.Len, Fields: append([]Packed(nil), c.Fields...), ids: c.ids, bytes: c.bytes - c.dataBytes(), file: m}
 		body.notes.Store(c.notes.Load())
 		body.eachPacked(func(p *Packed) {
 			if size := len(p.raw()); size > 0 {
@@ -91,15 +91,15 @@ func (d *disk) spill(chunks []Chunk, least int) (copies map[*Body]*Body, freed i
 // padding keeps every field at a multiple of eight bytes.
 func padding(size int) int { return -size & 7 }
 
-func (d *disk) write(chunks []Chunk) (_ *mapping, err error) {
-	file, err := os.CreateTemp(d.dir, "slice-")
+func (d *disk) write(chunks []Chunk) (_ *file, err error) {
+	temp, err := os.CreateTemp(d.dir, "slice-")
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, file.Close(), os.Remove(file.Name())) }()
-	out, size := bufio.NewWriterSize(file, 256<<10), 0
+	defer func() { err = errors.Join(err, temp.Close(), os.Remove(temp.Name())) }()
+	out, size := bufio.NewWriterSize(temp, 256<<10), 0
 	for _, c := range chunks {
-		if c.mapping != nil {
+		if c.file != nil {
 			continue
 		}
 		c.eachPacked(func(p *Packed) {
@@ -112,7 +112,7 @@ func (d *disk) write(chunks []Chunk) (_ *mapping, err error) {
 	if err := out.Flush(); err != nil {
 		return nil, err
 	}
-	data, err := unix.Mmap(int(file.Fd()), 0, size, unix.PROT_READ, unix.MAP_SHARED)
+	data, err := unix.Mmap(int(temp.Fd()), 0, size, unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +121,7 @@ func (d *disk) write(chunks []Chunk) (_ *mapping, err error) {
 	d.maps[&data[0]] = data
 	d.bytes.Add(int64(size))
 	d.written.Add(int64(size))
-	m := &mapping{data}
+	m := &file{data}
 	runtime.AddCleanup(m, d.unmap, data)
 	return m, nil
 }
@@ -147,7 +147,7 @@ func (d *disk) releasePages() {
 
 // NoteRead follows the reading of some fields of a chunk.
 func (s *Set) NoteRead(b *Body, fields Fields) {
-	if b.mapping == nil {
+	if b.file == nil {
 		return
 	}
 	size := 0

@@ -3,6 +3,7 @@ package slice
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -49,6 +50,7 @@ func (f *follower) maxChanges() uint64 {
 // changed. After any other error they are of no use.
 func (f *follower) advance(ctx context.Context, t *Table, snapshot *store.Snapshot, limit uint64) (err error) {
 	defer fault.Recover(&err)
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	table := snapshot.Table(t.Definition.ID)
 	if table == nil || table.Revision != t.Definition.Revision {
 		return ErrDropped

@@ -73,20 +73,20 @@ type Need struct {
 	Codes []int64
 }
 
-// Chunks appends the contents of each slice that a scan needs. If some are not in memory, it asks for a load.
-func (l *Layout) Chunks(dst []Contents, need Need) (_ []Contents, err error) {
+// Chunks returns the contents of each slice that a scan needs. If some are not in memory, it asks for a load.
+func (l *Layout) Chunks(need Need) (lists []Contents, err error) {
 	need.Fields |= need.Ordinary | l.Partition.Bit() | l.Order.Bit()
 	if l.table.unfit()&need.Fields != 0 {
-		return dst, ErrUnfit
+		return nil, ErrUnfit
 	} else if Fields(l.table.far.Load())&need.Ordinary != 0 {
-		return dst, ErrFarTime
+		return nil, ErrFarTime
 	}
 	if need.Fields&^l.fields != 0 {
-		l.table.set.grown.Store(int64(version.Now()))
+		l.table.grown.Store(int64(version.Now()))
 	}
 	l.fields, l.from, l.used = l.fields|need.Fields, min(l.from, need.From), version.Now()
 	if l.slices == nil {
-		return dst, l.want()
+		return nil, l.want()
 	}
 	if need.Ordinary&^l.searched != 0 {
 		err = l.want()
@@ -111,9 +111,9 @@ func (l *Layout) Chunks(dst []Contents, need Need) (_ []Contents, err error) {
 		if s.flush(&l.table.builder, l.Order); l.Order != nil && s.isUntidy(l.table.builder.chunkRows) {
 			_ = l.want()
 		}
-		dst = append(dst, s.Contents)
+		lists = append(lists, s.Contents)
 	}
-	return dst, err
+	return lists, err
 }
 
 // absent is the lower bound of a slice whose rows are not in memory.

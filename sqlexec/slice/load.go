@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math/bits"
+	"runtime/debug"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -212,6 +213,7 @@ func (j *load) tidy() error {
 	for first := range 2 {
 		workers.Go(func() (err error) {
 			defer fault.Recover(&err)
+			defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 			b := builder{chunkRows: j.builder.chunkRows}
 			for number := first; number < len(j.own.slices); number += 2 {
 				if s := j.own.slices[number]; s != nil && s.from != absent {

@@ -51,8 +51,6 @@ type Set struct {
 	// standIns has a place for each run that may go on beside such a load.
 	standIns chan struct{}
 	woken    chan struct{}
-	// grown is when a request last asked for a field that was new to its layout.
-	grown atomic.Int64
 	// life ends at Close.
 	life    context.Context
 	end     context.CancelFunc
@@ -90,7 +88,7 @@ func (s *Set) Table(definition *schema.Table) *Table {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	known := s.tables[definition.ID]
-	if known != nil && known.Definition.Revision == definition.Revision {
+	if known != nil && known.Definition.Revision == definition.Revision && !known.Dropped() {
 		return known
 	}
 	t := &Table{Definition: definition, set: s, lock: wait.NewLock(), derived: map[string]Derived{}}
@@ -109,11 +107,15 @@ func (s *Set) Table(definition *schema.Table) *Table {
 	return t
 }
 
-// Has reports whether a table has slices, or is about to.
-func (s *Set) Has(id schema.TableID) bool {
+// openingFor is how long it takes for all of a board's panels to be seen.
+const openingFor = 30 * time.Second
+
+// IsOpening reports whether requests have lately asked a table for new fields, as those of a new board do.
+func (s *Set) IsOpening(id schema.TableID) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.tables[id] != nil
+	t := s.tables[id]
+	return t != nil && t.grown.Load() != 0 && time.Duration(int64(version.Now())-t.grown.Load()) < openingFor
 }
 
 func (s *Set) all() []*Table {
@@ -202,7 +204,11 @@ func (s *Set) work() {
 
 func (s *Set) gather() {
 	for end := version.Now() + version.Instant(maxGather); ; {
-		left := min(version.Instant(s.grown.Load())+version.Instant(gatherFor), end) - version.Now()
+		var grown int64
+		for _, t := range s.all() {
+			grown = max(grown, t.grown.Load())
+		}
+		left := min(version.Instant(grown)+version.Instant(gatherFor), end) - version.Now()
 		if left <= 0 || wait.For(s.life, time.Duration(left)) != nil {
 			return
 		}

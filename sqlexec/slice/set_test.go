@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -61,8 +62,8 @@ func (s *tenants) read(tenant string, from int64) (string, error) {
 	if code := s.layout.Partition.Dictionary.Find([]byte(tenant)); code != 0 {
 		need.Codes = []int64{code}
 	}
-	lists, err := s.layout.Chunks(nil, need)
-	slice.Release(s.held)
+	defer slice.Release(s.held)
+	lists, err := s.layout.Chunks(need)
 	var ids []int64
 	var chunks []slice.Chunk
 	for _, each := range lists {
@@ -134,7 +135,7 @@ func TestWhatMemoryHasNoRoomForIsReadFromDisk(t *testing.T) {
 	server := tarntest.Start(t)
 	set := slice.NewSet(slice.Config{
 		Store: server.Store, Replica: server.Executor.Replica, Ledger: server.Config.Node.Memory,
-		Bytes: budget, ChunkRows: 1024, Logger: server.Config.Node.Logger,
+		Bytes: budget, ChunkRows: 1024, Logger: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(set.Close)
 	s := create(t, server, set, "t", "")
@@ -155,6 +156,18 @@ func TestWhatMemoryHasNoRoomForIsReadFromDisk(t *testing.T) {
 	}
 	if _, bytes := set.Held(); bytes > budget || set.DiskBytes() < budget/2 || set.Evictions.Load() > 0 {
 		t.Errorf("%d bytes are in memory and %d on disk, after %d evictions", bytes, set.DiskBytes(), set.Evictions.Load())
+	}
+
+	check(t, set.BreakDisk())
+	err := func() (err error) {
+		defer slice.Guard(s.held, &err)()
+		for tenant := 0; tenant < 5 && err == nil; tenant++ {
+			_, err = s.read(fmt.Sprint(tenant), 0)
+		}
+		return err
+	}()
+	if !errors.Is(err, slice.ErrDropped) || set.Table(s.held[0].Definition) == s.held[0] {
+		t.Errorf("a disk that cannot be read gave %v", err)
 	}
 }
 

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -27,7 +29,8 @@ type Table struct {
 
 	set     *Set
 	dropped atomic.Bool
-	used    atomic.Int64
+	// used is when it was last held, and grown when a request last asked for a field that was new to a layout.
+	used, grown atomic.Int64
 	// far has the Fields that have had a far time.
 	far atomic.Uint64
 	// lock guards the follower.
@@ -223,6 +226,24 @@ func (s *Set) Hold(ctx context.Context, tables []*Table) (*store.Snapshot, error
 		return nil, err
 	}
 	return snapshot, nil
+}
+
+// Guard returns a function to defer around the reading of tables. That turns a panic into an error, and drops
+// them, since a slice may be half changed. A failure to read a chunk that lies on disk is such a panic.
+func Guard(tables []*Table, err *error) func() {
+	before := debug.SetPanicOnFault(true)
+	return func() {
+		debug.SetPanicOnFault(before)
+		if cause := recover(); cause != nil {
+			*err = fmt.Errorf("%w, after a panic: %v", ErrDropped, cause)
+			for _, t := range tables {
+				t.dropped.Store(true)
+				t.set.config.Logger.Error("reading slices failed", "table", t.Definition.Name, "cause", cause,
+					"stack", string(debug.Stack()))
+				t.set.workers.Go(func() { t.set.dropOnceFree(t) })
+			}
+		}
+	}
 }
 
 // Release unlocks the tables that Hold has locked.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"runtime/debug"
 	"slices"
 	"tarn/internal/base/fault"
 	"tarn/internal/base/version"
@@ -83,6 +84,7 @@ const restFactor = 10
 
 func (s *Set) loadIfWanted(ctx context.Context, l *Layout) (err error) {
 	defer fault.Recover(&err)
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	t, started := l.table, version.Now()
 	if err := t.acquire(ctx); err != nil {
 		return err

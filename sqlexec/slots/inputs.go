@@ -65,6 +65,8 @@ const (
 	classDecimal
 	classDouble
 	classList
+	// classListed keeps the place of an integer that has the class of the first in its list.
+	classListed
 	classInteger
 )
 
@@ -80,7 +82,7 @@ func (inputs Inputs) AppendClass(dst []byte, request Request) []byte {
 		dst = in.appendClass(dst, request)
 		// The numbers of a list get the type of the largest.
 		if in.listed && dst[start] >= classInteger && dst[last] >= classInteger {
-			dst[last], dst = max(dst[last], dst[start]), dst[:start]
+			dst[last], dst[start] = max(dst[last], dst[start]), classListed
 			continue
 		}
 		last = start
@@ -259,6 +261,22 @@ func paramValue(typ *schema.Type, given any) (_ expr.Value, ok bool) {
 		return expr.Value{Bytes: list}, true
 	}
 	return expr.Null, true
+}
+
+// FixedTexts returns the first few strings in a query's filters that are part of its shape.
+func (inputs Inputs) FixedTexts(s sqltext.Statement) (texts []string) {
+	const maxLookedAt = 64
+	for at, lookedAt := 0, 0; at < s.Len() && lookedAt < maxLookedAt; at++ {
+		if len(inputs) > 0 && inputs[0].token == at {
+			inputs = inputs[1:]
+		} else if s.Kind(at) == sqltext.String && !s.IsAny(at-1, "->", "->>") {
+			if lookedAt++; placeOf(s, at) == inFilter {
+				texts = append(texts, fault.Excerpt(s.Token(at)))
+			}
+		}
+	}
+	slices.Sort(texts)
+	return slices.Compact(texts)
 }
 
 // Spell returns how the query writes the inputs at some indexes, if they are such as requests vary.

@@ -170,6 +170,10 @@ func (b *binder) mark(least place, met map[int64]schema.Type) string {
 		if s.Kind(in.token) == sqltext.String && s.IsAny(in.token-1, "DATE", "TIMESTAMP", "TIMESTAMPTZ", "UUID") {
 			text, edits[in.token-1] = "CAST("+marker(i, own)+" AS "+string(s.Token(in.token-1))+")", ""
 		}
+		if s.Kind(in.token) == sqltext.String && s.Is(in.token-4, "TIMESTAMP", "WITH", "TIME", "ZONE") {
+			text = "CAST(" + marker(i, own) + " AS TIMESTAMPTZ)"
+			edits[in.token-4], edits[in.token-3], edits[in.token-2], edits[in.token-1] = "", "", "", ""
+		}
 		// INTERVAL takes an expression only in brackets, and IN would take those for a list.
 		if edits[in.token] = " " + text + " "; s.Is(in.token-1, "INTERVAL") {
 			edits[in.token] = " (" + text + ") "
@@ -181,8 +185,21 @@ func (b *binder) mark(least place, met map[int64]schema.Type) string {
 // isInAName reports whether a literal may be part of the name of a column, which is then its expression.
 func (b *binder) isInAName(literal []byte) bool {
 	return slices.ContainsFunc(b.names, func(name string) bool {
-		return strings.ContainsAny(name, "('") && strings.Contains(name, string(literal))
+		return strings.ContainsAny(name, "('") && hasWhole(name, string(literal))
 	})
+}
+
+// hasWhole reports whether a text has a literal that is not just some digits of a longer number.
+func hasWhole(text, literal string) bool {
+	isDigit := func(at int) bool { return at >= 0 && at < len(text) && '0' <= text[at] && text[at] <= '9' }
+	for from := 0; ; from++ {
+		found := strings.Index(text[from:], literal)
+		if found < 0 {
+			return false
+		} else if from += found; literal[0] == '\'' || !isDigit(from-1) && !isDigit(from+len(literal)) {
+			return true
+		}
+	}
 }
 
 // clocks has, for each function that reads the clock, what it is in terms of the instant.

@@ -76,8 +76,29 @@ func isPlainNumber(token []byte) bool {
 
 // precedesValue reports whether a string after this token is a value, and cannot name a table.
 func (s Statement) precedesValue(i int) bool {
-	return s.IsAny(i, "=", "<", ">", "<=", ">=", "<>", "!=") ||
-		s.IsAny(i, "AND", "BETWEEN", "LIKE", "ILIKE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "UUID") && !s.IsAny(i-1, ".", "FROM", "JOIN")
+	if s.Kind(i) == Symbol {
+		return s.IsAny(i, "=", "<", ">", "<=", ">=", "<>", "!=", "||") || s.isInTextFunction(i)
+	}
+	if s.IsAny(i, "AND", "OR", "WHERE", "BETWEEN", "LIKE", "ILIKE", "DATE", "TIMESTAMP", "TIMESTAMPTZ", "UUID") {
+		return !s.IsAny(i-1, ".", "FROM", "JOIN")
+	}
+	return s.Is(i-3, "TIMESTAMP", "WITH", "TIME", "ZONE") || s.Is(i-1, "DISTINCT", "FROM") && s.IsAny(i-2, "IS", "NOT")
+}
+
+// isInTextFunction reports whether a bracket or a comma is of a call that a search box makes. It looks back
+// over only a few tokens, since most commas are in long lists.
+func (s Statement) isInTextFunction(i int) bool {
+	const maxBack = 10
+	if !s.IsAny(i, "(", ",") {
+		return false
+	}
+	depth := s.Tokens[i+1].Depth
+	for open := i; open > max(0, i-maxBack); open-- {
+		if s.Tokens[open].Depth < depth {
+			return s.IsAny(open-1, "LOWER", "UPPER", "CONCAT", "CONTAINS", "STARTS_WITH", "ENDS_WITH")
+		}
+	}
+	return false
 }
 
 // followsValue is precedesValue for a string before this token. An INTERVAL stays in the shape, since it
@@ -85,7 +106,7 @@ func (s Statement) precedesValue(i int) bool {
 func (s Statement) followsValue(i int) bool {
 	isCast := s.Is(i, "::") || s.Is(i, "AS") && s.Is(i-3, "CAST", "(")
 	isTyped := isCast && s.IsAny(i+1, "DATE", "TIMESTAMP", "TIMESTAMPTZ", "UUID")
-	return s.Is(i-2, "(") && (s.IsAny(i, "IS", "=", "<>", "!=") || isTyped)
+	return s.Is(i, "||") || s.Is(i-2, "(") && (s.IsAny(i, "IS", "=", "<>", "!=") || isTyped)
 }
 
 // opensList reports whether a token starts a list that a value is looked for in.

@@ -2,10 +2,13 @@ package upkeep
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"tarn/resultcache"
+	"tarn/sqlexec/slice"
 )
 
 // Explain says how a query is kept current, and how it is answered with other values, for EXPLAIN.
@@ -34,15 +37,26 @@ func (k *Keeper) Explain(ctx context.Context, q *Query) (string, error) {
 	return "patching: " + repeated + "\nwith other values: " + q.describe(sliced), nil
 }
 
+// lasting are the failures that the next request will meet too.
+var lasting = []error{slice.ErrUnfit, slice.ErrFarTime, slice.ErrNoRoom, errLoses}
+
 func (q *Query) describe(p *program) string {
 	if p.refusal != nil {
 		return "each is run, because " + p.refusal.Error()
+	}
+	failure := q.lastFailure.Load()
+	if failure != nil && slices.ContainsFunc(lasting, func(err error) bool { return errors.Is(*failure, err) }) {
+		return "each is run, because " + (*failure).Error()
 	}
 	text := "answered from slices of " + strings.Join(p.query.Layouts(), ", and of ")
 	if pinned := q.inputs.Spell(p.pinned, q.request()); len(pinned) > 0 {
 		text += "; it is compiled anew for each value in the place of " + strings.Join(pinned, ", ")
 	}
-	if failure := q.lastFailure.Load(); failure != nil {
+	if fixed := q.inputs.FixedTexts(q.Statement); len(fixed) > 0 {
+		text += "; another text in the place of " + strings.Join(fixed, ", ") +
+			" makes another query, so send one that varies as a parameter"
+	}
+	if failure != nil {
 		text += fmt.Sprintf("; the last was run, because %v", *failure)
 	}
 	return text

@@ -191,10 +191,10 @@ func (k *Keeper) Make(ctx context.Context, q *Query, previous *Answer) (*Answer,
 	return k.makeAgain(ctx, q, r, previous)
 }
 
-// varies counts a new text. Where a large table has slices already, compiling costs less than one run.
+// varies counts a new text. While a board on a large table opens, its other panels had better join the load.
 func (k *Keeper) varies(q *Query) bool {
 	return q.newTexts.Add(1) >= variesFrom ||
-		slices.ContainsFunc(q.Plan.Tables, k.programs.engine.Slices.Has) && k.largestTable(q) > 4*slice.SmallTable
+		slices.ContainsFunc(q.Plan.Tables, k.programs.engine.Slices.IsOpening) && k.largestTable(q) > 4*slice.SmallTable
 }
 
 // Run runs a query as it was written, and keeps nothing.

@@ -157,4 +157,34 @@ func TestExplainSaysWhatWillHappen(t *testing.T) {
 	s.expectCosts("its rows were being loaded into slices")
 	s.expectCosts("slices did not answer, because it has the aggregate skewness")
 	s.expectExplained("SELECT count(*) FILTER (ms > 55) FROM events", "compiled anew for each value in the place of 55")
+	s.expectExplained("SELECT count(*) FROM events WHERE regexp_matches(path, 'a+')", "in the place of 'a+' makes another")
+
+	s.SQL("CREATE TABLE huge AS SELECT x AS id, 1e30::HUGEINT + x AS n FROM range(9) t(x)")
+	const unfit = "SELECT max(n) AS n FROM huge WHERE id > %d"
+	s.vary(unfit)
+	s.expect("miss", fmt.Sprintf(unfit, 7))
+	s.expectExplained(fmt.Sprintf(unfit, 7), "each is run, because a column that it reads")
+}
+
+func TestWhatWouldTakeMuchMemoryIsRun(t *testing.T) {
+	s := start(t)
+	s.SQL("CREATE TABLE t AS SELECT x AS id, x AS n FROM range(20000) t(x)")
+	hundred := "[" + strings.Repeat("0.5, ", 99) + "1]"
+	for _, query := range []string{
+		"SELECT id, quantile_disc(n, " + hundred + ") AS q FROM t WHERE n > %d GROUP BY 1 ORDER BY 1 LIMIT 1",
+		"SELECT " + strings.Repeat("n, ", 60) + "id FROM t WHERE n > %d ORDER BY id LIMIT 1 OFFSET 19000",
+	} {
+		s.vary(query)
+		s.expect("miss", fmt.Sprintf(query, 9))
+		s.expect("patched", fmt.Sprintf(query, 19_000))
+	}
+}
+
+// Working it out for every text takes longer than a request may hold the table for.
+func TestASlowFunctionIsWaitedFor(t *testing.T) {
+	s := start(t)
+	s.SQL("CREATE TABLE t AS SELECT x % 100 AS tenant, repeat(md5(x::VARCHAR), 8) AS body FROM range(1000) t(x)")
+	query := "SELECT min(levenshtein(body, '" + strings.Repeat("ab", 100) + "')) AS d FROM t WHERE tenant = %d"
+	s.vary(query)
+	s.expect("patched", fmt.Sprintf(query, 9))
 }

@@ -285,3 +285,39 @@ func TestAnExactClockNeverFreezes(t *testing.T) {
 		}
 	}
 }
+
+func TestAListKeepsThePlacesOfItsDecimals(t *testing.T) {
+	s := withEvents(t, 2000)
+	s.vary("SELECT DISTINCT amount FROM events WHERE amount IN (1, 2.5, 3, 1%d) ORDER BY 1")
+	s.ask("SELECT DISTINCT amount FROM events WHERE amount IN (1, 2, 3.5, 14) ORDER BY 1")
+	s.vary("SELECT count(*) AS n FROM events WHERE amount IN (1%d, 2.5) AND tenant IN (4, 5)")
+	s.ask("SELECT count(*) AS n FROM events WHERE amount IN (37, 74) AND tenant IN (3.5, 4)")
+}
+
+func TestASearchBoxIsPatched(t *testing.T) {
+	s := withEvents(t, 500)
+	for _, filter := range []string{
+		"path ILIKE '%%' || 'e/%d' || '%%'", "path LIKE concat('%%', 'e/%d', '%%')", "contains(lower(path), 'e/%d')",
+		"starts_with(path, '/Page/%d')", "lower(path) = lower('/PAGE/%d')", "'/Page/%d' = path",
+		"path IS DISTINCT FROM '/Page/%d'", "ts > timestamp with time zone '2026-01-1%d 00:00:00+01'",
+		"ms // 50 > %d",
+	} {
+		query := "SELECT count(*) FILTER (ms > 109) FROM events WHERE " + filter
+		s.vary(query)
+		s.expect("patched", fmt.Sprintf(query, 9))
+	}
+}
+
+// In each of these one row makes Go unsure. The later requests meet it in a summary.
+func TestGivingUpIsNeverForgotten(t *testing.T) {
+	s := start(t)
+	s.SQL(`CREATE TABLE t AS SELECT (x % 4)::INTEGER AS k, '1' AS a, if(x = 500, '.5e1', '2') AS b,
+		x::DECIMAL(38,2) AS wide, if(x = 500, 0, 2)::DECIMAL(9,3) AS divisor FROM range(2000) t(x)`)
+	for value := range 2 * newTexts {
+		s.ask(fmt.Sprintf("SELECT sum((a || b)::INTEGER) AS s FROM t WHERE k < 1%d", value))
+		reply := s.Do("POST", "/sql", fmt.Sprintf("SELECT count(*) FROM t WHERE k < 1%d AND wide %% divisor = 1", value))
+		if !strings.Contains(reply.Body, "Division by zero") {
+			t.Errorf("a remainder by zero gave %s (%s)", reply.Body, reply.Cache())
+		}
+	}
+}
