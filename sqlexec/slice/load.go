@@ -28,6 +28,9 @@ type load struct {
 	known map[*slice]int
 	state []slice
 	idle  time.Duration
+	// widens is set if the load only adds fields to the rows that the target has.
+	widens bool
+	added  Fields
 	// fewTexts has the fields that may have a shortcut.
 	fewTexts Fields
 
@@ -64,6 +67,9 @@ func newLoad(target *Layout) *load {
 			}
 		}
 	}
+	if j.added, j.widens = j.lacking(); j.widens {
+		j.borrow()
+	}
 	return j
 }
 
@@ -84,10 +90,12 @@ func (j *load) run(ctx context.Context) error {
 	if j.fewTexts, err = j.table.fewTexts(ctx, j.own.fields); err != nil {
 		return err
 	}
-	request.WithIDs = true
+	request.WithIDs = !j.widens
 	read, err := j.set.config.Replica.Use(ctx, request, func(session *instance.Session) error {
 		if err := j.searchFarTimes(ctx, session); err != nil {
 			return err
+		} else if j.widens {
+			return j.widen(ctx, session)
 		}
 		counts, err := j.census(ctx, session)
 		if err != nil {
@@ -101,9 +109,11 @@ func (j *load) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.version, j.commit, j.ids = read.Versions[0], read.Commit, read.IDs[0]
-	if err := j.tidy(); err != nil {
-		return err
+	if !j.widens {
+		j.version, j.commit, j.ids = read.Versions[0], read.Commit, read.IDs[0]
+		if err := j.tidy(); err != nil {
+			return err
+		}
 	}
 	return j.handOver(ctx)
 }

@@ -1,0 +1,102 @@
+package slice
+
+import (
+	"context"
+	"math/bits"
+	"slices"
+
+	"tarn/internal/base/column"
+	"tarn/sqlexec/instance"
+)
+
+// lacking returns the fields that some of the target's slices lack, if that is all that is wrong with them and
+// there is room. It needs the table's lock. A row of an attached table may be gone for the scan and then come back.
+func (j *load) lacking() (fields Fields, only bool) {
+	if j.target.slices == nil || j.table.Definition.Source != nil {
+		return 0, false
+	}
+	for s, number := range j.known {
+		if j.state[number].from != Null || slices.ContainsFunc(s.Chunks, func(c Chunk) bool { return c.file != nil }) {
+			return 0, false
+		}
+		fields |= j.own.fields &^ s.fields
+	}
+	_, held := j.set.Held()
+	return fields, held+8*j.table.lastRow()*int64(1+bits.OnesCount64(uint64(fields))) <= j.set.config.Bytes
+}
+
+// borrow starts the load's own layout with the rows of the target. It needs the table's lock.
+func (j *load) borrow() {
+	t := j.table
+	j.version, j.commit, j.ids = t.version, t.commit, t.ids.Clone()
+	for s, number := range j.known {
+		s.flush(&t.builder, j.own.Order)
+		j.own.slices[number] = &slice{fields: s.fields, from: Null, Contents: s.Contents, unsorted: s.unsorted}
+	}
+}
+
+// widen adds fields to the borrowed chunks, which is several times quicker than filling them anew. A row that
+// has been deleted since gets a zero, and is gone again before the slices are handed over.
+func (j *load) widen(ctx context.Context, session *instance.Session) error {
+	var byID []int64
+	for _, f := range j.table.fieldsIn(j.added) {
+		if byID == nil && !j.ids.IsEmpty() {
+			byID = make([]int64, j.ids.Maximum()+1)
+		}
+		clear(byID)
+		if err := j.readField(ctx, session, f, byID); err != nil {
+			return err
+		}
+		for _, s := range j.own.slices {
+			if s != nil && !s.fields.has(f.ID) {
+				s.addField(&j.builder, f, byID)
+			}
+		}
+	}
+	for _, s := range j.own.slices {
+		if s != nil {
+			s.setChunks(s.Chunks)
+		}
+	}
+	return nil
+}
+
+func (j *load) readField(ctx context.Context, session *instance.Session, f *Field, byID []int64) error {
+	selected, query, err := j.table.selectIn(ctx, session, f.Bit(), j.fewTexts)
+	if err != nil {
+		return err
+	}
+	rows, err := session.Query(ctx, query, nil)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	return rows.EachBatch(func(batch column.Batch) error {
+		j.block.encode(batch, selected)
+		for i, id := range j.block.ids {
+			if id < int64(len(byID)) {
+				byID[id] = j.block.values[f.ID][i]
+			}
+		}
+		return nil
+	})
+}
+
+func (s *slice) addField(b *builder, f *Field, byID []int64) {
+	s.fields, s.Chunks = s.fields|f.Bit(), slices.Clone(s.Chunks)
+	for i, c := range s.Chunks {
+		b.values = c.ids.Gather(slices.Grow(b.values[:0], c.Len), Span(0, c.Len))
+		for row, id := range b.values {
+			// The greatest IDs may be those of deleted rows.
+			if b.values[row] = 0; id < int64(len(byID)) {
+				b.values[row] = byID[id]
+			}
+		}
+		body := &Body{Len: c.Len, Fields: make([]Packed, bits.Len64(uint64(s.fields))), ids: c.ids}
+		copy(body.Fields, c.Fields)
+		body.Fields[f.ID] = pack(b.values)
+		body.bytes = c.bytes + body.Fields[f.ID].bytes()
+		body.notes.Store(c.notes.Load())
+		s.Chunks[i].Body = body
+	}
+}
