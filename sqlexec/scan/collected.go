@@ -118,11 +118,3 @@ func (c *collector) bytes() int {
 	}
 	return 16*len(c.held.values) + 12*len(c.held.groups)
 }
-
-func boundsIn(values []int64) (low, high int64) {
-	low, high = values[0], values[0]
-	for _, v := range values {
-		low, high = min(low, v), max(high, v)
-	}
-	return low, high
-}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tarn/sqlexec/expr"
+	"tarn/sqlexec/slice"
 )
 
 // distincts counts distinct values. For one run it collects them, and marks each group's in a bitset.
@@ -63,7 +64,7 @@ func (d *distincts) finish(count int) {
 const maxMarks = 1 << 26
 
 func countDistinct(values []int64, held *collected) (count int64) {
-	low, high := boundsIn(values)
+	low, high := slice.Bounds(values)
 	span := uint64(high - low)
 	if span >= maxMarks {
 		seen := numberings.Get().(*numbering)

@@ -3,6 +3,8 @@ package scan
 import (
 	"math/bits"
 	"slices"
+
+	"tarn/sqlexec/slice"
 )
 
 // selector finds the values at some ranks without sorting them all. Each round counts the values into buckets,
@@ -77,7 +79,7 @@ func (s *selector) narrow(values []int64, span interval) (kept []int64, below in
 
 // count starts a round, unless all the values are the same.
 func (s *selector) count(values []int64) bool {
-	low, high := boundsIn(values)
+	low, high := slice.Bounds(values)
 	bucketBits := min(bits.Len(uint(len(values)))-2, maxBucketBits)
 	shift := uint(max(0, bits.Len64(uint64(high-low))-bucketBits)) % 64
 	clear(s.counts[:1<<bucketBits])

@@ -90,9 +90,12 @@ func (b *block) encode(batch column.Batch, from *selection) {
 
 // appendRow appends a row as slice.pending has it.
 func (b *block) appendRow(dst []int64, row int, fields Fields) []int64 {
-	dst = append(dst, b.ids[row])
-	for rest := uint64(fields); rest != 0; rest &= rest - 1 {
-		dst = append(dst, b.values[bits.TrailingZeros64(rest)][row])
+	start, rest := len(dst), uint64(fields)
+	width := 1 + bits.OnesCount64(rest)
+	dst = slices.Grow(dst, width)[:start+width]
+	dst[start] = b.ids[row]
+	for i, values := 0, dst[start+1:]; i < len(values); i, rest = i+1, rest&(rest-1) {
+		values[i] = b.values[bits.TrailingZeros64(rest)%maxFields][row]
 	}
 	return dst
 }

@@ -53,13 +53,29 @@ func element[T any](list []T, index int) *T {
 	return (*T)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(list)), uintptr(index)*unsafe.Sizeof(list[0])))
 }
 
-func pack(values []int64) Packed {
-	p := Packed{Low: math.MaxInt64, High: Null, rows: int32(len(values))}
+// Bounds returns the least and the greatest of some values, of which there must be one.
+func Bounds(values []int64) (low, high int64) {
+	low, high = values[0], values[0]
+	// Four at a time shortens the chains of steps that wait for each other.
+	for ; len(values) >= 4; values = values[4:] {
+		a, b, c, d := values[0], values[1], values[2], values[3]
+		low, high = min(low, min(min(a, b), min(c, d))), max(high, max(max(a, b), max(c, d)))
+	}
 	for _, v := range values {
-		if v == Null {
-			p.HasNulls = true
-		} else {
-			p.Low, p.High = min(p.Low, v), max(p.High, v)
+		low, high = min(low, v), max(high, v)
+	}
+	return low, high
+}
+
+func pack(values []int64) Packed {
+	p := Packed{rows: int32(len(values))}
+	p.Low, p.High = Bounds(values)
+	if p.HasNulls = p.Low == Null; p.HasNulls {
+		p.Low = math.MaxInt64
+		for _, v := range values {
+			if v != Null {
+				p.Low = min(p.Low, v)
+			}
 		}
 	}
 	if p.base = p.Low; p.HasNulls {

@@ -173,10 +173,10 @@ func (s *Set) Background(work func(context.Context, *store.Snapshot)) {
 const (
 	// upkeepEvery keeps small what a request after a pause finds to catch up with, and the account true.
 	upkeepEvery = time.Second
-	// A load waits until no new field has been asked for in gatherFor, but at most maxGather. That lets the
-	// other panels of a board ask for theirs, so that one scan loads them all.
-	gatherFor = 250 * time.Millisecond
-	maxGather = time.Second
+	// A load waits until no new field has been asked for in gatherFor. That lets the other panels of a board ask
+	// for theirs, so that one scan loads them all. It waits for at most a small part of what it will take.
+	gatherFor    = 250 * time.Millisecond
+	gatherPerRow = 20 * time.Nanosecond
 )
 
 func (s *Set) work() {
@@ -203,13 +203,13 @@ func (s *Set) work() {
 }
 
 func (s *Set) gather() {
-	for end := version.Now() + version.Instant(maxGather); ; {
-		var grown int64
+	for started := version.Now(); ; {
+		end := started
 		for _, t := range s.all() {
-			grown = max(grown, t.grown.Load())
+			latest := started + version.Instant(time.Duration(t.lastRow())*gatherPerRow)
+			end = max(end, min(version.Instant(t.grown.Load())+version.Instant(gatherFor), latest))
 		}
-		left := min(version.Instant(grown)+version.Instant(gatherFor), end) - version.Now()
-		if left <= 0 || wait.For(s.life, time.Duration(left)) != nil {
+		if left := end - version.Now(); left <= 0 || wait.For(s.life, time.Duration(left)) != nil {
 			return
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"tarn/internal/testkit/tarntest"
@@ -202,6 +203,36 @@ func TestAWaiterLeavesAndADroppedTableSaysSo(t *testing.T) {
 	for range 2 {
 		if _, err := s.read("1", 0); !errors.Is(err, slice.ErrDropped) {
 			t.Errorf("after its table was altered it gives %v", err)
+		}
+	}
+}
+
+// Rows come and go while the further field is read, since the loads race with a writer.
+func TestAFurtherFieldJoinsTheRowsThatAreThere(t *testing.T) {
+	server := tarntest.Start(t)
+	s := create(t, server, newSet(t, server, 1<<20), "t", "PRIMARY KEY")
+	server.SQL(insert("t", 0, 600))
+	id := s.id
+	s.id = s.layout.Order
+	_, err := s.load("1", 0)
+	check(t, err)
+	server.SQL("DELETE FROM t WHERE id % 5 = 0 OR id > 590")
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for step := range 10 {
+			server.SQL(fmt.Sprintf("UPDATE t SET tenant = '2' WHERE id %% 31 = %d; %s", step, insert("t", 600+step, 601+step)))
+		}
+	})
+	s.id = id
+	_, err = s.load("1", 0)
+	writer.Wait()
+	check(t, err)
+	for tenant := range 8 {
+		got, err := s.read(fmt.Sprint(tenant), 0)
+		const query = "SELECT id FROM t WHERE tenant = '%d' AND ts NOT NULL ORDER BY 1"
+		lines := server.SQL(fmt.Sprintf(query, tenant), "cache=off", "format=csv").Body
+		if want := strings.Join(strings.Fields(lines)[1:], ","); got != want || err != nil {
+			t.Fatalf("tenant %d: %v\n got %s\nwant %s", tenant, err, got, want)
 		}
 	}
 }

@@ -168,11 +168,11 @@ func TestExplainSaysWhatWillHappen(t *testing.T) {
 
 func TestWhatWouldTakeMuchMemoryIsRun(t *testing.T) {
 	s := start(t)
-	s.SQL("CREATE TABLE t AS SELECT x AS id, x AS n FROM range(20000) t(x)")
+	s.SQL("CREATE TABLE t AS SELECT x AS id, x AS n" + strings.Repeat(", x", 58) + " FROM range(20000) t(x)")
 	hundred := "[" + strings.Repeat("0.5, ", 99) + "1]"
 	for _, query := range []string{
 		"SELECT id, quantile_disc(n, " + hundred + ") AS q FROM t WHERE n > %d GROUP BY 1 ORDER BY 1 LIMIT 1",
-		"SELECT " + strings.Repeat("n, ", 60) + "id FROM t WHERE n > %d ORDER BY id LIMIT 1 OFFSET 19000",
+		"FROM t WHERE n > %d ORDER BY id LIMIT 1 OFFSET 19000",
 	} {
 		s.vary(query)
 		s.expect("miss", fmt.Sprintf(query, 9))
