@@ -40,7 +40,7 @@ func TestARunDoesNotAllocateForEachRow(t *testing.T) {
 	for name, sql := range panels {
 		plan, _, err := w.read(sql, false)
 		w.must(err)
-		allocations := testing.AllocsPerRun(5, func() { _, err = plan.Run(input, nil) })
+		allocations := testing.AllocsPerRun(5, func() { _, err = plan.Run(input, nil, new(relation.Arena)) })
 		if t.Log(name, allocations); err != nil || allocations > rows/10 {
 			t.Errorf("%s: %v allocations for %d groups, and the error %v", name, allocations, rows, err)
 		}
@@ -54,7 +54,7 @@ func BenchmarkThirtyGroups(b *testing.B) {
 		w.must(err)
 		b.Run(name, func(b *testing.B) {
 			for b.ReportAllocs(); b.Loop(); {
-				if _, err := plan.Run(input, nil); err != nil {
+				if _, err := plan.Run(input, nil, new(relation.Arena)); err != nil {
 					b.Fatal(err)
 				}
 			}

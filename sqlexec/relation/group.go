@@ -40,7 +40,7 @@ func (g *grouping) rows(r *run) (Rows, error) {
 	}
 	groupOf, firsts := g.assign(r, input)
 	keys := len(g.key.parts)
-	rows, err := NewRows(len(firsts), keys+len(g.aggregates))
+	rows, err := r.arena.NewRows(len(firsts), keys+len(g.aggregates))
 	if err != nil {
 		return nil, err
 	}

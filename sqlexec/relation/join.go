@@ -130,7 +130,7 @@ func (j *joining) rows(r *run) (_ Rows, err error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := NewRows(len(pairs), len(j.outputs))
+	rows, err := r.arena.NewRows(len(pairs), len(j.outputs))
 	for i, row := range rows {
 		for column, from := range j.outputs {
 			switch p := pairs[i]; {

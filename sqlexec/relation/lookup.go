@@ -83,7 +83,7 @@ func (fetched) rows(r *run) (Rows, error) { return r.fetched, nil }
 
 // fetch returns each row that is named, once.
 func (l *lookup) fetch(r *run, by Rows) (Rows, error) {
-	rows, err := NewRows(len(by), len(l.positions))
+	rows, err := r.arena.NewRows(len(by), len(l.positions))
 	if err != nil {
 		return nil, err
 	}

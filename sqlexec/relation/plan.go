@@ -53,8 +53,8 @@ func Read(root analyze.Node, catalog *schema.Catalog, compiler expr.Compiler) (*
 	return plan, nil
 }
 
-// Run returns the result. It fails with expr.ErrUnsure where only DuckDB can answer.
-func (p *Plan) Run(input Input, variables []expr.Value) (Rows, error) {
-	r := run{input: input, frame: expr.Frame{Variables: variables}}
+// Run returns the result, in the arena. It fails with expr.ErrUnsure where only DuckDB can answer.
+func (p *Plan) Run(input Input, variables []expr.Value, arena *Arena) (Rows, error) {
+	r := run{input: input, arena: arena, frame: expr.Frame{Variables: variables}}
 	return r.rows(p.root)
 }

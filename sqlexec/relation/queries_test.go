@@ -87,7 +87,7 @@ func TestARankedScanIsAskedForMoreOnlyWhileTooFewRowsPass(t *testing.T) {
 	for having, want := range map[string][]int64{"": {4}, "HAVING count(*) = 1": {4}, "HAVING n > 80": {4, 96}} {
 		plan, input, err := w.read(fmt.Sprintf(top, having), true)
 		w.must(err)
-		rows, err := plan.Run(input, input.variables)
+		rows, err := plan.Run(input, input.variables, new(relation.Arena))
 		if err != nil || len(rows) != 3 || !slices.Equal(input.asked, want) {
 			t.Errorf("%q: %d rows and %v after %v, want 3 after %v", having, len(rows), err, input.asked, want)
 		}

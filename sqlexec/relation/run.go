@@ -1,7 +1,6 @@
 package relation
 
 import (
-	"errors"
 	"slices"
 
 	"tarn/sqlexec/expr"
@@ -24,6 +23,7 @@ type operator interface {
 // run is the state of one Plan.Run.
 type run struct {
 	input Input
+	arena *Arena
 	frame expr.Frame
 	steps int
 	// first is what a sort asks of the ranked scan below it, and whole is that scan's reply.
@@ -46,21 +46,6 @@ func (r *run) rows(op operator) (Rows, error) {
 func (r *run) spend(steps int) bool {
 	r.steps += steps
 	return r.steps <= maxSteps
-}
-
-// ErrManyRows means that an operator would give more than MaxRows, or more than five values for each of those.
-var ErrManyRows = errors.New("it has more groups or tied rows than are worth handling outside DuckDB")
-
-// NewRows allocates rows in one block.
-func NewRows(count, width int) (Rows, error) {
-	if count > MaxRows || count*width > maxValues {
-		return nil, ErrManyRows
-	}
-	rows, block := make(Rows, count), make([]expr.Value, count*width)
-	for i := range rows {
-		rows[i], block = block[:width:width], block[width:]
-	}
-	return rows, nil
 }
 
 // scanning reads one of the plan's scans.
@@ -102,7 +87,7 @@ func (p *projecting) rows(r *run) (Rows, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := NewRows(len(input), len(p.outputs))
+	rows, err := r.arena.NewRows(len(input), len(p.outputs))
 	for i, row := range rows {
 		r.frame.Values = input[i]
 		for j, output := range p.outputs {
@@ -149,7 +134,7 @@ type constants struct {
 }
 
 func (c *constants) rows(r *run) (Rows, error) {
-	rows, err := NewRows(len(c.lists), c.width)
+	rows, err := r.arena.NewRows(len(c.lists), c.width)
 	for i, row := range rows {
 		for j, value := range c.lists[i] {
 			row[j] = value(&r.frame)

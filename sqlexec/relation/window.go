@@ -70,7 +70,7 @@ func (w *windowing) rows(r *run) (Rows, error) {
 		return nil, err
 	}
 	width := len(input[0])
-	rows, err := NewRows(len(input), width+len(w.functions))
+	rows, err := r.arena.NewRows(len(input), width+len(w.functions))
 	if err != nil {
 		return nil, err
 	}

@@ -208,7 +208,7 @@ func (w *world) compare(sql string, vary bool) (outcome, error) {
 	if refusal != nil {
 		return refused, refusal
 	}
-	rows, err := plan.Run(input, input.variables)
+	rows, err := plan.Run(input, input.variables, new(relation.Arena))
 	if errors.Is(err, expr.ErrUnsure) {
 		return gaveUp, err
 	}

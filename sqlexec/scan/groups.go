@@ -222,7 +222,7 @@ func (g *groups) finish() int {
 }
 
 // result is relation.Input's Scan.
-func (g *groups) result(first int64) (_ relation.Rows, whole bool, err error) {
+func (g *groups) result(arena *relation.Arena, first int64) (_ relation.Rows, whole bool, err error) {
 	count := g.finish()
 	var chosen []int
 	if whole = first < 0 || first >= int64(count)/2; whole {
@@ -235,7 +235,7 @@ func (g *groups) result(first int64) (_ relation.Rows, whole bool, err error) {
 	} else {
 		chosen = g.leading(first)
 	}
-	rows, err := relation.NewRows(len(chosen), len(g.columns))
+	rows, err := arena.NewRows(len(chosen), len(g.columns))
 	if err != nil {
 		return nil, false, err
 	}

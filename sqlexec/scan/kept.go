@@ -91,7 +91,7 @@ func (k *kept) run(limits *limits, p *program, v *view, first int64) (rows relat
 	}
 	if k.last = v.extent; state != nil && !state.moving && isNear(state.last.extent, v.extent) {
 		if err = state.move(limits, v); err == nil {
-			rows, whole, err = state.result(first)
+			rows, whole, err = state.result(limits.arena, first)
 		}
 		if size := state.bytes(); err == nil && size <= 4*state.filledBytes {
 			k.waits, k.wasted = 0, 0
@@ -119,7 +119,7 @@ func (k *kept) run(limits *limits, p *program, v *view, first int64) (rows relat
 	r.groups.reset(true)
 	r.bind(v)
 	if err = r.fill(limits); err == nil {
-		rows, whole, err = state.result(first)
+		rows, whole, err = state.result(limits.arena, first)
 	}
 	if errors.Is(err, errMemory) {
 		return nil, false, errNotKept
@@ -134,8 +134,8 @@ func (k *keptGroups) bytes() int {
 	return k.groups.bytes() + 8*batchRows*(k.vectors+1) + 32*len(k.last.segments)
 }
 
-func (k *keptGroups) result(first int64) (relation.Rows, bool, error) {
-	rows, whole, err := k.groups.result(first)
+func (k *keptGroups) result(arena *relation.Arena, first int64) (relation.Rows, bool, error) {
+	rows, whole, err := k.groups.result(arena, first)
 	if err == nil && k.frame.Unsure {
 		err = expr.ErrUnsure
 	}

@@ -34,7 +34,7 @@ func (r *runner) aggregate(limits *limits, first int64) (rows relation.Rows, who
 		r.manyGroups.Store(many)
 	}
 	if g.only == nil {
-		return g.result(first)
+		return g.result(limits.arena, first)
 	}
 	g.finish()
 	filters, leaders := r.filters, g.leading(first)
@@ -48,7 +48,7 @@ func (r *runner) aggregate(limits *limits, first int64) (rows relation.Rows, who
 	if err := pass(); err != nil {
 		return nil, false, err
 	}
-	rows, _, err = g.result(first)
+	rows, _, err = g.result(limits.arena, first)
 	// Fewer than were asked for are all that there are.
 	return rows, int64(len(leaders)) < first, err
 }

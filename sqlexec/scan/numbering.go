@@ -2,6 +2,7 @@ package scan
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 )
 
@@ -34,6 +35,25 @@ func (n *numbering) assign(dst, values []int64) []int64 {
 		}
 		dst[i] = int64(lastNumber)
 	}
+	return dst
+}
+
+// assignCodes is assign for values from 0 up to a limit of at most maxDirect, of which many are new. It has no
+// branch to mispredict, so its reads miss the cache together.
+func (n *numbering) assignCodes(dst, values []int64, limit int64) []int64 {
+	n.place(limit - 1)
+	count := len(n.values)
+	dst, direct := dst[:len(values)], n.direct
+	known := slices.Grow(n.values, len(values))[:count+len(values)]
+	for i, v := range values {
+		number := direct[v]
+		isNew := truth(number == 0)
+		known[count] = v
+		count += int(isNew)
+		number |= int32(count) & int32(-isNew)
+		direct[v], dst[i] = number, int64(number-1)
+	}
+	n.values = known[:count]
 	return dst
 }
 

@@ -75,6 +75,8 @@ type limits struct {
 	ctx      context.Context
 	account  *memory.Account
 	reserved int64
+	// arena is for the run's rows.
+	arena *relation.Arena
 }
 
 // freeBytes is what a run may take without asking.

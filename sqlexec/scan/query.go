@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -171,7 +172,10 @@ func (q *Query) run(ctx context.Context, variables []expr.Value, last Mark, sink
 		read.Unchanged = true
 		return read, nil
 	}
-	rows, err := q.plan.Run(&in, variables)
+	work := scratches.Get().(*scratch)
+	defer work.release()
+	in.limits.arena = &work.arena
+	rows, err := q.plan.Run(&in, variables, &work.arena)
 	if in.readsByKey {
 		read.Mark = nil
 	}
@@ -179,19 +183,31 @@ func (q *Query) run(ctx context.Context, variables []expr.Value, last Mark, sink
 		return read, err
 	}
 	writer, err := sink(q.columns)
-	var fields []byte
 	for i := 0; err == nil && i < len(rows); i++ {
-		fields = fields[:0]
+		fields := work.fields[:0]
 		for j := range q.columns {
 			fields = expr.AppendField(fields, q.columns[j].Type.Kind, rows[i][j])
 		}
-		err = writer.Write(fields)
+		work.fields, err = fields, writer.Write(fields)
 	}
 	if err != nil {
 		return read, err
 	}
 	q.engine.Answers.Add(1)
 	return read, writer.Close()
+}
+
+// scratch is memory that one run leaves to the next.
+type scratch struct {
+	arena  relation.Arena
+	fields []byte
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func (s *scratch) release() {
+	s.arena.Reset()
+	scratches.Put(s)
 }
 
 // reading is one run of a query.

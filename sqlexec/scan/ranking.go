@@ -33,7 +33,10 @@ func newLeaders(by *relation.Ranking, first int64) leaders {
 	if first < 0 || first > relation.MaxRows {
 		first = relation.MaxRows + 1
 	}
-	return leaders{by: by, first: max(1, int(first)), worst: math.MaxInt64, pruneAt: int(first) + 8}
+	return leaders{
+		by: by, first: max(1, int(first)), worst: math.MaxInt64, pruneAt: int(first) + 8,
+		list: make([]leader, 0, min(2*first+8, batchRows)),
+	}
 }
 
 // rankOf returns a number that does not fall as a value grows.
@@ -201,7 +204,7 @@ func (k *ranking) scan(limits *limits, first int64) (_ relation.Rows, whole bool
 			return nil, false, relation.ErrManyRows
 		}
 	}
-	return k.rowsOf(best.finish(), best.worst == math.MaxInt64)
+	return k.rowsOf(limits.arena, best.finish(), best.worst == math.MaxInt64)
 }
 
 // batch returns the rows of a small segment that pass the filters. It may leave out those that rank past the worst.
@@ -240,8 +243,8 @@ func (k *ranking) offer(best *leaders, rows slice.Rows, backwards bool) {
 	}
 }
 
-func (k *ranking) rowsOf(chosen []leader, whole bool) (relation.Rows, bool, error) {
-	rows, err := relation.NewRows(len(chosen), len(k.outputs))
+func (k *ranking) rowsOf(arena *relation.Arena, chosen []leader, whole bool) (relation.Rows, bool, error) {
+	rows, err := arena.NewRows(len(chosen), len(k.outputs))
 	if err != nil {
 		return nil, false, err
 	}

@@ -13,9 +13,8 @@ type moment struct {
 	values, squares compensated
 	ever            float64
 	count           int64
-	// differs is set once a value has not been the first.
-	first   int64
-	differs bool
+	// differs is not zero once a value has not been the first.
+	first, differs int64
 }
 
 type moments struct {
@@ -28,32 +27,32 @@ const maxSpread = 1e120
 
 func (m *moments) add(to *placing, values []int64) {
 	m.finish(to.count)
-	of, sign, factor := m.of, to.sign, float64(to.sign)
+	of, sign, factor, largest := m.of, to.sign, float64(to.sign), uint64(0)
 	for i, v := range values {
 		if v == slice.Null {
 			continue
 		}
 		state, x := &of[to.groupOf(i)], slice.Float(v)
-		// DuckDB fails on a result that is not finite, even in a group that the answer leaves out.
-		if !(math.Abs(x) < maxSpread) {
-			m.frame.GiveUp()
-		}
 		if state.count == 0 {
-			state.first = v
+			*state = moment{first: v}
 		}
-		square := float64(x * x)
-		state.values, state.squares = state.values.plus(factor*x), state.squares.plus(factor*square)
-		state.squares.lost += factor * math.FMA(x, x, -square)
-		state.ever, state.differs = state.ever+square, state.differs || v != state.first
-		if state.count += sign; state.count == 0 {
-			*state = moment{}
-		}
+		signed := factor * x
+		square := float64(signed * x)
+		squares := state.squares.plus(square)
+		squares.lost += math.FMA(signed, x, -square)
+		state.values, state.squares, state.ever = state.values.plus(signed), squares, state.ever+factor*square
+		state.differs, state.count = state.differs|(v^state.first), state.count+sign
+		largest = max(largest, math.Float64bits(math.Abs(x)))
+	}
+	// DuckDB fails on a result that is not finite, even in a group that the answer leaves out. NaN is largest of all.
+	if largest >= math.Float64bits(maxSpread) {
+		m.frame.GiveUp()
 	}
 }
 
 // deviations returns the sum of the squared distances from the mean, and whether enough digits are left of it.
 func (m *moment) deviations() (float64, bool) {
-	if !m.differs {
+	if m.differs == 0 || m.count == 0 {
 		return 0, true
 	}
 	n, sum, squares := float64(m.count), m.values, m.squares

@@ -76,19 +76,15 @@ func (r *runner) steppedInOrder(t *expr.Term, times *slice.Field, find func(at i
 	out, v := r.buffer(), &vector{typ: t.Type, runs: []int{}}
 	v.values = func(rows slice.Rows) []int64 {
 		field := &r.chunk.Fields[times.ID]
-		isPast := func(i int) bool { return !current.has(field.At(int(rows[i]))) }
 		v.runs = v.runs[:0]
 		for start, end := 0, 0; start < len(rows); start = end {
-			if isPast(start) {
-				current = find(field.At(int(rows[start])))
+			if at := field.At(int(rows[start])); !current.has(at) {
+				current = find(at)
 			}
-			// The step has the row at inside, and not the one at end.
-			inside := start
-			if end = len(rows); isPast(end - 1) {
-				for end = start + 1; end < len(rows) && !isPast(end); end = min(2*end-start+1, len(rows)) {
-					inside = end
-				}
-				end = inside + 1 + sort.Search(end-inside-1, func(i int) bool { return isPast(inside + 1 + i) })
+			// A step that was given up on has no length.
+			if end = len(rows); current.length > 0 && !current.has(field.High) && !current.has(field.At(int(rows[end-1]))) {
+				past := field.Search(current.first + int64(current.length))
+				end = start + sort.Search(end-start, func(i int) bool { return int(rows[start+i]) >= past })
 			}
 			for i := range out[start:end] {
 				out[start+i] = current.value

@@ -12,7 +12,12 @@ type tuples struct {
 	// combination's own if product is set too, and is otherwise numbered by parts[0].
 	sizes   []int64
 	product int
+	// limit is more than any such number.
+	limit int64
 }
+
+// manyCodes is from where a batch is likely to have many combinations that are new.
+const manyCodes = 1 << 14
 
 // narrowPair is how many numbers the second of a pair may have for the pair to be small.
 const narrowPair = 256
@@ -36,7 +41,7 @@ func (t *tuples) expect(vectors []*vector, unused int) {
 		}
 		t.sizes, product = append(t.sizes, size), product*size
 	}
-	if product <= int64(unused) {
+	if t.limit = product; product <= int64(unused) {
 		t.product = int(product)
 	}
 }
@@ -61,6 +66,8 @@ func (t *tuples) assign(dst []int64, vectors [][]int64) []int64 {
 		}
 		if t.product > 0 {
 			return numbers
+		} else if t.limit >= manyCodes && t.limit <= maxDirect {
+			return taken(&t.parts[0]).assignCodes(dst, numbers, t.limit)
 		}
 		return taken(&t.parts[0]).assign(dst, numbers)
 	}

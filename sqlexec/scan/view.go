@@ -3,6 +3,7 @@ package scan
 import (
 	"context"
 	"math"
+	"slices"
 
 	"tarn/internal/store"
 	"tarn/sqlexec/expr"
@@ -72,6 +73,9 @@ func (p *program) open(ctx context.Context, v *view, snapshot *store.Snapshot) e
 	return nil
 }
 
+// usualSegments spares most views the growing of their list.
+const usualSegments = 32
+
 // cut finds the segments, which needs no lock.
 func (v *view) cut(order *slice.Field) {
 	if v.lists == nil {
@@ -79,6 +83,7 @@ func (v *view) cut(order *slice.Field) {
 	}
 	low, high := int64(math.MaxInt64), int64(slice.Null)
 	for _, list := range v.lists {
+		v.segments = slices.Grow(v.segments, min(len(list.Chunks), usualSegments))
 		for i := range list.Chunks {
 			c := &list.Chunks[i]
 			if !v.all && (c.High < v.within.low || c.Low > v.within.high) {

@@ -2,8 +2,6 @@ package slice
 
 import (
 	"math"
-	"math/bits"
-	"sort"
 	"unsafe"
 )
 
@@ -16,7 +14,8 @@ type Rows []uint16
 // MaxChunkRows is as many as Rows can name.
 const MaxChunkRows = 1 << 16
 
-var allRows = func() (rows [MaxChunkRows]uint16) {
+// allRows has a few more, which the loops in assembly may read.
+var allRows = func() (rows [MaxChunkRows + 32]uint16) {
 	for i := range rows {
 		rows[i] = uint16(i)
 	}
@@ -129,16 +128,6 @@ func (p *Packed) At(row int) int64 {
 	return p.base + int64(distance)
 }
 
-// Search returns how many values of a sorted field are less than v.
-func (p *Packed) Search(v int64) int {
-	if v > p.High {
-		return int(p.rows)
-	} else if v == Null || v <= p.Low && !p.HasNulls {
-		return 0
-	}
-	return sort.Search(int(p.rows), func(row int) bool { return p.At(row) >= v })
-}
-
 // Gather returns the values of some rows, in dst. There must be at least one.
 func (p *Packed) Gather(dst []int64, rows Rows) []int64 {
 	dst = dst[:len(rows)]
@@ -181,79 +170,4 @@ func gather[T stored](dst []int64, data []T, rows Rows, base int64) {
 	for i, row := range rows {
 		dst[i] = base + int64(*element(data, int(row)))
 	}
-}
-
-// Between returns those of the rows whose value is from low through high, which are not Null. It may use
-// dst, which may be where the rows are.
-func (p *Packed) Between(dst, rows Rows, low, high int64) Rows {
-	low, high = max(low, p.Low), min(high, p.High)
-	from, span := uint64(low-p.base), uint64(high-low)
-	switch {
-	case low > high:
-		return nil
-	case low == p.Low && high == p.High && !p.HasNulls:
-		return rows
-	case p.width == 1:
-		return between(dst, dataOf[uint8](p), rows, from, span)
-	case p.width == 2:
-		return between(dst, dataOf[uint16](p), rows, from, span)
-	case p.width == 4:
-		return between(dst, dataOf[uint32](p), rows, from, span)
-	}
-	return between(dst, dataOf[uint64](p), rows, from, span)
-}
-
-// between and marked store every row and count only those that pass, since a branch would be mispredicted.
-func between[T stored](dst Rows, data []T, rows Rows, from, span uint64) Rows {
-	dst, kept := dst[:len(rows)], 0
-	_ = data[rows[len(rows)-1]]
-	for _, row := range rows {
-		*element(dst, kept) = row
-		_, outside := bits.Sub64(span, uint64(*element(data, int(row)))-from, 0)
-		kept += int(outside ^ 1)
-	}
-	return dst[:kept]
-}
-
-// Marked is Between for the rows whose code has a 1 in marks, which has only that and 0.
-func (p *Packed) Marked(dst, rows Rows, marks []uint8) Rows {
-	switch marks = marks[p.base : p.High+1]; {
-	case p.width == 1:
-		return marked(dst, dataOf[uint8](p), rows, marks)
-	case p.width == 2:
-		return marked(dst, dataOf[uint16](p), rows, marks)
-	case p.width == 4:
-		return marked(dst, dataOf[uint32](p), rows, marks)
-	case marks[0] == 1:
-		return rows
-	}
-	return nil
-}
-
-func marked[T stored](dst Rows, data []T, rows Rows, marks []uint8) Rows {
-	dst, kept := dst[:len(rows)], 0
-	_ = data[rows[len(rows)-1]]
-	if rows.isSpan() {
-		row := rows[0]
-		for data = data[row:][:len(rows)]; len(data) >= 4; data, row = data[4:], row+4 {
-			*element(dst, kept) = row
-			kept += int(*element(marks, int(data[0])))
-			*element(dst, kept) = row + 1
-			kept += int(*element(marks, int(data[1])))
-			*element(dst, kept) = row + 2
-			kept += int(*element(marks, int(data[2])))
-			*element(dst, kept) = row + 3
-			kept += int(*element(marks, int(data[3])))
-		}
-		for i, code := range data {
-			dst[kept] = row + uint16(i)
-			kept += int(marks[code])
-		}
-		return dst[:kept]
-	}
-	for _, row := range rows {
-		*element(dst, kept) = row
-		kept += int(*element(marks, int(*element(data, int(row)))))
-	}
-	return dst[:kept]
 }

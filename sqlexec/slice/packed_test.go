@@ -8,14 +8,26 @@ import (
 	"testing"
 )
 
-func TestPackedValuesComeBack(t *testing.T) {
+// withAndWithoutSIMD also tests the loops that other processors use.
+func withAndWithoutSIMD(t *testing.T, test func(*testing.T)) {
+	defer func(has bool) { hasSIMD = has }(hasSIMD)
+	if hasSIMD {
+		t.Run("SIMD", test)
+	}
+	hasSIMD = false
+	t.Run("plain", test)
+}
+
+func TestPackedValuesComeBack(t *testing.T) { withAndWithoutSIMD(t, testPackedValues) }
+
+func testPackedValues(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	bases := []int64{0, -1, Null + 1, math.MaxInt64 - 1<<33}
 	spans := []int64{0, 1, 254, 255, 256, 65535, 65536, 1<<32 - 1, 1 << 32}
 	for range 3000 {
 		base, span, nulls := bases[random.IntN(len(bases))], spans[random.IntN(len(spans))], random.IntN(3)
 		draw := func() int64 { return base + []int64{0, span, random.Int64N(span + 1)}[random.IntN(3)] }
-		values := make([]int64, 1+random.IntN(9))
+		values := make([]int64, 1+random.IntN([]int{9, 300}[random.IntN(2)]))
 		for i := range values {
 			if values[i] = draw(); random.IntN(3) < nulls {
 				values[i] = Null
@@ -39,6 +51,32 @@ func TestPackedValuesComeBack(t *testing.T) {
 		}
 		if want, _ := slices.BinarySearch(values, low); p.Search(low) != want {
 			t.Fatalf("%d is found at %d in %v", low, p.Search(low), values)
+		}
+	}
+}
+
+func TestMarkedRowsAreThoseWithAMarkedCode(t *testing.T) { withAndWithoutSIMD(t, testMarkedRows) }
+
+func testMarkedRows(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	for range 3000 {
+		first, codes := random.IntN(70), []int{1, 2, maxByteMarks, maxByteMarks + 1, 300}[random.IntN(5)]
+		marks, values := make([]uint8, first+codes), make([]int64, 1+random.IntN(200))
+		for i := range marks {
+			marks[i] = uint8(random.IntN(2))
+		}
+		for i := range values {
+			values[i] = int64(first + random.IntN(codes))
+		}
+		from := random.IntN(len(values))
+		rows := slices.Clone(Span(from, from+1+random.IntN(len(values)-from)))
+		if len(rows) > 2 && random.IntN(4) == 0 {
+			rows = slices.Delete(rows, 1, 2)
+		}
+		want := slices.DeleteFunc(slices.Clone(rows), func(row uint16) bool { return marks[values[row]] == 0 })
+		p, room := pack(values), append(rows, 7)
+		if got := p.Marked(room, room[:len(rows)], marks); !slices.Equal(got, want) || room[len(rows)] != 7 {
+			t.Fatalf("%v with the marks %v gives %v, not %v", values, marks, got, want)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"io"
+	"slices"
 	"unicode"
 	"unicode/utf8"
 
@@ -10,8 +11,8 @@ import (
 	"tarn/internal/base/schema"
 )
 
-// flushBytes is how much a writer gathers before it passes it on.
-const flushBytes = 32 << 10
+// A writer starts with room for firstBytes, and gathers flushBytes before it passes them on.
+const firstBytes, flushBytes = 1 << 10, 32 << 10
 
 // textWriter writes the formats in which a row's text depends on no other row.
 type textWriter struct {
@@ -26,6 +27,8 @@ type textWriter struct {
 func (w *textWriter) Write(fields []byte) error {
 	if w.started {
 		w.pending = append(w.pending, w.separator...)
+	} else {
+		w.pending = slices.Grow(w.pending, firstBytes)
 	}
 	w.started = true
 	if w.pending = w.appendRow(w.pending, fields); len(w.pending) < flushBytes {
