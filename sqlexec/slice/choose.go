@@ -88,8 +88,9 @@ func (j *load) choose(counts []count) (condition string, params map[string]any, 
 		return size(rows)
 	}
 	for _, c := range missing {
-		// Nothing gives way to a slice that could not fit by itself.
-		if sizeOf(c) <= budget*4/5 && (j.state[c.number].used != 0 || len(j.known) == 0) {
+		// Nothing gives way to a slice that could not fit by itself, nor without the disk to one that nobody
+		// has asked for.
+		if sizeOf(c) <= budget*4/5 && (spills || j.state[c.number].used != 0 || len(j.known) == 0) {
 			asked += sizeOf(c)
 		}
 	}
