@@ -18,7 +18,7 @@ type Answer[S any] struct {
 	// Clock is no later than the query's reading of the clock. It is 0 if there was none.
 	Clock version.Instant
 	// Until is when a rounded clock that the query has read moves on. It is zero if there is none.
-	Until time.Time
+	Until  time.Time
 	Origin Origin
 	// State is the maker's, for making the next answer.
 	State S

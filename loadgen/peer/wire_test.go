@@ -43,7 +43,8 @@ func TestExecuteIsWhatPgxSends(t *testing.T) {
 		PreparedStatement: "get", ParameterFormatCodes: binary, ResultFormatCodes: binary,
 		Parameters: [][]byte{{0, 0, 0, 0, 0, 0, 1, 2}, []byte("abc")},
 	}, &pgproto3.Execute{}, &pgproto3.Sync{})
-	if got := appendExecute(nil, "get", allBinary, appendText(appendInt64(appendTuple(nil, 2), 258), []byte("abc"))); !reflect.DeepEqual(got, want) {
+	if got := appendExecute(nil, "get", allBinary,
+		appendText(appendInt64(appendTuple(nil, 2), 258), []byte("abc"))); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }

@@ -247,7 +247,8 @@ func (f *fakeTarn) aggregate(excluded int) reply {
 			count, sum = count+1, sum+r.Amount
 		}
 	}
-	return reply{commit: f.commit, cache: "bypass", body: fmt.Sprintf(`[{"count_star()":%d,"sum(\"amount\")":%d}]`, count, sum)}
+	return reply{commit: f.commit, cache: "bypass",
+		body: fmt.Sprintf(`[{"count_star()":%d,"sum(\"amount\")":%d}]`, count, sum)}
 }
 
 func (f *fakeTarn) dashboard() reply {

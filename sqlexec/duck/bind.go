@@ -34,7 +34,8 @@ func bind(statement c.PreparedStatement, text string, params map[string]any) err
 
 // ParamTypes returns, by folded name, the types that Query would bind these parameters as. A list that is
 // to be a VARCHAR is bound as its ListText. The kind of a NULL is 0, in a list too.
-func (conn *Conn) ParamTypes(ctx context.Context, statement string, params map[string]any) (map[string]schema.Type, error) {
+func (conn *Conn) ParamTypes(ctx context.Context, statement string, params map[string]any) (map[string]schema.Type,
+	error) {
 	defer conn.watch(ctx)()
 	var prepared c.PreparedStatement
 	defer c.DestroyPrepare(&prepared)

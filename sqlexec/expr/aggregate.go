@@ -144,8 +144,10 @@ func (a *Aggregate) PartialSQL(column func(*Term) string) []string {
 		return []string{count, over(a.Name, argument, filter)}
 	case floatSumming:
 		finite := filter + " AND isfinite(" + argument + ")"
-		return []string{count, over("count", argument, finite), over("fsum", argument, finite), over("sum", "abs("+argument+")", finite),
-			over("count", argument, filter+" AND "+argument+" = 'inf'::DOUBLE"), over("count", argument, filter+" AND "+argument+" = '-inf'::DOUBLE")}
+		return []string{count, over("count", argument, finite), over("fsum", argument, finite),
+			over("sum", "abs("+argument+")", finite),
+			over("count", argument, filter+" AND "+argument+" = 'inf'::DOUBLE"),
+			over("count", argument, filter+" AND "+argument+" = '-inf'::DOUBLE")}
 	}
 	return []string{count}
 }
@@ -165,7 +167,8 @@ func (a *Aggregate) Load(p *Partial, fields []byte) (rest []byte) {
 	case extreme:
 		p.Value, p.Ties = next(a.input.Kind), 1
 	case floatSumming:
-		s := &floatSum{finite: next(schema.BigInt).Whole, total: exactSum{next(schema.Double).Float}, magnitude: exactSum{next(schema.Double).Float}}
+		s := &floatSum{finite: next(schema.BigInt).Whole, total: exactSum{next(schema.Double).Float},
+			magnitude: exactSum{next(schema.Double).Float}}
 		s.above, s.below = next(schema.BigInt).Whole, next(schema.BigInt).Whole
 		if s.nans, p.float = p.Count-s.finite-s.above-s.below, s; s.finite > 1 {
 			s.rounded = s.magnitude[0]
@@ -286,7 +289,8 @@ func SplitsAverage(aggregates []AggregateTerm, average int, grouped bool) bool {
 	own := aggregates[average]
 	for i, other := range aggregates {
 		if i != average && other.Filter == nil && (other.Name == "avg" || other.Name == "count_star" ||
-			(other.Name == "sum" || other.Name == "count") && other.Argument != nil && other.Argument.Op == OpColumn && other.Argument == own.Argument) {
+			(other.Name == "sum" || other.Name == "count") && other.Argument != nil && other.Argument.Op == OpColumn &&
+				other.Argument == own.Argument) {
 			return own.Filter == nil
 		}
 	}
@@ -294,7 +298,8 @@ func SplitsAverage(aggregates []AggregateTerm, average int, grouped bool) bool {
 }
 
 func (a *Aggregate) average(f *Frame, p *Partial) Value {
-	if sum := p.Value; a.AsQuotient && sum.Large == nil && max(sum.Whole, -sum.Whole) <= exactInDouble && a.input.Scale <= 22 {
+	if sum := p.Value; a.AsQuotient && sum.Large == nil && max(sum.Whole, -sum.Whole) <= exactInDouble &&
+		a.input.Scale <= 22 {
 		return Value{Float: float64(sum.Whole) / math.Pow10(int(a.input.Scale)) / float64(p.Count)}
 	}
 	divisor := multiply(Value{Whole: p.Count}, powersOfTen[a.input.Scale])

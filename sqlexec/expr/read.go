@@ -35,7 +35,8 @@ func ReadType(node analyze.Node) (t schema.Type) {
 // Operators has the Op for each of the plan's types of expression that is not a function.
 var Operators = map[string]string{
 	"CONJUNCTION_AND": "and", "CONJUNCTION_OR": "or", "OPERATOR_NOT": "not", "OPERATOR_COALESCE": "coalesce",
-	"OPERATOR_IS_NULL": "is null", "OPERATOR_IS_NOT_NULL": "is not null", "COMPARE_IN": "in", "COMPARE_NOT_IN": "not in",
+	"OPERATOR_IS_NULL": "is null", "OPERATOR_IS_NOT_NULL": "is not null",
+	"COMPARE_IN": "in", "COMPARE_NOT_IN": "not in",
 	"COMPARE_EQUAL": "=", "COMPARE_NOTEQUAL": "<>", "COMPARE_LESSTHAN": "<", "COMPARE_GREATERTHAN": ">",
 	"COMPARE_LESSTHANOREQUALTO": "<=", "COMPARE_GREATERTHANOREQUALTO": ">=",
 	"COMPARE_DISTINCT_FROM": "is distinct from", "COMPARE_NOT_DISTINCT_FROM": "is not distinct from",
@@ -82,7 +83,8 @@ func ReadTerm(node analyze.Node, columns []*Term) *Term {
 		return Call(OpTryCast, typ, args...)
 	case kind == "CASE_EXPR":
 		for _, check := range node.Children("case_checks") {
-			args = append(args, ReadTerm(check.Child("when_expr"), columns), ReadTerm(check.Child("then_expr"), columns))
+			args = append(args, ReadTerm(check.Child("when_expr"), columns),
+				ReadTerm(check.Child("then_expr"), columns))
 		}
 		return Call(OpCase, typ, append(args, ReadTerm(node.Child("else_expr"), columns))...)
 	case Operators[kind] != "" && len(args) > 0:

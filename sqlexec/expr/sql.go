@@ -40,7 +40,8 @@ func (t *Term) SQL(column func(*Term) string) string {
 	case "coalesce":
 		return "coalesce(" + strings.Join(args, ", ") + ")"
 	}
-	if _, isComparison := comparisons[t.Op]; isComparison || t.Op == "and" || t.Op == "or" || strings.HasPrefix(t.Op, "is ") {
+	if _, isComparison := comparisons[t.Op]; isComparison || t.Op == "and" || t.Op == "or" ||
+		strings.HasPrefix(t.Op, "is ") {
 		return "(" + strings.Join(args, " "+t.Op+" ") + ")"
 	}
 	return schema.Quote(t.Op) + "(" + strings.Join(args, ", ") + ")"
@@ -51,7 +52,8 @@ func literalSQL(typ schema.Type, v Value) string {
 	switch {
 	case v.Null:
 	case typ.Kind == schema.Varchar && strings.ContainsRune(string(v.Bytes), 0), typ.Kind == schema.Blob:
-		text = "from_base64(" + sqltext.Quote(string(row.AppendText(nil, &schema.Type{Kind: schema.Blob}, v.Bytes))) + ")"
+		text = "from_base64(" + sqltext.Quote(string(row.AppendText(nil, &schema.Type{Kind: schema.Blob}, v.Bytes))) +
+			")"
 		if typ.Kind == schema.Varchar {
 			text = "decode(" + text + ")"
 		}

@@ -198,6 +198,7 @@ func fitsCheck(t schema.Type) func(Value) bool {
 
 // Same reports whether two values of one type have the same bytes.
 func (v *Value) Same(other *Value) bool {
-	return v.Null == other.Null && v.Whole == other.Whole && math.Float64bits(v.Float) == math.Float64bits(other.Float) &&
+	return v.Null == other.Null && v.Whole == other.Whole &&
+		math.Float64bits(v.Float) == math.Float64bits(other.Float) &&
 		bytes.Equal(v.Bytes, other.Bytes) && (v.Large == other.Large || v.big().Cmp(other.big()) == 0)
 }

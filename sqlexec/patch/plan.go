@@ -167,7 +167,8 @@ func (r *planReader) readStep(kind string, node analyze.Node, out relation) (rel
 			break
 		}
 		for _, order := range node.Children("orders") {
-			g.order = append(g.order, orderTerm{expr.ReadTerm(order.Child("expression"), out.columns), order.Text("type") == "DESCENDING", order.Text("null_order") == "NULLS FIRST"})
+			g.order = append(g.order, orderTerm{expr.ReadTerm(order.Child("expression"), out.columns),
+				order.Text("type") == "DESCENDING", order.Text("null_order") == "NULLS FIRST"})
 		}
 	case "LIMIT":
 		limit, hasLimit := constantLimit(node.Child("limit_val"), -1)
@@ -192,7 +193,9 @@ func constantLimit(node analyze.Node, unset int64) (int64, bool) {
 }
 
 func (r *planReader) addFilter(out *relation, condition *expr.Term) {
-	owner := slices.IndexFunc(r.scans, func(s *scan) bool { return s.bit()&out.open != 0 && condition.Sources&^s.bit() == 0 })
+	owner := slices.IndexFunc(r.scans, func(s *scan) bool {
+		return s.bit()&out.open != 0 && condition.Sources&^s.bit() == 0
+	})
 	switch {
 	case out.grouping != nil && out.grouping.limited:
 		out.refuse("it filters after a LIMIT")
@@ -243,7 +246,8 @@ func readJoin(node analyze.Node, left, right relation) relation {
 			continue
 		}
 		out.joins = append(out.joins, expr.Call(expr.Operators[condition.Text("comparison")], expr.Of(schema.Boolean),
-			expr.ReadTerm(condition.Child("left"), left.columns), expr.ReadTerm(condition.Child("right"), right.columns)))
+			expr.ReadTerm(condition.Child("left"), left.columns),
+			expr.ReadTerm(condition.Child("right"), right.columns)))
 	}
 	if !node.HasOnly("children", "join_type", "mark_index", "conditions", "delim_flipped", "mark_types") {
 		return relation{refusal: "it has this form of join"}

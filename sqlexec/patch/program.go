@@ -37,13 +37,15 @@ type refusal struct{ error }
 // Compile fails only for a passing cause. A query that it can do nothing for gets a program that
 // every change affects.
 func (b *Builder) Compile(ctx context.Context, plan *analyze.Plan, query sqltext.Statement, settings instance.Settings) (*Program, error) {
-	p := &Program{plan: plan, zoneName: settings.Zone, Until: plan.RoundedUntil(time.Now(), settings.Zone), bytes: 2048 + 256*query.Len()}
+	p := &Program{plan: plan, zoneName: settings.Zone, Until: plan.RoundedUntil(time.Now(), settings.Zone),
+		bytes: 2048 + 256*query.Len()}
 	err := b.compile(ctx, p, query, settings)
 	if kind, _ := fault.Classify(err); kind == fault.Invalid {
 		err = refusal{errors.New("a constant in it cannot be worked out by itself")}
 	}
 	var refused refusal
-	if errors.As(err, &refused) || errors.Is(err, analyze.ErrUnbindable) || errors.Is(err, errTooComplex) || errors.Is(err, expr.ErrZone) {
+	if errors.As(err, &refused) || errors.Is(err, analyze.ErrUnbindable) || errors.Is(err, errTooComplex) ||
+		errors.Is(err, expr.ErrZone) {
 		p.Refusal, p.summary, p.finish, err = err.Error(), nil, nil, nil
 	}
 	if err == nil && p.Expired() {
@@ -58,7 +60,9 @@ func (p *Program) Expired() bool { return !p.Until.IsZero() && !time.Now().Befor
 
 // Sieves reports whether some changes to the query's tables can be told not to matter.
 func (p *Program) Sieves() bool {
-	return !p.plan.ExactClock && slices.ContainsFunc(p.sieves, func(s sieve) bool { return !s.filters.IsEmpty() || len(s.columns) < len(s.table.Columns) })
+	return !p.plan.ExactClock && slices.ContainsFunc(p.sieves, func(s sieve) bool {
+		return !s.filters.IsEmpty() || len(s.columns) < len(s.table.Columns)
+	})
 }
 
 func (b *Builder) compile(ctx context.Context, p *Program, query sqltext.Statement, settings instance.Settings) (err error) {

@@ -30,7 +30,8 @@ func newSieve(c expr.Compiler, s *scan) sieve {
 		for i, arg := range filter.Args {
 			column, other := arg.BareColumn(), filter.Args[1-i].Value
 			if column != nil && other != nil && !other.Null && !expr.IsFloat(arg.Type.Kind) {
-				made.pinned, made.pinnedColumn = row.At(expr.AppendField(nil, arg.Type.Kind, *other), 0), column.Position
+				made.pinned, made.pinnedColumn = row.At(expr.AppendField(nil, arg.Type.Kind, *other), 0),
+					column.Position
 			}
 		}
 	}

@@ -86,7 +86,8 @@ func summariseFrom(c expr.Compiler, root *relation, fact, joined *scan) (s *summ
 		if err != nil {
 			return nil, err
 		}
-		if t.Argument != nil && t.Argument.Sources&^fact.bit() != 0 || t.Filter != nil && t.Filter.Sources&^fact.bit() != 0 {
+		if t.Argument != nil && t.Argument.Sources&^fact.bit() != 0 ||
+			t.Filter != nil && t.Filter.Sources&^fact.bit() != 0 {
 			return nil, errors.New("it aggregates a column of the table that is joined on its key")
 		}
 		compiled.AsQuotient = expr.SplitsAverage(root.grouping.aggregates, i, len(s.keys) > 0)
@@ -98,7 +99,8 @@ func summariseFrom(c expr.Compiler, root *relation, fact, joined *scan) (s *summ
 var errNotByKey = errors.New("its join is not on just the whole primary key of one of the tables")
 
 func joining(c expr.Compiler, root *relation, fact, joined *scan) (j *join, err error) {
-	j = &join{scan: joined, outer: root.outer == joined, keys: make([]*expr.Term, len(joined.table.Key)), filters: slices.Clone(joined.filters)}
+	j = &join{scan: joined, outer: root.outer == joined, keys: make([]*expr.Term, len(joined.table.Key)),
+		filters: slices.Clone(joined.filters)}
 	conditions := slices.Clone(root.joins)
 	for _, filter := range root.afterJoin {
 		switch {
@@ -119,7 +121,8 @@ func joining(c expr.Compiler, root *relation, fact, joined *scan) (j *join, err 
 			own, other = other, own
 		}
 		column := other.BareColumn()
-		if own.Sources != fact.bit() || column == nil || column.Source != joined.index || expr.IsFloat(column.Type.Kind) || !expr.SameForm(other.Type, own) {
+		if own.Sources != fact.bit() || column == nil || column.Source != joined.index ||
+			expr.IsFloat(column.Type.Kind) || !expr.SameForm(other.Type, own) {
 			return nil, errNotByKey
 		}
 		part := slices.Index(joined.table.Key, column.Position)
@@ -183,7 +186,8 @@ func (s *summary) query() string {
 	for i := range columns {
 		columns[i] += " AS c" + strconv.Itoa(i)
 	}
-	text := "SELECT " + strings.Join(columns, ", ") + " FROM " + schema.Quote(s.fact.table.Name) + " " + s.fact.alias() + " WHERE " + s.conjunction(s.fact.filters)
+	text := "SELECT " + strings.Join(columns, ", ") + " FROM " + schema.Quote(s.fact.table.Name) + " " +
+		s.fact.alias() + " WHERE " + s.conjunction(s.fact.filters)
 	if len(grouping) > 0 {
 		text += " GROUP BY " + strings.Join(grouping, ", ")
 	}
@@ -201,7 +205,8 @@ func (s *summary) query() string {
 	table := schema.Quote(joined.table.Name) + " " + joined.alias()
 	if s.join.fallible {
 		// This must fail where the user's query may.
-		all := "SELECT max(hash(0" + strings.Join(ofJoined, "") + ")) FROM " + table + " WHERE " + s.conjunction(s.join.filters)
+		all := "SELECT max(hash(0" + strings.Join(ofJoined, "") + ")) FROM " + table + " WHERE " +
+			s.conjunction(s.join.filters)
 		ofJoined = append(ofJoined, ", ("+all+")")
 	}
 	return "SELECT partials.*, coalesce(" + passes + ", false)" + strings.Join(ofJoined, "") +

@@ -57,7 +57,8 @@ func (r *runner) arithmetic(t *expr.Term) (*vector, error) {
 	}
 	op, left, right := t.Op[0], t.Args[0].Type.Kind, t.Args[1].Type.Kind
 	isSum := op == '+' || op == '-'
-	if t.Type.Kind == schema.Double && left == schema.Double && right == schema.Double && (isSum || op == '*' || op == '/') {
+	if t.Type.Kind == schema.Double && left == schema.Double && right == schema.Double &&
+		(isSum || op == '*' || op == '/') {
 		return r.binary(t, func(out, left, right []int64) { floatArithmetic(op, out, left, right) })
 	}
 	if !expr.IsExact(t.Type.Kind) || !expr.IsExact(left) || !expr.IsExact(right) || !isSum && op != '*' {
@@ -134,7 +135,8 @@ func (r *runner) cast(t *expr.Term) (*vector, error) {
 		divisor := math.Pow10(int(from.Scale))
 		return r.unary(t, func(out, in []int64) {
 			for i, v := range in {
-				if out[i] = slice.OfFloat(float64(v) / divisor); (v < -exactInDouble || v > exactInDouble) && v != slice.Null {
+				if out[i] = slice.OfFloat(float64(v) / divisor); (v < -exactInDouble || v > exactInDouble) &&
+					v != slice.Null {
 					r.frame.GiveUp()
 				}
 			}

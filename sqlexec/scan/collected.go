@@ -39,7 +39,8 @@ func (c *collector) collect(to *placing, values []int64) {
 	held, null, start := c.held, c.null, len(c.held.values)
 	held.values = slices.Grow(held.values, len(values))
 	into, kept := held.values[start:][:len(values)], 0
-	if to.groups == nil && len(held.groups) == 0 && (len(held.runs) == 0 || held.runs[len(held.runs)-1].group <= to.one) {
+	if to.groups == nil && len(held.groups) == 0 &&
+		(len(held.runs) == 0 || held.runs[len(held.runs)-1].group <= to.one) {
 		for _, v := range values {
 			into[kept] = v
 			kept += int(truth(v != null))

@@ -95,7 +95,8 @@ func (r *runner) comparison(t *expr.Term) (*vector, error) {
 // prefersCodes reports whether a term is better compared for equality by its codes.
 func (r *runner) prefersCodes(t *expr.Term) bool {
 	column := t.BareColumn()
-	return !slice.IsNumber(t.Type.Kind) || column != nil && column.Source == 0 && column.Position == r.access.partitionAt
+	return !slice.IsNumber(t.Type.Kind) || column != nil && column.Source == 0 &&
+		column.Position == r.access.partitionAt
 }
 
 func (r *runner) within(t, operand *expr.Term, op string, constant *expr.Term) (*vector, error) {
@@ -152,7 +153,8 @@ func (p *program) membersOf(t *expr.Term) *members {
 		return nil
 	}
 	kind := operand.Type.Kind
-	if kind == 0 || !kind.CanBeKey() || expr.IsFloat(kind) || slices.ContainsFunc(constants, func(c *expr.Term) bool { return c.Sources != 0 }) {
+	if kind == 0 || !kind.CanBeKey() || expr.IsFloat(kind) ||
+		slices.ContainsFunc(constants, func(c *expr.Term) bool { return c.Sources != 0 }) {
 		return nil
 	}
 	if _, err := p.compiler.Compile(shallow(t)); err != nil {
@@ -202,7 +204,8 @@ func (r *runner) membership(t *expr.Term, m *members, negated bool) (*vector, er
 	var outcomes [2]int64
 	usual := uint8(truth(negated))
 	list := func(v expr.Value) {
-		if code := codes.dictionary.Find(bytesOf(&buffer, operand.Type.Kind, v)); code != 0 && code < int64(len(marks)) {
+		if code := codes.dictionary.Find(bytesOf(&buffer, operand.Type.Kind, v)); code != 0 &&
+			code < int64(len(marks)) {
 			marks[code], listed = usual^1, append(listed, code)
 		}
 	}

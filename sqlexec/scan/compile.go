@@ -72,7 +72,8 @@ func (r *runner) operator(t *expr.Term, coded bool) (*vector, error) {
 		return r.constant(t)
 	}
 	if _, err := r.compiler.Compile(shallow(t)); err == nil && !coded {
-		for _, family := range []func(*expr.Term) (*vector, error){r.comparison, r.logic, r.choice, r.arithmetic, r.cast} {
+		for _, family := range []func(*expr.Term) (*vector, error){r.comparison, r.logic, r.choice, r.arithmetic,
+			r.cast} {
 			if v, err := family(t); v != nil || err != nil {
 				return v, err
 			}

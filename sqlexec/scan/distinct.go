@@ -97,6 +97,8 @@ func (g *groups) distinct(t *expr.AggregateTerm) (output, error) {
 	if kind := t.Argument.Type.Kind; kind != 0 && !kind.CanBeKey() || t.By != nil {
 		return output{}, t.Refusal()
 	}
-	d, err := accumulate(g, "distinct", t, g.r.identity, func(v *vector) *distincts { return &distincts{collector: collector{null: v.null()}} })
+	d, err := accumulate(g, "distinct", t, g.r.identity, func(v *vector) *distincts {
+		return &distincts{collector: collector{null: v.null()}}
+	})
 	return countOutput(d, func(group int) int64 { return d.of[group] }), err
 }

@@ -66,7 +66,8 @@ func (b *bests) merge(to *placing, from merger, places slice.Rows) {
 	b.finish(to.count)
 	others := from.(*bests).of
 	for i, place := range places {
-		if state, other := &b.of[to.groupOf(i)], &others[place]; other.count > 0 && (state.count == 0 || other.value^b.flip < state.value^b.flip) {
+		if state, other := &b.of[to.groupOf(i)], &others[place]; other.count > 0 &&
+			(state.count == 0 || other.value^b.flip < state.value^b.flip) {
 			*state = *other
 		}
 	}
@@ -118,7 +119,8 @@ func (g *groups) extreme(t *expr.AggregateTerm) (output, error) {
 		ordered.Argument = t.By
 	}
 	kind := ordered.Argument.Type.Kind
-	if isPair := t.Name[0] == 'a' || t.Name[len(t.Name)-1] == 'y'; isPair != (t.By != nil) || kind == 0 || !kind.CanBeKey() || !shown.Type.Equal(t.Type) {
+	if isPair := t.Name[0] == 'a' || t.Name[len(t.Name)-1] == 'y'; isPair != (t.By != nil) || kind == 0 ||
+		!kind.CanBeKey() || !shown.Type.Equal(t.Type) {
 		return output{}, t.Refusal()
 	}
 	made := &bests{isPair: t.By != nil}
@@ -159,7 +161,8 @@ func (g *groups) extreme(t *expr.AggregateTerm) (output, error) {
 	}}, err
 }
 
-// withPayloads leaves the payloads of its rows in dst. It gives NULL where a payload is, since such a row does not count.
+// withPayloads leaves the payloads of its rows in dst. It gives NULL where a payload is, since such a row does not
+// count.
 func (r *runner) withPayloads(v, payloads *vector, dst *[]int64) *vector {
 	out, null, none := r.buffer(), v.null(), payloads.null()
 	return &vector{typ: v.typ, dictionary: v.dictionary, values: func(rows slice.Rows) []int64 {

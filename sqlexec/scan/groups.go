@@ -82,7 +82,8 @@ type output struct {
 }
 
 func (r *runner) compileGroups() (*groups, error) {
-	g := &groups{r: r, numbers: newTuples(len(r.Keys)), byName: map[string]accumulator{}, in: make([][]int64, len(r.Keys))}
+	g := &groups{r: r, numbers: newTuples(len(r.Keys)), byName: map[string]accumulator{},
+		in: make([][]int64, len(r.Keys))}
 	for place, t := range r.Keys {
 		if t.Type.Kind != 0 && !t.Type.Kind.CanBeKey() {
 			return nil, errors.New("it groups by a nested value")
@@ -93,7 +94,9 @@ func (r *runner) compileGroups() (*groups, error) {
 		}
 		decode := key.decoder()
 		g.keys = append(g.keys, key)
-		g.columns = append(g.columns, output{value: func(group int) expr.Value { return decode(g.numbers.value(group, place)) }})
+		g.columns = append(g.columns, output{value: func(group int) expr.Value {
+			return decode(g.numbers.value(group, place))
+		}})
 	}
 	for i := range r.Aggregates {
 		column, err := g.aggregate(i)

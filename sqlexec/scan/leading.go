@@ -59,9 +59,8 @@ func (g *groups) canLead() bool {
 	return by != nil && len(g.keys) > 0 && len(g.inputs) > 1 && g.columns[by.Column].from != nil &&
 		!slices.ContainsFunc(g.r.Aggregates, func(t expr.AggregateTerm) bool {
 			_, isSpread := spreads[t.Name]
-			return isSpread || slices.ContainsFunc([]*expr.Term{t.Argument, t.By, t.Filter}, func(part *expr.Term) bool {
-				return part != nil && !expr.CannotFail(part)
-			})
+			canFail := func(part *expr.Term) bool { return part != nil && !expr.CannotFail(part) }
+			return isSpread || slices.ContainsFunc([]*expr.Term{t.Argument, t.By, t.Filter}, canFail)
 		})
 }
 

@@ -111,7 +111,8 @@ func (q *quantiles) finish(count int) {
 		q.spans = q.spans[:0]
 		for i := range q.wanted {
 			first, second, _ := q.wanted[i].Ranks(q.of[group])
-			q.spans = append(q.spans, interval{max(min(first, second)-q.margin, 0), min(max(first, second)+q.margin, q.of[group]-1)})
+			q.spans = append(q.spans, interval{max(min(first, second)-q.margin, 0),
+				min(max(first, second)+q.margin, q.of[group]-1)})
 		}
 		held.selector.around(values, q.spans, func(i int, kept []int64, below int64) {
 			q.fill(&q.bandsOf(group)[i], kept, below, q.of[group])
@@ -221,7 +222,8 @@ func (g *groups) quantile(t *expr.AggregateTerm) (output, error) {
 		if !hasFirst || !hasSecond {
 			return g.r.frame.GiveUp()
 		}
-		return wanted.Between(&g.r.frame, input.Kind, fromNumber(input.Kind, b.tallies[first].value), fromNumber(input.Kind, b.tallies[second].value), share)
+		return wanted.Between(&g.r.frame, input.Kind, fromNumber(input.Kind, b.tallies[first].value),
+			fromNumber(input.Kind, b.tallies[second].value), share)
 	}
 	return output{from: q, value: func(group int) (list expr.Value) {
 		if q.of[group] == 0 {

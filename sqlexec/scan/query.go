@@ -151,7 +151,8 @@ func (q *Query) Run(ctx context.Context, variables []expr.Value, last Mark, sink
 	}
 }
 
-func (q *Query) run(ctx context.Context, variables []expr.Value, last Mark, sink instance.Sink) (read Reading, err error) {
+func (q *Query) run(ctx context.Context, variables []expr.Value, last Mark, sink instance.Sink) (read Reading,
+	err error) {
 	defer slice.Guard(q.tables, &err)()
 	in := reading{query: q, limits: limits{ctx: ctx, account: q.engine.work}, views: make([]view, len(q.scans))}
 	started := version.Now()

@@ -84,7 +84,9 @@ func (l *leaders) finish() []leader {
 			held.values = append(held.values, each.rank)
 		}
 		last := int64(l.first - 1)
-		held.selector.around(held.values, []interval{{last, last}}, func(_ int, kept []int64, below int64) { l.worst = kept[last-below] })
+		held.selector.around(held.values, []interval{{last, last}}, func(_ int, kept []int64, below int64) {
+			l.worst = kept[last-below]
+		})
 		held.values = held.values[:0]
 		collections.Put(held)
 		l.list = slices.DeleteFunc(l.list, func(each leader) bool { return each.rank > l.worst })

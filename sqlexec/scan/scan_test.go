@@ -26,10 +26,13 @@ func TestShortCutsOfLargeScansEqualDuckDB(t *testing.T) {
 	const chosen = " FROM e WHERE tenant = @tenant AND ts >= @from AND ts < @to AND country IN (@country, 'NO')"
 	queries := []string{
 		"SELECT count(*), count(amount) FILTER (country = @country), sum(ms), sum(amount), min(ts), max(ms)" + chosen,
-		"SELECT ts::DATE, count(country), sum(ms) FILTER (country = 'NO'), min(amount), max(amount)" + chosen + " GROUP BY 1 ORDER BY 1",
-		"SELECT person, sum(amount) AS s, max(ms), arg_min(item, id)" + chosen + " GROUP BY 1 ORDER BY s DESC, 1 LIMIT 3",
+		"SELECT ts::DATE, count(country), sum(ms) FILTER (country = 'NO'), min(amount), max(amount)" + chosen +
+			" GROUP BY 1 ORDER BY 1",
+		"SELECT person, sum(amount) AS s, max(ms), arg_min(item, id)" + chosen +
+			" GROUP BY 1 ORDER BY s DESC, 1 LIMIT 3",
 		"SELECT item, country, max(ms) AS m, sum(amount)" + chosen + " GROUP BY ALL ORDER BY m, 1, 2 LIMIT 2 OFFSET 1",
-		"SELECT ts::DATE, count(DISTINCT person), quantile_cont(ms, [0, 0.5, 0.99])" + chosen + " GROUP BY 1 ORDER BY 1",
+		"SELECT ts::DATE, count(DISTINCT person), quantile_cont(ms, [0, 0.5, 0.99])" + chosen +
+			" GROUP BY 1 ORDER BY 1",
 		"SELECT id, amount" + chosen + " ORDER BY amount DESC, id LIMIT 5",
 		"SELECT country, median(ms), quantile_disc(amount, 0.9), count(DISTINCT person) FROM e GROUP BY 1 ORDER BY 1",
 		"SELECT size, median(ms), min(ms) FROM e LEFT JOIN items i ON i.item = e.item AND size > 1 GROUP BY 1 ORDER BY 1",
@@ -39,8 +42,10 @@ func TestShortCutsOfLargeScansEqualDuckDB(t *testing.T) {
 	for round := range rounds {
 		first := 100_000 + 5000*round
 		s.SQL([]string{
-			"INSERT INTO e " + events(first, first+100, 0), fmt.Sprintf("UPDATE items SET size = %d WHERE item %% 97 = %[1]d", round%7),
-			"INSERT INTO e " + events(first, first+2000, 20_000), fmt.Sprintf("DELETE FROM e WHERE id // 300 = %d", round),
+			"INSERT INTO e " + events(first, first+100, 0),
+			fmt.Sprintf("UPDATE items SET size = %d WHERE item %% 97 = %[1]d", round%7),
+			"INSERT INTO e " + events(first, first+2000, 20_000),
+			fmt.Sprintf("DELETE FROM e WHERE id // 300 = %d", round),
 		}[round%4])
 		for i, query := range queries {
 			moment := func(from int) string {

@@ -59,7 +59,8 @@ func (s *selector) around(values []int64, spans []interval, visit func(span int,
 	for i, b := range s.found {
 		clear(s.wanted[b.first : b.last+1])
 		s.part, s.low, s.shift = slices.Grow(s.part[:0], int(b.count)+1), low, shift
-		kept, below := s.narrow(s.take(s.part[:b.count+1], near[:taken], b), interval{spans[i].low - b.below, spans[i].high - b.below})
+		kept, below := s.narrow(s.take(s.part[:b.count+1], near[:taken], b),
+			interval{spans[i].low - b.below, spans[i].high - b.below})
 		visit(i, kept, b.below+below)
 	}
 }

@@ -57,13 +57,15 @@ func (m *moment) deviations() (float64, bool) {
 	}
 	n, sum, squares := float64(m.count), m.values, m.squares
 	scaled, squared := float64(n*squares.sum), float64(sum.sum*sum.sum)
-	lost := math.FMA(n, squares.sum, -scaled) + n*squares.lost - math.FMA(sum.sum, sum.sum, -squared) - (2*sum.sum+sum.lost)*sum.lost
+	lost := math.FMA(n, squares.sum, -scaled) + n*squares.lost - math.FMA(sum.sum, sum.sum, -squared) -
+		(2*sum.sum+sum.lost)*sum.lost
 	result := (scaled - squared + lost) / n
 	return result, result > 0x1p-45*m.ever && result > 1/maxSpread
 }
 
 // spreads says how many of the values each aggregate does not divide by.
-var spreads = map[string]int64{"stddev": 1, "stddev_samp": 1, "variance": 1, "var_samp": 1, "stddev_pop": 0, "var_pop": 0}
+var spreads = map[string]int64{"stddev": 1, "stddev_samp": 1, "variance": 1, "var_samp": 1, "stddev_pop": 0,
+	"var_pop": 0}
 
 func (g *groups) spread(t *expr.AggregateTerm) (output, error) {
 	fewer, known := spreads[t.Name]

@@ -82,7 +82,8 @@ func (r *runner) steppedInOrder(t *expr.Term, times *slice.Field, find func(at i
 				current = find(at)
 			}
 			// A step that was given up on has no length.
-			if end = len(rows); current.length > 0 && !current.has(field.High) && !current.has(field.At(int(rows[end-1]))) {
+			if end = len(rows); current.length > 0 && !current.has(field.High) &&
+				!current.has(field.At(int(rows[end-1]))) {
 				past := field.Search(current.first + int64(current.length))
 				end = start + sort.Search(end-start, func(i int) bool { return int(rows[start+i]) >= past })
 			}

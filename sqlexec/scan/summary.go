@@ -97,7 +97,8 @@ func (g *groups) summaryOf(s *segment) *summary {
 	switch isCurrent := known != nil && known.dead == s.dead; {
 	case isCurrent && known.body != nil:
 		return known
-	case isCurrent && known.isUseless, !g.r.engine.Slices.HasRoomForNotes(), shared.useless.Load() > maxUseless+shared.useful.Load():
+	case isCurrent && known.isUseless, !g.r.engine.Slices.HasRoomForNotes(),
+		shared.useless.Load() > maxUseless+shared.useful.Load():
 	case isCurrent:
 		made, bytes := g.summarise(s)
 		g.r.engine.Slices.NoteRead(s.body, g.r.reads)

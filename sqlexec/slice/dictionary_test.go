@@ -36,7 +36,8 @@ func TestADictionaryAgainstAMap(t *testing.T) {
 			codes[string(value)] = int64(len(codes) + 1)
 		}
 		entries := d.Entries()
-		if want := codes[string(value)]; got != want || d.Find(value) != want || !bytes.Equal(entries.Value(got), value) {
+		if want := codes[string(value)]; got != want || d.Find(value) != want ||
+			!bytes.Equal(entries.Value(got), value) {
 			t.Fatalf("%x has code %d and is found as %d, want %d", value, got, d.Find(value), want)
 		}
 	}

@@ -76,7 +76,8 @@ func (d *disk) spill(chunks []Chunk, least int) (copies map[*Body]*Body, freed i
 		if c.file != nil {
 			continue
 		}
-		body := &Body{Len: c.Len, Fields: append([]Packed(nil), c.Fields...), ids: c.ids, bytes: c.bytes - c.dataBytes(), file: m}
+		body := &Body{Len: c.Len, Fields: append([]Packed(nil), c.Fields...), ids: c.ids,
+			bytes: c.bytes - c.dataBytes(), file: m}
 		body.notes.Store(c.notes.Load())
 		body.eachPacked(func(p *Packed) {
 			if size := len(p.raw()); size > 0 {

@@ -55,7 +55,8 @@ func (t *Table) Sample(ctx context.Context, position int) (sample Sample, err er
 		fields, err := session.Row(ctx, query, nil)
 		values := row.Split(nil, fields)
 		for i := 0; err == nil && i < len(positions); i++ {
-			t.samples[positions[i]] = knownSample{Sample{row.Int(values[0]), row.Int(values[1+2*i]), row.Float(values[2+2*i])}, rows}
+			t.samples[positions[i]] = knownSample{Sample{row.Int(values[0]), row.Int(values[1+2*i]),
+				row.Float(values[2+2*i])}, rows}
 		}
 		return err
 	})

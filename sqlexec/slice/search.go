@@ -9,7 +9,8 @@ func (p *Packed) Search(v int64) int {
 	} else if v == Null || v <= p.Low && !p.HasNulls {
 		return 0
 	}
-	// Times are about evenly spread, and each look far from the last misses the cache. The answer is from low through high.
+	// Times are about evenly spread, and each look far from the last misses the cache. The answer is from low through
+	// high.
 	low, high := 0, int(p.rows)-1
 	perRow := (float64(p.High) - float64(p.Low) + 1) / float64(p.rows)
 	at, found := 0, p.Low

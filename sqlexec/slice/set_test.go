@@ -142,21 +142,24 @@ func TestWhatMemoryHasNoRoomForIsReadFromDisk(t *testing.T) {
 	s := create(t, server, set, "t", "")
 	// Tenant 0 alone is larger than the budget.
 	server.SQL("INSERT INTO t SELECT x * x, greatest(x % 12 - 7, 0), make_timestamp(x * 1e9::BIGINT) FROM range(60000) t(x)")
-	for _, write := range []string{"SELECT 1", "DELETE FROM t WHERE id % 1000 < 2", "UPDATE t SET tenant = '1' WHERE id < 1e7"} {
+	for _, write := range []string{"SELECT 1", "DELETE FROM t WHERE id % 1000 < 2",
+		"UPDATE t SET tenant = '1' WHERE id < 1e7"} {
 		server.SQL(write)
 		for tenant := range 5 {
 			got, err := s.load(fmt.Sprint(tenant), 0)
 			for loads := 1; errors.Is(err, slice.ErrLoading) && loads < 5; loads++ {
 				got, err = s.load(fmt.Sprint(tenant), 0)
 			}
-			lines := server.SQL(fmt.Sprintf("SELECT id FROM t WHERE tenant = '%d' ORDER BY 1", tenant), "cache=off", "format=csv").Body
+			lines := server.SQL(fmt.Sprintf("SELECT id FROM t WHERE tenant = '%d' ORDER BY 1", tenant), "cache=off",
+				"format=csv").Body
 			if want := strings.Join(strings.Fields(lines)[1:], ","); got != want || err != nil {
 				t.Fatalf("after %s tenant %d has %.100s (%v), not %.100s", write, tenant, got, err, want)
 			}
 		}
 	}
 	if _, bytes := set.Held(); bytes > budget || set.DiskBytes() < budget/2 || set.Evictions.Load() > 0 {
-		t.Errorf("%d bytes are in memory and %d on disk, after %d evictions", bytes, set.DiskBytes(), set.Evictions.Load())
+		t.Errorf("%d bytes are in memory and %d on disk, after %d evictions", bytes, set.DiskBytes(),
+			set.Evictions.Load())
 	}
 
 	check(t, set.BreakDisk())
@@ -220,7 +223,8 @@ func TestAFurtherFieldJoinsTheRowsThatAreThere(t *testing.T) {
 	var writer sync.WaitGroup
 	writer.Go(func() {
 		for step := range 10 {
-			server.SQL(fmt.Sprintf("UPDATE t SET tenant = '2' WHERE id %% 31 = %d; %s", step, insert("t", 600+step, 601+step)))
+			server.SQL(fmt.Sprintf("UPDATE t SET tenant = '2' WHERE id %% 31 = %d; %s", step,
+				insert("t", 600+step, 601+step)))
 		}
 	})
 	s.id = id

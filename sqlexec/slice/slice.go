@@ -107,7 +107,8 @@ func (s *slice) tidy(b *builder, order *Field, maxRows int) {
 	var tidied []Chunk
 	for len(chunks) > 0 {
 		count, rows, high := 1, chunks[0].Len, chunks[0].High
-		for ; count < len(chunks) && (chunks[count].Low < high && rows < maxRows || rows+chunks[count].Len <= b.chunkRows); count++ {
+		for ; count < len(chunks) && (chunks[count].Low < high && rows < maxRows ||
+			rows+chunks[count].Len <= b.chunkRows); count++ {
 			rows, high = rows+chunks[count].Len, max(high, chunks[count].High)
 		}
 		if count == 1 {

@@ -28,7 +28,8 @@ func openShop(t *testing.T, adjust ...func(*tarntest.Config)) *shop {
 // order adds a row that is half an hour late.
 func (s *shop) order(customer int) {
 	s.next++
-	s.SQL(fmt.Sprintf("INSERT INTO orders VALUES (%d, %d, %[1]d, 1.5, now() - INTERVAL 30 MINUTE, '')", s.next, customer))
+	s.SQL(fmt.Sprintf("INSERT INTO orders VALUES (%d, %d, %[1]d, 1.5, now() - INTERVAL 30 MINUTE, '')", s.next,
+		customer))
 }
 
 func (s *shop) warm(customer int, queries ...string) {
@@ -79,7 +80,8 @@ func TestWritesThatDoNotMatterCostNoRun(t *testing.T) {
 		s.SQL(step[0])
 		s.expect(step[1], sql, "tz=Europe/Oslo", "p.least=3")
 	}
-	if plan := s.SQL("EXPLAIN " + sql).Body; !strings.Contains(plan, "patching: no, because it has the aggregate skewness") {
+	if plan := s.SQL("EXPLAIN " + sql).Body; !strings.Contains(plan,
+		"patching: no, because it has the aggregate skewness") {
 		t.Errorf("the plan is %s", plan)
 	}
 }
@@ -112,7 +114,8 @@ func TestARoundedClockIsCachedUntilItMoves(t *testing.T) {
 			t.Fatal(err)
 		}
 		midnight := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-		if until := plan.RoundedUntil(midnight, ""); until.IsZero() != (step == 0) || step != 0 && until.Sub(midnight) != step {
+		if until := plan.RoundedUntil(midnight, ""); until.IsZero() != (step == 0) ||
+			step != 0 && until.Sub(midnight) != step {
 			t.Errorf("%s is cached until %s, not for %s", sql, until, step)
 		}
 	}
@@ -150,11 +153,13 @@ func TestStateIsBoundedAndMayGo(t *testing.T) {
 
 func TestAnswersAndStateOutlastChangesToOtherDefinitions(t *testing.T) {
 	s := openShop(t)
-	const total, sliding = "SELECT sum(amount) FROM paid", "SELECT max(amount) FROM orders WHERE ts > date_trunc('day', now()) - INTERVAL 1 DAY"
+	const total, sliding = "SELECT sum(amount) FROM paid",
+		"SELECT max(amount) FROM orders WHERE ts > date_trunc('day', now()) - INTERVAL 1 DAY"
 	const zone, least = "tz=Europe/Oslo", "p.least=3"
 	s.warm(1, total, sliding)
 	for _, unrelated := range []string{
-		"CREATE TABLE scratch (a INTEGER)", "ALTER TABLE scratch ADD COLUMN b INTEGER", "ALTER TABLE scratch RENAME TO pad",
+		"CREATE TABLE scratch (a INTEGER)", "ALTER TABLE scratch ADD COLUMN b INTEGER",
+		"ALTER TABLE scratch RENAME TO pad",
 		"CREATE VIEW other AS FROM orders", "CREATE OR REPLACE VIEW paid AS SELECT * FROM orders WHERE amount > 0",
 		"DROP VIEW other", "DROP TABLE pad", "ALTER TABLE customers ADD COLUMN since DATE",
 	} {

@@ -123,7 +123,8 @@ func (k *Keeper) scan(ctx context.Context, q *Query, p *program, previous *Answe
 		return nil, err
 	}
 	until, last := q.Plan.RoundedUntil(now, q.Settings.Zone), scan.Mark(nil)
-	if previous != nil && previous.State.isSliced() && !q.Plan.ExactClock && previous.Until.Equal(until) && previous.Body.InMemory() {
+	if previous != nil && previous.State.isSliced() && !q.Plan.ExactClock && previous.Until.Equal(until) &&
+		previous.Body.InMemory() {
 		last = previous.State.sliced.mark
 	}
 	body := k.cache.NewBuilder()

@@ -157,7 +157,8 @@ func TestExplainSaysWhatWillHappen(t *testing.T) {
 	s.expectCosts("its rows were being loaded into slices")
 	s.expectCosts("slices did not answer, because it has the aggregate skewness")
 	s.expectExplained("SELECT count(*) FILTER (ms > 55) FROM events", "compiled anew for each value in the place of 55")
-	s.expectExplained("SELECT count(*) FROM events WHERE regexp_matches(path, 'a+')", "in the place of 'a+' makes another")
+	s.expectExplained("SELECT count(*) FROM events WHERE regexp_matches(path, 'a+')",
+		"in the place of 'a+' makes another")
 
 	s.SQL("CREATE TABLE huge AS SELECT x AS id, 1e30::HUGEINT + x AS n FROM range(9) t(x)")
 	const unfit = "SELECT max(n) AS n FROM huge WHERE id > %d"

@@ -315,7 +315,8 @@ func TestGivingUpIsNeverForgotten(t *testing.T) {
 		x::DECIMAL(38,2) AS wide, if(x = 500, 0, 2)::DECIMAL(9,3) AS divisor FROM range(2000) t(x)`)
 	for value := range 2 * newTexts {
 		s.ask(fmt.Sprintf("SELECT sum((a || b)::INTEGER) AS s FROM t WHERE k < 1%d", value))
-		reply := s.Do("POST", "/sql", fmt.Sprintf("SELECT count(*) FROM t WHERE k < 1%d AND wide %% divisor = 1", value))
+		reply := s.Do("POST", "/sql", fmt.Sprintf("SELECT count(*) FROM t WHERE k < 1%d AND wide %% divisor = 1",
+			value))
 		if !strings.Contains(reply.Body, "Division by zero") {
 			t.Errorf("a remainder by zero gave %s (%s)", reply.Body, reply.Cache())
 		}
