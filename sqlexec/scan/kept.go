@@ -277,7 +277,6 @@ func (k *keptGroups) changedKeys(to *view) (changed []changedKeys) {
 func (k *keptGroups) rejoined(s *segment, changed []changedKeys) (rows slice.Rows) {
 	k.chunk = s.body
 	for _, c := range changed {
-		k.engine.Slices.NoteRead(s.body, c.codes.field.Bit())
 		for batch := range slices.Chunk(slice.Span(s.from, s.to), batchRows) {
 			rows = append(rows, k.marked(k.selected[:], batch, c.codes, c.marks)...)
 		}

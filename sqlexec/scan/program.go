@@ -152,7 +152,6 @@ func (r *runner) fill(limits *limits) error {
 			for from := s.from; from < s.to; from += batchRows {
 				r.groups.add(r.batch(s, from), 1)
 			}
-			r.engine.Slices.NoteRead(s.body, r.reads)
 		}
 		if unchecked += s.to - s.from; unchecked >= checkEvery {
 			if err := limits.check(r, r.groups.bytes()); err != nil {

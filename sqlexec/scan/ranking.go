@@ -199,7 +199,6 @@ func (k *ranking) scan(limits *limits, first int64) (_ relation.Rows, whole bool
 			}
 			k.offer(&best, k.batch(&best, &batch), sorted && best.by.Descending)
 		}
-		r.engine.Slices.NoteRead(left.body, r.reads)
 		if err := limits.check(r, 0); err != nil {
 			return nil, false, err
 		} else if len(best.list) > 2*relation.MaxRows {

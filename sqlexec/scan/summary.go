@@ -101,7 +101,6 @@ func (g *groups) summaryOf(s *segment) *summary {
 		shared.useless.Load() > maxUseless+shared.useful.Load():
 	case isCurrent:
 		made, bytes := g.summarise(s)
-		g.r.engine.Slices.NoteRead(s.body, g.r.reads)
 		if s.body.SetNote(shared, made, bytes); !made.isUseless {
 			shared.useful.Add(1)
 			return made

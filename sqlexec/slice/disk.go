@@ -13,21 +13,21 @@ import (
 )
 
 // disk takes the chunks that memory has no room for. They are written to files without a name, and mapped, so a
-// scan reads them like any other. The process gives their pages back after use, and the system keeps what it can.
+// scan reads them like any other. Their pages are no part of the budget, since the system takes them back at need.
 type disk struct {
 	dir string
-	// maxBytes bounds the files, and maxResident the pages that are in the process at once.
-	maxBytes, maxResident int64
-	// written counts all that has ever been written. read estimates the pages in the process.
-	bytes, written, read atomic.Int64
+	// maxBytes bounds the files.
+	maxBytes int64
+	// written counts all that has ever been written.
+	bytes, written atomic.Int64
 
 	mu   sync.RWMutex
 	maps map[*byte][]byte
 }
 
 const (
-	// The files may take this many times the memory for slices, and their resident pages this part of it.
-	diskFactor, residentPart = 16, 8
+	// The files may take this many times the memory for slices.
+	diskFactor = 16
 	// maxMaps stays well below the system's limit for a process.
 	maxMaps = 16_384
 )
@@ -134,33 +134,6 @@ func (d *disk) unmap(data []byte) {
 	d.bytes.Add(-int64(len(data)))
 	// Nothing can be done about a failure, which costs only room.
 	_ = unix.Munmap(data)
-}
-
-// releasePages takes all the files' pages out of the process. Whoever is reading one gets it back.
-func (d *disk) releasePages() {
-	d.read.Store(0)
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	for _, data := range d.maps {
-		_ = unix.Madvise(data, unix.MADV_DONTNEED)
-	}
-}
-
-// NoteRead follows the reading of some fields of a chunk.
-func (s *Set) NoteRead(b *Body, fields Fields) {
-	if b.file == nil {
-		return
-	}
-	size := 0
-	for id := range b.Fields {
-		if fields.has(id) {
-			size += len(b.Fields[id].raw())
-		}
-	}
-	// The system maps the pages around one that is read, too.
-	if s.disk.read.Add(2*int64(size)) > s.disk.maxResident {
-		s.disk.releasePages()
-	}
 }
 
 // DiskBytes is the size of the slices that lie on disk.

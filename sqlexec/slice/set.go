@@ -68,7 +68,7 @@ func NewSet(config Config) *Set {
 	s.standIns = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
 	s.room.account = config.Ledger.ForCache(config.Bytes, s.giveBack)
 	s.disk.dir, s.disk.maps = config.Store.TempDir(), map[*byte][]byte{}
-	s.disk.maxBytes, s.disk.maxResident = diskFactor*config.Bytes, config.Bytes/residentPart
+	s.disk.maxBytes = diskFactor * config.Bytes
 	s.life, s.end = context.WithCancel(context.Background())
 	s.workers.Go(s.work)
 	return s
@@ -192,7 +192,6 @@ func (s *Set) work() {
 			}
 		case <-timer.C:
 			s.upkeep()
-			s.disk.releasePages()
 			_ = s.withTurn(s.life, func() { s.balance() })
 			s.gather()
 			_ = s.load(s.life, s.all())

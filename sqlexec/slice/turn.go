@@ -6,10 +6,11 @@ import (
 	"math"
 	"runtime/debug"
 	"slices"
+	"time"
+
 	"tarn/internal/base/fault"
 	"tarn/internal/base/version"
 	"tarn/sqlexec/instance"
-	"time"
 )
 
 // SmallTable is the number of rows up to which a load takes about as long as a run.
@@ -104,15 +105,15 @@ func (s *Set) loadIfWanted(ctx context.Context, l *Layout) (err error) {
 		defer close(ended)
 		defer s.largeLoad.Store(nil)
 	}
-	written := s.disk.written.Load()
+	written, held := s.disk.written.Load(), s.room.slices.Load()
 	err = job.run(ctx)
 	took := version.Now() - started
 	// What has given way will be asked for again, and its layout may have gone with it.
 	if s.balance() {
 		s.restsUntil = version.Now() + restFactor*took
 	}
-	// As long as slices go to disk, the next load finds room.
-	isStuck := job.partial && s.disk.written.Load() == written && len(job.known) > 0
+	// As long as slices go to disk or grow in number, the next load may find room.
+	isStuck := job.partial && s.disk.written.Load() == written && s.room.slices.Load() <= held && len(job.known) > 0
 	if t.acquire(s.life) == nil {
 		if l.loadTime, l.rowBytes = time.Duration(took), job.rowBytes; isStuck || err != nil && !isPassing(err) {
 			l.restsUntil = version.Now() + restFactor*took
