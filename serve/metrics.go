@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/procfs"
 	"github.com/valyala/fasthttp"
 	"github.com/valyala/fasthttp/fasthttpadaptor"
 
@@ -25,6 +26,9 @@ func serveMetrics(x *exchange) error {
 func (s *Server) newMetrics(n *node.Node) fasthttp.RequestHandler {
 	budget := prometheus.NewGauge(prometheus.GaugeOpts{Name: "tarn_memory_budget_bytes", Help: "What --memory-gb comes to."})
 	budget.Set(float64(s.config.MemoryBytes))
+	own := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "tarn_memory_bytes", Help: "Resident memory without mapped files, which is what the budget bounds. Linux only.",
+	}, ownMemory)
 	build := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "tarn_build_info", Help: "The versions that are running.",
 		ConstLabels: prometheus.Labels{"version": s.config.Version, "go": runtime.Version(), "duckdb": node.DuckDBVersion()},
@@ -32,8 +36,18 @@ func (s *Server) newMetrics(n *node.Node) fasthttp.RequestHandler {
 	build.Set(1)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector())
-	registry.MustRegister(append(n.Metrics(), s.latencies, budget, build)...)
+	registry.MustRegister(append(n.Metrics(), s.latencies, budget, own, build)...)
 	return fasthttpadaptor.NewFastHTTPHandler(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+}
+
+// ownMemory is 0 on a system without /proc.
+func ownMemory() float64 {
+	self, err := procfs.Self()
+	if err != nil {
+		return 0
+	}
+	status, _ := self.NewStatus()
+	return float64(status.RssAnon)
 }
 
 // outcome is a node.Outcome for SQL that was answered, and otherwise one of these.

@@ -41,7 +41,7 @@ func workloadReport() *Report {
 	floor := Figures{Requests: 1, PerSecond: 70_000, P99Micros: 90, Spread: Spread{Low: 900, High: 1100}, ColdPerSecond: 7}
 	report := sampleReport()
 	report.Workloads = []Result{
-		{Name: "fast", Clients: 1, Figures: sampleFigures, Floor: floor, Ratio: 0.7, Target: 0.7, PeakBytes: 5 << 20},
+		{Name: "fast", Clients: 1, Figures: sampleFigures, Floor: floor, Ratio: 0.7, Target: 0.7, PeakBytes: 5 << 20, OwnPeakBytes: 3 << 20},
 		{
 			Name: "slow", Ratio: 0.699, Target: 0.7,
 			Comparisons:  []Comparison{{What: "a|b <time>", Peer: DuckDB, Ratio: 1.201, Target: 1.2, AtMost: true}},
@@ -58,8 +58,8 @@ func workloadReport() *Report {
 
 func TestWorkloadTable(t *testing.T) {
 	wantTable(t, workloadReport(), `
-workload  side   clients  req/s   spread        cold req/s  p50    p99     p99.9   peak memory
-fast      tarn   1        50                                31 µs  2.5 ms  1.20 s  5 MiB
+workload  side   clients  req/s   spread        cold req/s  p50    p99     p99.9   peak memory  without files
+fast      tarn   1        50                                31 µs  2.5 ms  1.20 s  5 MiB        3 MiB
           floor           70,000  900 to 1,100  7           0 µs   90 µs   0 µs
 
 workload  figure  value   spread

@@ -23,11 +23,13 @@ type Report struct {
 	Keys        int      `json:"keys"`
 	LoadSeconds float64  `json:"load_seconds"`
 	// LoadPeakBytes is the most resident memory during the load, if the run started the server.
-	LoadPeakBytes int64       `json:"load_peak_bytes,omitempty"`
-	BudgetBytes   int64       `json:"budget_bytes,omitempty"`
-	FixedRate     float64     `json:"fixed_rate,omitempty"`
-	Workloads     []Result    `json:"workloads,omitempty"`
-	Soak          *SoakResult `json:"soak,omitempty"`
+	// LoadOwnPeakBytes leaves out mapped files.
+	LoadPeakBytes    int64       `json:"load_peak_bytes,omitempty"`
+	LoadOwnPeakBytes int64       `json:"load_own_peak_bytes,omitempty"`
+	BudgetBytes      int64       `json:"budget_bytes,omitempty"`
+	FixedRate        float64     `json:"fixed_rate,omitempty"`
+	Workloads        []Result    `json:"workloads,omitempty"`
+	Soak             *SoakResult `json:"soak,omitempty"`
 }
 
 // Versions are the server's, as its metrics give them, and those of the peers that ran.
@@ -126,8 +128,10 @@ type Result struct {
 	Measurements []Measurement `json:"measurements,omitempty"`
 	Panels       []Panel       `json:"panels,omitempty"`
 	// PeakBytes is the most resident memory during the workload, if the run started the server.
-	PeakBytes int64          `json:"peak_bytes,omitempty"`
-	Writer    *WriterFigures `json:"writer,omitempty"`
+	// OwnPeakBytes leaves out mapped files.
+	PeakBytes    int64          `json:"peak_bytes,omitempty"`
+	OwnPeakBytes int64          `json:"own_peak_bytes,omitempty"`
+	Writer       *WriterFigures `json:"writer,omitempty"`
 	// Cache is the share of the answers that had each value of Tarn-Cache.
 	Cache map[string]float64 `json:"cache,omitempty"`
 	// Comparisons are the targets that are set against something other than the floor.

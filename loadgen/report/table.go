@@ -86,7 +86,10 @@ func layOut(r *Report) page {
 	if r.Soak != nil {
 		p.notes = soakNotes(r.Soak)
 	}
-	rates := table{{"workload", "side", "clients", "req/s", "spread", "cold req/s", "p50", "p99", "p99.9", "peak memory"}}
+	rates := table{{
+		"workload", "side", "clients", "req/s", "spread", "cold req/s", "p50", "p99", "p99.9",
+		"peak memory", "without files",
+	}}
 	figures := table{{"workload", "figure", "value", "spread"}}
 	ratios := table{{"workload", "comparison", "ratio", "spread", "target", "verdict"}}
 	panels := table{{
@@ -116,16 +119,17 @@ func layOut(r *Report) page {
 
 // rateRows names the workload on its first row only, so that the eye finds where each starts.
 func rateRows(r Result) (rows table) {
-	name, clients, peak := r.Name, formatKnown(float64(r.Clients), formatRate), formatKnown(float64(r.PeakBytes), formatMemory)
+	name, clients := r.Name, formatKnown(float64(r.Clients), formatRate)
+	peak, own := formatKnown(float64(r.PeakBytes), formatMemory), formatKnown(float64(r.OwnPeakBytes), formatMemory)
 	for _, side := range append([]Rival{{Name: "tarn", Figures: r.Figures}, {Name: "floor", Figures: r.Floor}}, r.Rivals...) {
 		if side.Requests == 0 {
 			continue
 		}
 		rows = append(rows, []string{
 			name, side.Name, clients, formatRate(side.PerSecond), formatSpread(side.Spread, formatRate), formatKnown(side.ColdPerSecond, formatRate),
-			FormatLatency(side.P50Micros), FormatLatency(side.P99Micros), FormatLatency(side.P999Micros), peak,
+			FormatLatency(side.P50Micros), FormatLatency(side.P99Micros), FormatLatency(side.P999Micros), peak, own,
 		})
-		name, clients, peak = "", "", ""
+		name, clients, peak, own = "", "", "", ""
 	}
 	return rows
 }

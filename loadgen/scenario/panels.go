@@ -68,7 +68,7 @@ func onPanels(ctx context.Context, t *trial, plan panelPlan, play func(*panelTri
 	rounds, err := tiered()
 	t.Writer = writerFigures(p.tarnWriters[0], max(0, int(rounds)))
 	t.discount(writerBehindPlan(t.Writer)...)
-	t.PeakBytes = max(t.PeakBytes, p.tarn.Child.TakePeakMemory())
+	t.takePeak(p.tarn.Server)
 	return err
 }
 

@@ -58,7 +58,7 @@ func startReport(ctx context.Context, b *bench) (*report.Report, error) {
 	}
 	budget, _ := page.Value(memoryBudgetMetric) // only reported
 	err = b.prepare(ctx)
-	label := page.BuildLabel
+	label, peak := page.BuildLabel, b.server.Child.TakePeakMemory()
 	return &report.Report{
 		Versions: report.Versions{Tarn: label("version"), Go: label("go"), DuckDB: label("duckdb")},
 		Hardware: report.Hardware{
@@ -66,7 +66,7 @@ func startReport(ctx context.Context, b *bench) (*report.Report, error) {
 			Cores: runtime.NumCPU(), MemoryBytes: process.ProcBytes("/proc/meminfo", "MemTotal"),
 		},
 		Keys: b.config.Keys, BudgetBytes: int64(budget), FixedRate: b.config.Rate,
-		LoadSeconds: b.loadSeconds, LoadPeakBytes: b.server.Child.TakePeakMemory(),
+		LoadSeconds: b.loadSeconds, LoadPeakBytes: peak.Resident, LoadOwnPeakBytes: peak.Own,
 	}, err
 }
 

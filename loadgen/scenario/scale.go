@@ -39,8 +39,7 @@ func largeQueries(ctx context.Context, t *trial) error {
 
 // peakMemory judges the load and the workloads of the group that came before it.
 func peakMemory(_ context.Context, t *trial) error {
-	const target = 1.25
-	peak := t.soFar.LoadPeakBytes
+	peak, resident := t.soFar.LoadOwnPeakBytes, t.soFar.LoadPeakBytes
 	t.Record("budget", report.Bytes, float64(t.soFar.BudgetBytes))
 	t.Record("peak during the load", report.Bytes, float64(peak))
 	for _, earlier := range t.soFar.Workloads {
@@ -49,15 +48,16 @@ func peakMemory(_ context.Context, t *trial) error {
 		case earlier.Error != "":
 			t.discount(earlier.Name + " failed")
 		default:
-			t.Record("peak during "+earlier.Name, report.Bytes, float64(earlier.PeakBytes))
-			peak = max(peak, earlier.PeakBytes)
+			t.Record("peak during "+earlier.Name, report.Bytes, float64(earlier.OwnPeakBytes))
+			peak, resident = max(peak, earlier.OwnPeakBytes), max(resident, earlier.PeakBytes)
 		}
 	}
 	if peak == 0 {
 		t.Measurements, t.NotCounted = nil, []string{"this system does not tell a process's peak memory"}
 		return nil
 	}
-	t.Compare(report.AtMost(target, "peak resident memory over the budget"),
+	t.Record("peak with mapped files", report.Bytes, float64(resident))
+	t.Compare(report.AtMost(1, "peak memory without mapped files over the budget"),
 		float64(peak), float64(t.soFar.BudgetBytes))
 	return nil
 }

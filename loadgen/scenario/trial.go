@@ -48,8 +48,14 @@ func (t *trial) run(ctx context.Context) error {
 	if t.workload.has(hasTenants) {
 		return t.measure(ctx) // the memory and the profile that matter are those of its own server
 	}
-	defer func() { t.PeakBytes = t.server.Child.TakePeakMemory() }()
+	defer func() { t.takePeak(t.server) }()
 	return t.server.Profile(ctx, t.config.ProfileDir, t.Name, func() error { return t.measure(ctx) })
+}
+
+// takePeak counts a server's peak of memory since it was last taken.
+func (t *trial) takePeak(server *drive.Server) {
+	peak := server.Child.TakePeakMemory()
+	t.PeakBytes, t.OwnPeakBytes = max(t.PeakBytes, peak.Resident), max(t.OwnPeakBytes, peak.Own)
 }
 
 func (t *trial) measure(ctx context.Context) error {

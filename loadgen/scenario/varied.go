@@ -75,8 +75,8 @@ func variedLarge(ctx context.Context, t *trial) error {
 		}
 		p.compareRates(20)
 		budget, err := p.tarn.Metric(ctx, memoryBudgetMetric)
-		p.PeakBytes = p.tarn.Child.TakePeakMemory()
-		p.Compare(report.AtMost(1, "peak memory over the budget"), float64(p.PeakBytes), budget)
+		p.takePeak(p.tarn.Server)
+		p.Compare(report.AtMost(1, "peak memory without mapped files over the budget"), float64(p.OwnPeakBytes), budget)
 		return err
 	})
 }

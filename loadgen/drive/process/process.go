@@ -10,8 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"strconv"
-	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -40,6 +39,8 @@ type Spec struct {
 	// StopSignal is SIGTERM unless it is set.
 	StopSignal syscall.Signal
 	Ready      func(context.Context) bool
+	// WatchMemory samples Peak.Own.
+	WatchMemory bool
 }
 
 // A Child is a server that runs until Stop.
@@ -47,11 +48,13 @@ type Child struct {
 	// StartedAt is just before the latest start.
 	StartedAt time.Time
 
-	spec        Spec
-	logPath     string
-	cmd         *exec.Cmd
-	exited      chan struct{}
-	earlierPeak int64 // of the processes that Restart has ended
+	spec    Spec
+	logPath string
+	cmd     *exec.Cmd
+	exited  chan struct{}
+
+	mu   sync.Mutex
+	peak Peak
 }
 
 // Start runs the server and waits until it is ready.
@@ -86,6 +89,9 @@ func (c *Child) launch() error {
 		_ = cmd.Wait() // the outcome is read from cmd.ProcessState
 		close(exited)
 	}()
+	if c.spec.WatchMemory {
+		go c.watchMemory(c.procFile("status"), exited)
+	}
 	return nil
 }
 
@@ -107,7 +113,7 @@ func (c *Child) awaitReady(ctx context.Context) error {
 
 // Restart stops the server cleanly, deletes the given paths, and starts it again.
 func (c *Child) Restart(ctx context.Context, remove ...string) error {
-	c.earlierPeak = c.TakePeakMemory()
+	c.notePeak(c.TakePeakMemory())
 	if err := c.StopCleanly(ctx); err != nil {
 		return err
 	}
@@ -164,39 +170,4 @@ func FreeAddr() (string, error) {
 		return "", fmt.Errorf("find a free port: %w", err)
 	}
 	return listener.Addr().String(), listener.Close()
-}
-
-// TakePeakMemory returns the most bytes that were resident since the last call, as the kernel
-// recorded it, so that no spike falls between two samples. It is 0 without a child or /proc.
-func (c *Child) TakePeakMemory() int64 {
-	if c == nil {
-		return 0
-	}
-	dir := fmt.Sprintf("/proc/%d/", c.cmd.Process.Pid)
-	peak := max(c.earlierPeak, ProcBytes(dir+"status", "VmHWM"))
-	c.earlierPeak = 0
-	// Where the mark cannot be reset, later peaks include the earlier ones, which flatters nothing.
-	const resetPeak = "5"
-	_ = os.WriteFile(dir+"clear_refs", []byte(resetPeak), 0)
-	return peak
-}
-
-// ProcField reads a "name: value" line. It is empty on systems that lack the file or the field.
-func ProcField(path, field string) string {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return ""
-	}
-	for line := range strings.Lines(string(text)) {
-		if name, value, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == field {
-			return strings.TrimSpace(value)
-		}
-	}
-	return ""
-}
-
-// ProcBytes reads a field that is given in kB, or returns 0.
-func ProcBytes(path, field string) int64 {
-	kib, _ := strconv.ParseInt(strings.TrimSuffix(ProcField(path, field), " kB"), 10, 64)
-	return kib << 10
 }

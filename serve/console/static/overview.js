@@ -47,7 +47,7 @@ function drawTiles(now) {
     { title: "SQL requests", values: rates("tarn_queries_total"), unit: "a second" },
     { title: "Rows written", values: rates("tarn_rows_in_total"), unit: "a second" },
     { title: "Backlog", values: levels("tarn_backlog_rows"), unit: `rows, ${size(total(now, "tarn_backlog_bytes"))}` },
-    { title: "Memory", values: levels("process_resident_memory_bytes"), spell: size, unit: `of ${size(total(now, "tarn_memory_budget_bytes"))}` },
+    { title: "Memory", values: levels(total(now, "tarn_memory_bytes") ? "tarn_memory_bytes" : "process_resident_memory_bytes"), spell: size, unit: `of ${size(total(now, "tarn_memory_budget_bytes"))}` },
   ];
   byId("overview-rates", HTMLElement).replaceChildren(
     ...tiles.map(({ title, values, unit, spell = rough }, i) => {
