@@ -104,7 +104,9 @@ func (q *quantiles) add(to *placing, values []int64) {
 }
 
 func (q *quantiles) finish(count int) {
-	q.grow(count)
+	// A run that has met no row may still have numbered very many groups, which need no bands.
+	q.states.finish(count)
+	q.grow(q.groups)
 	q.banded = true
 	q.each(count, func(group int, values []int64, held *collected) {
 		q.of[group] = int64(len(values))
