@@ -209,6 +209,7 @@ func (q *queries) answer(ctx context.Context, buffer []byte, r *reading) (Reply,
 		return reply, err
 	}
 	j := q.newJob(r)
+	j.Deadline, _ = ctx.Deadline()
 	result, err := q.cache.Fetch(ctx, r.work.key, &r.bound, j.turn, j.make)
 	if err != nil {
 		return Reply{}, err

@@ -32,10 +32,11 @@ const maxGiveWay = 3 * time.Second
 
 // GiveWay is for a request that has met ErrLoading, and is about to be run by DuckDB. Such runs take turns
 // during a large load, or else they would starve the one thing that ends them. It reports whether the load has
-// ended meanwhile. The caller must call done after its run.
-func (s *Set) GiveWay(ctx context.Context) (done func(), loaded bool) {
+// ended meanwhile. The caller must call done after its run. deadline is the request's, or zero: the context is
+// that of a run which others may join, and so may last longer.
+func (s *Set) GiveWay(ctx context.Context, deadline time.Time) (done func(), loaded bool) {
 	limit := maxGiveWay
-	if deadline, has := ctx.Deadline(); has {
+	if !deadline.IsZero() {
 		limit = min(limit, time.Until(deadline)/4)
 	}
 	if ended := s.largeLoad.Load(); ended != nil {

@@ -46,6 +46,8 @@ type Query struct {
 	Statement sqltext.Statement
 	Settings  instance.Settings
 	Format    *format.Format
+	// Deadline is that of the request that starts the work, or zero.
+	Deadline time.Time
 }
 
 // Keeper is safe for concurrent use.
@@ -175,7 +177,7 @@ func (k *Keeper) Make(ctx context.Context, q *Query, previous *Answer) (*Answer,
 	if q.IsSliced() || previous == nil && k.varies(q) || previous != nil && q.Plan.ExactClock || r.needsSlices() {
 		answer, err := k.trySlices(ctx, q, previous)
 		if errors.Is(err, slice.ErrLoading) {
-			done, loaded := k.programs.engine.Slices.GiveWay(ctx)
+			done, loaded := k.programs.engine.Slices.GiveWay(ctx, q.Deadline)
 			defer done()
 			if loaded {
 				answer, err = k.trySlices(ctx, q, previous)
