@@ -42,13 +42,15 @@ func newSelection(fields []*Field, shortcuts map[*Field]shortcut) *selection {
 }
 
 // selectIn returns a selection for the batches of a query, which is for the session's transaction only.
-func (t *Table) selectIn(ctx context.Context, session *instance.Session,
-	fields, fewTexts Fields) (_ *selection, query string, err error) {
-	shortcuts := map[*Field]shortcut{}
+func (j *load) selectIn(ctx context.Context, session *instance.Session,
+	fields Fields) (_ *selection, query string, err error) {
+	t, shortcuts := j.table, map[*Field]shortcut{}
 	var columns, hashes []string
-	for _, f := range t.fieldsIn(fields & fewTexts) {
+	for _, f := range t.fieldsIn(fields & j.fewTexts) {
 		if shortcuts[f], err = t.findShortcut(ctx, session, f); err != nil {
 			return nil, "", err
+		} else if j.sharedGrowth() > j.room {
+			return nil, "", ErrNoRoom
 		} else if shortcuts[f] != nil {
 			hashes = append(hashes, "hash("+t.columnOf(f)+")")
 		}
@@ -65,7 +67,7 @@ func (t *Table) columnOf(f *Field) string {
 	return schema.Quote(t.Definition.Columns[f.positions[0]].Name)
 }
 
-func (b *block) encode(batch column.Batch, from *selection) {
+func (b *block) encode(batch column.Batch, from *selection) error {
 	b.ids = append(b.ids[:0], arrow.GetData[int64](batch[len(batch)-1].Data)...)
 	var vectors []*column.Vector
 	hashes := batch[len(from.positions):]
@@ -77,7 +79,9 @@ func (b *block) encode(batch column.Batch, from *selection) {
 		}
 		b.values[f.ID], vectors = b.values[f.ID][:len(b.ids)], vectors[:0]
 		if shortcut := from.shortcuts[f]; shortcut != nil {
-			shortcut.encode(b.values[f.ID], arrow.GetData[uint64](hashes[0].Data))
+			if err := shortcut.encode(b.values[f.ID], arrow.GetData[uint64](hashes[0].Data)); err != nil {
+				return err
+			}
 			hashes = hashes[1:]
 			continue
 		}
@@ -86,6 +90,7 @@ func (b *block) encode(batch column.Batch, from *selection) {
 		}
 		f.encode(b.values[f.ID], vectors)
 	}
+	return nil
 }
 
 // appendRow appends a row as slice.pending has it.

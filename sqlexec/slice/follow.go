@@ -1,6 +1,7 @@
 package slice
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime/debug"
@@ -106,8 +107,10 @@ func (f *follower) add(ctx context.Context, t *Table, table *store.Table, diff *
 		columns = append(columns, schema.Field{Type: table.Columns[position].Type})
 	}
 	batch := column.NewBatch(append(columns, schema.Field{Type: schema.Type{Kind: schema.BigInt}}))
-	flush := func() {
-		f.block.encode(batch, selected)
+	flush := func() error {
+		if err := f.block.encode(batch, selected); err != nil {
+			return err
+		}
 		t.noteFarTimes(&f.block, selected.fields)
 		for _, l := range f.layouts {
 			if l.slices != nil {
@@ -115,6 +118,7 @@ func (f *follower) add(ctx context.Context, t *Table, table *store.Table, diff *
 			}
 		}
 		batch.Reset()
+		return nil
 	}
 	var values [][]byte
 	var chosen []byte
@@ -125,7 +129,7 @@ func (f *follower) add(ctx context.Context, t *Table, table *store.Table, diff *
 		}
 		chosen = row.AppendInt(chosen, int64(id))
 		if batch.AddRow(chosen); batch.Len() == blockRows {
-			flush()
+			return cmp.Or(flush(), ctx.Err())
 		}
 		return ctx.Err()
 	}
@@ -135,7 +139,7 @@ func (f *follower) add(ctx context.Context, t *Table, table *store.Table, diff *
 		err = diff.Each(visit)
 	}
 	if err == nil && batch.Len() > 0 {
-		flush()
+		return flush()
 	}
 	return err
 }

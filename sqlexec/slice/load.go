@@ -37,6 +37,8 @@ type load struct {
 	// room is for the slices, and rowBytes is what one field of one row is taken to need.
 	room     int64
 	rowBytes float64
+	// shared is the size of the table's dictionaries before the scan. What they gain is taken from room.
+	shared int64
 	// partial is set if some slice was left out for lack of room.
 	partial bool
 }
@@ -72,6 +74,8 @@ func newLoad(target *Layout) *load {
 	}
 	return j
 }
+
+func (j *load) sharedGrowth() int64 { return j.table.sharedBytes() - j.shared }
 
 // request asks the replica for the table's rows, unless its definition has changed.
 func (t *Table) request() (replica.Request, error) {
@@ -122,8 +126,10 @@ func (j *load) run(ctx context.Context) error {
 const pendingShare = 16
 
 // scan encodes on one goroutine, and packs on another.
-func (j *load) scan(ctx context.Context, session *instance.Session, condition string, params map[string]any) error {
-	selected, query, err := j.table.selectIn(ctx, session, j.own.fields, j.fewTexts)
+func (j *load) scan(ctx context.Context, session *instance.Session, condition string,
+	params map[string]any) (err error) {
+	j.shared = j.table.sharedBytes()
+	selected, query, err := j.selectIn(ctx, session, j.own.fields)
 	if err != nil {
 		return err
 	}
@@ -137,22 +143,28 @@ func (j *load) scan(ctx context.Context, session *instance.Session, condition st
 		defer fault.Recover(&err)
 		return j.pack(filled, free)
 	})
+	// The packing has to end after a panic too.
+	defer func() {
+		close(filled)
+		err = cmp.Or(group.Wait(), err)
+	}()
 	rows, err := session.Query(ctx, query+" WHERE "+condition, params)
-	if err == nil {
-		err = rows.EachBatch(func(batch column.Batch) error {
-			select {
-			case b := <-free:
-				b.encode(batch, selected)
-				filled <- b
-				return nil
-			case <-ctx.Done():
-				return context.Cause(ctx)
-			}
-		})
-		rows.Close()
+	if err != nil {
+		return err
 	}
-	close(filled)
-	return cmp.Or(group.Wait(), err)
+	defer rows.Close()
+	return rows.EachBatch(func(batch column.Batch) error {
+		select {
+		case b := <-free:
+			if err := b.encode(batch, selected); err != nil {
+				return err
+			}
+			filled <- b
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	})
 }
 
 // pageRows is how many rows of a slice a load gathers in one piece of memory.
@@ -161,7 +173,7 @@ const pageRows = 64
 // pack stops if the rows turn out not to fit, and leaves a better guess of their size.
 func (j *load) pack(filled <-chan *block, free chan<- *block) error {
 	own, width := j.own, 1+bits.OnesCount64(uint64(j.own.fields))
-	maxValues, shared := int(j.set.config.Bytes/pendingShare/8), j.table.sharedBytes()
+	maxValues := int(j.set.config.Bytes / pendingShare / 8)
 	var pending, packed, bytes, spilled int
 	// Pages are used again, since fresh memory costs more than all the rest.
 	var spare [][]int64
@@ -196,7 +208,7 @@ func (j *load) pack(filled <-chan *block, free chan<- *block) error {
 				}
 			}
 		}
-		added := j.table.sharedBytes() - shared
+		added := j.sharedGrowth()
 		if int64(bytes-spilled)+added <= j.room {
 			continue
 		}

@@ -240,3 +240,73 @@ func TestAFurtherFieldJoinsTheRowsThatAreThere(t *testing.T) {
 		}
 	}
 }
+
+func TestAFurtherFieldJoinsSlicesThatHaveAnUnfitOne(t *testing.T) {
+	server := tarntest.Start(t)
+	s := create(t, server, newSet(t, server, 1<<20), "t", "")
+	server.SQL("INSERT INTO t VALUES (1, 'a', make_timestamp(1))")
+	_, err := s.load("a", 0)
+	check(t, err)
+	server.SQL("INSERT INTO t VALUES (-9223372036854775808, 'a', make_timestamp(2))")
+	if _, err := s.read("a", 0); !errors.Is(err, slice.ErrUnfit) {
+		t.Fatalf("the least BIGINT gives %v", err)
+	}
+	s.id, err = s.held[0].Field(true, 2)
+	check(t, err)
+	if _, err := s.read("a", 0); !errors.Is(err, slice.ErrLoading) {
+		t.Fatalf("a further field gives %v", err)
+	}
+	// The load has to catch up with this row.
+	server.SQL("INSERT INTO t VALUES (3, 'a', make_timestamp(3))")
+	check(t, s.set.Load(t.Context(), s.held))
+	if codes, err := s.read("a", 0); codes != "1,2,3" || err != nil {
+		t.Errorf("the further field has %q, %v", codes, err)
+	}
+}
+
+// Two hundred rows are enough for shortcuts.
+func TestALoadKeepsDictionariesToTheBudget(t *testing.T) {
+	const budget, texts, length = 1 << 20, 12, 2000
+	server, list := tarntest.Start(t), "x AS id"
+	for i := range texts {
+		list += fmt.Sprintf(", repeat('x', %d) || x AS text%d", length, i)
+	}
+	for i, c := range []struct {
+		rows   int
+		widens bool
+	}{{120, true}, {200, true}, {200, false}} {
+		set, name := newSet(t, server, budget), fmt.Sprint("t", i)
+		server.SQL(fmt.Sprintf("CREATE TABLE %s AS SELECT %s FROM range(%d) t(x)", name, list, c.rows))
+		table := set.Table(server.Store.Head().Catalog.Table(name))
+		if c.widens {
+			loadColumns(t, set, table, false, 0, 1)
+		}
+		bytes := 0
+		for _, f := range loadColumns(t, set, table, true, 1, 1+texts) {
+			entries := f.Dictionary.Entries()
+			bytes += length * (entries.Len() - 1)
+		}
+		if bytes == 0 || bytes > budget+budget/3 {
+			t.Errorf("%+v: the dictionaries took %d bytes of %d", c, bytes, budget)
+		}
+	}
+}
+
+// loadColumns asks for new fields, and tries one load.
+func loadColumns(t *testing.T, set *slice.Set, table *slice.Table, coded bool, from, to int) (fields []*slice.Field) {
+	held, need := []*slice.Table{table}, slice.Need{}
+	for position := from; position < to; position++ {
+		f, err := table.Field(coded, position)
+		check(t, err)
+		fields, need.Fields = append(fields, f), need.Fields|f.Bit()
+	}
+	snapshot, err := set.Hold(t.Context(), held)
+	check(t, err)
+	_, err = table.Layout(nil).Chunks(need)
+	slice.Release(held)
+	if snapshot.Release(); !errors.Is(err, slice.ErrLoading) {
+		t.Fatalf("new fields give %v", err)
+	}
+	check(t, set.Load(t.Context(), held))
+	return fields
+}

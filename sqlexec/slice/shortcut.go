@@ -2,6 +2,7 @@ package slice
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/bits"
 
@@ -76,13 +77,17 @@ func (s shortcut) find(hash uint64) *slot {
 	}
 }
 
+// errUnlisted comes of attached files, which a transaction does not keep from changing between two scans.
+var errUnlisted = errors.New("a scan has met a text that the one before it did not list")
+
 // encode fills dst with the codes of hashes.
-func (s shortcut) encode(dst []int64, hashes []uint64) {
+func (s shortcut) encode(dst []int64, hashes []uint64) error {
 	for i, hash := range hashes[:len(dst)] {
 		place := s.find(hash)
 		if place.size == 0 {
-			panic("a scan has met a text that its own transaction did not list")
+			return errUnlisted
 		}
 		dst[i] = int64(place.code)
 	}
+	return nil
 }

@@ -16,7 +16,10 @@ func (j *load) lacking() (fields Fields, only bool) {
 		return 0, false
 	}
 	for s, number := range j.known {
-		if j.state[number].from != Null || slices.ContainsFunc(s.Chunks, func(c Chunk) bool { return c.file != nil }) {
+		// The load does not follow an unfit field, so it could not add rows to a slice that has one.
+		hasUnfit := s.fields&^j.own.fields != 0
+		isOnDisk := slices.ContainsFunc(s.Chunks, func(c Chunk) bool { return c.file != nil })
+		if j.state[number].from != Null || hasUnfit || isOnDisk {
 			return 0, false
 		}
 		fields |= j.own.fields &^ s.fields
@@ -38,6 +41,8 @@ func (j *load) borrow() {
 // widen adds fields to the borrowed chunks, which is several times quicker than filling them anew. A row that
 // has been deleted since gets a zero, and is gone again before the slices are handed over.
 func (j *load) widen(ctx context.Context, session *instance.Session) error {
+	_, held := j.set.Held()
+	j.room, j.shared = j.set.config.Bytes-held, j.table.sharedBytes()
 	var byID []int64
 	for _, f := range j.table.fieldsIn(j.added) {
 		if byID == nil && !j.ids.IsEmpty() {
@@ -62,7 +67,7 @@ func (j *load) widen(ctx context.Context, session *instance.Session) error {
 }
 
 func (j *load) readField(ctx context.Context, session *instance.Session, f *Field, byID []int64) error {
-	selected, query, err := j.table.selectIn(ctx, session, f.Bit(), j.fewTexts)
+	selected, query, err := j.selectIn(ctx, session, f.Bit())
 	if err != nil {
 		return err
 	}
@@ -72,7 +77,11 @@ func (j *load) readField(ctx context.Context, session *instance.Session, f *Fiel
 	}
 	defer rows.Close()
 	return rows.EachBatch(func(batch column.Batch) error {
-		j.block.encode(batch, selected)
+		if err := j.block.encode(batch, selected); err != nil {
+			return err
+		} else if j.sharedGrowth() > j.room {
+			return ErrNoRoom
+		}
 		for i, id := range j.block.ids {
 			if id < int64(len(byID)) {
 				byID[id] = j.block.values[f.ID][i]
