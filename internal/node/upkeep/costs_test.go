@@ -39,8 +39,9 @@ func TestAWayThatHasStoppedLosingGetsItsTurn(t *testing.T) {
 	var c costs
 	c.noteRun(run)
 	c.noteScan(time.Hour)
+	c.noteScan(time.Hour)
 	if c.allow(&c.scanning) {
-		t.Error("a scan of an hour has no consequence")
+		t.Error("scans of an hour have no consequence")
 	}
 	c.serve(debtRuns*retryShare+1, run, scan)
 	if total := c.serve(100, run, scan); total != 100*scan {
@@ -61,5 +62,16 @@ func TestCompilingForNothingTakesASmallShare(t *testing.T) {
 	}
 	if share := requests * run / retryShare; spent < share || spent > share+2*minDebt {
 		t.Errorf("compiling took %s, and its share is %s", spent, share)
+	}
+}
+
+func TestOneStallDoesNotRuleAWayOut(t *testing.T) {
+	var c costs
+	c.noteRun(10 * time.Millisecond)
+	if c.spend(&c.scanning, time.Minute); !c.allow(&c.scanning) {
+		t.Error("one stall has ruled slices out")
+	}
+	if c.spend(&c.scanning, time.Minute); c.allow(&c.scanning) {
+		t.Error("two in a row have not")
 	}
 }

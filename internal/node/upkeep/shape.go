@@ -72,9 +72,10 @@ func (c *costs) spend(account *time.Duration, took time.Duration) {
 	c.book(account, -took)
 }
 
-// book bounds the debt as well as the credit, so that one stall does not rule a way out for hours. It needs c.mu.
+// book bounds each loss, so that one stall does not rule a way out, and the debt, so that many do not for hours.
+// It needs c.mu.
 func (c *costs) book(account *time.Duration, amount time.Duration) {
-	*account = max(-2*c.limit(), min(*account+amount, c.limit()))
+	*account = max(-2*c.limit(), min(*account+max(amount, -c.limit()*3/4), c.limit()))
 }
 
 // earn needs c.mu.

@@ -186,11 +186,6 @@ func TestASlowFunctionIsWaitedFor(t *testing.T) {
 	s := start(t)
 	s.SQL("CREATE TABLE t AS SELECT x % 100 AS tenant, repeat(md5(x::VARCHAR), 8) AS body FROM range(1000) t(x)")
 	query := "SELECT min(levenshtein(body, '" + strings.Repeat("ab", 100) + "')) AS d FROM t WHERE tenant = %d"
-	// Which way later requests go depends on how long the wait was.
-	for tenant := range newTexts {
-		s.ask(fmt.Sprintf(query, tenant))
-	}
-	if answers := s.Metric("tarn_slice_answers_total"); answers != 1 {
-		t.Errorf("slices gave %v answers, and not just that of the request which loaded them", answers)
-	}
+	s.vary(query)
+	s.expect("patched", fmt.Sprintf(query, 9))
 }
