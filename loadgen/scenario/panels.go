@@ -51,13 +51,14 @@ func onPanels(ctx context.Context, t *trial, plan panelPlan, play func(*panelTri
 	if p.tarn, err = t.addTenantServer(ctx, false); err != nil {
 		return err
 	}
-	if p.spareWriters, err = p.tarn.writers(ctx); err != nil {
-		return err
-	}
 	if plan.clustered && !t.config.SkipClustered {
 		if p.clusteredTarn, err = t.addTenantServer(ctx, true); err != nil {
 			return err
 		}
+	}
+	// These connect after the loads, since a server closes a connection that has sent nothing for long.
+	if p.spareWriters, err = p.tarn.writers(ctx); err != nil {
+		return err
 	}
 	t.note("%d events were loaded", t.config.events())
 	tiered := p.tarn.Counter(ctx, tieringRoundsMetric)
@@ -94,7 +95,7 @@ func (p *panelTrial) measureAll(ctx context.Context) error {
 	return nil
 }
 
-// connectWriters follows the warm-up, since a server closes a connection that has sent nothing for long.
+// connectWriters follows the warm-up, which may take as long as a load.
 func (p *panelTrial) connectWriters(ctx context.Context) (err error) {
 	if p.tarnWriters, err = p.tarn.writers(ctx); err == nil {
 		p.baseWriters, err = p.tarn.writers(ctx)
