@@ -15,10 +15,19 @@ EXTERNAL_PACKAGES = $(sort $(dir $(shell grep -l '^func TestExternal' $(GO_FILES
 
 DIST_DIR ?= dist
 
-.PHONY: build dist test test-all test-external tools soak fuzz lint bench demo cluster clean
+# The compiler inlines by this profile. It is not named default.pgo, which would have tests compile everything twice.
+PROFILE := cmd/tarn/profile.pgo
+PROFILED := lookup-64,lookup-batch,point-sql,dashboard,append-row-8,bulk-load,varied
+
+.PHONY: build profile dist test test-all test-external tools soak fuzz lint bench demo cluster clean
 
 build:
-	go build -o bin/ ./cmd/tarn ./cmd/serve_bench
+	go build -trimpath -pgo=$(PROFILE) -o bin/ ./cmd/tarn ./cmd/serve_bench
+
+profile: build
+	rm -rf .tools/profiles
+	bin/serve_bench --only $(PROFILED) --duration 2s --skip-clustered --profile .tools/profiles
+	go tool pprof -proto -output $(PROFILE) bin/tarn .tools/profiles/*.pprof
 
 dist:
 	go run ./cmd/dist "$(DIST_DIR)"

@@ -55,7 +55,9 @@ func release(outDir string) (archive string, err error) {
 	if err := os.WriteFile(noticesFile, []byte(text), 0o644); err != nil {
 		return "", err
 	}
-	build := []string{"build", "-ldflags=-s -w -extldflags=" + withoutTPC, "-o", bin + "/"}
+	build := []string{
+		"build", "-trimpath", "-pgo=cmd/tarn/profile.pgo", "-ldflags=-s -w -extldflags=" + withoutTPC, "-o", bin + "/",
+	}
 	if _, err := goCommand(append(build, programs...)...); err != nil {
 		return "", err
 	}
