@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
-	"sync/atomic"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
@@ -70,23 +68,11 @@ type commitQueue struct {
 	mu      sync.Mutex
 	waiting []*proposal
 	led     bool
-	// proposers counts those who wait or lead.
-	proposers atomic.Int32
-}
-
-// YieldToWriters is for a reader that is about to keep a core busy. A writer that comes back from its fsync
-// joins the end of Go's queue, where it would otherwise wait for every such reader.
-func (s *Store) YieldToWriters() {
-	if s.queue.proposers.Load() > 0 {
-		runtime.Gosched()
-	}
 }
 
 // propose returns once p is published or has failed.
 func (s *Store) propose(p *proposal) (Receipt, error) {
 	q := &s.queue
-	q.proposers.Add(1)
-	defer q.proposers.Add(-1)
 	q.mu.Lock()
 	q.waiting = append(q.waiting, p)
 	if q.led {

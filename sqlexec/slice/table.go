@@ -191,7 +191,6 @@ func (t *Table) quickChanges() uint64 {
 // Hold locks tables, which are in the order of their IDs, and brings them to the snapshot that it returns (L1).
 // The caller must call Release, and release the snapshot.
 func (s *Set) Hold(ctx context.Context, tables []*Table) (*store.Snapshot, error) {
-	s.config.Store.YieldToWriters()
 	for i, t := range tables {
 		if err := t.acquire(ctx); err != nil {
 			Release(tables[:i])
