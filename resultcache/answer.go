@@ -70,6 +70,15 @@ func (a *Answer[S]) Judge(bound *Bound) (Result[S], bool) {
 			result.Age = max(result.Age, time.Duration(bound.Arrived-at), 1)
 		}
 	}
+	return a.judgeRest(result, bound)
+}
+
+// JudgeAt is Judge for an answer whose rows are known to be the same at a commit, from the bound's head on.
+func (a *Answer[S]) JudgeAt(commit schema.Commit, bound *Bound) (Result[S], bool) {
+	return a.judgeRest(Result[S]{Answer: a, Commit: commit}, bound)
+}
+
+func (a *Answer[S]) judgeRest(result Result[S], bound *Bound) (Result[S], bool) {
 	if a.Clock != 0 {
 		result.Age = max(result.Age, time.Duration(bound.Arrived-a.Clock))
 	}

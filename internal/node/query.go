@@ -111,7 +111,9 @@ func (q *queries) answerKnown(buffer []byte, caller *Caller, request *Request) (
 	keyLength := len(r.work.key)
 	reply, ok, err := q.answerAtOnce(buffer, &r)
 	if !ok && r.shape.IsSliced() {
-		return q.scanAtOnce(&r)
+		if reply, ok, err = q.scanAtOnce(&r); !ok || err != nil || r.outdated == nil {
+			return reply, ok, err
+		}
 	}
 	if !ok || err != nil {
 		return Reply{}, false, nil

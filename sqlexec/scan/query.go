@@ -111,6 +111,8 @@ type Reading struct {
 	// the run of the mark that it was given, and has written nothing.
 	Mark      Mark
 	Unchanged bool
+	// Witness may spare the next runs. Only a run that was given a mark has one.
+	Witness slice.Witness
 }
 
 // Mark tells whether two runs have read the same rows. The zero Mark is like no other.
@@ -130,6 +132,21 @@ func (in *reading) mark() Mark {
 		}
 	}
 	return mark
+}
+
+// witness is for a query that reads nothing but the slices of one table.
+func (in *reading) witness() slice.Witness {
+	if len(in.query.analysis.Tables) != 1 || len(in.query.tables) != 1 {
+		return slice.Witness{}
+	}
+	var lists []slice.Contents
+	for i := range in.views {
+		if len(in.views[i].pages) > 0 {
+			return slice.Witness{}
+		}
+		lists = append(lists, in.views[i].lists...)
+	}
+	return in.query.tables[0].Witness(lists)
 }
 
 // Run gives sink the answer as of the newest commit (V1). Any error but the context's, or sink's, means that
@@ -169,6 +186,9 @@ func (q *Query) run(ctx context.Context, variables []expr.Value, last Mark, sink
 	for i, id := range q.analysis.Tables {
 		read.Versions[i] = in.snapshot.Table(id).Version
 	}
+	if last != nil {
+		read.Witness = in.witness()
+	}
 	if read.Mark = in.mark(); slices.Equal(read.Mark, last) {
 		read.Unchanged = true
 		return read, nil
@@ -178,7 +198,7 @@ func (q *Query) run(ctx context.Context, variables []expr.Value, last Mark, sink
 	in.limits.arena = &work.arena
 	rows, err := q.plan.Run(&in, variables, &work.arena)
 	if in.readsByKey {
-		read.Mark = nil
+		read.Mark, read.Witness = nil, slice.Witness{}
 	}
 	if err != nil {
 		return read, err

@@ -48,12 +48,15 @@ func (p *program) open(ctx context.Context, v *view, snapshot *store.Snapshot) e
 			need.From = min(v.within.low, lastMoment/unit)
 		}
 	}
+	var unknown bool
 	if a.partition != nil {
 		var buffer []byte
 		a.partition.each(&f, func(value expr.Value) {
 			stored := bytesOf(&buffer, a.partition.operand.Type.Kind, value)
 			if code := a.layout.Partition.Dictionary.Find(stored); code != 0 {
 				need.Codes = append(need.Codes, code)
+			} else {
+				unknown = true
 			}
 		})
 	}
@@ -63,6 +66,9 @@ func (p *program) open(ctx context.Context, v *view, snapshot *store.Snapshot) e
 	var err error
 	if v.lists, err = a.layout.Chunks(need); err != nil {
 		return err
+	}
+	if unknown {
+		v.lists = append(v.lists, slice.Contents{})
 	}
 	v.pages = make([]pages, len(p.derived))
 	for i, d := range p.derived {

@@ -102,6 +102,7 @@ func (l *Layout) Chunks(need Need) (lists []Contents, err error) {
 	for _, number := range slices.Compact(numbers) {
 		s := l.slices[number]
 		if s == nil {
+			lists = append(lists, Contents{})
 			continue
 		}
 		if s.used = l.used; !s.has(need.Fields, need.From) {
@@ -111,7 +112,7 @@ func (l *Layout) Chunks(need Need) (lists []Contents, err error) {
 		if s.flush(&l.table.builder, l.Order); l.Order != nil && s.isUntidy(l.table.builder.chunkRows) {
 			_ = l.want()
 		}
-		lists = append(lists, s.Contents)
+		lists = append(lists, s.read())
 	}
 	return lists, err
 }
@@ -123,7 +124,10 @@ func (s *slice) has(fields Fields, from int64) bool {
 	return s.from != absent && s.fields&fields == fields && s.from <= from
 }
 
-func (s *slice) evict() { *s = slice{from: absent, used: s.used} }
+func (s *slice) evict() {
+	s.end()
+	*s = slice{from: absent, used: s.used}
+}
 
 func (l *Layout) want() error {
 	if l.wanted = true; l.used < l.restsUntil {
@@ -148,6 +152,7 @@ func (l *Layout) add(rows *block, maxPending int, full func(*slice)) {
 		if s.from == absent || l.Order != nil && rows.values[l.Order.ID][i] < s.from {
 			continue
 		}
+		s.end()
 		s.pending = rows.appendRow(s.pending, i, s.fields)
 		if s.unsorted++; len(s.pending) >= maxPending*s.width() {
 			full(s)

@@ -276,8 +276,10 @@ func (j *load) handOver(ctx context.Context) error {
 		if s != nil && s.from == absent {
 			continue
 		}
-		if old := target.slices[number]; old != nil && s != nil {
-			s.used = old.used
+		if old := target.slices[number]; old != nil {
+			if old.end(); s != nil {
+				s.used = old.used
+			}
 		}
 		if target.slices[number] = s; target.owners != nil {
 			target.ownAll(&t.builder, number, s)

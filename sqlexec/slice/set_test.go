@@ -29,6 +29,8 @@ type tenants struct {
 	held   []*slice.Table
 	layout *slice.Layout
 	id     *slice.Field
+	// witness is that of the last read.
+	witness slice.Witness
 }
 
 func newSet(t *testing.T, server *tarntest.Server, bytes int64) *slice.Set {
@@ -49,7 +51,9 @@ func create(t *testing.T, server *tarntest.Server, set *slice.Set, name, key str
 		check(t, err)
 		return f
 	}
-	return &tenants{t, set, []*slice.Table{table}, table.Layout(field(true, 1), field(false, 2)), field(false, 0)}
+	return &tenants{
+		t: t, set: set, held: []*slice.Table{table}, layout: table.Layout(field(true, 1), field(false, 2)), id: field(false, 0),
+	}
 }
 
 // read returns the IDs of a tenant's rows from a time on, as CSV.
@@ -65,6 +69,7 @@ func (s *tenants) read(tenant string, from int64) (string, error) {
 	}
 	defer slice.Release(s.held)
 	lists, err := s.layout.Chunks(need)
+	s.witness = s.held[0].Witness(lists)
 	var ids []int64
 	var chunks []slice.Chunk
 	for _, each := range lists {

@@ -32,6 +32,8 @@ type Contents struct {
 	Chunks []Chunk
 	// Version is that of no other contents, so that a write to one slice outdates no answer from another.
 	Version uint64
+	// ended is for a Witness. It is nil until a scan reads the contents.
+	ended *atomic.Bool
 }
 
 var versions atomic.Uint64
@@ -42,7 +44,8 @@ const sliceOverhead = 128
 func (s *slice) width() int { return 1 + bits.OnesCount64(uint64(s.fields)) }
 
 func (s *slice) setChunks(chunks []Chunk) {
-	s.Contents, s.bytes = Contents{chunks, versions.Add(1)}, 0
+	s.end()
+	s.Contents, s.bytes = Contents{Chunks: chunks, Version: versions.Add(1)}, 0
 	for i := range chunks {
 		s.bytes += chunks[i].bytes
 	}

@@ -33,6 +33,8 @@ type Table struct {
 	used, grown atomic.Int64
 	// far has the Fields that have had a far time.
 	far atomic.Uint64
+	// reached is the follower's commit, for witnesses.
+	reached atomic.Uint64
 	// lock guards the follower.
 	lock *wait.Lock
 	follower
@@ -271,6 +273,9 @@ func (s *Set) advance(t *Table, snapshot *store.Snapshot, limit uint64) error {
 	err := ErrDropped
 	if !t.Dropped() {
 		err = t.advance(s.life, t, snapshot, limit)
+	}
+	if err == nil {
+		t.publish()
 	}
 	if err == nil || errors.Is(err, errMuch) {
 		return err

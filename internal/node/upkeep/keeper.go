@@ -126,6 +126,11 @@ func (k *Keeper) Get(key []byte, bound *resultcache.Bound, form *format.Format) 
 			return answer.Judge(bound)
 		}
 	}
+	if !ok && result.Answer != nil && result.Answer.State.isSliced() {
+		if vouched, ok := result.Answer.State.sliced.vouch(result.Answer, bound); ok {
+			return vouched, true
+		}
+	}
 	if ok || result.Answer == nil || !result.Answer.State.isForPatches() || result.Answer.Catalog != bound.Catalog {
 		return result, ok
 	}

@@ -41,6 +41,25 @@ type slicedState struct {
 	mark scan.Mark
 	// took is what its last scan did.
 	took time.Duration
+	// witness dates from the instant seen.
+	witness slice.Witness
+	seen    version.Instant
+}
+
+func newSlicedRecord(read *scan.Reading, took time.Duration) *record {
+	return &record{sliced: &slicedState{mark: read.Mark, took: took, witness: read.Witness, seen: read.Clock}}
+}
+
+// witnessLasts sends a request to the slices now and then, so that they do not look unused.
+const witnessLasts = time.Second
+
+// vouch accepts an outdated answer if the writes since then have all gone to other slices.
+func (s *slicedState) vouch(answer *Answer, bound *resultcache.Bound) (Result, bool) {
+	commit := s.witness.Commit()
+	if commit < max(answer.Commit, bound.Head) || time.Duration(bound.Arrived-s.seen) > witnessLasts {
+		return Result{}, false
+	}
+	return answer.JudgeAt(commit, bound)
 }
 
 // trySlices compiles and loads what it needs. Any error but the context's means that DuckDB is to answer.
@@ -138,12 +157,12 @@ func (k *Keeper) scan(ctx context.Context, q *Query, p *program, previous *Answe
 	case read.Unchanged:
 		k.Outcomes[patch.Unaffected].Add(1)
 		answer = q.newAnswer(previous.Body, read.Reading, until)
-		answer.Origin, answer.State = resultcache.Unchanged, previous.State
+		answer.Origin, answer.State = resultcache.Unchanged, newSlicedRecord(&read, previous.State.sliced.took)
 		return answer, nil
 	}
 	q.costs.noteScan(took)
 	answer = q.newAnswer(body.Finish(), read.Reading, until)
-	answer.Origin, answer.State = resultcache.Patched, &record{sliced: &slicedState{read.Mark, took}}
+	answer.Origin, answer.State = resultcache.Patched, newSlicedRecord(&read, took)
 	if previous != nil && !q.Plan.ExactClock {
 		k.noteChange(previous, answer)
 	}

@@ -202,6 +202,8 @@ func TestOnlyATenantsOwnWritesChangeItsAnswer(t *testing.T) {
 		{"TRUNCATE events", "patched"},
 	} {
 		commit := s.SQL(step[0]).Header.Get("Tarn-Commit")
+		// This brings the slices to the commit, so that the next request need not look at them.
+		s.SQL(fmt.Sprintf(tenantTotal, 9))
 		s.expect(step[1], own)
 		if reply := s.SQL(own); reply.Cache() != "hit" || reply.Header.Get("Tarn-Commit") != commit {
 			t.Errorf("after commit %s it is answered again with %v", commit, reply.Header)

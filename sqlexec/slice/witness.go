@@ -1,0 +1,64 @@
+package slice
+
+import (
+	"sync/atomic"
+
+	"tarn/internal/base/schema"
+)
+
+// Witness tells, without a lock, that the slices which a scan has read still have the same rows.
+// The zero Witness vouches for nothing.
+type Witness struct {
+	table *Table
+	ends  []*atomic.Bool
+}
+
+// Witness vouches for what Chunks has returned while the table is held. It cannot if a slice has no rows yet.
+func (t *Table) Witness(lists []Contents) Witness {
+	w := Witness{table: t, ends: make([]*atomic.Bool, len(lists))}
+	for i := range lists {
+		if w.ends[i] = lists[i].ended; w.ends[i] == nil {
+			return Witness{}
+		}
+	}
+	return w
+}
+
+// Commit returns a commit at which the slices are as they were, or 0.
+func (w *Witness) Commit() schema.Commit {
+	if w.table == nil || w.table.Dropped() {
+		return 0
+	}
+	// This is read first: contents are ended before the commit that changes them is published.
+	commit := w.table.reached.Load()
+	for _, ended := range w.ends {
+		if ended.Load() {
+			return 0
+		}
+	}
+	return schema.Commit(commit)
+}
+
+// publish lets witnesses vouch for the commit that the slices have come to. A value that a field cannot hold
+// stops the scans of all slices, so it stops witnesses too.
+func (t *Table) publish() {
+	if t.reached.Load() != uint64(t.commit) && t.unfit() == 0 && t.far.Load() == 0 {
+		t.reached.Store(uint64(t.commit))
+	}
+}
+
+// read returns the contents, for a scan.
+func (s *slice) read() Contents {
+	if s.ended == nil {
+		s.ended = new(atomic.Bool)
+	}
+	return s.Contents
+}
+
+// end must precede any change of the slice's rows, and the end of its upkeep.
+func (s *slice) end() {
+	if s.ended != nil {
+		s.ended.Store(true)
+		s.ended = nil
+	}
+}
