@@ -91,7 +91,7 @@ func (s *Set) Table(definition *schema.Table) *Table {
 	if known != nil && known.Definition.Revision == definition.Revision && !known.Dropped() {
 		return known
 	}
-	t := &Table{Definition: definition, set: s, lock: wait.NewLock(), derived: map[string]Derived{}}
+	t := &Table{Definition: definition, set: s, progress: new(progress), lock: wait.NewLock(), derived: map[string]Derived{}}
 	t.sampling, t.samples = make(chan struct{}, 1), map[int]knownSample{}
 	t.builder.chunkRows = s.config.ChunkRows
 	t.fields.Store(new([]*Field))

@@ -27,14 +27,12 @@ var errTooManyFields = errors.New("the queries of its table read more than 64 co
 type Table struct {
 	Definition *schema.Table
 
-	set     *Set
-	dropped atomic.Bool
+	set *Set
+	*progress
 	// used is when it was last held, and grown when a request last asked for a field that was new to a layout.
 	used, grown atomic.Int64
 	// far has the Fields that have had a far time.
 	far atomic.Uint64
-	// reached is the follower's commit, for witnesses.
-	reached atomic.Uint64
 	// lock guards the follower.
 	lock *wait.Lock
 	follower

@@ -34,7 +34,8 @@ func (j *load) borrow() {
 	j.version, j.commit, j.ids = t.version, t.commit, t.ids.Clone()
 	for s, number := range j.known {
 		s.flush(&t.builder, j.own.Order)
-		j.own.slices[number] = &slice{fields: s.fields, from: Null, Contents: s.Contents, unsorted: s.unsorted}
+		rows := Contents{Chunks: s.Chunks, Version: s.Version}
+		j.own.slices[number] = &slice{fields: s.fields, from: Null, Contents: rows, unsorted: s.unsorted}
 	}
 }
 

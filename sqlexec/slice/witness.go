@@ -9,13 +9,20 @@ import (
 // Witness tells, without a lock, that the slices which a scan has read still have the same rows.
 // The zero Witness vouches for nothing.
 type Witness struct {
-	table *Table
+	table *progress
 	ends  []*atomic.Bool
 }
 
-// Witness vouches for what Chunks has returned while the table is held. It cannot if a slice has no rows yet.
+// progress is kept apart from its Table, whose dictionaries a cached answer must not keep in memory.
+type progress struct {
+	dropped atomic.Bool
+	// reached is the commit that the slices have come to.
+	reached atomic.Uint64
+}
+
+// Witness vouches for what Chunks has returned. It cannot if a slice has no rows yet.
 func (t *Table) Witness(lists []Contents) Witness {
-	w := Witness{table: t, ends: make([]*atomic.Bool, len(lists))}
+	w := Witness{table: t.progress, ends: make([]*atomic.Bool, len(lists))}
 	for i := range lists {
 		if w.ends[i] = lists[i].ended; w.ends[i] == nil {
 			return Witness{}
@@ -26,7 +33,7 @@ func (t *Table) Witness(lists []Contents) Witness {
 
 // Commit returns a commit at which the slices are as they were, or 0.
 func (w *Witness) Commit() schema.Commit {
-	if w.table == nil || w.table.Dropped() {
+	if w.table == nil || w.table.dropped.Load() {
 		return 0
 	}
 	// This is read first: contents are ended before the commit that changes them is published.

@@ -53,10 +53,11 @@ func newSlicedRecord(read *scan.Reading, took time.Duration) *record {
 // witnessLasts sends a request to the slices now and then, so that they do not look unused.
 const witnessLasts = time.Second
 
-// vouch accepts an outdated answer if the writes since then have all gone to other slices.
+// vouch accepts an outdated answer if the writes since then have all gone to other slices. It takes no commit
+// past the bound's head, by which a view may have been replaced.
 func (s *slicedState) vouch(answer *Answer, bound *resultcache.Bound) (Result, bool) {
 	commit := s.witness.Commit()
-	if commit < max(answer.Commit, bound.Head) || time.Duration(bound.Arrived-s.seen) > witnessLasts {
+	if commit != max(answer.Commit, bound.Head) || time.Duration(bound.Arrived-s.seen) > witnessLasts {
 		return Result{}, false
 	}
 	return answer.JudgeAt(commit, bound)
