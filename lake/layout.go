@@ -35,12 +35,16 @@ func newLayout(columns []schema.Column) (*shred.Layout, error) {
 		StandIn: delta.StandIn,
 		Label: func(column, ordinal int) (string, int) {
 			id := int(columns[column].ID) + ordinal
-			return physicalName(id), id
+			return FieldName(id), id
 		},
 	})
 }
 
-func physicalName(id int) string { return fmt.Sprintf("c%08d", id) }
+// FieldName is what the files call the column or the struct field with this ID.
+func FieldName(id int) string { return fmt.Sprintf("c%08d", id) }
+
+// StoredType is the type that the files have for one that is not nested.
+func StoredType(t schema.Type) schema.Type { return delta.StandIn(t) }
 
 func metadataOf(database uuid.UUID, table *schema.Table) (*delta.Metadata, error) {
 	root := delta.Nested{Kind: "struct"}
@@ -67,7 +71,7 @@ func sameMetadata(a, b *delta.Metadata) bool {
 func deltaField(field schema.Field, nextID *int) delta.Field {
 	id := *nextID
 	*nextID++
-	return delta.Field{Name: field.Name, Nullable: true, Mapping: delta.Mapping{ID: id, Name: physicalName(id)}, Type: *deltaType(field.Type, nextID)}
+	return delta.Field{Name: field.Name, Nullable: true, Mapping: delta.Mapping{ID: id, Name: FieldName(id)}, Type: *deltaType(field.Type, nextID)}
 }
 
 func deltaType(t schema.Type, nextID *int) *delta.Type {

@@ -47,6 +47,9 @@ type content struct {
 	FileInfo
 	ids      *roaring64.Bitmap
 	verified atomic.Bool
+	// sound and groups are what a SpanReader has found out.
+	sound  atomic.Pointer[soundness]
+	groups atomic.Pointer[[]groupSize]
 }
 
 func (c *content) objects() []string { return []string{c.Name + ".parquet", c.Name + ".ids"} }
@@ -130,7 +133,9 @@ func (l *Lake) OpenFile(info FileInfo) (*File, error) {
 	if int64(ids.GetCardinality()) != info.Rows {
 		return nil, l.damaged(info.Name+".ids", "it has the IDs of another file")
 	}
-	return &File{content: &content{FileInfo: info, ids: ids}, live: ids}, nil
+	file := &File{content: &content{FileInfo: info, ids: ids}, live: ids}
+	l.noteWritten(file.content)
+	return file, nil
 }
 
 // eachRow visits the position and ID of every row of a file (L2).

@@ -104,6 +104,7 @@ func (w *Writer) endFile() error {
 	if err := file.object.Commit(); err != nil {
 		return w.failed(err)
 	}
+	w.lake.noteWritten(file.content)
 	file.ids.RunOptimize()
 	ids, err := delta.AppendBitmap([]byte{bitmapFileVersion}, file.ids)
 	if err != nil {

@@ -113,16 +113,18 @@ type Diff struct {
 	snapshot *Snapshot
 	table    *Table
 	entries  []*tail.Entry
+	// inTail is set if the lake has none of Added.
+	inTail bool
 }
 
-// Diff compares a table with the rows held, which were its rows at commit.
+// Diff compares a table with the rows held, which were its rows at commit. With commit 0 they may be any.
 func (s *Snapshot) Diff(t *Table, commit schema.Commit, held *roaring64.Bitmap) (*Diff, error) {
 	inTail := commit >= t.lake.Through
 	changes, err := s.changesAfter(t, t.generations(), commit)
 	if err != nil {
 		return nil, err
 	}
-	diff := &Diff{Added: roaring64.New(), snapshot: s, table: t, entries: changes.added}
+	diff := &Diff{Added: roaring64.New(), snapshot: s, table: t, entries: changes.added, inTail: inTail}
 	for _, entry := range changes.added {
 		if !entry.Tombstone {
 			diff.Added.Add(uint64(entry.ID))
@@ -134,8 +136,8 @@ func (s *Snapshot) Diff(t *Table, commit schema.Commit, held *roaring64.Bitmap) 
 	}
 	live := t.lake.Live()
 	live.AndNot(changes.ended)
-	diff.Added.Or(roaring64.AndNot(live, held))
-	diff.Removed = roaring64.AndNot(held, live)
+	live.Or(diff.Added)
+	diff.Added, diff.Removed = roaring64.AndNot(live, held), roaring64.AndNot(held, live)
 	return diff, nil
 }
 
@@ -151,10 +153,36 @@ func (s *Snapshot) Count(t *Table) (int64, error) {
 	return int64(rows.Added.GetCardinality()), nil
 }
 
+// Lake returns the table's files, which are there for as long as a snapshot that has them is pinned.
+func (t *Table) Lake() *lake.Table { return t.lake }
+
+// NewSpanReader returns a reader of the lake's files.
+func (s *Store) NewSpanReader() (*lake.SpanReader, error) { return s.lake.NewSpanReader() }
+
+// Spans returns the rows of d.Added that are in the lake.
+func (d *Diff) Spans() []lake.Span {
+	if d.inTail {
+		return nil
+	}
+	return d.table.lake.Spans(d.Added)
+}
+
+// InTail returns the part of d that adds the rows of the tail.
+func (d *Diff) InTail() *Diff {
+	part := *d
+	part.Added, part.inTail = roaring64.New(), true
+	for _, entry := range d.entries {
+		if d.Added.Contains(uint64(entry.ID)) {
+			part.Added.Add(uint64(entry.ID))
+		}
+	}
+	return &part
+}
+
 // Each visits the rows that are in d.Added.
 func (d *Diff) Each(visit lake.Visitor) error {
-	for _, file := range d.table.lake.Files {
-		if err := d.snapshot.base.timeline.lake.Scan(d.table.Table, file, d.Added, visit); err != nil {
+	for _, span := range lake.InOrder(d.Spans()) {
+		if err := d.snapshot.base.timeline.lake.Scan(d.table.Table, span.File, span.IDs, visit); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 
@@ -32,13 +33,15 @@ type storage struct {
 	client    *client
 	root      Address
 	cache     *filecache.Cache
+	cacheDir  string
+	room      int64
 	ctx       context.Context
 	interrupt context.CancelFunc
 }
 
 // Open is a lake.Opener.
 func (l Lake) Open(scratchDir string, requests *atomic.Int64) (_ lake.Storage, err error) {
-	s := &storage{}
+	s := &storage{cacheDir: scratchDir, room: l.CacheBytes}
 	if s.root, err = Parse(l.URL); err != nil {
 		return nil, err
 	}
@@ -90,12 +93,30 @@ func (u uncached) Open(name string) (lake.Object, error) {
 
 func (s *storage) Open(name string) (lake.Object, error) { return s.openCopy(name, name) }
 
-func (s *storage) openCopy(name, key string) (lake.Object, error) {
-	local, release, err := s.cache.Pin(context.Background(), key, func(file *os.File) error {
-		return s.client.download(s.ctx, s.root.Join(name), "", file)
+func (s *storage) Local() (string, int64) { return s.cacheDir, s.room }
+
+func (s *storage) Pin(ctx context.Context, name string) (string, func(), error) {
+	local, release, err := s.pinCopy(ctx, name, name)
+	return filepath.Base(local), release, err
+}
+
+func (s *storage) pinCopy(ctx context.Context, name, key string) (string, func(), error) {
+	local, release, err := s.cache.Pin(ctx, key, func(file *os.File) error {
+		downloading, cancel := context.WithCancel(s.ctx)
+		defer cancel()
+		defer context.AfterFunc(ctx, cancel)()
+		return s.client.download(downloading, s.root.Join(name), "", file)
 	})
 	if err != nil {
-		return nil, passing(fmt.Errorf("read %s: %w", s.Locate(name), err))
+		return "", nil, passing(fmt.Errorf("read %s: %w", s.Locate(name), err))
+	}
+	return local, release, nil
+}
+
+func (s *storage) openCopy(name, key string) (lake.Object, error) {
+	local, release, err := s.pinCopy(context.Background(), name, key)
+	if err != nil {
+		return nil, err
 	}
 	file, err := filecache.OpenPinned(local, release)
 	if err != nil {

@@ -1,0 +1,219 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/parquet-go/parquet-go"
+	"golang.org/x/sync/errgroup"
+
+	"tarn/internal/base/durable"
+)
+
+// LocalStorage is a Storage whose objects can be had as files of this machine.
+type LocalStorage interface {
+	// Local returns the directory of the files, or "", and how many bytes can be pinned at once.
+	Local() (dir string, room int64)
+	// Pin returns the path of an object within that directory. It stays until release is called.
+	Pin(ctx context.Context, name string) (path string, release func(), err error)
+}
+
+func (d directory) Local() (string, int64) {
+	if d.fs != vfs.Default {
+		return "", 0
+	}
+	return d.root, math.MaxInt64
+}
+
+func (directory) Pin(_ context.Context, name string) (string, func(), error) {
+	return filepath.FromSlash(name), func() {}, nil
+}
+
+// SpanReader measures spans, and lends their files to a reader of Parquet that knows no checksums.
+// Its caller keeps the files from being collected (L4).
+type SpanReader struct {
+	// Dir holds the files that Pin returns. It is absolute, has no symbolic links, and is "" if there are none.
+	Dir string
+	// Room is how many bytes can be pinned at once.
+	Room int64
+
+	lake  *Lake
+	local LocalStorage
+}
+
+// NewSpanReader returns a reader that is safe for concurrent use.
+func (l *Lake) NewSpanReader() (r *SpanReader, err error) {
+	r = &SpanReader{lake: l}
+	if r.local, _ = l.storage.(LocalStorage); r.local != nil {
+		r.Dir, r.Room = r.local.Local()
+	}
+	if r.Dir != "" {
+		if r.Dir, err = filepath.Abs(r.Dir); err == nil {
+			r.Dir, err = filepath.EvalSymlinks(r.Dir)
+		}
+	}
+	return r, err
+}
+
+// Front returns the first rows of the spans that fit in maxRows and maxBytes, though at least one, and
+// about their size without compression.
+func (r *SpanReader) Front(ctx context.Context, spans []Span,
+	maxRows, maxBytes int64) (front []Span, bytes int64, err error) {
+	for _, span := range spans {
+		if err := r.measure(ctx, span.content); err != nil {
+			return nil, 0, err
+		}
+		rows, size := span.front(maxRows, maxBytes-bytes)
+		if rows == 0 && front == nil {
+			rows, size = span.front(1, math.MaxInt64)
+		}
+		if maxRows, bytes = maxRows-rows, bytes+size; rows == span.Count() {
+			front = append(front, span)
+			continue
+		}
+		if rows > 0 {
+			last, _ := span.IDs.Select(uint64(rows - 1)) // The span has that many.
+			front = append(front, span.between(span.First, last))
+		}
+		break
+	}
+	return front, bytes, nil
+}
+
+// measure reads a file's footer, once.
+func (r *SpanReader) measure(ctx context.Context, file *content) error {
+	if file.groups.Load() != nil {
+		return nil
+	}
+	name := file.Name + ".parquet"
+	if r.Dir != "" {
+		// Unlike Open, this gives up a download when ctx ends.
+		_, release, err := r.local.Pin(ctx, name)
+		if err != nil {
+			return r.lake.damagedIfMissing(name, err)
+		}
+		defer release()
+	}
+	if !file.verified.Load() && file.sound.Load() == nil {
+		if err := r.lake.verify(file); err != nil {
+			return err
+		}
+	}
+	object, err := r.lake.open(name)
+	if err != nil {
+		return err
+	}
+	opened, err := parquet.OpenFile(object, file.Bytes, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	if err = errors.Join(err, object.Close()); err != nil {
+		if damage := r.lake.verify(file); errors.Is(damage, durable.ErrDamaged) {
+			return damage
+		}
+		return fmt.Errorf("read %s: %w", r.lake.storage.Locate(name), err)
+	}
+	var sizes []groupSize
+	for _, group := range opened.Metadata().RowGroups {
+		size := groupSize{rows: group.NumRows}
+		for i := range group.Columns {
+			chunk := &group.Columns[i].MetaData
+			size.bytes += max(chunk.TotalUncompressedSize, chunk.SizeStatistics.UnencodedByteArrayDataBytes)
+		}
+		sizes = append(sizes, size)
+	}
+	file.groups.Store(&sizes)
+	return nil
+}
+
+// pinsAtOnce bounds the files that are being downloaded and verified for one caller.
+const pinsAtOnce = 8
+
+// Pin returns the path of each span's file, by its name, once it is known to be sound. The paths stay
+// until release is called.
+func (r *SpanReader) Pin(ctx context.Context, spans []Span) (paths map[string]string, release func(), err error) {
+	pinned, releases := make([]string, len(spans)), make([]func(), len(spans))
+	release = func() {
+		for _, each := range releases {
+			if each != nil {
+				each()
+			}
+		}
+	}
+	var workers errgroup.Group
+	for first := range min(pinsAtOnce, len(spans)) {
+		workers.Go(func() (err error) {
+			for i := first; i < len(spans) && err == nil; i += pinsAtOnce {
+				pinned[i], releases[i], err = r.pin(ctx, spans[i].content)
+			}
+			return err
+		})
+	}
+	if err := workers.Wait(); err != nil {
+		release()
+		return nil, nil, err
+	}
+	paths = make(map[string]string, len(spans))
+	for i, span := range spans {
+		paths[span.Name] = pinned[i]
+	}
+	return paths, release, nil
+}
+
+// soundness says that a local file had the right checksum while it had a stamp.
+type soundness struct {
+	stamp Stamp
+	at    time.Time
+}
+
+// soundFor bounds how long damage that leaves a file's stamp alone goes unseen.
+const soundFor = time.Hour
+
+// pin may return release with an error.
+func (r *SpanReader) pin(ctx context.Context, file *content) (path string, release func(), err error) {
+	name := file.Name + ".parquet"
+	if path, release, err = r.local.Pin(ctx, name); ctx.Err() != nil {
+		return "", release, context.Cause(ctx)
+	} else if err != nil {
+		return "", nil, r.lake.damagedIfMissing(name, err)
+	}
+	path = filepath.Join(r.Dir, path)
+	info, err := os.Stat(path)
+	if err != nil {
+		return "", release, r.lake.damagedIfMissing(name, err)
+	}
+	if known := file.sound.Load(); known == nil || known.stamp != StampOf(info) || time.Since(known.at) > soundFor {
+		if err := r.lake.verify(file); err != nil {
+			return "", release, err
+		}
+		file.sound.Store(&soundness{StampOf(info), time.Now()})
+	}
+	return path, release, nil
+}
+
+// Verify checks the spans' files anew.
+func (r *SpanReader) Verify(spans []Span) error {
+	for _, span := range spans {
+		if err := r.lake.verify(span.content); err != nil {
+			span.sound.Store(nil)
+			return err
+		}
+	}
+	return nil
+}
+
+// noteWritten spares the first Pin the reading of a file that a running write has just put in a directory.
+func (l *Lake) noteWritten(file *content) {
+	name := file.Name + ".parquet"
+	l.mu.Lock()
+	held := l.objects[name]
+	l.mu.Unlock()
+	if d, isDirectory := l.storage.(directory); held && isDirectory && d.fs == vfs.Default {
+		if info, err := os.Stat(d.Locate(name)); err == nil {
+			file.sound.Store(&soundness{StampOf(info), time.Now()})
+		}
+	}
+}
