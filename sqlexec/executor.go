@@ -1,6 +1,7 @@
 // Package sqlexec analyses and runs SQL in embedded DuckDB.
 //
-// It has two instances: the replica has a copy of the tables' rows, and the mirror has the catalog alone.
+// It has two instances: the replica reads the tables' rows from its copies and the lake,
+// and the mirror has the catalog alone.
 // This package opens them, wires them to the packages analyze and write, and runs queries.
 //
 // Invariants:
@@ -14,7 +15,6 @@ package sqlexec
 
 import (
 	"context"
-	"errors"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -80,14 +80,15 @@ func Open(config Config) (e *Executor, err error) {
 		return nil, err
 	}
 	if config.CatchUpEvery > 0 {
-		e.workers.Go(func() { e.every(expireEvery, func() error { return e.Writer.Expire(e.life) }) })
-		e.workers.Go(func() { e.every(config.CatchUpEvery, e.Replica.Follow) })
+		e.workers.Go(func() { e.every(expireEvery, nil, func() error { return e.Writer.Expire(e.life) }) })
+		e.workers.Go(func() { e.every(config.CatchUpEvery, nil, e.Replica.Follow) })
+		e.workers.Go(func() { e.every(config.CatchUpEvery, e.Replica.Wanted(), e.Replica.Maintain) })
 	}
 	return e, nil
 }
 
-// every calls work until Close. What fails is logged, and tried again the next time.
-func (e *Executor) every(period time.Duration, work func() error) {
+// every calls work until Close, and also when it is wanted. What fails is logged.
+func (e *Executor) every(period time.Duration, wanted <-chan struct{}, work func() error) {
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
 	for {
@@ -95,15 +96,16 @@ func (e *Executor) every(period time.Duration, work func() error) {
 		case <-e.life.Done():
 			return
 		case <-ticker.C:
+		case <-wanted:
 		}
 		err := work()
-		if err != nil && e.life.Err() == nil && !errors.Is(err, instance.ErrRetry) && !errors.As(err, new(*replica.FilesChanged)) {
+		if err != nil && e.life.Err() == nil && !replica.IsPassing(err) {
 			e.config.Logger.Error("background work of the executor failed and will be tried again", "cause", err)
 		}
 	}
 }
 
-// Close waits for running statements, and saves the replica.
+// Close waits for running statements, and cuts background work short.
 func (e *Executor) Close() {
 	e.end()
 	e.workers.Wait()

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strings"
 
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 	"tarn/sqlexec/instance"
 	"tarn/sqlexec/replica"
@@ -18,6 +20,21 @@ func (e *Executor) CheckpointReplica() (failure error) {
 		return nil
 	})
 	return errors.Join(err, failure)
+}
+
+// CopiedRows counts the rows in a table's copy, after the catching up that a query would do.
+func (e *Executor) CopiedRows(name string) (rows int64, err error) {
+	catalog := e.config.Store.Head().Catalog
+	table := catalog.Table(name)
+	request := replica.Request{Catalog: catalog, Tables: []schema.TableID{table.ID}}
+	_, err = e.Replica.Use(e.life, request, func(s *instance.Session) error {
+		fields, err := s.Row(e.life, "SELECT count(*) FROM "+replica.Copy(table), nil)
+		if err == nil {
+			rows = row.Int(row.At(fields, 0))
+		}
+		return err
+	})
+	return rows, err
 }
 
 // IsPointWrite reports whether a statement, with parameters in JSON, starts out without DuckDB.

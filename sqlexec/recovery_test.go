@@ -58,6 +58,7 @@ func TestADamagedReplicaIsRebuilt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server := tarntest.Start(t)
 			server.SQL(fillTable + "; " + readTable)
+			check(t, server.Executor.CheckpointReplica())
 			damage(t, server)
 			if got := server.SQL(readTable, "cache=off").Body; got != wantTable {
 				t.Errorf("got %s, want %s", got, wantTable)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"tarn/internal/testkit/tarntest"
+	"tarn/sqlexec/replica"
 )
 
 func TestClusteredTableSkipsRowGroups(t *testing.T) {
@@ -16,6 +17,10 @@ func TestClusteredTableSkipsRowGroups(t *testing.T) {
 	expect := func(stage, groups, count string) {
 		t.Helper()
 		const query = "SELECT count(*) AS n FROM t WHERE who = 7"
+		for range 4 {
+			expectAnswer(t, server, query, `[{"n":`+count+`}]`)
+		}
+		check(t, server.Executor.Replica.Maintain())
 		plan := server.SQL("EXPLAIN ANALYZE " + query).Body
 		if got := regexp.MustCompile(`Row Groups Scanned: (\d+ / \d+)`).FindStringSubmatch(plan); got == nil || got[1] != groups {
 			t.Errorf("%s: scanned %v, want %s of the row groups\n%s", stage, got, groups, plan)
@@ -54,13 +59,22 @@ func TestClusteringOutlastsOtherSchemaChanges(t *testing.T) {
 	server := tarntest.Start(t)
 	server.SQL("CREATE TABLE t (who INTEGER) WITH (cluster_by='who'); INSERT INTO t SELECT range % 1000 FROM range(600000)")
 	const query = "SELECT count(*) AS n FROM t WHERE who = 7"
-	var first sync.WaitGroup
-	first.Go(func() { server.Do("POST", "/sql", query) })
+	expectAnswer(t, server, query, `[{"n":600}]`)
+	var sorting sync.WaitGroup
+	sorting.Go(func() {
+		if err := server.Executor.Replica.Maintain(); err != nil && !replica.IsPassing(err) {
+			t.Error(err)
+		}
+	})
 	for i := range 3 {
 		server.SQL(fmt.Sprintf("CREATE TABLE other%d (n INTEGER); SELECT sum(n) FROM other%[1]d", i))
+		server.SQL("INSERT INTO t VALUES (7); DELETE FROM t WHERE who = 999")
+		expectAnswer(t, server, query, fmt.Sprintf(`[{"n":%d}]`, 601+i))
 	}
-	first.Wait()
-	if plan := server.SQL("EXPLAIN ANALYZE " + query).Body; !strings.Contains(plan, "Row Groups Scanned: 1 / ") {
+	sorting.Wait()
+	check(t, server.Executor.Replica.Maintain())
+	expectAnswer(t, server, "SELECT count(*) AS n FROM t", `[{"n":599403}]`)
+	if plan := server.SQL("EXPLAIN ANALYZE " + query).Body; !regexp.MustCompile("Row Groups Scanned: [12] / ").MatchString(plan) {
 		t.Errorf("the table is not sorted:\n%s", plan)
 	}
 }

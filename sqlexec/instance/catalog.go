@@ -26,13 +26,32 @@ type Declared struct {
 // Outdated reports whether the instance has gone on to another catalog.
 func (d *Declared) Outdated() bool { return d.Catalog != nil && d.declared.Load() != d }
 
+// Any stands for whatever catalog the instance has.
+func (in *Instance) Any() *Declared { return &Declared{Instance: in} }
+
+// Alter runs statements that change objects, all or nothing, while no catalog is being declared. It returns
+// ErrRetry unless those objects are still there.
+func (in *Instance) Alter(stillThere func() bool, statements ...string) error {
+	in.declaring <- struct{}{}
+	defer func() { <-in.declaring }()
+	if in.declared.Load() == nil || !stillThere() {
+		return ErrRetry
+	}
+	return in.Any().Transact("", ReadWrite, func(s *Session) error {
+		if err := s.Exec(strings.Join(statements, "; ")); err != nil {
+			return err
+		}
+		return s.Commit(context.Background())
+	})
+}
+
 // Adopt notes an object that the file had when it was opened. Without Create, Declare will drop it.
 func (in *Instance) Adopt(o Object) { in.objects[o.Drop] = o.Create }
 
 // Declare brings the instance to a catalog that includes wanted, or returns ErrRetry if the newest does not.
 func (in *Instance) Declare(ctx context.Context, wanted *schema.Catalog) (*Declared, error) {
 	if wanted == nil {
-		return &Declared{Instance: in}, nil
+		return in.Any(), nil
 	}
 	if current := in.declared.Load(); current != nil && current.Catalog.Includes(wanted) {
 		return current, nil
@@ -50,6 +69,11 @@ func (in *Instance) Declare(ctx context.Context, wanted *schema.Catalog) (*Decla
 	if !catalog.Includes(wanted) {
 		return nil, ErrRetry
 	}
+	endWriting, err := in.beginWriting()
+	if err != nil {
+		return nil, err
+	}
+	defer endWriting()
 	s, err := in.Connect()
 	if err != nil {
 		return nil, err

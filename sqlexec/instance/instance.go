@@ -10,6 +10,9 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
@@ -43,6 +46,10 @@ type Instance struct {
 	db     *duck.DB
 	users  sync.WaitGroup
 	idle   chan *Session
+	// life ends the waits for a checkpoint. That holds all of writing, and a transaction that may write holds one.
+	life        context.Context
+	writing     *semaphore.Weighted
+	lowPriority LowPriority
 	// failed asks for a new instance, and damaged for a new file as well.
 	failed, damaged atomic.Bool
 
@@ -55,12 +62,12 @@ type Instance struct {
 }
 
 // Open starts an instance, which has no catalog until Declare.
-func Open(config Config) (*Instance, error) {
+func Open(life context.Context, config Config) (*Instance, error) {
 	db, err := duck.Open(map[string]string{
 		"autoinstall_known_extensions": "false", "autoload_known_extensions": "false",
 		"memory_limit": strconv.FormatInt(config.MemoryBytes, 10) + "B", "threads": strconv.Itoa(config.Threads),
 		// A checkpoint rewrites every row group with deletions, so it is left to the background.
-		"checkpoint_threshold": strconv.FormatInt(config.MemoryBytes/2, 10) + "B",
+		"checkpoint_threshold": "1000TB",
 		// With this, BEGIN alone pins what a transaction will read.
 		"immediate_transaction_mode": "true",
 	})
@@ -75,6 +82,7 @@ func Open(config Config) (*Instance, error) {
 			attach = sqltext.Quote(config.Path) + " AS " + Database + " (TYPE duckdb, RECOVERY_MODE no_wal_writes)"
 		}
 		err = conn.Exec("ATTACH " + attach + "; USE " + Database + `; DETACH memory;
+			PRAGMA disable_checkpoint_on_shutdown;
 			SET temp_directory = ` + sqltext.Quote(config.SpillDir) + `;
 			SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian';
 			SET allowed_directories = ` + ListLiteral("VARCHAR", append([]string{}, config.ReadableDirs...)) + `;
@@ -88,13 +96,15 @@ func Open(config Config) (*Instance, error) {
 	}
 	return &Instance{
 		config: config, db: db, idle: make(chan *Session, 16),
+		life: life, writing: semaphore.NewWeighted(allWriters), lowPriority: NewLowPriority(life),
 		declaring: make(chan struct{}, 1), objects: map[string]string{},
 	}, nil
 }
 
-// Close waits for the instance's users.
+// Close waits for the instance's users, and for a checkpoint.
 func (in *Instance) Close() {
 	in.users.Wait()
+	_ = in.writing.Acquire(context.Background(), allWriters) // Only a context can fail it.
 	for len(in.idle) > 0 {
 		(<-in.idle).Close()
 	}
@@ -165,12 +175,24 @@ func (h *Holder) WithSession(zone string, use func(*Session) error) error {
 	return h.Use(context.Background(), nil, func(d *Declared) error { return WithoutExcerpt(d.Transact(zone, ReadOnly, use)) })
 }
 
-// Close closes the instance for good.
+// closeGrace is how long a stop waits for a checkpoint, which cannot be interrupted.
+const closeGrace = 2 * time.Second
+
+// Close closes the instance for good. A long checkpoint is left to the end of the process, as if in a crash (X4).
 func (h *Holder) Close() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.current != nil {
-		h.current.Close()
+	if in := h.current; in != nil {
+		in.users.Wait()
+		closed := make(chan struct{})
+		go func() {
+			in.Close()
+			close(closed)
+		}()
+		select {
+		case <-closed:
+		case <-time.After(closeGrace):
+		}
 	}
 	h.current, h.open = nil, nil
 }

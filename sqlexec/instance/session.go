@@ -46,6 +46,8 @@ type Session struct {
 	zone string
 	// rollBack and resets are the statements that undo what it has done.
 	rollBack, resets string
+	// endWriting is nil unless its transaction may write.
+	endWriting func()
 }
 
 // Connect lends out a session that is in no transaction.
@@ -68,6 +70,10 @@ func (in *Instance) Connect() (*Session, error) {
 
 // Release rolls back whatever the session has done (X3), and gives it back.
 func (s *Session) Release() {
+	if s.endWriting != nil {
+		defer s.endWriting()
+		s.endWriting = nil
+	}
 	if undo := s.rollBack + s.resets; undo == "" || s.Exec(undo) == nil {
 		s.rollBack, s.resets = "", ""
 		select {
@@ -85,7 +91,10 @@ func (d *Declared) Begin(zone string, mode Mode) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = s.SetZone(zone); err == nil {
+	if err = s.SetZone(zone); err == nil && mode == ReadWrite {
+		s.endWriting, err = d.beginWriting()
+	}
+	if err == nil {
 		s.Declared, s.rollBack = d, "ROLLBACK;"
 		err = s.Exec("BEGIN TRANSACTION " + string(mode))
 	}

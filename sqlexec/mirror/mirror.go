@@ -34,7 +34,7 @@ type Mirror struct {
 // Open starts a mirror of the store's catalog.
 func Open(data *store.Store, logger *slog.Logger) (*Mirror, error) {
 	config := instance.Config{Store: data, Logger: logger, MemoryBytes: memoryBytes, Threads: 1, Objects: objectsOf}
-	holder, err := instance.Hold(func(bool) (*instance.Instance, error) { return instance.Open(config) })
+	holder, err := instance.Hold(func(bool) (*instance.Instance, error) { return instance.Open(context.Background(), config) })
 	return &Mirror{holder: holder, zones: map[string]bool{}}, err
 }
 

@@ -1,121 +1,96 @@
 package replica
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"strings"
-	"sync/atomic"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"tarn/internal/base/relay"
-	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
-	"tarn/internal/base/version"
 	"tarn/internal/store"
-	"tarn/sqlexec/duck"
+	"tarn/lake"
 	"tarn/sqlexec/instance"
 )
 
-// tableCopy is what is known of one table's rows in the replica.
-type tableCopy struct {
-	table *schema.Table
-	rows  atomic.Uint64
-	// wanted is set once a statement has read the table.
-	wanted atomic.Bool
-	// lock guards the rest. A waiter can leave it.
-	lock chan struct{}
-	// held has the IDs of the rows. They were the table's at commit, which is 0 if that is unknown.
-	held    *roaring64.Bitmap
-	commit  schema.Commit
-	version *version.Version
-	// sortedThrough is the highest ID when the rows were last sorted for cluster_by.
-	sortedThrough uint64
-	// scan takes the place of the rows for a table that is read in place.
-	scan *fileScan
+// locked is some tables' copies, locked and at one commit.
+type locked struct {
+	copies  []*tableCopy
+	reading Reading
+	// snapshot pins the files of their overlays.
+	snapshot *store.Snapshot
 }
 
-func newTableCopy(table *schema.Table, wanted bool) *tableCopy {
-	copied := &tableCopy{table: table, lock: make(chan struct{}, 1)}
-	copied.wanted.Store(wanted)
-	return copied
+func (l *locked) release() {
+	unlock(l.copies)
+	l.snapshot.Release()
 }
 
-func unlock(copies []*tableCopy) {
-	for _, copied := range copies {
-		<-copied.lock
-	}
-}
-
-// lockAt returns the tables' copies, locked and at one commit from needed on that has wanted's definitions.
-func (r *Replica) lockAt(ctx context.Context, current *copySet, wanted *schema.Catalog, needed schema.Commit, tables ...schema.TableID) ([]*tableCopy, Reading, error) {
-	var copies []*tableCopy
-	for _, id := range tables {
-		select {
-		case current.byID[id].lock <- struct{}{}:
-			copies = append(copies, current.byID[id])
-		case <-ctx.Done():
-			unlock(copies)
-			return nil, Reading{}, context.Cause(ctx)
+// lockAt brings the request's tables to one commit from needed on that has its definitions.
+func (r *Replica) lockAt(ctx context.Context, current *copySet, request *Request, needed schema.Commit) (*locked, error) {
+	l := &locked{}
+	for _, id := range request.Tables {
+		if err := current.byID[id].lock.acquire(ctx); err != nil {
+			unlock(l.copies)
+			return nil, err
 		}
+		l.copies = append(l.copies, current.byID[id])
 	}
+	l.snapshot = r.config.Store.Acquire()
 	for {
 		head := r.config.Store.Head()
-		if !head.Catalog.Includes(wanted) {
-			unlock(copies)
-			return nil, Reading{}, instance.ErrRetry
+		if !head.Catalog.Includes(request.Catalog) || !l.snapshot.Catalog.Includes(request.Catalog) {
+			l.release()
+			return nil, instance.ErrRetry
 		}
-		if reading, ok := commonReading(copies, head, max(needed, wanted.Version)); ok {
-			return copies, reading, nil
+		if l.isAt(head, request, max(needed, request.Catalog.Version)) {
+			return l, nil
 		}
-		if err := r.catchUpOrUnlock(ctx, current, wanted, copies); err != nil {
-			return nil, Reading{}, err
+		if err := r.catchUpOrRelease(ctx, current, request, l); err != nil {
+			return nil, err
 		}
 	}
 }
 
-// commonReading lets the queries that waited for one catch-up share it.
-func commonReading(copies []*tableCopy, head *store.Snapshot, needed schema.Commit) (Reading, bool) {
-	reading := Reading{Commit: head.Commit}
-	for _, copied := range copies {
-		if copied.version == nil {
-			return Reading{}, false
+// isAt sets the reading. It lets the queries that waited for one catch-up share it.
+func (l *locked) isAt(head *store.Snapshot, request *Request, needed schema.Commit) bool {
+	l.reading = Reading{Commit: head.Commit}
+	for _, copied := range l.copies {
+		if copied.version == nil || !copied.serves(l.snapshot.Table(copied.table.ID), request.needsWhole(copied)) {
+			return false
 		}
 		if by, _ := copied.version.Ended(); by != 0 {
-			reading.Commit = min(reading.Commit, by-1)
+			l.reading.Commit = min(l.reading.Commit, by-1)
 		}
-		needed, reading.Versions = max(needed, copied.version.Commit), append(reading.Versions, copied.version)
+		needed, l.reading.Versions = max(needed, copied.version.Commit), append(l.reading.Versions, copied.version)
 	}
-	return reading, reading.Commit >= needed
+	return l.reading.Commit >= needed
 }
 
-// catchUpOrUnlock goes on when its caller gives up, or else a large table might never be loaded.
-func (r *Replica) catchUpOrUnlock(ctx context.Context, current *copySet, wanted *schema.Catalog, copies []*tableCopy) error {
+// catchUpOrRelease goes on when its caller gives up, or else a large table might never be loaded.
+func (r *Replica) catchUpOrRelease(ctx context.Context, current *copySet, request *Request, l *locked) error {
 	outcome := make(chan error)
 	current.Go(func() {
-		snapshot := r.config.Store.Acquire()
+		l.snapshot.Release()
+		l.snapshot = r.config.Store.Acquire()
 		var err error
-		for _, copied := range copies {
-			if err == nil && snapshot.Catalog.Includes(wanted) {
-				err = r.catchUp(current, copied, snapshot)
+		for _, copied := range l.copies {
+			if err == nil && l.snapshot.Catalog.Includes(request.Catalog) {
+				err = r.catchUp(current, copied, l.snapshot, request.needsWhole(copied))
 			}
 		}
-		snapshot.Release()
 		if err != nil && current.Outdated() {
 			err = instance.ErrRetry
 		}
 		select {
 		case outcome <- err:
 		case <-ctx.Done():
-			unlock(copies)
+			l.release()
 		}
 	})
 	select {
 	case err := <-outcome:
 		if err != nil {
-			unlock(copies)
+			l.release()
 		}
 		return err
 	case <-ctx.Done():
@@ -123,164 +98,242 @@ func (r *Replica) catchUpOrUnlock(ctx context.Context, current *copySet, wanted 
 	}
 }
 
-func (r *Replica) catchUp(current *copySet, copied *tableCopy, snapshot *store.Snapshot) error {
-	ctx, table := r.life, snapshot.Table(copied.table.ID)
-	if copied.version == table.Version {
+// unfilled says that a copy lacks too much to be made whole under its lock.
+type unfilled struct{ copied *tableCopy }
+
+func (u unfilled) Error() string { return "the copy of table " + u.copied.table.Name + " is not whole" }
+
+// catchUp brings a locked copy to a snapshot. It adds what the copy lacks if that is little, and else gives it an
+// overlay, unless it has to be whole.
+func (r *Replica) catchUp(current *copySet, copied *tableCopy, snapshot *store.Snapshot, whole bool) error {
+	table := snapshot.Table(copied.table.ID)
+	copied.wasWritten = copied.wasWritten || whole
+	if copied.version == table.Version && copied.serves(table, whole) {
 		return nil
 	}
 	if readsInPlace(table.Table) {
-		copied.held = table.Attached().Live()
-		copied.scan, copied.version = newFileScan(table.Table, table.Attached(), copied.held), table.Version
+		copied.held = &heldRows{ids: table.Attached().Live()}
+		copied.scan, copied.version = newFileScan(table.Table, table.Attached(), copied.held.ids), table.Version
 		return nil
 	}
-	s, err := current.Begin("", instance.ReadWrite)
+	copied.version, copied.overlay, copied.isBulky = nil, nil, r.isBulky(copied, table)
+	diff, err := r.diff(current, copied, snapshot)
 	if err != nil {
 		return err
 	}
-	defer s.Release()
-	if copied.held == nil {
-		if copied.sortedThrough, err = sortedThrough(ctx, s, copied.table); err != nil {
+	spans, atOnce := diff.Spans(), true
+	if r.readsLake(copied) {
+		if atOnce, err = r.isLittle(spans); err != nil {
 			return err
 		}
-		if copied.held, err = rowIDs(ctx, s, copied.table); err != nil {
-			return err
+		copied.isBulky = r.isBulky(copied, table) // More is known now.
+	}
+	switch {
+	case atOnce && (whole || !copied.isBulky):
+		err = r.absorb(current, copied, table, diff)
+		if err == nil {
+			copied.commit = snapshot.Commit
 		}
+	case whole || !r.fitsInRoom(spans):
+		return unfilled{copied}
+	default:
+		err = r.overlay(current, copied, snapshot, diff, spans)
 	}
-	diff, err := snapshot.Diff(table, copied.commit, copied.held)
-	if err != nil {
-		return err
+	if err == nil {
+		copied.version = table.Version
+		copied.hasWork.Store(copied.overlay != nil && !copied.isBulky || copied.overlay == nil && copied.isUnsorted())
 	}
-	if err := removeRows(ctx, s, copied, diff.Removed); err != nil {
-		return err
-	}
-	if err := r.addRows(ctx, s, table, diff); err != nil {
-		return err
-	}
-	if err := s.Commit(ctx); err != nil {
-		// The rows may or may not have changed.
-		copied.held, copied.commit, copied.version = nil, 0, nil
-		return err
-	}
-	r.removed.Add(diff.Removed.GetCardinality())
-	copied.held.AndNot(diff.Removed)
-	copied.held.Or(diff.Added)
-	copied.rows.Store(copied.held.GetCardinality())
-	copied.commit, copied.version = snapshot.Commit, table.Version
-	return r.keepSorted(current, copied)
+	return err
 }
 
-func rowIDs(ctx context.Context, s *instance.Session, table *schema.Table) (*roaring64.Bitmap, error) {
-	ids := roaring64.New()
-	err := s.Each(ctx, "SELECT "+rowID+" FROM "+Copy(table), nil, func(fields []byte) error {
-		ids.Add(uint64(row.Int(row.At(fields, 0))))
-		return nil
-	})
-	if err != nil {
+// diff compares the copy with the table, after emptying it if that is better than mending it.
+func (r *Replica) diff(current *copySet, copied *tableCopy, snapshot *store.Snapshot) (*store.Diff, error) {
+	if copied.held == nil {
+		held := newHeldRows(copied.table, "")
+		err := current.Transact("", instance.ReadOnly, func(s *instance.Session) (err error) {
+			if copied.sortedThrough, err = sortedThrough(r.life, s, copied.table); err != nil {
+				return err
+			}
+			return held.readIDs(r.life, s)
+		})
+		if err != nil {
+			return nil, err
+		}
+		copied.held, copied.commit = held, 0
+	}
+	table := snapshot.Table(copied.table.ID)
+	diff, err := snapshot.Diff(table, copied.commit, copied.held.ids)
+	if err != nil || copied.table.Source != nil || copied.writers.Load() > 0 {
+		return diff, err
+	}
+	rows, removed := copied.held.ids.GetCardinality(), diff.Removed.GetCardinality()
+	isUnused, isMostlyGone := copied.isBulky && !copied.wasWritten && rows > 0, removed > max(rows/2, rowGroupRows)
+	if !isUnused && !isMostlyGone && !copied.held.isWasteful(r.limits.wasteBytes) {
+		return diff, nil
+	}
+	empty := newHeldRows(copied.table, "")
+	if err := r.alter(current, copied, empty.recreate()); err != nil {
 		return nil, err
 	}
-	return ids, nil
+	r.unsaved.dropped(rows)
+	copied.held, copied.commit, copied.sortedThrough = empty, 0, 0
+	return snapshot.Rows(table)
 }
 
-func removeRows(ctx context.Context, s *instance.Session, copied *tableCopy, ids *roaring64.Bitmap) error {
-	remove := "DELETE FROM " + Copy(copied.table)
-	if ids.IsEmpty() {
-		return nil
-	}
-	if ids.GetCardinality() == copied.held.GetCardinality() {
-		return s.Run(ctx, remove, nil)
-	}
-	appender, err := s.AppendIDs(fmt.Sprintf("%s WHERE %s IN (FROM appended_data)", remove, rowID))
-	if err != nil {
-		return err
-	}
-	defer appender.Close()
-	for each := ids.Iterator(); each.HasNext(); {
-		if err := appender.Append(schema.RowID(each.Next()), nil); err != nil {
+// absorb makes a copy whole.
+func (r *Replica) absorb(current *copySet, copied *tableCopy, table *store.Table, diff *store.Diff) error {
+	var bytes int64
+	changed := []*roaring64.Bitmap{diff.Removed, diff.Added}
+	err := r.change(current, copied, changed, func(s *instance.Session) (err error) {
+		if err := copied.held.remove(r.life, s, diff.Removed); err != nil {
 			return err
 		}
-	}
-	return appender.Finish()
-}
-
-func (r *Replica) addRows(ctx context.Context, s *instance.Session, table *store.Table, diff *store.Diff) error {
-	if diff.Added.IsEmpty() {
-		return nil
-	}
-	if attached := table.Attached(); attached != nil {
-		return r.scanInPieces(ctx, table.Table, attached, diff.Added, func(query string) error {
-			return instance.WithoutExcerpt(s.Run(ctx, "INSERT INTO "+Copy(table.Table)+" "+query, nil))
+		attached := table.Attached()
+		if attached == nil || diff.Added.IsEmpty() {
+			bytes, err = copied.held.add(r.life, s, diff)
+			return err
+		}
+		return r.scanInPieces(r.life, table.Table, attached, diff.Added, func(query string) error {
+			return instance.WithoutExcerpt(s.Run(r.life, "INSERT INTO "+Copy(table.Table)+" "+query, nil))
 		})
-	}
-	appender, err := s.AppendTo(hiddenSchema(table.Table), table.Name)
+	})
 	if err != nil {
 		return err
 	}
-	defer appender.Close()
-	rows := relay.New(func(id schema.RowID, fields []byte) error {
-		if err := ctx.Err(); err != nil {
+	r.noteChange(copied, diff.Removed, diff.Added, bytes)
+	if copied.tail == nil {
+		return nil
+	}
+	if err = r.alter(current, copied, createView(copied.table, true), dropTable(copied.table, tailSuffix)); err == nil {
+		copied.tail = nil
+	}
+	return err
+}
+
+// overlay removes the dead rows of a copy, and has statements read what it lacks from elsewhere.
+func (r *Replica) overlay(current *copySet, copied *tableCopy, snapshot *store.Snapshot,
+	diff *store.Diff, spans []lake.Span) (err error) {
+	table, dead := snapshot.Table(copied.table.ID), diff.Removed
+	if copied.isBulky {
+		if diff, err = snapshot.Rows(table); err != nil {
 			return err
 		}
-		return appender.Append(id, fields)
-	})
-	if err := cmp.Or(diff.Each(rows.Add), rows.Flush()); err != nil {
+		spans = diff.Spans()
+	}
+	if copied.tail == nil || copied.tail.ids == nil || copied.tail.isWasteful(r.limits.wasteBytes) {
+		empty := newHeldRows(copied.table, tailSuffix)
+		if err := r.alter(current, copied, empty.recreate(), createView(copied.table, false)); err != nil {
+			return err
+		}
+		copied.tail = empty
+	}
+	fresh := diff.InTail()
+	gone := roaring64.AndNot(copied.tail.ids, fresh.Added)
+	fresh.Added.AndNot(copied.tail.ids)
+	var bytes int64
+	err = r.change(current, copied, []*roaring64.Bitmap{dead, gone, fresh.Added}, func(s *instance.Session) (err error) {
+		if err := copied.held.remove(r.life, s, dead); err != nil {
+			return err
+		}
+		if err := copied.tail.remove(r.life, s, gone); err != nil {
+			return err
+		}
+		bytes, err = copied.tail.add(r.life, s, fresh)
 		return err
-	}
-	return appender.Finish()
-}
-
-// lazyBytes is the Parquet that a first miss can copy in a few seconds. A smaller keyed table may be
-// for lookups only, so it has no copy until SQL reads it.
-const lazyBytes = 64 << 20
-
-// Follow catches up with writes that no query has asked about. That keeps the work that a miss finds
-// waiting small, and the replica's size level. It is called by one goroutine.
-func (r *Replica) Follow() error {
-	head := r.config.Store.Head()
-	if head.Commit <= r.followed {
-		return nil
-	}
-	return r.with(r.life, head.Catalog, func(current *copySet) (failures error) {
-		for _, table := range head.Tables {
-			changed, wanted := table.Version.Commit > r.followed, current.byID[table.ID].wanted.Load()
-			if changed && (wanted || !table.Keyed() || table.Bytes() > lazyBytes) {
-				copies, _, err := r.lockAt(r.life, current, head.Catalog, head.Commit, table.ID)
-				unlock(copies)
-				failures = errors.Join(failures, current.Translate(err))
-			}
-		}
-		if failures = errors.Join(failures, current.Translate(r.reclaim(current))); failures == nil {
-			r.followed = head.Commit
-		}
-		return failures
 	})
-}
-
-// minReclaimedRows is about a row group, the unit in which DuckDB gives room back.
-const minReclaimedRows = 100_000
-
-// reclaim checkpoints once as many rows have been removed as there are, so that the rewriting costs
-// each change a constant, and the file stays within about twice its live rows.
-func (r *Replica) reclaim(current *copySet) error {
-	var held uint64
-	for _, copied := range current.byID {
-		held += copied.rows.Load()
-	}
-	removed := r.removed.Load()
-	if removed < max(held, minReclaimedRows) {
-		return nil
-	}
-	s, err := current.Connect()
 	if err != nil {
 		return err
 	}
-	defer s.Release()
-	var busy *duck.Error
-	switch err := s.Run(r.life, "CHECKPOINT", nil); {
-	case errors.As(err, &busy) && strings.HasPrefix(busy.Class, "Transaction"):
-		return nil // A trial write is open, so this waits for the next round.
-	case err != nil:
-		return err
-	}
-	r.removed.Add(-removed)
+	r.noteChange(copied, dead, roaring64.New(), 0)
+	r.unsaved.dropped(gone.GetCardinality())
+	copied.tail.note(gone, fresh.Added, bytes)
+	copied.overlay = newOverlay(copied, table, diff.Added, spans)
 	return nil
+}
+
+// change commits what work does to these rows of a locked copy. Without any, it does not wait for a checkpoint.
+func (r *Replica) change(current *copySet, copied *tableCopy, rows []*roaring64.Bitmap,
+	work func(*instance.Session) error) error {
+	if !slices.ContainsFunc(rows, func(ids *roaring64.Bitmap) bool { return !ids.IsEmpty() }) {
+		return nil
+	}
+	return current.Transact("", instance.ReadWrite, func(s *instance.Session) error {
+		if err := work(s); err != nil {
+			return err
+		}
+		return r.commit(s, copied)
+	})
+}
+
+// commit needs the copy's lock.
+func (r *Replica) commit(s *instance.Session, copied *tableCopy) error {
+	err := s.Commit(r.life)
+	if err != nil {
+		// The rows may or may not have changed.
+		if copied.held, copied.version, copied.overlay = nil, nil, nil; copied.tail != nil {
+			copied.tail.ids = nil
+		}
+	}
+	return err
+}
+
+// noteChange follows a commit, after which the copy is of no commit until its caller says so.
+func (r *Replica) noteChange(copied *tableCopy, removed, added *roaring64.Bitmap, bytes int64) {
+	copied.held.note(removed, added, bytes)
+	copied.rows.Store(copied.held.ids.GetCardinality())
+	copied.commit, copied.version, copied.overlay = 0, nil, nil
+	r.unsaved.dropped(removed.GetCardinality())
+	r.unsaved.added(added.GetCardinality(), bytes)
+}
+
+// alter changes a table's objects in DuckDB's catalog, all or nothing, unless the table has been altered or dropped.
+func (r *Replica) alter(current *copySet, copied *tableCopy, statements ...string) error {
+	return current.Alter(func() bool { return r.isCurrent(copied) }, statements...)
+}
+
+func (r *Replica) isCurrent(copied *tableCopy) bool {
+	return r.copies.Load().byID[copied.table.ID] == copied
+}
+
+// readsLake reports whether DuckDB may be given the table's files.
+func (r *Replica) readsLake(copied *tableCopy) bool {
+	return r.lakeDir != "" && copied.table.Source == nil && !copied.needsCopy.Load()
+}
+
+// isLittle reports whether a query may as well wait while these rows are added to a copy.
+func (r *Replica) isLittle(spans []lake.Span) (bool, error) {
+	var rows, bytes int64
+	for _, span := range spans {
+		rows, bytes = rows+span.Count(), bytes+span.Bytes*span.Count()/span.Rows
+	}
+	if len(spans) == 0 || rows > r.limits.littleRows || bytes > r.limits.littleBytes {
+		return len(spans) == 0, nil
+	}
+	_, bytes, err := r.spans.Front(r.life, spans, rows, 2*r.limits.littleBytes+schema.MaxRowBytes)
+	return bytes <= r.limits.littleBytes, err
+}
+
+// fitsInRoom reports whether the downloads of the spans leave half the cache of a bucket to others.
+func (r *Replica) fitsInRoom(spans []lake.Span) bool {
+	return len(r.withinRoom(spans)) == len(spans)
+}
+
+// withinRoom returns the first spans that fit, and at least one.
+func (r *Replica) withinRoom(spans []lake.Span) []lake.Span {
+	var bytes int64
+	past := slices.IndexFunc(spans, func(span lake.Span) bool {
+		bytes += span.Bytes
+		return bytes > r.spans.Room/2
+	})
+	if past < 0 {
+		return spans
+	}
+	return spans[:max(past, 1)]
+}
+
+// isBulky reports whether a table has more large rows than DuckDB can scan in a copy, where it holds thousands
+// of rows at once. In the lake it holds a row group, which is bounded in bytes.
+func (r *Replica) isBulky(copied *tableCopy, table *store.Table) bool {
+	return table.Lake().LargeRowBytes(r.limits.largeRowBytes) > r.limits.bulkyBytes &&
+		table.Bytes() <= r.spans.Room/2 && r.readsLake(copied)
 }

@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"tarn/internal/base/schema"
 	"tarn/internal/store"
 	"tarn/lake"
 	"tarn/sqlexec/instance"
 )
 
-// Check brings a table's copy up to date and compares every row with the store's. A copy that
+// Check brings a table's copy up to date and compares every row that it has with the store's. A copy that
 // differs is rebuilt (X4). A table that is gone or attached passes.
 func (r *Replica) Check(ctx context.Context, table schema.TableID) error {
 	err := r.with(ctx, r.config.Store.Head().Catalog, func(current *copySet) error {
@@ -27,15 +29,14 @@ func (r *Replica) Check(ctx context.Context, table schema.TableID) error {
 }
 
 func (r *Replica) compare(ctx context.Context, current *copySet, id schema.TableID) error {
-	copies, _, err := r.lockAt(ctx, current, current.Catalog, 0, id)
+	l, err := r.lockFilled(ctx, current, &Request{Catalog: current.Catalog, Tables: []schema.TableID{id}}, 0)
 	if err != nil {
 		return err
 	}
 	snapshot := r.config.Store.Acquire()
 	defer snapshot.Release()
-	s, err := r.beginAt(current, copies[0], snapshot)
-	unlock(copies)
-	if err != nil {
+	s, held, err := r.beginAt(current, l.copies[0], snapshot)
+	if l.release(); err != nil {
 		return err
 	}
 	defer s.Release()
@@ -44,6 +45,7 @@ func (r *Replica) compare(ctx context.Context, current *copySet, id schema.Table
 	if err != nil {
 		return err
 	}
+	rows.Added.And(held)
 	var stored, copied store.Digest
 	addTo := func(digest *store.Digest) lake.Visitor {
 		return func(id schema.RowID, fields []byte) error {
@@ -61,13 +63,17 @@ func (r *Replica) compare(ctx context.Context, current *copySet, id schema.Table
 	return fmt.Errorf("table %q: the executor's copy (%d rows) differs from the store (%d rows), and is being rebuilt", table.Name, copied.Rows, stored.Rows)
 }
 
-// beginAt starts a transaction that sees a locked copy as of the snapshot.
-func (r *Replica) beginAt(current *copySet, copied *tableCopy, snapshot *store.Snapshot) (*instance.Session, error) {
+// beginAt starts a transaction that sees a locked copy as of the snapshot, and returns the IDs that it should have.
+func (r *Replica) beginAt(current *copySet, copied *tableCopy,
+	snapshot *store.Snapshot) (*instance.Session, *roaring64.Bitmap, error) {
 	if snapshot.Catalog != current.Catalog {
-		return nil, instance.ErrRetry
+		return nil, nil, instance.ErrRetry
 	}
-	if err := r.catchUp(current, copied, snapshot); err != nil {
-		return nil, err
+	if err := r.catchUp(current, copied, snapshot, false); errors.As(err, new(unfilled)) {
+		return nil, nil, instance.ErrRetry
+	} else if err != nil {
+		return nil, nil, err
 	}
-	return current.Begin("", instance.ReadOnly)
+	s, err := current.Begin("", instance.ReadOnly)
+	return s, copied.held.ids.Clone(), err
 }

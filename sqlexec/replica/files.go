@@ -78,7 +78,7 @@ func (scan *fileScan) verify(outcome error) error {
 
 func readsInPlace(table *schema.Table) bool { return table.Source != nil && !table.Source.Copy }
 
-// scanVariable holds the query that stands for a table that is read in place. It belongs to one
+// scanVariable holds the query that stands for a table that is read in place or with an overlay. It belongs to one
 // session, so each statement reads the files of its own commit, and declaring a view reads none.
 func scanVariable(table *schema.Table) string { return fmt.Sprintf("table_%d", table.ID) }
 

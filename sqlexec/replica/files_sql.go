@@ -81,15 +81,9 @@ func noRows(table *schema.Table) string {
 }
 
 func (b *branch) addBits(file *lake.AttachedFile, ids *roaring64.Bitmap) {
-	start := uint64(8 * len(b.bits))
-	b.starts, b.bits = append(b.starts, int64(start)), append(b.bits, make([]byte, (file.Rows+7)/8)...)
-	batch, each := make([]uint64, 1024), ids.ManyIterator()
-	for n := each.NextMany(batch); n > 0; n = each.NextMany(batch) {
-		for _, id := range batch[:n] {
-			bit := start + id - uint64(file.First)
-			b.bits[bit/8] |= 0x80 >> (bit % 8)
-		}
-	}
+	start := len(b.bits)
+	b.starts, b.bits = append(b.starts, 8*int64(start)), append(b.bits, make([]byte, (file.Rows+7)/8)...)
+	setBits(b.bits[start:], ids, uint64(file.First))
 }
 
 // sql joins the partition values to the files by their place in the list. DuckDB turns a filter on

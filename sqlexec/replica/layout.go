@@ -8,20 +8,31 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
+	"tarn/internal/base/sqltext"
 	"tarn/sqlexec/instance"
 )
 
 // fileFormat is part of the file's name, so that another format or database starts afresh.
 const fileFormat = 1
 
-// Beside a table's copy lie two tables that are empty outside a trial write.
-const newSuffix, keyedSuffix = "#new", "#keyed"
+const (
+	// Beside a table's copy lie two tables that are empty outside a trial write.
+	newSuffix, keyedSuffix = "#new", "#keyed"
+	// Two more are there only while it has an overlay, and while it is being sorted.
+	tailSuffix, sortedSuffix = "#tail", "#sorted"
+)
 
-// Copy spells the name of a table's copy, which has its columns and then the row ID.
+// Copy spells the name of a table's copy, which has its columns and then the row ID. See Request.Whole.
 func Copy(table *schema.Table) string { return hidden(table, "") }
+
+// Rows spells a relation with all of a table's rows, whether or not its copy is whole, and the columns of that.
+func Rows(table *schema.Table) string {
+	return fmt.Sprintf("query(coalesce(getvariable('%s'), %s))", scanVariable(table), sqltext.Quote("FROM "+Copy(table)))
+}
 
 // Incoming spells the name of the table that takes an INSERT's rows, with their casts and defaults.
 func Incoming(table *schema.Table) string { return hidden(table, newSuffix) }
@@ -50,6 +61,21 @@ func createCopy(table *schema.Table, suffix string) string {
 	return "CREATE TABLE " + hidden(table, suffix) + " (" + instance.ColumnList(table, false) + withID + ")"
 }
 
+func dropTable(table *schema.Table, suffix string) string {
+	return "DROP TABLE IF EXISTS " + hidden(table, suffix)
+}
+
+// createView spells the view that users know as the table. It reads a whole copy directly, which is quicker to bind.
+// Otherwise it is secure: no plan shows what is inside it, and no expression of a user meets a file's dead rows.
+func createView(table *schema.Table, whole bool) string {
+	kind, from := "SECURE VIEW", Rows(table)
+	if whole {
+		kind, from = "VIEW", Copy(table)
+	}
+	const form = "CREATE OR REPLACE %s main.%s AS SELECT %s FROM %s"
+	return fmt.Sprintf(form, kind, schema.Quote(table.Name), instance.QuoteAll(table.ColumnNames()), from)
+}
+
 func objectsOf(table *schema.Table) []instance.Object {
 	columns := instance.ColumnList(table, false)
 	create := "CREATE SCHEMA " + schema.Quote(hiddenSchema(table)) + "; "
@@ -60,7 +86,7 @@ func objectsOf(table *schema.Table) []instance.Object {
 			"; CREATE TABLE " + Incoming(table) + " (" + columns + ")" +
 			"; CREATE TABLE " + Keyed(table) + " (" + columns + withID + instance.PrimaryKey(table) + ")"
 	}
-	view := "CREATE VIEW " + schema.Quote(table.Name) + " AS SELECT " + instance.QuoteAll(table.ColumnNames()) + " FROM " + Copy(table)
+	view := createView(table, true)
 	return []instance.Object{{Create: create, Drop: dropSchema(hiddenSchema(table))}, {Create: view, Drop: instance.DropView(table.Name)}}
 }
 
@@ -87,10 +113,13 @@ func (r *Replica) open(damaged bool) (*instance.Instance, error) {
 func (r *Replica) openFile(path string) (in *instance.Instance, err error) {
 	// DuckDB's own threads get the priority of the one that starts them.
 	err = instance.NewLowPriority(r.life).Do(func() (err error) {
-		c := &r.config
-		in, err = instance.Open(instance.Config{
+		c, readable := &r.config, slices.Clone(r.config.AttachDirs)
+		if r.lakeDir != "" {
+			readable = append(readable, r.lakeDir)
+		}
+		in, err = instance.Open(r.life, instance.Config{
 			Store: c.Store, Logger: c.Logger, MemoryBytes: c.MemoryBytes, Threads: runtime.GOMAXPROCS(0),
-			Path: path, SpillDir: filepath.Join(c.Store.TempDir(), "sql"), ReadableDirs: c.AttachDirs,
+			Path: path, SpillDir: filepath.Join(c.Store.TempDir(), "sql"), ReadableDirs: readable,
 			Objects: objectsOf, OnDeclare: r.carryCopies, Hidden: HiddenName,
 		})
 		return err
@@ -141,11 +170,13 @@ func (r *Replica) adoptFile(in *instance.Instance) error {
 		if schema.RowID(row.Int(row.At(last, 0))) > table.LastRow() {
 			return fmt.Errorf("its table %q is ahead of the log", table.Name)
 		}
+		if err := s.Exec(dropTable(table.Table, tailSuffix) + "; " + dropTable(table.Table, sortedSuffix)); err != nil {
+			return err
+		}
 		in.Adopt(rows)
-		kept[table.ID] = newTableCopy(table.Table, row.Int(row.At(last, 0)) > 0)
+		kept[table.ID] = newTableCopy(table.Table)
 	}
 	r.copies.Store(&copySet{byID: kept})
-	r.removed.Store(0)
 	// A copy is a schema and a view.
 	if len(found) <= 2*len(kept) {
 		return nil

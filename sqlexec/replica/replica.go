@@ -1,20 +1,31 @@
 // Package replica keeps the replica: the DuckDB in which queries run and writes are tried. A table's rows there
 // are its copy, which lies in a hidden schema behind a view. Catching up brings a copy to a commit of the store.
-// An attached table may have no copy, and is then read in place from its files.
+// If the copy lacks much, it gets an overlay instead, by which statements read the rest from the lake's files,
+// and it is filled in the background. An attached table may have no copy, and is then read in place from its files.
+//
+// Invariants:
+//   - R1: After a catch-up, each of a table's rows is read from one place: the copy, the table of the tail, or a file.
+//   - R2: A copy and its view change only under the copy's lock, and a statement begins under it.
+//   - R3: DuckDB reads a file of the lake only while it is pinned, and once its checksum is known to be right.
 package replica
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"tarn/internal/base/schema"
 	"tarn/internal/base/version"
 	"tarn/internal/store"
+	"tarn/lake"
 	"tarn/sqlexec/instance"
 )
 
@@ -22,9 +33,12 @@ import (
 type Config struct {
 	Store       *store.Store
 	MemoryBytes int64
-	// CatchUpEvery is how often Follow is to be called. Zero turns background work off.
+	// CatchUpEvery is how often Follow and Maintain are to be called. Zero turns background work off.
 	CatchUpEvery time.Duration
-	// AttachDirs are the only directories that DuckDB may read, with symbolic links resolved.
+	// LittleRows is how many rows of the lake a query adds to a copy, before it reads them where they are instead.
+	// PieceRows is how many the background adds at a time. Zero means the usual, and only tests give others.
+	LittleRows, PieceRows int64
+	// AttachDirs are the only directories that DuckDB may read besides the lake's, with symbolic links resolved.
 	AttachDirs []string
 	// Buckets is nil if no bucket may be read.
 	Buckets Buckets
@@ -35,12 +49,40 @@ type Config struct {
 type Replica struct {
 	Files
 	config Config
+	limits limits
+	spans  *lake.SpanReader
+	// lakeDir is empty if DuckDB cannot be given the lake's files.
+	lakeDir     string
+	lowPriority instance.LowPriority
 	// copies is of the newest catalog that the instance has declared.
-	copies atomic.Pointer[copySet]
-	// removed counts the rows whose room a checkpoint would give back.
-	removed atomic.Uint64
-	// followed is the commit that Follow has reached.
+	copies  atomic.Pointer[copySet]
+	unsaved unsaved
+	wanted  chan struct{}
+	// followed is the commit that Follow has reached, and saving belongs to Maintain.
 	followed schema.Commit
+	saving   backoff
+}
+
+// limits has the sizes that go with the memory. Bytes are those of values, without compression.
+type limits struct {
+	// A query waits while this much of the lake is added to a copy, for about a tenth of a second.
+	littleRows, littleBytes int64
+	// A piece of a fill has up to pieceRows, and up to pieceBytes if it is less than a row group.
+	pieceRows, pieceBytes int64
+	// Rows are large if one of DuckDB's row groups of them would not fit. A table with bulkyBytes of them is bulky.
+	largeRowBytes, bulkyBytes int64
+	// wasteBytes is the least size of a copy that is loaded anew to be rid of its dead rows.
+	wasteBytes int64
+}
+
+func newLimits(config Config) limits {
+	memory := config.MemoryBytes
+	return limits{
+		littleRows: cmp.Or(config.LittleRows, 100_000), littleBytes: min(memory/16, 32<<20),
+		pieceRows: cmp.Or(config.PieceRows, 4*rowGroupRows), pieceBytes: memory / 8,
+		largeRowBytes: max(memory/rowGroupRows, 2<<10), bulkyBytes: memory / 8,
+		wasteBytes: min(memory/16, 32<<20),
+	}
 }
 
 // copySet pairs the tables of a declared catalog with their copies.
@@ -51,12 +93,20 @@ type copySet struct {
 
 // Open opens or creates the replica's file. Catching up runs under life, since others gain from it too.
 func Open(life context.Context, config Config) (r *Replica, err error) {
-	r = &Replica{Files: Files{life: life, buckets: config.Buckets}, config: config}
+	r = &Replica{
+		Files: Files{life: life, buckets: config.Buckets}, config: config, limits: newLimits(config),
+		lowPriority: instance.NewLowPriority(life), wanted: make(chan struct{}, 1),
+	}
+	r.spans, err = config.Store.NewSpanReader()
+	// DuckDB would take some names for patterns.
+	if !strings.ContainsAny(r.spans.Dir, `*?[\`) && utf8.ValidString(r.spans.Dir) && err == nil {
+		r.lakeDir = r.spans.Dir
+	}
 	r.holder, err = instance.Hold(r.open)
 	return r, err
 }
 
-// Close waits for running statements, and saves the file.
+// Close waits for running statements. It saves nothing: the file stays as of its last checkpoint (X4).
 func (r *Replica) Close() { r.holder.Close() }
 
 // with lends use the copies of a catalog that includes this one.
@@ -75,7 +125,7 @@ func (r *Replica) carryCopies(declared *instance.Declared) {
 	for _, table := range declared.Catalog.Tables {
 		kept := before[table.ID]
 		if kept == nil || kept.table.Revision != table.Revision {
-			kept = newTableCopy(table, false)
+			kept = newTableCopy(table)
 		}
 		byID[table.ID] = kept
 	}
@@ -97,11 +147,17 @@ type Request struct {
 	Catalog *schema.Catalog
 	// Tables is in the order of IDs.
 	Tables []schema.TableID
-	Zone   string
+	// Whole lists those of the tables that the transaction names by Copy. It waits until their copies are filled.
+	Whole []schema.TableID
+	Zone  string
 	// Mode is empty for instance.ReadOnly.
 	Mode instance.Mode
 	// WithIDs asks for Reading.IDs.
 	WithIDs bool
+}
+
+func (r *Request) needsWhole(copied *tableCopy) bool {
+	return slices.Contains(r.Whole, copied.table.ID)
 }
 
 // Use lends use a transaction that sees the tables at one commit that is no older than the call (X2).
@@ -109,30 +165,82 @@ type Request struct {
 func (r *Replica) Use(ctx context.Context, request Request, use func(*instance.Session) error) (read Reading, err error) {
 	needed := r.config.Store.Head().Commit
 	err = r.with(ctx, request.Catalog, func(current *copySet) error {
-		copies, reading, err := r.lockAt(ctx, current, request.Catalog, needed, request.Tables...)
+		l, err := r.lockFilled(ctx, current, &request, needed)
 		if err != nil {
 			return err
 		}
 		var scans []*fileScan
-		for _, copied := range copies {
-			copied.wanted.Store(true)
+		var overlays []*overlay
+		now := time.Now()
+		for _, copied := range l.copies {
+			copied.noteRead(now)
 			if copied.scan != nil {
 				scans = append(scans, copied.scan)
 			}
-			if request.WithIDs {
-				reading.IDs = append(reading.IDs, copied.held.Clone())
+			if copied.overlay != nil {
+				overlays = append(overlays, copied.overlay)
 			}
+			if request.needsWhole(copied) {
+				copied.writers.Add(1)
+				defer copied.writers.Add(-1)
+			}
+			if request.WithIDs {
+				l.reading.IDs = append(l.reading.IDs, copied.allIDs())
+			}
+			// This statement has the cores first.
+			defer r.wakeFor(copied)
 		}
-		read, read.Clock = reading, version.Now()
+		read, read.Clock = l.reading, version.Now()
 		s, err := current.Begin(request.Zone, cmp.Or(request.Mode, instance.ReadOnly))
-		unlock(copies)
+		if unlock(l.copies); overlays == nil {
+			l.snapshot.Release()
+		} else {
+			defer l.snapshot.Release()
+		}
 		if err != nil {
 			return err
 		}
 		defer s.Release()
-		return r.withScans(ctx, s, scans, use)
+		return r.withOverlays(ctx, s, overlays, func() error { return r.withScans(ctx, s, scans, use) })
 	})
 	return read, err
+}
+
+// lockFilled is lockAt, which first fills the copies that have to be whole.
+func (r *Replica) lockFilled(ctx context.Context, current *copySet, request *Request,
+	needed schema.Commit) (*locked, error) {
+	for {
+		l, err := r.lockAt(ctx, current, request, needed)
+		if err == nil {
+			return l, nil
+		}
+		var lacking unfilled
+		if !errors.As(err, &lacking) {
+			return nil, err
+		}
+		if err := r.fill(ctx, current, lacking.copied); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// withOverlays lets use read the tables whose copies are not whole.
+func (r *Replica) withOverlays(ctx context.Context, s *instance.Session, overlays []*overlay, use func() error) error {
+	if overlays == nil {
+		return use()
+	}
+	scans := make([]*lakeScan, len(overlays))
+	for i, o := range overlays {
+		scans[i] = o.scan()
+	}
+	return r.withLakeFiles(ctx, scans, func(paths map[string]string) error {
+		for i, o := range overlays {
+			if err := s.SetVariable(scanVariable(scans[i].copied.table), o.sql(paths)); err != nil {
+				return err
+			}
+		}
+		return use()
+	})
 }
 
 // Copy brings the copy of a table up to date, while its files are still there.
@@ -141,7 +249,8 @@ func (r *Replica) Copy(ctx context.Context, table schema.TableID) error {
 	if head.Table(table) == nil {
 		return nil
 	}
-	request := Request{Catalog: head.Catalog, Tables: []schema.TableID{table}}
+	tables := []schema.TableID{table}
+	request := Request{Catalog: head.Catalog, Tables: tables, Whole: tables}
 	_, err := r.Use(ctx, request, func(*instance.Session) error { return nil })
 	return err
 }

@@ -3,10 +3,12 @@ package replica
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
+	"tarn/internal/base/wait"
 	"tarn/sqlexec/instance"
 )
 
@@ -18,29 +20,70 @@ const (
 	unsortedShare = 4
 )
 
-// keepSorted keeps a copy in the sort order that the option cluster_by gives, and needs its lock. A sort that
-// fails costs speed only, so queries go on. The only error is ErrRetry, when the schema changed meanwhile.
-func (r *Replica) keepSorted(current *copySet, copied *tableCopy) error {
-	rows := copied.held.GetCardinality()
-	if len(copied.table.Options.ClusterBy) == 0 || rows <= rowGroupRows ||
-		rows-copied.held.Rank(copied.sortedThrough) < rows/unsortedShare {
-		return nil
+// isUnsorted reports whether a locked copy is due for the order that the option cluster_by gives.
+func (c *tableCopy) isUnsorted() bool {
+	if len(c.table.Options.ClusterBy) == 0 || c.isBulky || readsInPlace(c.table) {
+		return false
 	}
-	through := copied.held.Maximum()
-	err := current.Transact("", instance.ReadWrite, func(s *instance.Session) error {
-		return sortCopy(r.life, s, copied.table, through)
-	})
-	// The old rows' room comes back at a checkpoint.
-	r.removed.Add(rows)
-	if err = current.Translate(err); err != nil && current.Outdated() {
-		// Without a version the copy catches up again, and is sorted then.
-		copied.version = nil
+	rows := c.held.ids.GetCardinality()
+	return rows > rowGroupRows && rows-c.held.ids.Rank(c.sortedThrough) >= rows/unsortedShare
+}
+
+// sortAndUnlock sorts the rows of a locked copy into a second table, while statements go on with the first.
+// Then that takes the copy's place, and catches up like any copy that is behind.
+func (r *Replica) sortAndUnlock(current *copySet, copied *tableCopy) (err error) {
+	table, commit, sorted := copied.table, copied.commit, newHeldRows(copied.table, "")
+	sorted.ids = copied.held.ids.Clone()
+	var s *instance.Session
+	if err = r.alter(current, copied, newHeldRows(table, sortedSuffix).recreate()); err == nil {
+		// A change of another table's definition is no reason to start over.
+		s, err = current.Any().Begin("", instance.ReadWrite)
+	}
+	if copied.lock.release(); err != nil {
+		return err
+	}
+	const form = "INSERT INTO %s FROM %s ORDER BY %s"
+	insert := fmt.Sprintf(form, hidden(table, sortedSuffix), Copy(table), instance.QuoteAll(table.ClusterNames()))
+	if err = r.lowPriority.Do(func() error { return s.Run(r.life, insert, nil) }); err == nil {
+		err = s.Commit(r.life)
+	}
+	if s.Release(); err == nil {
+		err = r.replaceBySorted(current, copied, sorted, commit)
+	}
+	if err != nil && !r.isCurrent(copied) {
 		return instance.ErrRetry
 	}
-	copied.sortedThrough = through
-	if err != nil && r.life.Err() == nil {
-		r.config.Logger.Error("a table could not be sorted for cluster_by", "table", copied.table.Name, "cause", err)
+	return err
+}
+
+// writersPause is how long a sorted copy waits before it looks again whether the trial writes have ended.
+const writersPause = 5 * time.Millisecond
+
+func (r *Replica) replaceBySorted(current *copySet, copied *tableCopy, sorted *heldRows, commit schema.Commit) error {
+	for {
+		if err := copied.lock.acquire(r.life); err != nil {
+			return err
+		}
+		if copied.writers.Load() == 0 {
+			break
+		}
+		copied.lock.release()
+		if err := wait.For(r.life, writersPause); err != nil {
+			return err
+		}
 	}
+	defer copied.lock.release()
+	table, through := copied.table, sorted.ids.Maximum()
+	err := r.alter(current, copied, dropTable(table, ""),
+		"ALTER TABLE "+hidden(table, sortedSuffix)+" RENAME TO "+schema.Quote(table.Name),
+		"COMMENT ON TABLE "+Copy(table)+" IS "+sqltext.Quote(fmt.Sprint(through)))
+	if err != nil {
+		return err
+	}
+	// The old rows' room comes back at a checkpoint.
+	r.unsaved.dropped(sorted.ids.GetCardinality())
+	copied.held, copied.commit, copied.sortedThrough = sorted, commit, through
+	copied.version, copied.overlay = nil, nil
 	return nil
 }
 
@@ -55,22 +98,4 @@ func sortedThrough(ctx context.Context, s *instance.Session, table *schema.Table
 		return 0, err
 	}
 	return uint64(row.Int(row.At(mark, 0))), nil
-}
-
-// sortCopy commits the session's transaction.
-func sortCopy(ctx context.Context, s *instance.Session, table *schema.Table, through uint64) error {
-	const sortedSuffix = "#sorted"
-	unsorted, sorted := Copy(table), hidden(table, sortedSuffix)
-	for _, statement := range []string{
-		createCopy(table, sortedSuffix),
-		fmt.Sprintf("INSERT INTO %s FROM %s ORDER BY %s", sorted, unsorted, instance.QuoteAll(table.ClusterNames())),
-		"DROP TABLE " + unsorted,
-		"ALTER TABLE " + sorted + " RENAME TO " + schema.Quote(table.Name),
-		"COMMENT ON TABLE " + unsorted + " IS " + sqltext.Quote(fmt.Sprint(through)),
-	} {
-		if err := s.Run(ctx, statement, nil); err != nil {
-			return err
-		}
-	}
-	return s.Commit(ctx)
 }

@@ -60,7 +60,7 @@ func (j *load) selectIn(ctx context.Context, session *instance.Session,
 		columns = append(columns, schema.Quote(t.Definition.Columns[position].Name))
 	}
 	list := strings.Join(slices.Concat(columns, hashes, []string{schema.RowIDColumn}), ", ")
-	return s, "SELECT " + list + " FROM " + replica.Copy(t.Definition), nil
+	return s, "SELECT " + list + " FROM " + replica.Rows(t.Definition), nil
 }
 
 func (t *Table) columnOf(f *Field) string {

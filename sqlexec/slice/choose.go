@@ -40,7 +40,7 @@ func (j *load) census(ctx context.Context, session *instance.Session) ([]count, 
 	}
 	counts := make([]count, len(j.own.slices))
 	query := fmt.Sprintf("SELECT %s, count(*), count(*) FILTER (%s) FROM %s GROUP BY 1",
-		value, j.fromSQL(), replica.Copy(j.table.Definition))
+		value, j.fromSQL(), replica.Rows(j.table.Definition))
 	err := session.Each(ctx, query, nil, func(fields []byte) error {
 		number := 0
 		if partition != nil {

@@ -48,7 +48,7 @@ func (j *load) searchFarTimes(ctx context.Context, session *instance.Session) er
 		spell := func(v int64) string { return expr.Literal(typ, expr.Value{Whole: v}).SQL(nil) }
 		const query = "SELECT EXISTS (FROM %s WHERE %s >= %s AND %[2]s < 'infinity') OR " +
 			"EXISTS (FROM %[1]s WHERE %[2]s <= %[4]s AND %[2]s > '-infinity')"
-		text := fmt.Sprintf(query, replica.Copy(j.table.Definition), j.table.columnOf(f), spell(far), spell(-far))
+		text := fmt.Sprintf(query, replica.Rows(j.table.Definition), j.table.columnOf(f), spell(far), spell(-far))
 		fields, err := session.Row(ctx, text, nil)
 		if err != nil {
 			return err

@@ -47,7 +47,7 @@ func (t *Table) Sample(ctx context.Context, position int) (sample Sample, err er
 		}
 		list += fmt.Sprintf(", approx_count_distinct(%s), %s::DOUBLE", name, span)
 	}
-	query := "SELECT " + list + " FROM " + replica.Copy(t.Definition)
+	query := "SELECT " + list + " FROM " + replica.Rows(t.Definition)
 	if rows > sampledRows {
 		query += fmt.Sprintf(" USING SAMPLE %f PERCENT (system, 1)", 100*sampledRows/float64(rows))
 	}

@@ -44,7 +44,7 @@ func isText(kind schema.Kind) bool { return kind == schema.Varchar || kind == sc
 // findShortcut returns nil if the column has too many texts, or two with one hash.
 func (t *Table) findShortcut(ctx context.Context, session *instance.Session, f *Field) (shortcut, error) {
 	query := fmt.Sprintf("SELECT v, hash(v) FROM (SELECT DISTINCT %s AS v FROM %s LIMIT %d)",
-		t.columnOf(f), replica.Copy(t.Definition), maxShortcut+1)
+		t.columnOf(f), replica.Rows(t.Definition), maxShortcut+1)
 	var found []slot
 	err := session.Each(ctx, query, nil, func(fields []byte) error {
 		_, hash := row.Int128(row.At(fields, 1))

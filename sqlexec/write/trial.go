@@ -59,7 +59,7 @@ func (t *trial) run(end Ending) (_ Written, err error) {
 	turns := slices.Clone(request.Tables)
 	for i := range t.steps {
 		if table := t.steps[i].change.Table; table != nil && len(request.Tables) > 0 {
-			turns = append(turns, table.ID)
+			turns, request.Whole = append(turns, table.ID), append(request.Whole, table.ID)
 		}
 	}
 	if t.tx, err = t.writer.store.Begin(t.ctx, turns...); err != nil {
