@@ -122,7 +122,7 @@ func (b *bench) load(ctx context.Context, replace bool) error {
 	return err
 }
 
-// expectTotals checks the dashboard on the executor's copy of kv, which must catch up for that.
+// expectTotals checks the dashboard by a scan of kv.
 func (b *bench) expectTotals(ctx context.Context) error {
 	query := strings.Replace(kv.DashboardSQL, "count(*), sum(amount)", "count(*) AS n, sum(amount) AS total", 1)
 	want := b.model.Totals()
@@ -131,9 +131,15 @@ func (b *bench) expectTotals(ctx context.Context) error {
 
 const totalsRow = `{"n":%d,"total":%d}`
 
+// readsForACopy is how many queries make tarn copy a table for SQL.
+const readsForACopy = 4
+
+// catchUp returns once the server has its copy of kv.
 func (b *bench) catchUp(ctx context.Context) error {
-	if err := b.expectTotals(ctx); err != nil {
-		return err
+	for range readsForACopy {
+		if err := b.expectTotals(ctx); err != nil {
+			return err
+		}
 	}
 	return b.server.AwaitQuiet(ctx, quietAfterLoad)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"tarn/loadgen/drive"
 	"tarn/loadgen/kv"
@@ -48,7 +49,7 @@ func clustered(ctx context.Context, t *trial) error {
 	if err := t.loadTables(ctx, t.bench, users, times, plain); err != nil {
 		return err
 	}
-	for _, each := range []table{users, times, plain} {
+	for _, each := range slices.Repeat([]table{users, times, plain}, readsForACopy) {
 		if err := t.server.ExpectRow(ctx, "SELECT count(*) AS n FROM "+each.name, `{"n":%d}`, rows); err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ func largeQueries(ctx context.Context, t *trial) error {
 		what string
 		ask  func() error
 	}{
-		{"a scan, with the executor's catching up", scan},
+		{"a first scan", scan},
 		{"a second scan", scan},
 		{"a count of distinct names", everyRow("SELECT count(DISTINCT name) AS n FROM kv")},
 		{"a join of kv to itself", everyRow("SELECT count(*) AS n FROM kv a JOIN kv b ON a.id = b.id AND a.amount = b.amount")},

@@ -98,6 +98,9 @@ var workloads = []workload{
 	{"varied-large", "tenants", boardClients, 0, onTenants | long, variedLarge},
 
 	{"start", "loads", 1, 0, ownServer, startEmpty},
+	{"first-aggregate", "loads", 1, 0, long | ownServer, firstAggregate},
+	{"stop", "loads", 0, 0, long | ownServer, stopWhileCopying},
+	{"disk", "loads", 0, 0, long | ownServer, diskOverParquet},
 	{"bulk-load", "loads", 1, 0, 0, bulkLoad},
 	{"attach", "loads", 64, 0, long | ownServer | attaches, attached},
 	{"pgbench", "queries", 0, 0, long | ownServer | needsPgbench, pgbench},
