@@ -19,7 +19,7 @@ linters:
         loadgen:
           list-mode: lax
           files: ["${base-path}/loadgen/**", "!$test"]
-          allow: [tarn/loadgen, tarn/internal/base/wait]
+          allow: [tarn/loadgen, tarn/internal/base/sqltext, tarn/internal/base/wait]
           deny: &above [{pkg: tarn/, desc: "imports point down the table in docs/architecture.md"}]
         serve:
           list-mode: lax

@@ -36,6 +36,7 @@ func TestExternalWorkloads(t *testing.T) {
 		workloads := map[string][]string{
 			"lookup-64": {report.Valkey, report.Postgres}, "lookup-batch": {report.Valkey},
 			"append-row": postgres, "insert-row-8": postgres, "update-row-8": postgres, "bulk-load": postgres, "pgbench": postgres,
+			"bulk-load-shuffled": postgres,
 		}
 		wantResults(t, runBuilt(t, bin, "--peers=valkey,postgres", only(workloads)), workloads)
 	})

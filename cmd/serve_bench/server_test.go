@@ -67,6 +67,7 @@ func TestRealServerOverTLSBesideDuckDB(t *testing.T) {
 	workloads := map[string][]string{
 		"lookup-batch": nil, "insert-row": nil, "update-row-8": nil, "live": nil, "bulk-load": nil, "scale-queries": nil,
 		"new-aggregate": duckDB, "tpch": duckDB, "ingest": duckDB,
+		"bulk-load-shuffled": nil, "load-csv": duckDB, "load-ndjson": duckDB,
 	}
 	run := runBench(t, "unused", "--url", server.URL, "--ca-file", writeTemp(t, authority), "--token-file", writeTemp(t, []byte("a-token-for-the-test\n")),
 		"--peers=duckdb", "--duration=20ms", "--json", only(workloads))

@@ -3,6 +3,7 @@ package kv
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"strconv"
 
@@ -83,22 +84,37 @@ type parquetRow struct {
 	TS     int64  `parquet:"ts,timestamp(microsecond:local)"`
 }
 
-// WriteParquet writes generation 0 of the keys from one up to another.
-func WriteParquet(path string, from, to int64) error {
+// KeyRange gives the keys from one up to another.
+func KeyRange(from, to int64) iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		for key := from; key < to; key++ {
+			if !yield(key) {
+				return
+			}
+		}
+	}
+}
+
+// WriteParquet writes generation 0 of the keys.
+func WriteParquet(path string, keys iter.Seq[int64]) error {
 	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
 	w := parquet.NewGenericWriter[parquetRow](file,
 		parquet.Compression(&parquet.Snappy), parquet.MaxRowsPerRowGroup(parquetGroupRows))
-	rows := make([]parquetRow, 0, min(to-from, 4096))
-	for key := from; key < to && err == nil; key++ {
+	rows := make([]parquetRow, 0, 1024)
+	for key := range keys {
 		r := Row{Key: key}
 		rows = append(rows, parquetRow{key, string(r.AppendName(nil)), r.Amount(), r.UnixMicros()})
-		if len(rows) == cap(rows) || key == to-1 {
-			_, err = w.Write(rows)
-			rows = rows[:0]
+		if len(rows) < cap(rows) {
+			continue
 		}
+		if _, err := w.Write(rows); err != nil {
+			return errors.Join(err, file.Close())
+		}
+		rows = rows[:0]
 	}
+	_, err = w.Write(rows)
 	return errors.Join(err, w.Close(), file.Close())
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"net"
 	"os"
 	"os/exec"
@@ -186,8 +187,8 @@ func (p *Postgres) Warm(ctx context.Context, table string) error {
 		fmt.Sprintf("SELECT pg_prewarm('%s'), pg_prewarm('%[1]s_pkey')", table))
 }
 
-// WriteCopy writes generation 0 of the first keys for a binary COPY.
-func WriteCopy(path string, keys int64) error {
+// WriteCopy writes generation 0 of the keys for a binary COPY.
+func WriteCopy(path string, keys iter.Seq[int64]) error {
 	file, err := os.Create(path)
 	if err != nil {
 		return err
@@ -201,27 +202,40 @@ func WriteCopy(path string, keys int64) error {
 	return errors.Join(w.Flush(), file.Close())
 }
 
-// TimeCopy loads that file into a new table, checks the table and drops it. It creates and fills it
+// A Copy is the load of such a file.
+type Copy struct {
+	Table, Path string
+	Keys        int64
+	// KeyLast adds the primary key after the rows, so that its index is built by one sort.
+	KeyLast bool
+}
+
+// TimeCopy loads the file into a new table, checks the table and drops it. It creates and fills it
 // in one transaction, which spares Postgres its log.
-func (p *Postgres) TimeCopy(ctx context.Context, table, path string, keys int64, times *report.Series) error {
+func (p *Postgres) TimeCopy(ctx context.Context, c Copy, times *report.Series) error {
+	table, keys, columns, finish := c.Table, c.Keys, kv.Columns, "COMMIT"
+	if c.KeyLast {
+		columns = strings.Replace(columns, " PRIMARY KEY", "", 1)
+		finish = "ALTER TABLE " + table + " ADD PRIMARY KEY (id); COMMIT"
+	}
 	conn, err := p.connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close(ctx) }()
-	file, err := os.Open(path)
+	file, err := os.Open(c.Path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
 	err = times.Time(func() error {
-		if err := conn.Exec(ctx, "BEGIN; CREATE TABLE "+table+" ("+kv.Columns+")").Close(); err != nil {
+		if err := conn.Exec(ctx, "BEGIN; CREATE TABLE "+table+" ("+columns+")").Close(); err != nil {
 			return err
 		}
 		if _, err := conn.CopyFrom(ctx, file, "COPY "+table+" FROM STDIN (FORMAT binary, FREEZE)"); err != nil {
 			return err
 		}
-		return conn.Exec(ctx, "COMMIT").Close()
+		return conn.Exec(ctx, finish).Close()
 	})
 	if err != nil {
 		return err

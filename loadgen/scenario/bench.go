@@ -214,9 +214,11 @@ func (b *bench) vacate(ctx context.Context, name string) error {
 	return b.server.Execute(ctx, "DROP TABLE IF EXISTS "+name)
 }
 
-// drop is tried even after an interruption, so that a running server is left as it was found.
-func (b *bench) drop(name string) error {
+func (b *bench) drop(name string) error { return undo(b.server, "DROP TABLE "+name) }
+
+// undo is tried even after an interruption, so that a running server is left as it was found.
+func undo(s *drive.Server, statement string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	return b.server.Execute(ctx, "DROP TABLE "+name)
+	return s.Execute(ctx, statement)
 }

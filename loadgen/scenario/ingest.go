@@ -76,7 +76,7 @@ func (b *ingestBatch) sql() string {
 // ingest compares sustained, durable appends to a plain table. A pause would let a server catch up
 // unseen, so the two sides run whole, one after the other.
 func ingest(ctx context.Context, t *trial) (err error) {
-	const target = 0.5
+	const target = 1
 	batches := make([]*ingestBatch, ingestProducers)
 	for i := range batches {
 		if batches[i], err = newIngestBatch(i, min(ingestBatchRows, int64(t.config.Keys))); err != nil {

@@ -6,9 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"tarn/internal/base/wait"
@@ -45,35 +48,59 @@ func startEmpty(ctx context.Context, t *trial) error {
 
 const bulkTable = "bench_bulk"
 
+func keysInOrder(count int64) iter.Seq[int64] { return kv.KeyRange(0, count) }
+
+// shuffledKeys has the same order in every run.
+func shuffledKeys(count int64) iter.Seq[int64] {
+	keys := slices.Collect(keysInOrder(count))
+	rand.New(rand.NewPCG(1, 2)).Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+	return slices.Values(keys)
+}
+
 // bulkLoad times a keyed table from its creation to its first lookup. Each side reads the rows of
-// kv from a file in its binary format.
-func bulkLoad(ctx context.Context, t *trial) (err error) {
-	keys := int64(t.config.Keys)
-	parquetFile, copyFile := filepath.Join(t.config.Dir, "bulk.parquet"), filepath.Join(t.config.Dir, "bulk.copy")
-	defer func() { err = errors.Join(err, os.RemoveAll(parquetFile), os.RemoveAll(copyFile)) }()
-	if err := errors.Join(t.vacate(ctx, bulkTable), kv.WriteParquet(parquetFile, 0, keys)); err != nil {
+// kv, in the given order, from a file in its binary format.
+func bulkLoad(order func(count int64) iter.Seq[int64]) measure {
+	return func(ctx context.Context, t *trial) error { return measureBulkLoad(ctx, t, order(int64(t.config.Keys))) }
+}
+
+func measureBulkLoad(ctx context.Context, t *trial, order iter.Seq[int64]) error {
+	const target = 0.6
+	keys, parquetFile, copyFile := int64(t.config.Keys), t.tempPath("bulk.parquet"), t.tempPath("bulk.copy")
+	if err := errors.Join(t.vacate(ctx, bulkTable), kv.WriteParquet(parquetFile, order)); err != nil {
 		return err
 	}
-	var own, theirs report.Series
+	var own, theirs, keyLast report.Series
 	loads := []func() error{func() error { return timeAppend(ctx, t.bench, parquetFile, keys, &own) }}
 	if t.config.hasPeer(report.Postgres) {
 		postgres, err := t.peers.Postgres(ctx)
-		if err := errors.Join(err, peer.WriteCopy(copyFile, keys)); err != nil {
+		if err := errors.Join(err, peer.WriteCopy(copyFile, order)); err != nil {
 			return err
 		}
-		loads = append(loads, func() error { return postgres.TimeCopy(ctx, bulkTable, copyFile, keys, &theirs) })
+		for _, times := range []*report.Series{&theirs, &keyLast} {
+			c := peer.Copy{Table: bulkTable, Path: copyFile, Keys: keys, KeyLast: times == &keyLast}
+			loads = append(loads, func() error { return postgres.TimeCopy(ctx, c, times) })
+		}
 	}
+	if err := repeatInTurn(loads); err != nil {
+		return err
+	}
+	t.Record("tarn, from Parquet", report.Seconds, own...)
+	if theirs != nil {
+		t.Record("Postgres, by binary COPY", report.Seconds, theirs...)
+		t.Record("Postgres, adding its key last", report.Seconds, keyLast...)
+		t.CompareRepeats(report.AtMost(target, "the time over Postgres COPY").With(report.Postgres), own, theirs)
+		t.CompareRepeats(report.AtMost(0, "the time over Postgres adding its key last").With(report.Postgres), own, keyLast)
+	}
+	return nil
+}
+
+func repeatInTurn(loads []func() error) error {
 	for round := range repeats {
 		for _, load := range drive.InTurn(round, loads...) {
 			if err := load(); err != nil {
 				return err
 			}
 		}
-	}
-	t.Record("tarn, from Parquet", report.Seconds, own...)
-	if theirs != nil {
-		t.Record("Postgres, by binary COPY", report.Seconds, theirs...)
-		t.CompareRepeats(report.AtMost(1, "the time over Postgres COPY").With(report.Postgres), own, theirs)
 	}
 	return nil
 }
@@ -118,7 +145,8 @@ func newParquetDir(c Config, files int, rowsEach int64) (*parquetDir, error) {
 func (d *parquetDir) addFile(rows int64) error {
 	d.files++
 	d.keys += rows
-	return kv.WriteParquet(filepath.Join(d.path, fmt.Sprintf("part-%05d.parquet", d.files)), d.keys-rows, d.keys)
+	path := filepath.Join(d.path, fmt.Sprintf("part-%05d.parquet", d.files))
+	return kv.WriteParquet(path, kv.KeyRange(d.keys-rows, d.keys))
 }
 
 // attach returns when the server has indexed the directory.

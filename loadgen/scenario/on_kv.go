@@ -130,7 +130,11 @@ func weighedLookups(ctx context.Context, t *trial) error {
 }
 
 // lookupsAtHalfRate finds the floor's best rate, and compares latencies when both sides get half of it.
-func lookupsAtHalfRate(ctx context.Context, t *trial) error {
+func lookupsAtHalfRate(target float64) measure {
+	return func(ctx context.Context, t *trial) error { return measureAtHalfRate(ctx, t, target) }
+}
+
+func measureAtHalfRate(ctx context.Context, t *trial, target float64) error {
 	floor := t.floor(drive.Probes(t.Clients, kv.Lookup, t.model), 0)
 	if err := floor.Run(ctx, min(time.Second, t.config.Duration)); err != nil {
 		return err
@@ -140,7 +144,7 @@ func lookupsAtHalfRate(ctx context.Context, t *trial) error {
 	t.discount(behindPlan(t.Floor, rate)...)
 	t.NotCounted = slices.Compact(t.NotCounted)
 	t.Record("fixed rate", report.PerSecond, rate)
-	c := report.AtMost(1.5, "p99 over the floor's, at half its rate").With(report.Floor)
+	c := report.AtMost(target, "p99 over the floor's, at half its rate").With(report.Floor)
 	t.Compare(c, t.P99Micros, t.Floor.P99Micros)
 	return err
 }

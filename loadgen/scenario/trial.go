@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -100,6 +102,13 @@ func (t *trial) limitTime(ctx context.Context) context.Context {
 
 func (t *trial) dropAfter(b *bench, name string) {
 	t.cleanups = append(t.cleanups, func(err error) error { return errors.Join(err, b.drop(name)) })
+}
+
+// tempPath is the place for a file or a folder that is deleted when the trial ends.
+func (t *trial) tempPath(name string) string {
+	path := filepath.Join(t.config.Dir, name)
+	t.cleanups = append(t.cleanups, func(err error) error { return errors.Join(err, os.RemoveAll(path)) })
+	return path
 }
 
 // loadTables keeps tables on a bench until the trial ends.
