@@ -1,6 +1,7 @@
 // Package loadgen measures a tarn server over the network and checks every answer. Its parts,
 // of which each imports only those after it:
 //   - scenario has the workloads, and runs them.
+//   - suite reads a user's folder of tables and queries, and judges answers by DuckDB's.
 //   - tenants is a product with many tenants: its tables, their writers, its boards and their judge.
 //   - peer starts what tarn is compared with: the floor, Valkey, Postgres and DuckDB.
 //   - kv is the table that most workloads use: its model and its probes.

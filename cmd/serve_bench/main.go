@@ -79,7 +79,7 @@ func measure(ctx context.Context, opts *options) (_ *report.Report, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(config.Dir)) }()
-	if opts.Soak == 0 {
+	if opts.Soak == 0 && config.Suite == nil {
 		var floor *drive.Server
 		if floor, err = startFloor(ctx, self, config.Dir); err != nil {
 			return nil, err

@@ -80,11 +80,17 @@ type finishedRun struct {
 	tarnArgs       string
 }
 
-// runBench runs serve_bench to its end, and checks that it leaves no files and no server behind.
+// runBench is runWith on few keys.
 func runBench(t *testing.T, behaviour string, args ...string) finishedRun {
 	t.Helper()
+	return runWith(t, behaviour, append([]string{"--keys=2000", "--only=dashboard", "--warmup=10ms"}, args...)...)
+}
+
+// runWith runs serve_bench to its end, and checks that it leaves no files and no server behind.
+func runWith(t *testing.T, behaviour string, args ...string) finishedRun {
+	t.Helper()
 	temp, record := t.TempDir(), filepath.Join(t.TempDir(), "record")
-	cmd := exec.CommandContext(t.Context(), os.Args[0], append([]string{"--keys=2000", "--only=dashboard", "--warmup=10ms"}, args...)...)
+	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
 	cmd.Env = append(os.Environ(), "TMPDIR="+temp, behaviourVariable+"="+behaviour, recordVariable+"="+record)
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr

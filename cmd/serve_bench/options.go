@@ -9,12 +9,14 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
 
 	"tarn/loadgen/scenario"
+	"tarn/loadgen/suite"
 )
 
 const description = `Measure a tarn server against the floor, an empty HTTP handler, and against its peers, and check every answer.
@@ -31,6 +33,7 @@ Examples:
 	serve_bench --only lookup-64 --rate 20000
 	serve_bench --only customers,append-maintained --max-extension 10m
 	serve_bench --only varied --events-dir /var/tmp/events --panels totals,latest --skip-clustered
+	serve_bench --suite ~/my-workload --markdown
 	serve_bench --soak 5m --memory-gb 1
 	serve_bench --url http://127.0.0.1:8080 --replace-table`
 
@@ -45,6 +48,7 @@ type options struct {
 	MaxExtension time.Duration `default:"30s" help:"How much longer a run beside the writer may wait for its three tiering rounds, or for its queries to be warmed up."`
 	Rate         float64       `placeholder:"N" help:"Send N requests a second, and count latency from the planned send time. The default is as fast as answers come."`
 	Soak         time.Duration `xor:"soak" placeholder:"5m" help:"Instead of the workloads, write and read for this long, and compare the server's peak memory with its budget."`
+	Suite        string        `xor:"soak" placeholder:"DIR" help:"Instead of the workloads, load this folder's Parquet files into tarn and plain DuckDB, time its .sql files on both, cold and hot, and compare the answers. NAME.parquet, or a folder NAME, is the table NAME."`
 	Profile      string        `placeholder:"DIR" help:"Save the server's CPU profile of each workload here, in pieces: go tool pprof DIR/NAME.*.pprof. It costs some speed."`
 
 	Events        int64    `default:"10000000" help:"Events to load for the group tenants. varied-large has ten times as many."`
@@ -77,7 +81,8 @@ func parseOptions(args []string) (*options, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := parser.Parse(args); err != nil {
+	parsed, err := parser.Parse(args)
+	if err != nil {
 		return nil, err
 	}
 	if opts.MemoryGB < 0 {
@@ -102,6 +107,12 @@ func parseOptions(args []string) (*options, error) {
 		EventsDir:     opts.EventsDir,
 		Panels:        opts.Panels,
 		SkipClustered: opts.SkipClustered,
+	}
+	// An empty name, as from a variable that is not set, must not start the usual workloads.
+	if slices.ContainsFunc(parsed.Flags(), func(f *kong.Flag) bool { return f.Name == "suite" && f.Set }) {
+		if opts.config.Suite, err = suite.Read(opts.Suite); err != nil {
+			return nil, fmt.Errorf("--suite: %w", err)
+		}
 	}
 	if err := opts.reach(&opts.config); err != nil {
 		return nil, err

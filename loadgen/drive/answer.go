@@ -11,8 +11,8 @@ import (
 	"unicode"
 )
 
-// maxAnswerBytes is far above any workload's answer. It keeps a wrong length from exhausting memory.
-const maxAnswerBytes = 64 << 20
+// MaxAnswerBytes is far above any workload's answer. It keeps a wrong length from exhausting memory.
+const MaxAnswerBytes = 64 << 20
 
 // ErrNoCommit is for an answer that cannot be judged without its commit.
 var ErrNoCommit = errors.New("the answer has no Tarn-Commit")
@@ -135,8 +135,8 @@ func (a *Answer) readChunks(r *bufio.Reader) error {
 // readBody adds the next n bytes to the body.
 func (a *Answer) readBody(r *bufio.Reader, n int64) error {
 	have := len(a.Body)
-	if n > int64(maxAnswerBytes-have) {
-		return fmt.Errorf("the answer is over %d bytes", maxAnswerBytes)
+	if n > int64(MaxAnswerBytes-have) {
+		return fmt.Errorf("the answer is over %d bytes", MaxAnswerBytes)
 	}
 	a.Body = slices.Grow(a.Body, int(n))[:have+int(n)]
 	_, err := io.ReadFull(r, a.Body[have:])

@@ -7,9 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"mime/multipart"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -104,6 +107,9 @@ func (s *Server) Open(ctx context.Context, method, target string, body io.Reader
 	if s.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+s.Token)
 	}
+	if typed, ok := body.(typedBody); ok {
+		req.Header.Set("Content-Type", typed.contentType)
+	}
 	return s.client.Do(req)
 }
 
@@ -116,8 +122,11 @@ func (s *Server) Send(ctx context.Context, method, target string, body io.Reader
 	defer resp.Body.Close()
 	a := &Answer{Status: int64(resp.StatusCode), Commit: -1}
 	a.Elapsed, _ = parseNumber([]byte(resp.Header.Get("Elapsed-Ns"))) // only the DuckDB peer sends it
-	if a.Body, err = io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes)); err != nil {
+	if a.Body, err = io.ReadAll(io.LimitReader(resp.Body, MaxAnswerBytes+1)); err != nil {
 		return nil, fmt.Errorf("read the answer to %s %s: %w", method, target, err)
+	}
+	if len(a.Body) > MaxAnswerBytes {
+		return nil, fmt.Errorf("the answer is over %d MiB", MaxAnswerBytes>>20)
 	}
 	return a, nil
 }
@@ -199,7 +208,41 @@ func (s *Server) AppendFile(ctx context.Context, table, path string) (Outcome, e
 		return Outcome{}, err
 	}
 	defer func() { _ = file.Close() }()
-	return s.Post(ctx, "/append/"+table, file)
+	return s.Post(ctx, "/append/"+url.PathEscape(table), file)
+}
+
+// AppendFiles loads files of a directory as one commit. A folder such as year=2026 in a name fills that column.
+func (s *Server) AppendFiles(ctx context.Context, table, dir string, names []string) (Outcome, error) {
+	body, pipe := io.Pipe()
+	defer func() { _ = body.Close() }() // which ends the writer
+	form := multipart.NewWriter(pipe)
+	go func() { pipe.CloseWithError(writeParts(form, dir, names)) }()
+	target := "/append/" + url.PathEscape(table) + "?partitions=known"
+	return s.Post(ctx, target, typedBody{body, form.FormDataContentType()})
+}
+
+// A typedBody is sent with a Content-Type.
+type typedBody struct {
+	io.Reader
+	contentType string
+}
+
+func writeParts(form *multipart.Writer, dir string, names []string) error {
+	for _, name := range names {
+		part, err := form.CreateFormFile("file", name)
+		if err != nil {
+			return err
+		}
+		file, err := os.Open(filepath.Join(dir, name))
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(part, file)
+		if err := errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+	}
+	return form.Close()
 }
 
 // Settle empties the tail, and waits up to limit for the background work to end.

@@ -117,8 +117,9 @@ func (s *Set) DuckDB(ctx context.Context) (_ *drive.Server, err error) {
 		return s.duckDB, nil
 	}
 	token := rand.Text()
-	passToken := func(cmd *exec.Cmd) { cmd.Env = append(os.Environ(), DuckDBTokenVariable+"="+token) }
-	spec := process.Spec{Name: "DuckDB", Dir: s.Dir, Prepare: passToken}
+	// Its time zone is tarn's default, so that the answers can agree.
+	setEnvironment := func(cmd *exec.Cmd) { cmd.Env = append(os.Environ(), "TZ=UTC", DuckDBTokenVariable+"="+token) }
+	spec := process.Spec{Name: "DuckDB", Dir: s.Dir, Prepare: setEnvironment}
 	s.duckDB, err = drive.StartServer(ctx, spec, token, func(duck *drive.Server) []string {
 		return append(slices.Clone(s.DuckDBCommand), filepath.Join(duck.DataDir, "peer.duckdb"), duck.Addr)
 	})

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"html"
 	"io"
@@ -105,7 +106,7 @@ func (c *chart) report(r *Report) {
 		}
 		if !started || result.Group != group {
 			group, started = result.Group, true
-			c.heading(fmt.Sprintf("%s, %s keys", group, formatRate(float64(r.Keys))))
+			c.heading(group + ", " + cmp.Or(printable(r.Suite), formatRate(float64(r.Keys))+" keys"))
 		}
 		if result.Error != "" {
 			c.nextRow()

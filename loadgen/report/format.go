@@ -5,7 +5,9 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
 )
 
 // formatRatio rounds towards the worse, so that a ratio just short of its target does not read as
@@ -130,3 +132,18 @@ func describeHardware(h Hardware) string {
 	}
 	return text
 }
+
+// printable escapes what a terminal or a table would not show as text.
+func printable(text string) string {
+	var shown strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			shown.WriteRune(r)
+		} else {
+			shown.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return shown.String()
+}
+
+func oneLine(message string) string { return printable(strings.Join(strings.Fields(message), " ")) }

@@ -26,20 +26,20 @@ func Read(r io.Reader) (reports []*Report, err error) {
 			return reports, nil
 		case err != nil:
 			return nil, fmt.Errorf("it is not the output of --json: %w", err)
-		case one.Keys == 0:
+		case one.Keys == 0 && one.Suite == "":
 			return nil, errors.New("it is not the output of --json: it has no keys")
 		}
 		reports = append(reports, &one)
 	}
 }
 
-// Combine joins the runs that had the same machine, size, budget and rate. A workload that ran
+// Combine joins the runs that had the same machine, data, budget and rate. A workload that ran
 // twice keeps its later result. The reports that it is given are changed.
 func Combine(runs []*Report) (combined []*Report) {
 	for _, run := range runs {
 		i := slices.IndexFunc(combined, func(r *Report) bool {
 			return r.Soak == nil && run.Soak == nil && r.Hardware == run.Hardware && r.Keys == run.Keys &&
-				r.BudgetBytes == run.BudgetBytes && r.FixedRate == run.FixedRate
+				r.BudgetBytes == run.BudgetBytes && r.FixedRate == run.FixedRate && r.Suite == run.Suite
 		})
 		if i < 0 {
 			combined = append(combined, run)

@@ -18,10 +18,12 @@ var Groups = []string{"lookups", "writes", "queries", "dashboards", "tenants", "
 
 // Report is the outcome of a run.
 type Report struct {
-	Versions    Versions `json:"versions"`
-	Hardware    Hardware `json:"hardware"`
-	Keys        int      `json:"keys"`
-	LoadSeconds float64  `json:"load_seconds"`
+	Versions Versions `json:"versions"`
+	Hardware Hardware `json:"hardware"`
+	// Suite is the name of the folder whose tables took the place of kv, which then has no keys.
+	Suite       string  `json:"suite,omitempty"`
+	Keys        int     `json:"keys"`
+	LoadSeconds float64 `json:"load_seconds"`
 	// LoadPeakBytes is the most resident memory during the load, if the run started the server.
 	// LoadOwnPeakBytes leaves out mapped files.
 	LoadPeakBytes    int64       `json:"load_peak_bytes,omitempty"`
@@ -127,6 +129,7 @@ type Result struct {
 	Rivals       []Rival       `json:"rivals,omitempty"`
 	Measurements []Measurement `json:"measurements,omitempty"`
 	Panels       []Panel       `json:"panels,omitempty"`
+	Queries      []Query       `json:"queries,omitempty"`
 	// PeakBytes is the most resident memory during the workload, if the run started the server.
 	// OwnPeakBytes leaves out mapped files.
 	PeakBytes    int64          `json:"peak_bytes,omitempty"`

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 )
@@ -76,6 +77,9 @@ func WriteMarkdown(w io.Writer, r *Report) error {
 
 func layOut(r *Report) page {
 	load := fmt.Sprintf("%d keys loaded in %.2f s", r.Keys, r.LoadSeconds)
+	if r.Suite != "" {
+		load = "the suite " + printable(r.Suite)
+	}
 	if r.BudgetBytes > 0 {
 		load += ", with a memory budget of " + formatMemory(float64(r.BudgetBytes))
 	}
@@ -96,9 +100,11 @@ func layOut(r *Report) page {
 		"workload", "panel", "req/s", "p50", "p99", "base", "req/s", "p50", "p99", "clustered req/s",
 		"ratio", "spread", "target", "verdict", "Tarn-Cache",
 	}}
+	queries := table{{"workload", "query", "tarn cold", "DuckDB cold", "tarn hot", "DuckDB hot", "hot ratio", "answers"}}
 	for _, result := range byGroup(r.Workloads) {
 		rates = append(rates, rateRows(result)...)
 		panels = append(panels, panelRows(result)...)
+		queries = append(queries, queryRows(result)...)
 		for _, m := range result.Measurements {
 			format := func(value float64) string { return formatValue(value, m.Unit) }
 			figures = append(figures, []string{result.Name, m.What, format(m.Value), formatSpread(m.Spread, format)})
@@ -109,7 +115,7 @@ func layOut(r *Report) page {
 		}
 		p.notes = append(p.notes, resultNotes(result)...)
 	}
-	for _, t := range []table{rates, panels, figures, ratios} {
+	for _, t := range []table{rates, panels, queries, figures, ratios} {
 		if len(t) > 1 {
 			p.tables = append(p.tables, t)
 		}
@@ -150,13 +156,13 @@ func panelRows(r Result) (rows table) {
 
 func resultNotes(r Result) (notes []string) {
 	if r.Error != "" {
-		return []string{r.Name + " FAILED: " + strings.Join(strings.Fields(r.Error), " ")}
+		return []string{r.Name + " FAILED: " + oneLine(r.Error)}
 	}
 	if len(r.Cache) > 0 {
 		notes = append(notes, r.Name+": Tarn-Cache: "+formatShares(r.Cache))
 	}
-	for _, note := range r.Notes {
-		notes = append(notes, r.Name+": "+note)
+	for _, note := range slices.Concat(r.Notes, queryNotes(r.Queries)) {
+		notes = append(notes, r.Name+": "+printable(note))
 	}
 	return append(notes, writerNotes(r.Name, r.Writer, r.NotCounted)...)
 }

@@ -63,6 +63,10 @@ func startBench(ctx context.Context, c Config, flags ...string) (b *bench, err e
 		}
 		flags = append(flags, "--pg-addr", b.pgAddr)
 	}
+	if c.Suite != nil {
+		// DuckDB has no limit, and a user's query may be long.
+		flags = append(flags, "--query-timeout", "24h")
+	}
 	b.server, err = startTarn(ctx, c, "", flags...)
 	return b, err
 }

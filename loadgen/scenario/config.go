@@ -12,6 +12,7 @@ import (
 
 	"tarn/loadgen/peer"
 	"tarn/loadgen/report"
+	"tarn/loadgen/suite"
 	"tarn/loadgen/tenants"
 )
 
@@ -59,6 +60,8 @@ type Config struct {
 	Rate float64
 	// Soak, if not 0, replaces the workloads with a run of this length that watches the server's memory.
 	Soak time.Duration
+	// Suite, if not nil, replaces the workloads and the table kv with a user's tables and queries. It needs no floor.
+	Suite *suite.Suite
 	// Progress, if not nil, is told the current step and the share of the run that is done.
 	Progress func(step string, done float64)
 
@@ -121,6 +124,9 @@ func (c Config) lacks(w workload) string {
 func (c Config) hasPeer(name string) bool { return slices.Contains(c.Peers, name) }
 
 func (c Config) chosenWorkloads() []workload {
+	if c.Suite != nil {
+		return []workload{{name: "suite", group: "queries", clients: 1, measure: runSuite}}
+	}
 	return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool {
 		if len(c.Only) == 0 {
 			return w.has(long)

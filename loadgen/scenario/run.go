@@ -1,9 +1,11 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"runtime"
 	"time"
 
@@ -57,7 +59,12 @@ func startReport(ctx context.Context, b *bench) (*report.Report, error) {
 		return nil, err
 	}
 	budget, _ := page.Value(memoryBudgetMetric) // only reported
-	err = b.prepare(ctx)
+	keys, folder := b.config.Keys, ""
+	if b.config.Suite == nil {
+		err = b.prepare(ctx)
+	} else {
+		keys, folder = 0, filepath.Base(b.config.Suite.Dir)
+	}
 	label, peak := page.BuildLabel, b.server.Child.TakePeakMemory()
 	return &report.Report{
 		Versions: report.Versions{Tarn: label("version"), Go: label("go"), DuckDB: label("duckdb")},
@@ -65,7 +72,7 @@ func startReport(ctx context.Context, b *bench) (*report.Report, error) {
 			Platform: runtime.GOOS + "/" + runtime.GOARCH, Processor: process.ProcField("/proc/cpuinfo", "model name"),
 			Cores: runtime.NumCPU(), MemoryBytes: process.ProcBytes("/proc/meminfo", "MemTotal"),
 		},
-		Keys: b.config.Keys, BudgetBytes: int64(budget), FixedRate: b.config.Rate,
+		Keys: keys, Suite: folder, BudgetBytes: int64(budget), FixedRate: b.config.Rate,
 		LoadSeconds: b.loadSeconds, LoadPeakBytes: peak.Resident, LoadOwnPeakBytes: peak.Own,
 	}, err
 }
@@ -81,7 +88,9 @@ func runWorkloads(ctx context.Context, b *bench, r *report.Report) (failures err
 		err := t.run(ctx)
 		if err != nil {
 			t.Result = report.Result{Name: w.name, Group: w.group, Clients: w.clients, Error: err.Error()}
-			failures = errors.Join(failures, fmt.Errorf("%s: %w", w.name, err))
+		}
+		if failure := cmp.Or(err, t.Failure()); failure != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", w.name, failure))
 		}
 		r.Workloads = append(r.Workloads, t.Result)
 		if ctx.Err() != nil {

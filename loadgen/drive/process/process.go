@@ -128,6 +128,19 @@ func (c *Child) Restart(ctx context.Context, remove ...string) error {
 	return c.awaitReady(ctx)
 }
 
+// Revive starts the server again if it has ended by itself.
+func (c *Child) Revive(ctx context.Context) error {
+	select {
+	case <-c.exited:
+	default:
+		return nil
+	}
+	if err := c.launch(); err != nil {
+		return err
+	}
+	return c.awaitReady(ctx)
+}
+
 // StopCleanly gives the server the time that it needs to leave its data in order.
 func (c *Child) StopCleanly(ctx context.Context) error {
 	c.end(ctx, patience)

@@ -19,8 +19,12 @@ import (
 // keptConnections is above any workload's clients, so that none opens a connection while measured.
 const keptConnections = 32
 
+// maxStatementBytes has room for a query that lists the values of a large answer.
+const maxStatementBytes = 256 << 20
+
 // Serve answers POST /sql from the database in the file until ctx ends. Rows come back as JSON
 // objects. The header Elapsed-Ns has the time that the library took, which leaves out HTTP and JSON.
+// With rows=none, that is all the answer has.
 func Serve(ctx context.Context, listener net.Listener, file, token string) error {
 	if token == "" {
 		return errors.New("a token is needed, since DuckDB can reach files")
@@ -30,7 +34,7 @@ func Serve(ctx context.Context, listener net.Listener, file, token string) error
 		return err
 	}
 	db.SetMaxIdleConns(keptConnections)
-	server := fasthttp.Server{Handler: func(call *fasthttp.RequestCtx) {
+	server := fasthttp.Server{MaxRequestBodySize: maxStatementBytes, Handler: func(call *fasthttp.RequestCtx) {
 		switch {
 		case string(call.Path()) == "/ready":
 		case subtle.ConstantTimeCompare(call.Request.Header.Peek("Authorization"), []byte("Bearer "+token)) == 0:
@@ -54,8 +58,11 @@ func answer(db *sql.DB, call *fasthttp.RequestCtx) error {
 	}
 	elapsed := time.Since(start)
 	defer func() { _ = rows.Close() }()
-	body, err := encode(rows)
 	call.Response.Header.Set("Elapsed-Ns", strconv.FormatInt(elapsed.Nanoseconds(), 10))
+	if string(call.QueryArgs().Peek("rows")) == "none" {
+		return nil
+	}
+	body, err := encode(rows)
 	call.SetBody(body)
 	return err
 }

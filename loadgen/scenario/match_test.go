@@ -8,8 +8,8 @@ import (
 func TestSuiteIsScoredColdAndHot(t *testing.T) {
 	own := suiteTimes{{1, 0.07, 0.07, 0.5}, {1, 0.01, 0.01, 0.01}}
 	theirs := suiteTimes{{0.5, 0.01, 0.01, 0.01}, {0.5, 0.03, 0.03, 0.03}}
-	var r trial
-	scoreSuite(&r, own, theirs)
+	r := match{trial: new(trial), own: own, theirs: theirs}
+	r.score(1)
 	got := map[string]float64{"hot": r.Comparisons[0].Ratio, "cold": r.Comparisons[1].Ratio}
 	for _, m := range r.Measurements {
 		got[m.What] = m.Value
