@@ -46,7 +46,7 @@ const everyType = `SELECT true AS yes, 9007199254740993 AS big, 9.50 AS price, 0
 	DATE '2026-01-02' AS day, TIME '03:04:05.5' AS clock, TIMESTAMP '2026-01-02 03:04:05.25' AS ts,
 	TIMESTAMPTZ '2026-01-02 03:04:05+02' AS instant, TIMESTAMP_NS '2026-01-02 03:04:05.123456789' AS fine,
 	INTERVAL '1 month 90 minutes' AS span, '00000000-0000-0000-0000-00000000000a'::UUID AS id, '{"a": [1.50]}'::JSON AS doc,
-	[1.50, NULL] AS list, {at: TIMESTAMPTZ '2026-01-02 03:04:05Z', x: 'nan'::DOUBLE} AS pair, MAP {1: 'a'} AS map`
+	[1.50, NULL] AS list, {seen: TIMESTAMPTZ '2026-01-02 03:04:05Z', x: 'nan'::DOUBLE} AS pair, MAP {1: 'a'} AS map`
 
 func TestSuiteOnARealServer(t *testing.T) {
 	server := tarntest.Start(t)

@@ -65,6 +65,8 @@ func (q Query) note() string {
 		return name + " failed: " + oneLine(q.Detail)
 	case q.Verdict == Different:
 		return name + " has different answers: " + printable(q.Detail)
+	case q.Verdict == Tied:
+		return name + " is tied: " + q.Detail
 	}
 	return name + " is not comparable in full: " + printable(q.Detail)
 }

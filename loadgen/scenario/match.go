@@ -191,7 +191,7 @@ func (m *match) reference(ctx context.Context, sql string) ([]byte, error) {
 }
 
 // judge compares the answers, and adds the query to the result.
-func (m *match) judge(ctx context.Context, q *timedQuery) {
+func (m *match) judge(ctx context.Context, q *timedQuery) report.Verdict {
 	var found suite.Finding
 	switch {
 	case q.own.err != nil || q.theirs.err != nil:
@@ -207,6 +207,7 @@ func (m *match) judge(ctx context.Context, q *timedQuery) {
 	m.Queries = append(m.Queries, report.Query{
 		Name: q.Name, Tarn: q.own.timing(), DuckDB: q.theirs.timing(), Verdict: found.Verdict, Detail: found.Detail,
 	})
+	return found.Verdict
 }
 
 // A suiteTimes has the seconds of each query, first cold and then hot.

@@ -47,7 +47,10 @@ func tpch(ctx context.Context, t *trial) error {
 		}
 	}
 	for i := range queries {
-		m.judge(ctx, &queries[i])
+		// Each of these queries can be checked in full.
+		if m.judge(ctx, &queries[i]) == report.NotComparable {
+			m.Queries[i].Verdict = report.Failed
+		}
 	}
 	m.score(target)
 	t.note("scale factor %g", factor)

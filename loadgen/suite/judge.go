@@ -129,9 +129,7 @@ func (j *judge) compareAmongTies(ctx context.Context, got []row, columns []colum
 	for i := range keysOnly {
 		keysOnly[i].skipped = keyed[i].skipped || !slices.Contains(keys, i)
 	}
-	wrongRow := func(i int) Finding {
-		return different("row %d is %s in tarn and %s in DuckDB", i+1, excerpt(got[i]), excerpt(want[i][:len(columns)]))
-	}
+	wrongRow := func(i int) Finding { return differentRow(i, got[i], want[i][:len(columns)], columns) }
 	wantKeys := fingerprints(want, keysOnly)
 	for i, f := range fingerprints(placed, keysOnly) {
 		if !f.matches(wantKeys[i]) {
@@ -169,6 +167,19 @@ func (j *judge) withExtra(ctx context.Context, columns []column, extra []string)
 		err = fmt.Errorf("selecting %s changes the answer", strings.Join(extra, ", "))
 	}
 	return rows, keyed, err
+}
+
+// differentRow also names a column, since the excerpt of a wide row may end before the difference.
+func differentRow(index int, got, want row, columns []column) Finding {
+	found := different("row %d is %s in tarn and %s in DuckDB", index+1, excerpt(got), excerpt(want))
+	for i := 0; i < len(columns) && len(columns) > 1; i++ {
+		own, theirs := got[i:i+1], want[i:i+1]
+		if prints := fingerprints([]row{own, theirs}, columns[i:i+1]); !prints[0].matches(prints[1]) {
+			found.Detail += fmt.Sprintf("; the column %q has %s and %s", columns[i].Name, excerpt(own), excerpt(theirs))
+			break
+		}
+	}
+	return found
 }
 
 func excerpt(r row) string { return drive.Excerpt([]byte(r.String())) }

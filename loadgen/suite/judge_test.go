@@ -61,6 +61,8 @@ func TestVerdicts(t *testing.T) {
 		{"SELECT sum(x) FROM t", `[[1.5],[1.5]]`, wrong},
 		{"SELECT 9007199254740993", `[["9007199254740992"]]`, wrong},
 		{"SELECT 123456789012.34", `[[123456789012.35]]`, wrong},
+		{"SELECT -0.25::DECIMAL(2,2), 0.25::DECIMAL(3,2)", `[["-0.25","0.25"]]`, same},
+		{"SELECT 0.25::DECIMAL(2,2)", `[["0.26"]]`, wrong},
 		{"SELECT ''", `[[null]]`, wrong},
 		{"SELECT '1.0'", `[["1"]]`, wrong},
 		{"SELECT 'inf'::DOUBLE", `[[1e300]]`, wrong},
@@ -99,6 +101,11 @@ func TestVerdicts(t *testing.T) {
 		if got := Judge(t.Context(), duck, query, typed(t, c.rows)); got.Verdict != c.want {
 			t.Errorf("%s with %s: got %v, want %s", c.sql, c.rows, got, c.want)
 		}
+	}
+
+	wide := Judge(t.Context(), duck, Query("q", "SELECT 1 AS a, 2 AS b"), typed(t, `[[1,3]]`))
+	if !strings.Contains(wide.Detail, `the column "b" has ["3"] and ["2"]`) {
+		t.Errorf("got %v for one wrong value", wide)
 	}
 
 	// DuckDB's own choice is one of the three, and the worst finding counts.

@@ -99,6 +99,12 @@ func (c column) spell(value any) string {
 	if strings.Contains(c.Type, "TIMESTAMP") && isoTimestamp.MatchString(text) {
 		return asDuckDBTimestamp.Replace(text)
 	}
+	// DuckDB writes no zero before the point of a decimal that has only places.
+	if size, ok := strings.CutPrefix(c.Type, "DECIMAL("); ok {
+		if precision, scale, _ := strings.Cut(size, ","); precision+")" == scale {
+			return strings.Replace(text, "0.", ".", 1)
+		}
+	}
 	return text
 }
 
