@@ -3,11 +3,8 @@ package extsort
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/rand"
-	"encoding/binary"
 	"errors"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -24,19 +21,10 @@ type Sorter struct {
 	dir         string
 	memoryBytes int
 
-	pairs  []byte
-	places []place
+	held buffer
 	// runs is ordered from the oldest.
 	runs []*run
 }
-
-// place locates a pair. Most comparisons are settled by the key's first bytes.
-type place struct {
-	prefix uint64
-	offset int
-}
-
-const placeBytes = 16
 
 // New returns a Sorter that spills to dir once it holds memoryBytes.
 func New(fs vfs.FS, dir string, memoryBytes int) *Sorter {
@@ -45,24 +33,13 @@ func New(fs vfs.FS, dir string, memoryBytes int) *Sorter {
 
 // Add copies a pair. A nil value comes back as nil.
 func (s *Sorter) Add(key, value []byte) error {
-	var prefix [8]byte
-	copy(prefix[:], key)
-	// append grows a large slice by a quarter, which would copy each pair five times.
-	if size := len(key) + len(value) + 2*binary.MaxVarintLen32; cap(s.pairs)-len(s.pairs) < size {
-		s.pairs = slices.Grow(s.pairs, max(size, min(3*len(s.pairs), s.memoryBytes-len(s.pairs))))
-	}
-	if len(s.places) == cap(s.places) {
-		s.places = slices.Grow(s.places, len(s.places))
-	}
-	s.places = append(s.places, place{binary.BigEndian.Uint64(prefix[:]), len(s.pairs)})
-	s.pairs = appendPair(s.pairs, key, value)
-	if len(s.pairs)+placeBytes*len(s.places) < s.memoryBytes {
+	if s.held.add(key, value); s.held.bytes < s.memoryBytes {
 		return nil
 	}
-	if err := s.spill(0, 0, s.eachInMemory); err != nil {
+	if err := s.spill(0, 0, s.held.each); err != nil {
 		return err
 	}
-	s.pairs, s.places = s.pairs[:0], s.places[:0]
+	s.held.reset()
 	for n := len(s.runs); n >= fanIn && s.runs[n-fanIn].level == s.runs[n-1].level; n = len(s.runs) {
 		inputs := s.runs[n-fanIn:]
 		merge := func(visit visitor) error { return s.merge(inputs, nil, visit) }
@@ -78,15 +55,15 @@ type visitor = func(key, value []byte) error
 // Each visits every pair in order, and may be called again. The slices are valid during the visit.
 func (s *Sorter) Each(visit func(key, value []byte) error) error {
 	if len(s.runs) == 0 {
-		return s.eachInMemory(visit)
+		return s.held.each(visit)
 	}
-	s.sort()
+	s.held.sort()
 	position := 0
 	return s.merge(s.runs, func() (key, value []byte, err error) {
-		if position++; position > len(s.places) {
+		if position++; position > len(s.held.places) {
 			return nil, nil, nil
 		}
-		key, value = s.pairAt(s.places[position-1])
+		key, value = splitPair(s.held.at(s.held.places[position-1]))
 		return key, value, nil
 	}, visit)
 }
@@ -113,7 +90,7 @@ func (s *Sorter) EachLast(visit func(key, value []byte) error) error {
 
 // Close frees the memory and removes the spilled files.
 func (s *Sorter) Close() error {
-	s.pairs, s.places = nil, nil
+	s.held = buffer{}
 	return s.removeRuns(len(s.runs))
 }
 
@@ -125,29 +102,6 @@ func splitPair(pair []byte) (key, value []byte) {
 	key, rest := row.Next(pair)
 	value, _ = row.Next(rest)
 	return key, value
-}
-
-func (s *Sorter) pairAt(p place) (key, value []byte) { return splitPair(s.pairs[p.offset:]) }
-
-func (s *Sorter) sort() {
-	slices.SortFunc(s.places, func(a, b place) int {
-		if a.prefix != b.prefix {
-			return cmp.Compare(a.prefix, b.prefix)
-		}
-		keyA, _ := row.Next(s.pairs[a.offset:])
-		keyB, _ := row.Next(s.pairs[b.offset:])
-		return cmp.Or(bytes.Compare(keyA, keyB), cmp.Compare(a.offset, b.offset))
-	})
-}
-
-func (s *Sorter) eachInMemory(visit visitor) error {
-	s.sort()
-	for _, p := range s.places {
-		if err := visit(s.pairAt(p)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // spill writes pairs as a run, which takes the place of the newest replaced runs.
