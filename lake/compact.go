@@ -69,12 +69,15 @@ func (l *Lake) Rewrite(ctx context.Context, table *schema.Table, inputs []*File)
 		tombstones = max(tombstones, file.Tombstones)
 	}
 	writer := l.NewWriter(table, tombstones)
-	err := l.scanTogether(table, inputs, func(id schema.RowID, fields []byte) error {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		return writer.Add(id, fields)
-	})
+	spliced, err := writer.splice(ctx, inputs)
+	if err == nil && !spliced {
+		err = l.scanTogether(table, inputs, func(id schema.RowID, fields []byte) error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return writer.Add(id, fields)
+		})
+	}
 	if err == nil {
 		_, err = writer.Finish()
 	}

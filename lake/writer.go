@@ -10,6 +10,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/parquet-go/parquet-go"
 
+	"tarn/internal/base/column"
 	"tarn/internal/base/durable"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/shred"
@@ -54,19 +55,45 @@ func (l *Lake) NewWriter(table *schema.Table, tombstones int64) *Writer {
 
 // Add writes a row in the table's current layout. IDs must ascend (L2).
 func (w *Writer) Add(id schema.RowID, fields []byte) error {
+	if err := w.prepareFor(id); err != nil {
+		return err
+	}
+	w.open.ids.Add(uint64(id))
+	w.open.parquet.AddID(int64(id))
+	return w.conclude(1, id, w.open.parquet.Write(fields))
+}
+
+// AddColumns is Add for the rows of a batch, whose IDs are consecutive.
+func (w *Writer) AddColumns(first schema.RowID, batch column.Batch) error {
+	for from := 0; from < batch.Len(); {
+		id := first + schema.RowID(from)
+		if err := w.prepareFor(id); err != nil {
+			return err
+		}
+		rows, err := w.open.parquet.WriteColumns(int64(id), batch, from)
+		w.open.ids.AddRange(uint64(id), uint64(id)+uint64(rows))
+		if err := w.conclude(int64(rows), id+schema.RowID(rows)-1, err); err != nil {
+			return err
+		}
+		from += rows
+	}
+	return nil
+}
+
+// prepareFor leaves a file open for rows from this one on.
+func (w *Writer) prepareFor(id schema.RowID) error {
 	if id <= w.last {
 		return fmt.Errorf("write table %q: row %d follows row %d", w.table.Name, id, w.last)
 	}
-	w.last = id
-	if w.open == nil {
-		if err := w.startFile(); err != nil {
-			return err
-		}
+	if w.open != nil {
+		return nil
 	}
-	w.open.ids.Add(uint64(id))
-	w.open.Rows++
-	w.open.parquet.AddID(int64(id))
-	if err := w.open.parquet.Write(fields); err != nil || w.open.Bytes < w.fileBytes {
+	return w.startFile()
+}
+
+// conclude follows the writing of some rows, and ends a file that is full.
+func (w *Writer) conclude(rows int64, last schema.RowID, err error) error {
+	if w.open.Rows, w.last = w.open.Rows+rows, last; err != nil || w.open.Bytes < w.fileBytes {
 		return w.failed(err)
 	}
 	return w.endFile()

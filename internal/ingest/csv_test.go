@@ -111,38 +111,38 @@ func TestCSVStructure(t *testing.T) {
 	})
 }
 
-// column makes a scenario of values between "|", in a column of a file with this delimiter.
-func column(delimiter, kind, options, values, want string) scenario {
+// oneColumn makes a scenario of values between "|", in a column of a file with this delimiter.
+func oneColumn(delimiter, kind, options, values, want string) scenario {
 	body := "x" + delimiter + "pad\n\"" + strings.ReplaceAll(values, "|", "\""+delimiter+"\n\"") + "\"" + delimiter + "\n"
 	return scenario{kind + " " + values, "x " + kind, options + " ignore", body, want}
 }
 
 func TestCSVNumbers(t *testing.T) {
 	runScenarios(t, []scenario{
-		column(",", "DOUBLE", "", " 1 |+2|−3|(4.5)|6-|.5|1e3|NaN|-inf|NA|#N/A", `1 2 -3 -4.5 -6 0.5 1000 "NaN" "-Infinity" null null`),
-		column(",", "DOUBLE", "", "1,234,567.5|12,34,567|1 234|1'234.5", `1234567.5 1234567 1234 1234.5`),
-		column(";", "DOUBLE", "", "1\u00a0234,5|1.234.567|1,5E3", `1234.5 1234567 1500`),
-		column(",", "DOUBLE", "", "1,234|2.5", `1234 2.5`),
-		column(",", "DOUBLE", "", "1.234|2,5", `1234 2.5`),
-		column(";", "DOUBLE", "", "1.234|0.125", `1.234 0.125`),
-		column(",", "DOUBLE", "", "1.234", `1.234`),
-		column(";", "DOUBLE", "decimal=comma", "1.234|1,234", `1234 1.234`),
-		column(",", "BIGINT", "", "1,234|1.0", `1234 1`),
-		column(",", "BIGINT", "", "1,234", `1234`),
+		oneColumn(",", "DOUBLE", "", " 1 |+2|−3|(4.5)|6-|.5|1e3|NaN|-inf|NA|#N/A", `1 2 -3 -4.5 -6 0.5 1000 "NaN" "-Infinity" null null`),
+		oneColumn(",", "DOUBLE", "", "1,234,567.5|12,34,567|1 234|1'234.5", `1234567.5 1234567 1234 1234.5`),
+		oneColumn(";", "DOUBLE", "", "1\u00a0234,5|1.234.567|1,5E3", `1234.5 1234567 1500`),
+		oneColumn(",", "DOUBLE", "", "1,234|2.5", `1234 2.5`),
+		oneColumn(",", "DOUBLE", "", "1.234|2,5", `1234 2.5`),
+		oneColumn(";", "DOUBLE", "", "1.234|0.125", `1.234 0.125`),
+		oneColumn(",", "DOUBLE", "", "1.234", `1.234`),
+		oneColumn(";", "DOUBLE", "decimal=comma", "1.234|1,234", `1234 1.234`),
+		oneColumn(",", "BIGINT", "", "1,234|1.0", `1234 1`),
+		oneColumn(",", "BIGINT", "", "1,234", `1234`),
 		{"another column has points", "a DOUBLE, b DOUBLE", "", "a;b\n1,234;1\n1;2.5\n", `1234,1 1,2.5`},
 		{"another column has commas", "a DOUBLE, b BIGINT, c DOUBLE", "", "a;b;c\n1,234;1.200;2,5\n", `1.234,1200,2.5`},
 
-		column(",", "DOUBLE", "", "1,234", `!line 2…"x"…"1,234"…decimal=`),
-		column(";", "DOUBLE", "", "1.234", `!"1.234"…decimal=`),
-		column(";", "BIGINT", "", "1.234", `!"1.234"…decimal=`),
-		column(",", "BIGINT", "", "1.234", `!"1.234"…fraction`),
-		column(";", "BIGINT", "", "1,5", `!"1,5"…fraction`),
-		column(";", "DOUBLE", "skip", "1,5|2.5", `!line 3…"2.5"…"1,5" on line 2`),
-		column(";", "DOUBLE", "decimal=comma", "2.5", `!"2.5"…decimal=comma`),
-		column(",", "DOUBLE", "decimal=point", "12,34", `!"12,34"`),
-		column(",", "DOUBLE", "", "1,23,4", `!not a number`),
-		column(",", "DOUBLE", "", "$5", `!not a number`),
-		column(",", "DOUBLE", "", "-", `!not a number`),
+		oneColumn(",", "DOUBLE", "", "1,234", `!line 2…"x"…"1,234"…decimal=`),
+		oneColumn(";", "DOUBLE", "", "1.234", `!"1.234"…decimal=`),
+		oneColumn(";", "BIGINT", "", "1.234", `!"1.234"…decimal=`),
+		oneColumn(",", "BIGINT", "", "1.234", `!"1.234"…fraction`),
+		oneColumn(";", "BIGINT", "", "1,5", `!"1,5"…fraction`),
+		oneColumn(";", "DOUBLE", "skip", "1,5|2.5", `!line 3…"2.5"…"1,5" on line 2`),
+		oneColumn(";", "DOUBLE", "decimal=comma", "2.5", `!"2.5"…decimal=comma`),
+		oneColumn(",", "DOUBLE", "decimal=point", "12,34", `!"12,34"`),
+		oneColumn(",", "DOUBLE", "", "1,23,4", `!not a number`),
+		oneColumn(",", "DOUBLE", "", "$5", `!not a number`),
+		oneColumn(",", "DOUBLE", "", "-", `!not a number`),
 		{"coordinates among commas", "lat DOUBLE, c DOUBLE", "", "lat;c\n47.123;2,5\n", `!"lat"…decimal=`},
 	})
 }
@@ -150,24 +150,24 @@ func TestCSVNumbers(t *testing.T) {
 func TestCSVDatesAndBooleans(t *testing.T) {
 	const day = `"2026-03-04"`
 	runScenarios(t, []scenario{
-		column(",", "DATE", "", "2026/3/4|2026.03.04|20260304|4 Mar 2026|04-MAR-2026|March 4th, 2026|Wed, 4 Mar 2026|2026-03-04 00:00:00", strings.Repeat(day+" ", 7)+day),
-		column(",", "DATE", "", "04/03/2026|25/03/2026", day+` "2026-03-25"`),
-		column(",", "DATE", "", "3/4/2026|3/25/2026", day+` "2026-03-25"`),
-		column(",", "DATE", "", "05/05/2026|infinity", `"2026-05-05" "infinity"`),
-		column(",", "DATE", "dates=dmy", "4.3.2026|4/3/26|31-Dec-69", day+" "+day+` "1969-12-31"`),
-		column(",", "TIMESTAMP", "dates=mdy", "3/4/2026 12:05 AM|3/4/2026, 1:05:06\u202fPM|2026-03-04T01:02:03,5+01:00|Wed, 04 Mar 2026 01:02:03 GMT",
+		oneColumn(",", "DATE", "", "2026/3/4|2026.03.04|20260304|4 Mar 2026|04-MAR-2026|March 4th, 2026|Wed, 4 Mar 2026|2026-03-04 00:00:00", strings.Repeat(day+" ", 7)+day),
+		oneColumn(",", "DATE", "", "04/03/2026|25/03/2026", day+` "2026-03-25"`),
+		oneColumn(",", "DATE", "", "3/4/2026|3/25/2026", day+` "2026-03-25"`),
+		oneColumn(",", "DATE", "", "05/05/2026|infinity", `"2026-05-05" "infinity"`),
+		oneColumn(",", "DATE", "dates=dmy", "4.3.2026|4/3/26|31-Dec-69", day+" "+day+` "1969-12-31"`),
+		oneColumn(",", "TIMESTAMP", "dates=mdy", "3/4/2026 12:05 AM|3/4/2026, 1:05:06\u202fPM|2026-03-04T01:02:03,5+01:00|Wed, 04 Mar 2026 01:02:03 GMT",
 			`"2026-03-04T00:05:00" "2026-03-04T13:05:06" "2026-03-04T00:02:03.5" "2026-03-04T01:02:03"`),
-		column(",", "TIME", "", "9:05|12:30 pm|24:00:00", `"09:05:00" "12:30:00" "24:00:00"`),
-		column(",", "BOOLEAN", "", "TRUE|no|Y|0|On|off", `true false true false true false`),
+		oneColumn(",", "TIME", "", "9:05|12:30 pm|24:00:00", `"09:05:00" "12:30:00" "24:00:00"`),
+		oneColumn(",", "BOOLEAN", "", "TRUE|no|Y|0|On|off", `true false true false true false`),
 		{"each column has its order", "a DATE, b DATE", "", "a,b\n4/3/2026,3/4/2026\n13/1/2026,1/13/2026\n", day + "," + day + ` "2026-01-13","2026-01-13"`},
 
-		column(",", "DATE", "", "03/04/2026|05/06/2026", `!line 2…"x"…"03/04/2026"…dates=dmy`),
-		column(",", "DATE", "", "25/03/2026|03/25/2026", `!line 3…"03/25/2026"…"25/03/2026"`),
-		column(",", "DATE", "", "25/03/26", `!two digits…dates=`),
-		column(",", "DATE", "", "31/02/2026", `!"31/02/2026"`),
-		column(",", "DATE", "", "46106", `!"46106"`),
-		column(",", "TIMESTAMP", "", "2026-03-04 13:00 PM", `!13:00 PM`),
-		column(",", "TIMESTAMP", "", "2026-03-04 10:00 EST", `!EST`),
+		oneColumn(",", "DATE", "", "03/04/2026|05/06/2026", `!line 2…"x"…"03/04/2026"…dates=dmy`),
+		oneColumn(",", "DATE", "", "25/03/2026|03/25/2026", `!line 3…"03/25/2026"…"25/03/2026"`),
+		oneColumn(",", "DATE", "", "25/03/26", `!two digits…dates=`),
+		oneColumn(",", "DATE", "", "31/02/2026", `!"31/02/2026"`),
+		oneColumn(",", "DATE", "", "46106", `!"46106"`),
+		oneColumn(",", "TIMESTAMP", "", "2026-03-04 13:00 PM", `!13:00 PM`),
+		oneColumn(",", "TIMESTAMP", "", "2026-03-04 10:00 EST", `!EST`),
 		{"no order from another column", "a DATE, b DATE", "", "a,b\n4/3/2026,25/3/2026\n", `!"a"…dates=`},
 	})
 }

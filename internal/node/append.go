@@ -144,6 +144,9 @@ func (w *writer) load(ctx context.Context, tx *store.Tx, table *schema.Table, re
 		return Appended{}, err
 	}
 	request.Options.Default = w.executor.Mirror.Defaults(ctx, table, "")
+	if !table.Keyed() {
+		request.Options.Columns = batch.PutColumns
+	}
 	appended.Result, err = ingest.Read(request.Body, table, request.Options, func(r ingest.Row) error {
 		if r.Deleted {
 			return batch.Delete(r.Fields)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"tarn/internal/base/column"
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
@@ -138,6 +139,27 @@ func (b *Batch) Put(fields []byte, given []bool) error {
 		return err
 	}
 	return b.add(putEntry, 0, key, fields, given)
+}
+
+// PutColumns adds rows to a bulk write of a table without a key, none of which may be too large. Any other
+// batch, and one with a row that Put would refuse, is not taken.
+func (b *Batch) PutColumns(rows column.Batch) (taken bool, err error) {
+	weight := b.weight + rows.Size() + entryWeight*rows.Len()
+	if b.table.Keyed() || !b.bulk && weight <= b.store.config.BulkBytes {
+		return false, nil
+	}
+	for i := range rows {
+		if rows[i].Nulls > 0 && b.table.Columns[i].NotNull {
+			return false, nil
+		}
+	}
+	if !b.bulk {
+		if err := b.becomeBulk(); err != nil {
+			return false, Retryable(err)
+		}
+	}
+	b.weight = weight
+	return true, Retryable(b.files.addColumns(b.shared.nextRows(rows.Len()), rows))
 }
 
 // Delete deletes the row of a keyed table that has the key in fields.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"tarn/internal/base/column"
 	"tarn/internal/base/relay"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
@@ -57,6 +58,14 @@ func (f *bulkFiles) addToLake(tombstone bool, id schema.RowID, fields []byte) er
 		return f.tombstones.Add(id, fields)
 	}
 	return f.toRows.Add(id, fields)
+}
+
+// addColumns is for a table without a key.
+func (f *bulkFiles) addColumns(first schema.RowID, rows column.Batch) error {
+	if err := f.toRows.Flush(); err != nil {
+		return err
+	}
+	return f.rows.AddColumns(first, rows)
 }
 
 func (f *bulkFiles) finish() error {

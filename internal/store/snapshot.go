@@ -62,6 +62,11 @@ func newTableState() *tableState { return &tableState{turn: newTurn(), producers
 
 func (t *tableState) nextRow() schema.RowID { return schema.RowID(t.lastRow.Add(1)) }
 
+// nextRows returns the first of some consecutive IDs.
+func (t *tableState) nextRows(count int) schema.RowID {
+	return schema.RowID(t.lastRow.Add(uint64(count)) - uint64(count) + 1)
+}
+
 // noteRow keeps an ID that was logged from being given out again.
 func (t *tableState) noteRow(id schema.RowID) {
 	for last := t.lastRow.Load(); last < uint64(id) && !t.lastRow.CompareAndSwap(last, uint64(id)); {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"tarn/internal/base/column"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 )
@@ -50,8 +51,8 @@ var bigint = schema.Type{Kind: schema.BigInt}
 func create(name string, keyed, versioned bool) step {
 	return step{"create " + name, func(s *Store) error {
 		table := &schema.Table{Name: name}
-		for _, column := range []string{"id", "v", "x"} {
-			table.AddColumn(schema.Column{Name: column, Type: bigint})
+		for _, label := range []string{"id", "v", "x"} {
+			table.AddColumn(schema.Column{Name: label, Type: bigint})
 		}
 		if keyed {
 			table.Key = []int{0}
@@ -101,7 +102,19 @@ type tableWrite struct {
 
 func (w tableWrite) addTo(tx *Tx) error {
 	batch, err := tx.Write(tableOf(tx.store, w.table).Table, w.mode)
-	for _, e := range w.edits {
+	for i := 0; i < len(w.edits); i++ {
+		// Runs of seven rows go as columns where they can, with single rows between them.
+		if run := w.edits[i:min(i+7, len(w.edits))]; err == nil && i%8 == 0 && !batch.table.Keyed() {
+			columns, taken := column.NewBatch(batch.table.Fields()), false
+			for _, e := range run {
+				columns.AddRow(e.fields())
+			}
+			if taken, err = batch.PutColumns(columns); taken {
+				i += len(run) - 1
+				continue
+			}
+		}
+		e := w.edits[i]
 		var given []bool
 		if e.partial {
 			given = append([]bool{true, true}, make([]bool, len(e.cells)-2)...)

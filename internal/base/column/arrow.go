@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -54,6 +55,26 @@ func (b Batch) Arrow(described *arrow.Schema) arrow.RecordBatch {
 		columns[i] = array.MakeFromData(b[i].arrowData(described.Field(i).Type))
 	}
 	return array.NewRecordBatch(described, columns, int64(b.Len()))
+}
+
+// View returns some slots of an Arrow array whose values lie as those of v's type do. That is neither BOOLEAN nor
+// nested. The view shares the array's memory, so it is only for reading. It checks no value and no offset.
+func (v *Vector) View(values arrow.ArrayData, from, to int) Vector {
+	view, buffers := Vector{Type: v.Type, Len: to - from, family: v.family, width: v.width}, values.Buffers()
+	from, to = from+values.Offset(), to+values.Offset()
+	if values.NullN() != 0 && buffers[0] != nil && buffers[0].Len() > 0 {
+		view.Validity = make([]byte, bitutil.BytesForBits(int64(view.Len)))
+		bitutil.CopyBitmap(buffers[0].Bytes(), from, view.Len, view.Validity, 0)
+		view.Nulls = view.Len - bitutil.CountSetBits(view.Validity, 0, view.Len)
+	}
+	if v.width > 0 {
+		view.Data = buffers[1].Bytes()[from*v.width : to*v.width]
+		return view
+	}
+	if view.Offsets = arrow.GetData[int32](buffers[1].Bytes())[from : to+1]; buffers[2] != nil {
+		view.Data = buffers[2].Bytes()
+	}
+	return view
 }
 
 func (v *Vector) arrowData(t arrow.DataType) arrow.ArrayData {

@@ -33,6 +33,21 @@ func NewBatch(columns []schema.Field) Batch {
 // Len counts the rows of a batch that has a column.
 func (b Batch) Len() int { return b[0].Len }
 
+// Size is the bytes of the values, without their offsets.
+func (b Batch) Size() (bytes int) {
+	for i := range b {
+		switch v := &b[i]; {
+		case v.family == schema.NestedFamily:
+			bytes += v.Children.Size()
+		case v.width == 0:
+			bytes += int(v.Offsets[v.Len] - v.Offsets[0])
+		default:
+			bytes += len(v.Data)
+		}
+	}
+	return bytes
+}
+
 // Reset drops the rows, and keeps their memory for the next ones.
 func (b Batch) Reset() {
 	for i := range b {
@@ -48,7 +63,7 @@ func (b Batch) AddRow(fields []byte) (rest []byte) {
 	for i := range b {
 		var value []byte
 		value, fields = row.Next(fields)
-		b[i].add(value)
+		b[i].Add(value)
 	}
 	return fields
 }
@@ -74,7 +89,8 @@ type Vector struct {
 	width  int
 }
 
-func (v *Vector) add(value []byte) {
+// Add appends a value of package row.
+func (v *Vector) Add(value []byte) {
 	if v.Len&7 == 0 {
 		v.Validity = append(v.Validity, 0)
 	}
@@ -112,7 +128,7 @@ func (v *Vector) addNested(value []byte) {
 		v.Offsets = append(v.Offsets, int32(v.Children.Len()))
 	} else if value == nil {
 		for i := range v.Children {
-			v.Children[i].add(nil)
+			v.Children[i].Add(nil)
 		}
 	}
 }

@@ -75,6 +75,11 @@ func NewLayout(columns []schema.Field, mapping Mapping) (*Layout, error) {
 	return layout, nil
 }
 
+// Describes reports whether a row group has this layout.
+func (l *Layout) Describes(group parquet.RowGroup) bool {
+	return parquet.EqualNodes(l.schema, group.Schema())
+}
+
 type builder struct {
 	Mapping
 	column, ordinal, leaves int

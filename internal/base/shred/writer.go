@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// A row group is held in memory until it is whole.
-	rowGroupRows  = 128 << 10
-	rowGroupBytes = 16 << 20
-	pageBytes     = 64 << 10
+	// GroupRows and GroupBytes end a row group, which is held in memory until it is whole.
+	GroupRows  = 128 << 10
+	GroupBytes = 16 << 20
+	pageBytes  = 64 << 10
 	// Rows are handed to the Parquet writer in batches, column by column.
 	batchRows  = 512
 	batchBytes = 256 << 10
@@ -27,10 +27,18 @@ type Writer struct {
 
 	layout  *Layout
 	parquet *parquet.GenericWriter[any]
-	// leaves and arena hold the batch.
-	leaves       [][]parquet.Value
-	arena        []byte
+	// shredder holds the batch, and helpers take columns.
+	shredder
+	helpers      []shredder
 	batch, group amount
+}
+
+// shredder gathers the values of each leaf.
+type shredder struct {
+	leaves [][]parquet.Value
+	arena  []byte
+	// run is space for the values of one leaf.
+	run []parquet.Value
 }
 
 type amount struct{ rows, bytes int }
@@ -45,16 +53,16 @@ func (*quickSnappy) Encode(dst, src []byte) ([]byte, error) {
 // NewWriter starts a file.
 func NewWriter(out io.Writer, layout *Layout, options ...parquet.WriterOption) *Writer {
 	// Each leaf has a page buffer, so a wide table gets smaller pages.
-	page := max(1<<10, min(pageBytes, rowGroupBytes/4/layout.leaves))
+	page := max(1<<10, min(pageBytes, GroupBytes/4/layout.leaves))
 	options = append(options, layout.schema, parquet.Compression(&quickSnappy{}), parquet.PageBufferSize(page),
 		parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain),
 		// A page's header would hold its least and greatest value twice each, whatever their size.
 		parquet.DataPageStatistics(false))
 	return &Writer{
-		GroupRows: rowGroupRows,
+		GroupRows: GroupRows,
 		layout:    layout,
 		parquet:   parquet.NewGenericWriter[any](out, options...),
-		leaves:    make([][]parquet.Value, layout.leaves),
+		shredder:  shredder{leaves: make([][]parquet.Value, layout.leaves)},
 	}
 }
 
@@ -69,24 +77,41 @@ func (w *Writer) Write(fields []byte) error {
 	if w.batch = (amount{w.batch.rows + 1, w.batch.bytes + len(fields)}); w.batch.rows < batchRows && w.batch.bytes < batchBytes {
 		return nil
 	}
-	if err := w.writeBatch(); err != nil || w.group.rows < w.GroupRows && w.group.bytes < rowGroupBytes {
+	if err := w.writeBatch(); err != nil {
 		return err
+	}
+	return w.endFullGroup()
+}
+
+func (w *Writer) endFullGroup() error {
+	if w.group.rows < w.GroupRows && w.group.bytes < GroupBytes {
+		return nil
 	}
 	w.group = amount{}
 	return w.parquet.Flush()
 }
 
+// WriteGroup adds a row group of a file with the same Layout. Its pages are copied as they are.
+func (w *Writer) WriteGroup(group parquet.RowGroup) error {
+	err := w.writeBatch()
+	if w.group = (amount{}); err == nil {
+		_, err = w.parquet.WriteRowGroup(group)
+	}
+	return err
+}
+
 // Close ends the file, and leaves its output open.
 func (w *Writer) Close() error {
-	if w.batch.rows > 0 {
-		if err := w.writeBatch(); err != nil {
-			return err
-		}
+	if err := w.writeBatch(); err != nil {
+		return err
 	}
 	return w.parquet.Close()
 }
 
 func (w *Writer) writeBatch() error {
+	if w.batch.rows == 0 {
+		return nil
+	}
 	for leaf, column := range w.parquet.ColumnWriters() {
 		if _, err := column.WriteRowValues(w.leaves[leaf]); err != nil {
 			return err
@@ -98,34 +123,34 @@ func (w *Writer) writeBatch() error {
 	return nil
 }
 
-func (w *Writer) addFields(nodes []*node, fields []byte, repetition int) (rest []byte) {
+func (s *shredder) addFields(nodes []*node, fields []byte, repetition int) (rest []byte) {
 	for _, n := range nodes {
 		var value []byte
 		value, fields = row.Next(fields)
-		w.add(n, value, repetition)
+		s.add(n, value, repetition)
 	}
 	return fields
 }
 
-func (w *Writer) add(n *node, value []byte, repetition int) {
+func (s *shredder) add(n *node, value []byte, repetition int) {
 	switch {
 	case value == nil:
-		w.addNulls(n, repetition, n.defined-1)
+		s.addNulls(n, repetition, n.defined-1)
 	case n.children == nil:
 		var stored parquet.Value
-		stored, w.arena = n.toParquet(w.arena, value)
-		w.leaves[n.firstLeaf] = append(w.leaves[n.firstLeaf], stored.Level(repetition, n.defined, n.firstLeaf))
+		stored, s.arena = n.toParquet(s.arena, value)
+		s.leaves[n.firstLeaf] = append(s.leaves[n.firstLeaf], stored.Level(repetition, n.defined, n.firstLeaf))
 	case len(value) == 0:
-		w.addNulls(n, repetition, n.defined)
+		s.addNulls(n, repetition, n.defined)
 	default:
 		for ; len(value) > 0; repetition = n.repeated {
-			value = w.addFields(n.children, value, repetition)
+			value = s.addFields(n.children, value, repetition)
 		}
 	}
 }
 
-func (w *Writer) addNulls(n *node, repetition, definition int) {
+func (s *shredder) addNulls(n *node, repetition, definition int) {
 	for leaf := n.firstLeaf; leaf < n.endLeaf; leaf++ {
-		w.leaves[leaf] = append(w.leaves[leaf], parquet.NullValue().Level(repetition, definition, leaf))
+		s.leaves[leaf] = append(s.leaves[leaf], parquet.NullValue().Level(repetition, definition, leaf))
 	}
 }

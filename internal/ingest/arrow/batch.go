@@ -30,7 +30,7 @@ func fieldNames(source *arrow.Schema) []string {
 	return names
 }
 
-// ToRows returns the sink that turns record batches into rows.
+// ToRows returns the sink that turns record batches into a table's rows, or into its columns.
 func ToRows(f *load.File, rows *load.Assembler) Sink { return &batchReader{file: f, rows: rows} }
 
 type batchReader struct {
@@ -39,6 +39,8 @@ type batchReader struct {
 	// count numbers the current row.
 	count   int64
 	columns []batchColumn
+	// bulk is nil unless the rows may go on as columns.
+	bulk *columnReader
 }
 
 // batchColumn is a column of the file that the table has.
@@ -46,7 +48,9 @@ type batchColumn struct {
 	field arrow.Field
 	// index is the column's place in the file, and position in the table.
 	index, position int
-	convert         converter
+	// values are those of the current batch.
+	values  arrow.Array
+	convert converter
 }
 
 func (r *batchReader) Open(source *arrow.Schema) (bool, error) {
@@ -65,6 +69,9 @@ func (r *batchReader) Open(source *arrow.Schema) (bool, error) {
 			return false, r.rows.UnknownColumn("")
 		}
 	}
+	if r.rows.TakesColumns(positions) {
+		r.bulk = newColumnReader(r.rows.Table, r.columns)
+	}
 	return true, nil
 }
 
@@ -72,7 +79,39 @@ func (r *batchReader) Read(batch arrow.RecordBatch) error {
 	if err := r.bind(batch); err != nil {
 		return fmt.Errorf("after row %d: %w", r.count, err)
 	}
-	for i := range int(batch.NumRows()) {
+	for from, end := 0, int(batch.NumRows()); from < end; {
+		to, taken, err := r.offerColumns(from, end)
+		if err == nil && !taken {
+			err = r.readRows(from, to)
+		}
+		if from = to; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// offerColumns passes on the rows from one up to to as columns, or leaves those to readRows. That is also the one
+// to explain a bad value, and to skip its row.
+func (r *batchReader) offerColumns(from, end int) (to int, taken bool, err error) {
+	if r.bulk == nil || end-from < minColumnRows {
+		return end, false, nil
+	}
+	batch, to := r.bulk.read(from, end)
+	if batch == nil {
+		return to, false, nil
+	}
+	if taken, err = r.rows.Options.Columns(batch); err != nil {
+		return to, false, fmt.Errorf("after row %d: %w", r.count, err)
+	} else if taken {
+		r.count, r.rows.Result.Rows = r.count+int64(to-from), r.rows.Result.Rows+int64(to-from)
+		err = r.file.Decoded.Spend(max(batch.Size(), to-from))
+	}
+	return to, taken, err
+}
+
+func (r *batchReader) readRows(from, to int) error {
+	for i := from; i < to; i++ {
 		r.count++
 		err := r.convertRow(i)
 		if tooLarge := r.file.Decoded.Spend(max(len(r.rows.Values), 1)); tooLarge != nil {
@@ -103,7 +142,7 @@ func (r *batchReader) bind(batch arrow.RecordBatch) (err error) {
 			return fault.Bad(fault.StateBadData,
 				"column %q has %d values in a batch of %d rows", column.Name, values.Len(), batch.NumRows())
 		}
-		from.convert = newConverter(from.field, values, &column.Type)
+		from.values, from.convert = values, newConverter(from.field, values, &column.Type)
 	}
 	return nil
 }

@@ -78,6 +78,22 @@ func (a *Assembler) ReadFile(f *File, read func(*File, *Assembler) error) error 
 	return err
 }
 
+// TakesColumns reports whether the rows of a file with the columns at these positions may go to Options.Columns.
+// They need nothing then but constants for the other columns.
+func (a *Assembler) TakesColumns(positions []int) bool {
+	if a.Options.Columns == nil || a.Options.Partial || a.units != nil || len(a.folders) > 0 ||
+		slices.Contains(positions, len(a.Table.Columns)) {
+		return false
+	}
+	for position, column := range a.Table.Columns {
+		if column.Type.Kind.IsNested() ||
+			column.Default != "" && column.DefaultField == nil && !slices.Contains(positions, position) {
+			return false
+		}
+	}
+	return true
+}
+
 // Begin starts a row.
 func (a *Assembler) Begin() {
 	a.Values = a.Values[:0]

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/text/encoding"
 
+	"tarn/internal/base/column"
 	"tarn/internal/base/fault"
 	"tarn/internal/ingest/parse"
 )
@@ -19,6 +20,9 @@ type Options struct {
 	ContentType string
 	// Default returns the next encoded field for a column whose default is not constant.
 	Default func(column int) ([]byte, error)
+	// Columns, if set, is offered sound rows of a columnar body, a batch at a time and valid during the call.
+	// Those that it does not take are emitted one by one.
+	Columns func(column.Batch) (taken bool, err error)
 	// TempDir takes what must be spooled, because it cannot be read in one pass.
 	TempDir string
 	// Partial asks for Row.Given.
