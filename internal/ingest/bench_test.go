@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"tarn/internal/base/column"
 )
 
 func BenchmarkOneRow(b *testing.B) {
@@ -39,10 +41,13 @@ func BenchmarkColumnar(b *testing.B) {
 }
 
 func BenchmarkText(b *testing.B) {
-	table := newTable("id BIGINT, name VARCHAR, price DOUBLE, day DATE")
+	table := newTable("id BIGINT, name VARCHAR, price DOUBLE, day DATE, seen TIMESTAMP, page VARCHAR, amount BIGINT")
+	inColumns := Options{Columns: func(column.Batch) (bool, error) { return true, nil }}
 	for _, form := range []struct{ name, header, row string }{
-		{"JSON", "", `{"id":%d,"name":"customer %[1]d","price":%[1]d.25,"day":"2026-03-25"}` + "\n"},
-		{"CSV", "id,name,price,day\n", "%d,customer %[1]d,%[1]d.25,2026-03-25\n"},
+		{"JSON", "", `{"id":%d,"name":"customer %[1]d","price":%[1]d.25,"day":"2026-03-25",` +
+			`"seen":"2026-03-25 10:11:12","page":"/products/7","amount":%[1]d}` + "\n"},
+		{"CSV", "id,name,price,day,seen,page,amount\n",
+			"%d,customer %[1]d,%[1]d.25,2026-03-25,2026-03-25 10:11:12,/products/7,%[1]d\n"},
 	} {
 		body := []byte(form.header)
 		for id := range 100_000 {
@@ -52,7 +57,7 @@ func BenchmarkText(b *testing.B) {
 			b.SetBytes(int64(len(body)))
 			b.ReportAllocs()
 			for b.Loop() {
-				must(Read(bytes.NewReader(body), table, Options{}, discard))
+				must(Read(bytes.NewReader(body), table, inColumns, discard))
 			}
 		})
 		b.Run("Infer"+form.name, func(b *testing.B) {

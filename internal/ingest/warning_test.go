@@ -19,11 +19,12 @@ func warningsOf(t *testing.T, table, body string, options Options) Result {
 	return result
 }
 
-func numbered(form string, count int) (text string) {
+func numbered(form string, count int) string {
+	var text strings.Builder
 	for n := 1; n <= count; n++ {
-		text += fmt.Sprintf(form, n)
+		fmt.Fprintf(&text, form, n)
 	}
-	return text
+	return text.String()
 }
 
 func TestWarnings(t *testing.T) {

@@ -88,3 +88,20 @@ func TestValidityIsUnsetPastTheLastSlot(t *testing.T) {
 		t.Errorf("got %08b, want 00000101", got)
 	}
 }
+
+func TestFillEqualsAddingEachRow(t *testing.T) {
+	var filled column.Batch
+	eachBatch(t, false, func(columns []schema.Field, batch column.Batch, rows [][]byte) {
+		if filled == nil {
+			filled = column.NewBatch(columns)
+		}
+		filled.Fill(slices.Concat(rows...), len(rows))
+		for i, want := range batch {
+			got := filled[i]
+			if got.Len != want.Len || got.Nulls != want.Nulls || !bytes.Equal(got.Validity, want.Validity) ||
+				!bytes.Equal(got.Data, want.Data) || !slices.Equal(got.Offsets, want.Offsets) {
+				t.Fatalf("%s:\n got %+v\nwant %+v", columns[i].Type, got, want)
+			}
+		}
+	})
+}

@@ -47,6 +47,9 @@ func AppendText(dst []byte, t *schema.Type, value []byte) []byte {
 // ParseText appends the field that text spells, for a type that is not nested. It never rounds
 // an exact type: a value that does not fit is an error that quotes it and names the type.
 func ParseText(dst []byte, t *schema.Type, text []byte) ([]byte, error) {
+	if extended, ok := ParsePlain(dst, t, text); ok {
+		return extended, nil
+	}
 	// The parsers keep no reference to the text.
 	extended, err := parseText(dst, t, unsafe.String(unsafe.SliceData(text), len(text)))
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 )
 
 // valuesPerHelper is the least work that is worth another goroutine.
-const valuesPerHelper = 32 << 10
+const valuesPerHelper = 8 << 10
 
 // WriteColumns adds the rows of a batch from a slot on, with consecutive values of Mapping.ID, which must be set.
 // It stops at the end of a row group, and returns how many it has added.

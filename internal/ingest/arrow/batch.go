@@ -94,7 +94,7 @@ func (r *batchReader) Read(batch arrow.RecordBatch) error {
 // offerColumns passes on the rows from one up to to as columns, or leaves those to readRows. That is also the one
 // to explain a bad value, and to skip its row.
 func (r *batchReader) offerColumns(from, end int) (to int, taken bool, err error) {
-	if r.bulk == nil || end-from < minColumnRows {
+	if r.bulk == nil || end-from < load.MinColumnRows {
 		return end, false, nil
 	}
 	batch, to := r.bulk.read(from, end)

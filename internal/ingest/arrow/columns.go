@@ -10,13 +10,12 @@ import (
 	"tarn/internal/base/column"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
+	"tarn/internal/ingest/load"
 )
 
 const (
 	// A piece of a batch has at most this many values, and bytes. So none of its rows can be too large.
 	maxPieceValues, maxPieceBytes = 1 << 20, schema.MaxRowBytes / 2
-	// minColumnRows is where columns begin to be quicker than rows.
-	minColumnRows = 64
 )
 
 // columnReader makes a table's columns of record batches. An array that has its column's type is checked and
@@ -34,7 +33,7 @@ type columnReader struct {
 func newColumnReader(table *schema.Table, columns []batchColumn) *columnReader {
 	r := &columnReader{table: table, own: column.NewBatch(table.Fields())}
 	r.sources, r.piece = make([]*batchColumn, len(r.own)), make(column.Batch, len(r.own))
-	r.pieceRows = max(minColumnRows, maxPieceValues/len(r.own))
+	r.pieceRows = max(load.MinColumnRows, maxPieceValues/len(r.own))
 	for i := range columns {
 		r.sources[columns[i].position] = &columns[i]
 	}
@@ -50,10 +49,10 @@ func (r *columnReader) read(from, end int) (piece column.Batch, to int) {
 			return nil, to
 		case bytes <= maxPieceBytes:
 			return r.piece, to
-		case to-from <= minColumnRows:
+		case to-from <= load.MinColumnRows:
 			return nil, to
 		}
-		r.pieceRows = max(minColumnRows, (to-from)/2)
+		r.pieceRows = max(load.MinColumnRows, (to-from)/2)
 	}
 }
 

@@ -76,7 +76,7 @@ func Infer(f *load.File, table *infer.Table) error {
 			"this looks like a row and not like a header; give header=none, or header=%d if it is one", c.recordLine))
 	}
 	c.columns = make([]columnGuess, c.width)
-	if err := c.each(c.noteRow, c.options.Skip); err != nil {
+	if err := c.each(func() error { return nil }, c.noteRow, c.options.Skip); err != nil {
 		return err
 	}
 	shapes, err := c.decide()

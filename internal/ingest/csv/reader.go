@@ -21,6 +21,7 @@ type reader struct {
 	sheet
 	rows    *load.Assembler
 	future  lookahead
+	ahead   load.Ahead
 	columns []fileColumn
 	nested  parse.Decoder
 	// unitsLine is the line of a row of units, if there is one, and unitsColumn a column that shows it.
@@ -30,6 +31,8 @@ type reader struct {
 	typed bool
 	// seenAll is set once all of the file has been seen.
 	seenAll bool
+	// forked is set for the reader of a piece.
+	forked bool
 }
 
 // fileColumn is a column of the file.
@@ -46,6 +49,11 @@ func (c *fileColumn) hasConvention() bool {
 	return c.typ != nil && (parse.IsNumber(c.typ.Kind) || parse.IsMoment(c.typ.Kind))
 }
 
+// readsPlainly reports whether the values that row.ParsePlain takes mean just that, and show nothing new.
+func (c *fileColumn) readsPlainly() bool {
+	return !c.counts && (c.evidence.way == parse.DecimalPoint || c.evidence.dates || c.typ.Kind.IsInteger())
+}
+
 const tsvMediaType = "text/tab-separated-values"
 
 // MediaTypes name the format in a Content-Type.
@@ -56,7 +64,9 @@ func Read(f *load.File, rows *load.Assembler) (err error) {
 	r := &reader{rows: rows, future: lookahead{input: f.Content, spool: load.Spool{Dir: f.Options.TempDir}}}
 	r.Data, rows.Summing = f.Buffer[:0], true
 	defer func() { f.Buffer, err = r.Data, errors.Join(err, r.future.spool.Close()) }()
-	if err := r.open(f, &r.future, rows); errors.Is(err, io.EOF) {
+	r.ahead.Start(&r.Window, &r.future, rows, r)
+	defer r.ahead.Stop()
+	if err := r.open(f, &r.ahead, rows); errors.Is(err, io.EOF) {
 		return nil
 	} else if err != nil {
 		return err
@@ -68,7 +78,7 @@ func Read(f *load.File, rows *load.Assembler) (err error) {
 		r.unitsLine, r.unitsColumn = r.layout.unitsRow()
 	}
 	defer r.warnOfHeaders()
-	return r.each(r.readRow, rows.Reject)
+	return r.each(r.takeAhead, r.readRow, rows.Reject)
 }
 
 func (r *reader) bind() error {
@@ -122,18 +132,26 @@ func (r *reader) positions() ([]int, error) {
 }
 
 func (r *reader) readRow() error {
-	// A writer that quotes all fields quotes those of an empty row too.
-	if r.typed && !slices.ContainsFunc(r.cells, func(c cell) bool { return !c.quoted || len(c.text) > 0 }) {
+	if r.isQuotedBlank() {
 		return nil
 	}
-	if err := r.loadRow(); err != nil {
+	err := r.setValues()
+	if err == nil {
+		err = r.rows.FinishAt(load.Place{Line: r.recordLine}, r.mayBeNote())
+	}
+	if err != nil {
 		return r.advise(err)
 	}
 	r.noteLoaded()
 	return nil
 }
 
-func (r *reader) loadRow() error {
+// isQuotedBlank knows the empty row of a writer that quotes all fields.
+func (r *reader) isQuotedBlank() bool {
+	return r.typed && !slices.ContainsFunc(r.cells, func(c cell) bool { return !c.quoted || len(c.text) > 0 })
+}
+
+func (r *reader) setValues() error {
 	r.rows.Begin()
 	for i, c := range r.cells {
 		column := &r.columns[i]
@@ -148,10 +166,7 @@ func (r *reader) loadRow() error {
 				i+1, fault.Excerpt(text))
 		}
 	}
-	if r.mayBeNote() {
-		return r.rows.FinishNote(r.recordLine)
-	}
-	return r.rows.FinishAt(load.Place{Line: r.recordLine})
+	return nil
 }
 
 func (r *reader) convert(dst []byte, column *fileColumn, c cell) ([]byte, error) {
@@ -161,6 +176,11 @@ func (r *reader) convert(dst []byte, column *fileColumn, c cell) ([]byte, error)
 			return row.AppendBytes(dst, text), nil
 		}
 		return row.AppendNull(dst), nil
+	}
+	if column.readsPlainly() && !r.isNamedNull(c.text) {
+		if extended, ok := row.ParsePlain(dst, t, c.text); ok {
+			return extended, nil
+		}
 	}
 	text, null := r.word(c)
 	switch {
@@ -219,6 +239,9 @@ func (r *reader) convertByConvention(dst []byte, column *fileColumn, text []byte
 		return parseRespelled(dst, column.typ, text, r.spelling.texts[e.way])
 	}
 	ways, ambiguous := r.spelling.follows(text, e.dates)
+	if r.forked && e.way == 0 && (ambiguous || ways != 0 && ways != parse.Either) {
+		return nil, load.ErrLeftToReader
+	}
 	e.note(text, r.recordLine, ways, ambiguous)
 	switch {
 	case ambiguous:
@@ -282,7 +305,7 @@ func (r *reader) resolve(column *fileColumn) error {
 func (r *reader) readAhead() error {
 	ahead := r.sheet
 	ahead.scanner = scanner{delimiter: r.delimiter, charset: r.charset, line: r.recordLine}
-	ahead.Input = io.MultiReader(bytes.NewReader(r.Data[r.start:]), r.future.ahead())
+	ahead.Input = io.MultiReader(bytes.NewReader(r.Data[r.start:]), r.ahead.Buffered(), r.future.ahead())
 	for undecided := true; undecided; {
 		switch err := ahead.next(); {
 		case errors.Is(err, io.EOF):

@@ -2,8 +2,10 @@ package csv
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
+	"math/bits"
 	"slices"
 	"unicode/utf8"
 
@@ -110,7 +112,7 @@ func (s *scanner) scanRecord() error {
 // scanLineEnd takes CR CR LF as one line end: Python writes that on Windows.
 func (s *scanner) scanLineEnd() error {
 	rest := s.Data[s.Pos:]
-	if len(rest) < len("\r\r\n") && !s.ended() && (len(rest) == 0 || rest[0] == '\r') {
+	if len(rest) < len("\r\r\n") && !s.ended() && string(rest) == "\r\r"[:len(rest)] {
 		return errNeedsMore
 	}
 	_, end := parse.CutAny(rest, "\n", "\r\n", "\r\r\n", "\r")
@@ -137,13 +139,22 @@ func (s *scanner) pastSpaces(at int) int {
 }
 
 func (s *scanner) cellEnd(from int) int {
-	delimiter := s.delimiter
-	for i, c := range s.Data[from:] {
-		if c == delimiter || c <= '\r' && isLineEnd(c) {
-			return from + i
+	data, delimiter := s.Data, s.delimiter
+	for ; from < len(data); from++ {
+		if len(data)-from >= 8 {
+			word := binary.LittleEndian.Uint64(data[from:])
+			found := parse.FirstEqual(word, delimiter) | parse.FirstBelow(word, '\r'+1)
+			if found == 0 {
+				from += 7
+				continue
+			}
+			from += bits.TrailingZeros64(found) / 8
+		}
+		if c := data[from]; c == delimiter || isLineEnd(c) {
+			return from
 		}
 	}
-	return len(s.Data)
+	return len(data)
 }
 
 func (s *scanner) scanQuoted(from int) error {
@@ -257,10 +268,10 @@ func (s *scanner) atLastRecord() bool {
 // decodeCells makes the record UTF-8. The first record that is not ASCII tells the encoding, and
 // the others must agree with it. No library does that: they judge a file by its start alone.
 func (s *scanner) decodeCells() error {
-	record := s.record()
-	if s.charset != utf8Text && isASCII(record) {
+	if isASCII(s.Data[s.start:s.Pos]) {
 		return nil
 	}
+	record := s.record()
 	refuse := func(problem string) error {
 		return fault.Bad(fault.StateBadText, "%q %s; save the file as UTF-8, or name its encoding with encoding=",
 			fault.Excerpt(record), problem)
@@ -318,9 +329,12 @@ func isBlank(cells []cell) bool {
 }
 
 func isASCII(text []byte) bool {
-	var seen byte
-	for _, c := range text {
-		seen |= c
+	var seen uint64
+	for ; len(text) >= 8; text = text[8:] {
+		seen |= binary.LittleEndian.Uint64(text)
 	}
-	return seen < utf8.RuneSelf
+	for _, c := range text {
+		seen |= uint64(c)
+	}
+	return seen&parse.HighBits == 0
 }

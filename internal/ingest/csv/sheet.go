@@ -200,9 +200,13 @@ func (t *sheet) errRagged() error {
 		fault.Excerpt(t.record()), len(t.cells), t.layout.records[t.layout.header].line, t.width, advice)
 }
 
-// each calls visit at each row. It hands a row's error to reject, which returns nil to go on.
-func (t *sheet) each(visit func() error, reject func(line int64, err error) error) error {
+// each calls visit at each row, but for those that skip steps over. It hands a row's error to reject, which
+// returns nil to go on.
+func (t *sheet) each(skip, visit func() error, reject func(line int64, err error) error) error {
 	for {
+		if err := skip(); err != nil {
+			return err
+		}
 		err := t.next()
 		if errors.Is(err, io.EOF) {
 			return nil

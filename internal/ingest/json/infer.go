@@ -14,7 +14,7 @@ import (
 func Infer(f *load.File, table *infer.Table) error {
 	r := readers.Get().(*reader)
 	defer r.release()
-	return r.read(f, &guess{table: table, fileName: f.Name, lastRow: map[*infer.Column]int64{}})
+	return r.read(f, f.Content, &guess{table: table, fileName: f.Name, lastRow: map[*infer.Column]int64{}})
 }
 
 // guess is the sink that describes JSON rows.
@@ -47,7 +47,7 @@ func (j *guess) member(d *parse.Decoder, name []byte) error {
 	return err
 }
 
-func (j *guess) FinishAt(at load.Place) error {
+func (j *guess) FinishAt(at load.Place, _ bool) error {
 	j.rows++
 	for _, member := range j.members {
 		column, err := j.table.Add(member.name)

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 
 	"tarn/internal/ingest/load"
@@ -42,7 +43,9 @@ func Read(f *load.File, rows *load.Assembler) error {
 	r := readers.Get().(*reader)
 	defer r.release()
 	r.rows.Assembler = rows
-	return r.read(f, &r.rows)
+	r.ahead.Start(&r.Window, f.Content, rows, r)
+	defer r.ahead.Stop()
+	return r.read(f, &r.ahead, &r.rows)
 }
 
 // sink takes the rows of JSON text.
@@ -50,7 +53,7 @@ type sink interface {
 	// member reads the value of one of the current row's members. A row may be begun again.
 	member(d *parse.Decoder, name []byte) error
 	Begin()
-	FinishAt(at load.Place) error
+	FinishAt(at load.Place, note bool) error
 	Reject(line int64, err error) error
 }
 
@@ -60,6 +63,7 @@ type reader struct {
 	sink    sink
 	file    *load.File
 	rows    rowSink
+	ahead   load.Ahead
 	inArray bool
 	// count numbers the current row.
 	count int64
@@ -76,19 +80,24 @@ func (r *reader) release() {
 	}
 }
 
-func (r *reader) read(f *load.File, sink sink) error {
+func (r *reader) read(f *load.File, input io.Reader, sink sink) error {
 	r.Reset(r.Data[:0])
-	r.Input, r.file, r.sink, r.count, r.rowLine = f.Content, f, sink, 0, 0
+	r.Input, r.file, r.sink, r.count, r.rowLine = input, f, sink, 0, 0
 	r.inArray = r.next() == '['
 	if r.inArray {
 		return r.readArray()
 	}
-	for r.next(); !r.AtEnd(); r.next() {
+	for ; ; r.next() {
+		if err := r.takeAhead(); err != nil {
+			return err
+		}
+		if r.AtEnd() {
+			return r.expectEnd()
+		}
 		if err := r.readRow(); err != nil {
 			return err
 		}
 	}
-	return r.expectEnd()
 }
 
 func (r *reader) readArray() error {
@@ -98,6 +107,9 @@ func (r *reader) readArray() error {
 			return r.errBetweenRows("a comma or ]")
 		}
 		r.next()
+		if err := r.takeAhead(); err != nil {
+			return err
+		}
 		if err := r.readRow(); err != nil {
 			return err
 		}
@@ -115,6 +127,9 @@ func (r *reader) expectEnd() error {
 }
 
 func (r *reader) errBetweenRows(wanted string) error {
+	if r.InputErr == nil {
+		r.Fill() // The error quotes what follows.
+	}
 	return fmt.Errorf("line %d, after row %d: %w", r.Line, r.count, r.cause(r.Unexpected(wanted)))
 }
 
@@ -142,7 +157,7 @@ func (r *reader) readRow() error {
 	}
 	line, err := r.whole(r.decodeRow)
 	if err == nil {
-		if err = r.sink.FinishAt(load.Place{Line: r.rowLine, Row: r.count}); err == nil {
+		if err = r.sink.FinishAt(load.Place{Line: r.rowLine, Row: r.count}, false); err == nil {
 			return nil
 		}
 	} else if !r.file.Options.Skips(err) || !r.skipRow() {

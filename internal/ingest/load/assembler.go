@@ -120,16 +120,47 @@ func (a *Assembler) Set(position int, extended []byte, err error) error {
 
 // Finish fills in the columns that were left out, and emits the row.
 func (a *Assembler) Finish() error {
-	if err := a.fillFromFolders(); err != nil {
-		return err
+	_, err := a.finish()
+	if err == nil {
+		a.Result.Rows++
 	}
-	deleted, err := a.deleted()
+	return err
+}
+
+func (a *Assembler) finish() (Row, error) {
+	fields, deleted, err := a.appendRow(a.ordered[:0])
 	if err != nil {
+		return Row{}, err
+	}
+	a.ordered = fields
+	finished := Row{Fields: fields, Deleted: deleted, Given: a.givenColumns()}
+	return finished, a.emit(finished)
+}
+
+// refuseNext makes an error of emit that of the next row, which is the same row read again.
+func (a *Assembler) refuseNext(err error) {
+	emit := a.emit
+	a.emit = func(Row) error {
+		a.emit = emit
 		return err
 	}
-	fields := a.ordered[:0]
-	for position, place := range a.spans[:len(a.Table.Columns)] {
-		switch column := &a.Table.Columns[position]; {
+}
+
+// appendRow appends a field for each column of the table.
+func (a *Assembler) appendRow(fields []byte) (_ []byte, deleted bool, err error) {
+	if err := a.fillFromFolders(); err != nil {
+		return nil, false, err
+	}
+	if deleted, err = a.deleted(); err != nil {
+		return nil, false, err
+	}
+	// The fields that came in the table's order are copied at once.
+	spans, position, end := a.spans[:len(a.Table.Columns)], 0, 0
+	for ; position < len(spans) && spans[position].Given() && spans[position].Start == end; position++ {
+		end = spans[position].End
+	}
+	for fields = append(fields, a.Values[:end]...); position < len(spans); position++ {
+		switch place, column := spans[position], &a.Table.Columns[position]; {
 		case place.Given():
 			fields = append(fields, a.Values[place.Start:place.End]...)
 		case deleted, column.Default == "" && column.DefaultField == nil:
@@ -139,17 +170,12 @@ func (a *Assembler) Finish() error {
 		default:
 			field, err := a.Options.Default(position)
 			if err != nil {
-				return parse.Fatal(fmt.Errorf("the default of column %q: %w", column.Name, err))
+				return nil, false, parse.Fatal(fmt.Errorf("the default of column %q: %w", column.Name, err))
 			}
 			fields = append(fields, field...)
 		}
 	}
-	a.ordered = fields
-	if err := a.emit(Row{Fields: fields, Deleted: deleted, Given: a.givenColumns()}); err != nil {
-		return err
-	}
-	a.Result.Rows++
-	return nil
+	return fields, deleted, nil
 }
 
 func (a *Assembler) givenColumns() []bool {
@@ -193,21 +219,23 @@ func (a *Assembler) Reject(line int64, err error) error {
 	return nil
 }
 
-// FinishAt is Finish for a row of text, which may be one of totals.
-func (a *Assembler) FinishAt(at Place) error {
-	err := a.Finish()
-	// A delete has gaps by its nature.
-	if deleted, _ := a.deleted(); err == nil && !deleted {
-		a.ordered = a.totals.add(a.Table, a.ordered, at, a.Summing)
+// FinishAt is Finish for a row of text. That may be one of totals, or else it is a note, which may be below them.
+func (a *Assembler) FinishAt(at Place, note bool) error {
+	finished, err := a.finish()
+	if err == nil {
+		a.countText(finished, at, note)
 	}
 	return err
 }
 
-// FinishNote is Finish for a row that may be a note below the totals.
-func (a *Assembler) FinishNote(line int64) error {
-	err := a.Finish()
-	if err == nil && len(a.totals.notes) <= maxNotes {
-		a.totals.notes = append(a.totals.notes, line)
+// countText takes a row of text once it is emitted.
+func (a *Assembler) countText(emitted Row, at Place, note bool) {
+	a.Result.Rows++
+	switch {
+	case note:
+		a.totals.addNote(at.Line)
+	// A delete has gaps by its nature.
+	case !emitted.Deleted:
+		a.totals.add(a.Table, emitted.Fields, at, a.Summing)
 	}
-	return err
 }

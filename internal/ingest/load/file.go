@@ -34,6 +34,8 @@ type Options struct {
 	SkipBad bool
 	// MaxBytes bounds the body once it is decompressed. Zero is no bound.
 	MaxBytes int64
+	// PieceBytes is how much text is parsed at a time on another core. Zero is the usual size.
+	PieceBytes int
 	// Key names the key of a new table, for which Infer takes columns from partition folders.
 	Key []string
 

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"tarn/internal/base/column"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/ingest/parse"
@@ -50,24 +53,80 @@ func (s *columnSum) number(value []byte) float64 {
 	return float64(high)*0x1p64 + float64(low)
 }
 
-// add keeps a row's buffer and returns a free one. A file of one row costs no more than that.
-// Without summing, a label and a gap still show totals.
-func (t *totals) add(table *schema.Table, fields []byte, at Place, summing bool) (free []byte) {
-	t.rows++
-	if t.rows == 2 {
-		t.sums = t.sums[:0]
-		for position := range table.Columns {
-			if kind := table.Columns[position].Type.Kind; parse.IsNumber(kind) && len(t.sums) < maxSums {
-				t.sums = append(t.sums, columnSum{position: position, float: parse.IsFloat(kind)})
+func (s *columnSum) add(number float64) {
+	if number != 0 {
+		s.sum += number
+		s.terms++
+	}
+}
+
+// addSlots adds the first slots of a vector, in which a NULL lies as zero.
+func (s *columnSum) addSlots(v *column.Vector, count int) {
+	switch v.Type.Kind {
+	case schema.Integer:
+		addNumbers(s, arrow.GetData[int32](v.Data)[:count])
+	case schema.BigInt:
+		addNumbers(s, arrow.GetData[int64](v.Data)[:count])
+	case schema.Double:
+		addNumbers(s, arrow.GetData[float64](v.Data)[:count])
+	default:
+		var field []byte
+		for slot := range count {
+			if !v.IsNull(slot) {
+				field = v.AppendField(field[:0], slot)
+				s.add(s.number(row.At(field, 0)))
 			}
 		}
+	}
+}
+
+func addNumbers[T int32 | int64 | float64](s *columnSum, numbers []T) {
+	for _, number := range numbers {
+		s.add(float64(number))
+	}
+}
+
+// add copies a row. A file of one row costs no more than that.
+// Without summing, a label and a gap still show totals.
+func (t *totals) add(table *schema.Table, fields []byte, at Place, summing bool) {
+	t.rows++
+	if t.rows == 2 {
+		t.startSums(table)
 	}
 	if summing && t.rows > 1 {
 		t.sumLast()
 	}
-	free, t.previous, t.last, t.at = t.previous, t.last, fields, at
+	t.previous, t.last, t.at = t.last, append(t.previous[:0], fields...), at
 	t.notes = t.notes[:0]
-	return free
+}
+
+// addBatch is add for each of two rows or more, of which the last is at a place.
+func (t *totals) addBatch(table *schema.Table, batch column.Batch, at Place, summing bool) {
+	last := batch.Len() - 1
+	t.add(table, batch.AppendRow(nil, 0), at, summing)
+	if t.rows == 1 {
+		t.startSums(table)
+	}
+	for i := 0; summing && i < len(t.sums); i++ {
+		t.sums[i].addSlots(&batch[t.sums[i].position], last)
+	}
+	t.rows += int64(last)
+	t.previous, t.last = batch.AppendRow(t.previous[:0], last-1), batch.AppendRow(t.last[:0], last)
+}
+
+func (t *totals) startSums(table *schema.Table) {
+	t.sums = t.sums[:0]
+	for position := range table.Columns {
+		if kind := table.Columns[position].Type.Kind; parse.IsNumber(kind) && len(t.sums) < maxSums {
+			t.sums = append(t.sums, columnSum{position: position, float: parse.IsFloat(kind)})
+		}
+	}
+}
+
+func (t *totals) addNote(line int64) {
+	if len(t.notes) <= maxNotes {
+		t.notes = append(t.notes, line)
+	}
 }
 
 func (t *totals) sumLast() {
@@ -78,12 +137,8 @@ func (t *totals) sumLast() {
 		for ; position <= s.position; position++ {
 			value, rest = row.Next(rest)
 		}
-		if value == nil {
-			continue
-		}
-		if number := s.number(value); number != 0 {
-			s.sum += number
-			s.terms++
+		if value != nil {
+			s.add(s.number(value))
 		}
 	}
 }
@@ -196,9 +251,9 @@ func (t *totals) warn(table *schema.Table, file string, result *Result) {
 	for _, line := range t.notes {
 		omit += "," + Omitting(file, Place{Line: line})
 	}
-	column := &table.Columns[position]
-	value := row.AppendText(nil, &column.Type, row.At(t.last, position))
-	sign := Suspect{file, t.at, column.Name, string(value)}
+	shown := &table.Columns[position]
+	value := row.AppendText(nil, &shown.Type, row.At(t.last, position))
+	sign := Suspect{file, t.at, shown.Name, string(value)}
 	warning := sign.Warning("is in what looks like a row of totals", omit)
 	if len(t.notes) > 0 {
 		warning.Message += ", with the notes below it"

@@ -74,6 +74,17 @@ func IsDigit(c byte) bool { return c-'0' <= 9 }
 // IsLetter is for ASCII.
 func IsLetter(c byte) bool { return (c|0x20)-'a' < 26 }
 
+// These masks are for a word, which is eight bytes of text that are searched at once.
+const lowBits, HighBits uint64 = 0x0101010101010101, 0x8080808080808080
+
+// FirstBelow has its lowest bit in the first byte of a little-endian word that is below an ASCII code, or is 0.
+func FirstBelow(word uint64, limit byte) uint64 {
+	return (word - lowBits*uint64(limit)) &^ word & HighBits
+}
+
+// FirstEqual is FirstBelow for a byte that equals c.
+func FirstEqual(word uint64, c byte) uint64 { return FirstBelow(word^lowBits*uint64(c), 1) }
+
 // CutDigits removes leading digits.
 func CutDigits(text []byte) (rest []byte, found bool) {
 	digits, rest := CutRun(text, IsDigit)
