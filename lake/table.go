@@ -72,13 +72,29 @@ func (t *Table) Changed(through schema.Commit, added []*File, ended *roaring64.B
 	changed := &Table{Through: through}
 	for _, file := range slices.Concat(t.Files, added) {
 		if file.live.Intersects(ended) {
-			file = &File{content: file.content, live: roaring64.AndNot(file.live, ended)}
+			file = &File{content: file.content, live: without(file.live, roaring64.And(file.live, ended))}
 		}
 		if !file.live.IsEmpty() {
 			changed.Files = append(changed.Files, file)
 		}
 	}
 	return changed
+}
+
+// fewOneIn is the share of a file's rows up to which they are removed one by one.
+const fewOneIn = 512
+
+// without is AndNot, which by itself would spell out 8 KiB of bits around each of a few scattered IDs.
+func without(ids, gone *roaring64.Bitmap) (rest *roaring64.Bitmap) {
+	if gone.GetCardinality() > ids.GetCardinality()/fewOneIn {
+		return roaring64.AndNot(ids, gone)
+	}
+	rest = ids.Clone()
+	for _, id := range gone.ToArray() {
+		rest.Remove(id)
+	}
+	rest.RunOptimize()
+	return rest
 }
 
 // Live returns the IDs of the table's rows, in a bitmap that the caller owns.
@@ -151,13 +167,22 @@ func (c *content) eachRow(visit func(position, id uint64)) {
 	}
 }
 
+// firstID also reports whether the IDs have no gaps, so that a position is the distance from the first.
+func (c *content) firstID() (first uint64, dense bool) {
+	if c.Rows == 0 {
+		return 0, false
+	}
+	first = c.ids.Minimum()
+	return first, c.ids.Maximum()-first+1 == uint64(c.Rows)
+}
+
 // rowsPerRank is about how many rows can be walked past in the time of one Rank.
 const rowsPerRank = 256
 
 // deletedPositions returns the file's deletion vector.
 func (f *File) deletedPositions() *roaring64.Bitmap {
 	deleted := roaring64.AndNot(f.ids, f.live).ToArray()
-	if first := f.ids.Minimum(); f.ids.Maximum()-first+1 == uint64(f.Rows) {
+	if first, dense := f.firstID(); dense {
 		for i := range deleted {
 			deleted[i] -= first
 		}
@@ -182,12 +207,18 @@ func (f *File) deletedPositions() *roaring64.Bitmap {
 // applyVector is the inverse of deletedPositions, for a file that nobody else sees yet.
 func (f *File) applyVector(positions *roaring64.Bitmap) {
 	deleted := positions.ToArray()
-	found := 0
-	f.eachRow(func(position, id uint64) {
-		if found < len(deleted) && deleted[found] == position {
-			deleted[found] = id
-			found++
+	if first, dense := f.firstID(); dense {
+		for i := range deleted {
+			deleted[i] += first
 		}
-	})
-	f.live = roaring64.AndNot(f.ids, roaring64.BitmapOf(deleted...))
+	} else {
+		found := 0
+		f.eachRow(func(position, id uint64) {
+			if found < len(deleted) && deleted[found] == position {
+				deleted[found] = id
+				found++
+			}
+		})
+	}
+	f.live = without(f.ids, roaring64.BitmapOf(deleted...))
 }

@@ -55,6 +55,10 @@ func TestPositionsOfFewOrManyDeletionsAmongDenseOrSparseIDs(t *testing.T) {
 			if got := file.deletedPositions(); !slices.Equal(got.ToArray(), want.ToArray()) {
 				t.Errorf("IDs %d apart, one in %d deleted: got %v", stride, every, got)
 			}
+			opened := &File{content: file.content}
+			if opened.applyVector(want); !opened.live.Equals(file.live) {
+				t.Errorf("IDs %d apart, one in %d deleted: the vector leaves %v", stride, every, opened.live)
+			}
 		}
 	}
 }
