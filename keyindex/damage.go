@@ -3,6 +3,7 @@ package keyindex
 import (
 	"errors"
 	"fmt"
+	"io"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -18,6 +19,7 @@ type database struct {
 	shield        *shield
 	rows          *rowCache
 	blocks        *pebble.Cache
+	filters       filterChoice
 	writerOptions sstable.WriterOptions
 	// users counts the views, and the Index while this is its database.
 	users   atomic.Int64
@@ -64,7 +66,8 @@ func (db *database) failed(err error) error {
 	if err == nil {
 		return nil
 	}
-	if pebble.IsCorruptionError(err) {
+	// A read ends early only in a file that has been cut short.
+	if pebble.IsCorruptionError(err) || errors.Is(err, io.EOF) {
 		db.condemn(err)
 	}
 	return fault.New(fault.Unavailable, fault.StateUnavailable, "the key index cannot be read; try again shortly: %w", err)

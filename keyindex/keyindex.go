@@ -42,7 +42,9 @@ type Config struct {
 	Database uuid.UUID
 	// CacheBytes is for Pebble's blocks, and RowCacheBytes for single rows.
 	CacheBytes, RowCacheBytes int64
-	Logger                    *slog.Logger
+	// MaxRowCacheBytes is how far Index.Allow can raise RowCacheBytes.
+	MaxRowCacheBytes int64
+	Logger           *slog.Logger
 	// OnDamage, if set, is called when Damaged becomes true. It must not block.
 	OnDamage func()
 }
@@ -77,8 +79,8 @@ func Open(config Config) (*Index, error) {
 }
 
 func (x *Index) open() (err error) {
-	db := &database{config: &x.config, rows: newRowCache(x.config.RowCacheBytes)}
-	db.shield = &shield{FS: x.config.FS, log: x.config.Logger}
+	db := &database{config: &x.config, rows: newRowCache(x.config.RowCacheBytes, x.config.MaxRowCacheBytes)}
+	db.shield = &shield{FS: &mappedFS{FS: x.config.FS}, log: x.config.Logger}
 	db.users.Store(1)
 	db.blocks = pebble.NewCache(max(x.config.CacheBytes, minCacheBytes))
 	defer db.blocks.Unref()
@@ -95,7 +97,8 @@ func (x *Index) open() (err error) {
 	options.Levels[0] = pebble.LevelOptions{
 		FilterPolicy:         bloom.FilterPolicy(10),
 		BlockRestartInterval: 4,
-		// One index block for a file saves a step in every lookup.
+		// One index block for a file saves a step in every lookup. Smaller data blocks than the default would
+		// multiply these, which must all stay cached.
 		IndexBlockSize: 1 << 20,
 		// Compactions replace the cached blocks all the time, and each miss would decompress one.
 		Compression: func() *sstable.CompressionProfile { return sstable.NoCompression },
@@ -108,6 +111,7 @@ func (x *Index) open() (err error) {
 	if err := x.readMarks(db); err != nil {
 		return errors.Join(err, db.Close())
 	}
+	db.noteSize()
 	x.db.Store(db)
 	return nil
 }
@@ -131,7 +135,7 @@ func (x *Index) readMarks(db *database) error {
 		if !ours || len(commit) != 8 || len(marks.Key()) != 8 {
 			return errors.Join(errors.New("it is of another database or format"), marks.Close())
 		}
-		x.marks.set(schema.TableID(binary.BigEndian.Uint32(marks.Key()[4:])), schema.Commit(binary.BigEndian.Uint64(commit)))
+		x.marks.set(schema.TableID(binary.BigEndian.Uint32(marks.Key()[tableBytes:])), schema.Commit(binary.BigEndian.Uint64(commit)))
 	}
 	return marks.Close()
 }
@@ -202,6 +206,7 @@ func (x *Index) ingest(paths []string, journals [][]byte, dropped []schema.Table
 		err = errDamaged
 	}
 	db.rows.advance(journals, dropped, err == nil)
+	db.noteSize()
 	return err
 }
 

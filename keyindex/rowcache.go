@@ -1,14 +1,13 @@
 package keyindex
 
 import (
+	"encoding/binary"
 	"hash/maphash"
 	"math/bits"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"unsafe"
-
-	"github.com/cockroachdb/pebble/v2"
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
@@ -22,24 +21,40 @@ import (
 type rowCache struct {
 	// generation is 0 while the cache moves from one state to the next.
 	generation atomic.Uint64
-	// overflowed is set once a row has had to make room, so the index does not fit.
-	overflowed atomic.Bool
+	// fullAt is the allowance that warming has filled. It waits for a larger one.
+	fullAt atomic.Int64
 	// warming maps each table that is wanted whole to its *warmth.
 	warming sync.Map
+	// shrunk tells warming that rows have gone. It starts over once the misses reach rewarmAt, unless that is 0.
+	shrunk   atomic.Bool
+	rewarmAt int64
 	// shards are few, so that each is large enough for huge pages. Their number is a power of two.
-	shards []cacheShard
+	shards    []cacheShard
+	allowance allowance
 }
 
 var cacheSeed = maphash.MakeSeed()
 
-func newRowCache(bytes int64) *rowCache {
-	wanted := max(2*runtime.GOMAXPROCS(0), int(bytes/maxShardBytes)+1)
+// minShards keeps it short to rehash one.
+const minShards = 8
+
+func newRowCache(least, most int64) *rowCache {
+	most = max(least, most)
+	wanted := max(2*runtime.GOMAXPROCS(0), minShards, int(most/maxShardBytes)+1)
 	c := &rowCache{shards: make([]cacheShard, 1<<bits.Len(uint(wanted-1)))}
+	c.allowance.least, c.allowance.most, c.allowance.shards = least, most, int64(len(c.shards))
+	c.allowance.allowed.Store(least)
 	for i := range c.shards {
-		c.shards[i].bytes = int(bytes) / len(c.shards)
+		c.shards[i].allowance = &c.allowance
+		c.shards[i].segmentBytes = min(c.allowance.leastPerShard()/16, maxSegmentBytes)
 	}
 	c.generation.Store(1)
 	return c
+}
+
+// appendCacheKey is shorter than appendKey, since the cache needs no order.
+func appendCacheKey(dst []byte, table schema.TableID, key []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(table)), key...)
 }
 
 func tagOf(key []byte) uint32 { return uint32(maphash.Bytes(cacheSeed, key) >> 32) }
@@ -58,7 +73,10 @@ func (c *rowCache) get(generation uint64, buffer, key []byte) (found Row, ok boo
 	}
 	shard, tag := c.locate(key)
 	shard.mu.Lock()
-	if _, value := shard.find(key, tag); value != nil && c.generation.Load() == generation {
+	if at, value := shard.find(key, tag); value != nil && c.generation.Load() == generation {
+		if shard.slots[at]&wasRead == 0 {
+			shard.slots[at] |= wasRead
+		}
 		found, ok = DecodeRow(value), true
 		found.Stored = append(buffer, found.Stored...)
 		shard.hits++
@@ -69,7 +87,7 @@ func (c *rowCache) get(generation uint64, buffer, key []byte) (found Row, ok boo
 	return found, ok
 }
 
-// fill adds what a View has read, and reports whether it was new to the cache.
+// fill offers a row that a lookup has missed, and reports whether it was added.
 func (c *rowCache) fill(generation uint64, key, value []byte) bool {
 	if c.generation.Load() != generation {
 		return false
@@ -77,18 +95,28 @@ func (c *rowCache) fill(generation uint64, key, value []byte) bool {
 	shard, tag := c.locate(key)
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
-	if _, held := shard.find(key, tag); held != nil || c.generation.Load() != generation {
+	if !shard.admits() || c.generation.Load() != generation {
 		return false
 	}
-	return c.add(shard, key, tag, value)
+	_, held := shard.find(key, tag)
+	return held == nil && shard.displace(key, tag, value)
 }
 
-func (c *rowCache) add(shard *cacheShard, key []byte, tag uint32, value []byte) bool {
-	added, evicted := shard.add(key, tag, value)
-	if evicted && !c.overflowed.Load() {
-		c.overflowed.Store(true)
+// preload adds a row that nobody has asked for, and so evicts none. It reports false if the row should be
+// offered again later.
+func (c *rowCache) preload(generation uint64, key, value []byte) bool {
+	shard, tag := c.locate(key)
+	shard.mu.Lock()
+	defer shard.mu.Unlock()
+	if c.generation.Load() != generation {
+		return false
 	}
-	return added
+	allowed := c.allowance.allowed.Load()
+	if _, held := shard.find(key, tag); held != nil || !shard.takes(key, value) || shard.add(key, tag, value) {
+		return true
+	}
+	c.fullAt.Store(allowed)
+	return false
 }
 
 // advance moves to the next state of the index. Each journal holds pairs of a key and its new value.
@@ -118,11 +146,11 @@ func (c *rowCache) drop(table schema.TableID) {
 	for i := range c.shards {
 		shard := &c.shards[i]
 		shard.mu.Lock()
-		freed := shard.drop(appendKey(nil, table, nil))
+		freed := shard.drop(appendCacheKey(nil, table, nil))
 		if shard.mu.Unlock(); !freed {
 			continue
 		}
-		c.overflowed.Store(false)
+		c.fullAt.Store(0)
 		for other := range c.warming.Range {
 			c.warming.Store(other, coldTable(other.(schema.TableID)))
 		}
@@ -137,7 +165,7 @@ func (c *rowCache) empty() {
 		shard.free()
 		shard.mu.Unlock()
 	}
-	c.overflowed.Store(false)
+	c.fullAt.Store(0)
 	c.warming.Clear()
 }
 
@@ -145,82 +173,30 @@ func (c *rowCache) replace(key, value []byte) {
 	shard, tag := c.locate(key)
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
-	switch slot, held := shard.find(key, tag); {
+	switch at, held := shard.find(key, tag); {
 	case held == nil:
 	case len(value) == len(held):
 		copy(held, value)
 	default:
-		shard.vacate(slot)
-		c.add(shard, key, tag, value)
+		shard.remove(at, pairBytes(key, held))
+		shard.displace(key, tag, value)
 	}
 }
 
 // CacheCounts returns how many reads of a key the row cache has answered, and how many it has not.
 func (x *Index) CacheCounts() (hits, misses int64) {
-	cache := x.db.Load().rows
-	for i := range cache.shards {
-		shard := &cache.shards[i]
-		shard.mu.Lock()
-		hits, misses = hits+shard.hits, misses+shard.misses
-		shard.mu.Unlock()
-	}
+	hits, misses, _ = x.db.Load().rows.counts()
 	return hits, misses
 }
 
-// warmth is how far the row cache has been filled with a table's rows.
-type warmth struct {
-	// next is the key to go on from. It is nil at the end.
-	next []byte
-}
-
-func coldTable(table schema.TableID) *warmth { return &warmth{appendKey(nil, table, nil)} }
-
-func (c *rowCache) want(table schema.TableID) {
-	if _, known := c.warming.Load(table); !known {
-		c.warming.LoadOrStore(table, coldTable(table))
+func (c *rowCache) counts() (hits, misses, rows int64) {
+	for i := range c.shards {
+		shard := &c.shards[i]
+		shard.mu.Lock()
+		hits, misses, rows = hits+shard.hits, misses+shard.misses, rows+int64(shard.pairs)
+		shard.mu.Unlock()
 	}
-}
-
-// warmRows keeps one step to about a millisecond.
-const warmRows = 2048
-
-// Warm copies some more rows into the row cache, of a table that has been written or looked up,
-// until the cache is full. It reports whether to call again. It must not be called concurrently.
-func (v *View) Warm() (more bool) {
-	cache := v.db.rows
-	cache.warming.Range(func(table, progress any) bool {
-		w := progress.(*warmth)
-		if more = w.next != nil && !cache.overflowed.Load() && cache.generation.Load() == v.generation; more {
-			w.next = v.warmFrom(table.(schema.TableID), w.next)
-		}
-		return !more
-	})
-	return more
-}
-
-// warmFrom gives up on the table at an error, which a lookup will meet and report.
-func (v *View) warmFrom(table schema.TableID, from []byte) (next []byte) {
-	// The blocks are read this once, so they must not make the cache of blocks grow.
-	defer v.db.blocks.Reserve(int(max(0, v.db.blocks.MaxSize()-max(v.db.blocks.Size(), 2*minCacheBytes))))()
-	rows, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: appendKey(nil, table+1, nil)})
-	if err != nil {
-		return nil
-	}
-	for read, valid := 0, rows.First(); valid && err == nil; read, valid = read+1, rows.Next() {
-		if read == warmRows {
-			next = append(next, rows.Key()...)
-			break
-		}
-		var value []byte
-		value, err = rows.ValueAndErr()
-		if err = v.db.failed(err); err == nil {
-			v.db.rows.fill(v.generation, rows.Key(), value)
-		}
-	}
-	if v.db.failed(rows.Close()) != nil {
-		return nil
-	}
-	return next
+	return hits, misses, rows
 }
 
 // PrefetchKeys is how many keys the processor can wait for at once, about.
@@ -236,16 +212,17 @@ func (v *View) Prefetch(table schema.TableID, keys [][]byte) {
 	var tags [PrefetchKeys]uint32
 	var full [64]byte
 	for i, key := range keys {
-		shards[i], tags[i] = v.db.rows.locate(appendKey(full[:0], table, key))
+		shards[i], tags[i] = v.db.rows.locate(appendCacheKey(full[:0], table, key))
 		if slots := shards[i].table.Load(); slots != nil {
-			prefetch(unsafe.Add(unsafe.Pointer(unsafe.SliceData(*slots)), slotBytes*home(*slots, tags[i])))
+			prefetch(unsafe.Add(unsafe.Pointer(unsafe.SliceData(*slots)), slotBytes*slots.home(tags[i])))
 		}
 	}
 	for i, shard := range shards[:len(keys)] {
 		shard.mu.Lock()
-		for slot := home(shard.slots, tags[i]); len(shard.slots) > 0 && shard.slots[slot] != 0; slot = shard.after(slot) {
-			if taken := shard.slots[slot]; uint32(taken>>32) == tags[i] {
-				pair := unsafe.Pointer(&shard.ring[uint32(taken)-1])
+		slots := shard.slots
+		for at := slots.home(tags[i]); len(slots) > 0 && slots[at] != 0; at = slots.after(at) {
+			if slots[at].tag() == tags[i] {
+				pair := unsafe.Pointer(&shard.memory[slots[at].offset()])
 				prefetch(pair)
 				prefetch(unsafe.Add(pair, 32))
 				break

@@ -2,202 +2,282 @@ package keyindex
 
 import (
 	"bytes"
-	"encoding/binary"
+	"iter"
+	"math/bits"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"tarn/internal/base/row"
 )
 
-const (
-	// maxShardBytes keeps an offset within half of a slot.
-	maxShardBytes = 1 << 31
-	slotBytes     = 8
-	// The slots may take one part in this many of a shard, which suits rows of 50 bytes.
-	slotShare = 5
-	minSlots  = 512
-)
-
-// cacheShard is a hash table over a ring of rows, in which a new row displaces the oldest.
+// cacheShard is a hash table over pairs: a field with a key, and then a field with its value.
+//
+// Pairs are appended to segments of equal size, which are added while the allowance lasts. After that a hand goes
+// round the segments, and makes room in each by evicting the pairs that have not been read since it last came by.
 type cacheShard struct {
-	mu sync.Mutex
-	// slots is open-addressed and at most three quarters full. A slot holds a key's tag, and one more
-	// than the offset of its pair.
-	slots []uint64
-	used  int
-	// ring holds a field with a key and then a field with its value, for each pair. The pairs of this
-	// lap end at head, and what is left of the last lap lies from oldest to lapEnd.
-	ring                 []byte
-	head, oldest, lapEnd int
-	bytes                int
-	hits, misses         int64
+	mu    sync.Mutex
+	slots slotTable
+	// memory has room for as many segments as the shard can ever have.
+	memory       []byte
+	hits, misses int64
+
+	allowance    *allowance
+	segmentBytes int
+	segments     []segment
+	// New pairs go to the segment head. hand is the last that was evicted from.
+	head, hand int
+	// These are the sums over the segments.
+	pairs, liveBytes, deadBytes int
+	// held is what the segments and slots take of the allowance.
+	held int
+	// lottery chooses the rows that a full shard admits.
+	lottery uint32
 	// table is slots for a prefetch, which takes no lock.
-	table atomic.Pointer[[]uint64]
+	table atomic.Pointer[slotTable]
 	_     [64]byte
 }
 
-func home(slots []uint64, tag uint32) int { return int(uint64(tag) * uint64(len(slots)) >> 32) }
+// segment counts the pairs that have a slot, their bytes, and the bytes of those that have lost theirs.
+type segment struct{ pairs, liveBytes, deadBytes int }
 
-func (s *cacheShard) after(slot int) int {
-	if slot++; slot == len(s.slots) {
-		return 0
-	}
-	return slot
-}
+func (g segment) end() int { return g.liveBytes + g.deadBytes }
 
-// find returns the key's slot and value, or the empty slot where it would go.
-func (s *cacheShard) find(key []byte, tag uint32) (slot int, value []byte) {
-	for slot = home(s.slots, tag); len(s.slots) > 0 && s.slots[slot] != 0; slot = s.after(slot) {
-		if uint32(s.slots[slot]>>32) != tag {
+const (
+	// maxSegmentBytes keeps the eviction from one segment well under a millisecond.
+	maxSegmentBytes = 128 << 10
+	// admitOneIn is how many misses of a full shard add one row. A scan then takes that much longer to push
+	// the others out, while a key that is often read soon gets in.
+	admitOneIn = 8
+)
+
+func fieldBytes(value []byte) int { return (bits.Len(uint(len(value)+1))+6)/7 + len(value) }
+
+func pairBytes(key, value []byte) int { return fieldBytes(key) + fieldBytes(value) }
+
+// find returns the key's slot and value, or a nil value.
+func (s *cacheShard) find(key []byte, tag uint32) (at int, value []byte) {
+	for at = s.slots.home(tag); len(s.slots) > 0 && s.slots[at] != 0; at = s.slots.after(at) {
+		if s.slots[at].tag() != tag {
 			continue
 		}
-		if found, rest := row.Next(s.ring[uint32(s.slots[slot])-1:]); bytes.Equal(found, key) {
+		if found, rest := row.Next(s.memory[s.slots[at].offset():]); bytes.Equal(found, key) {
 			value, _ = row.Next(rest)
 			break
 		}
 	}
-	return slot, value
+	return at, value
 }
 
-// add takes a key that the shard lacks.
-func (s *cacheShard) add(key []byte, tag uint32, value []byte) (added, evicted bool) {
-	size := len(key) + len(value) + 2*binary.MaxVarintLen32
-	if s.ring == nil && s.bytes >= slotShare*slotBytes*minSlots {
-		s.ring = mapMemory(s.bytes - s.bytes/slotShare)
+// takes reports whether a pair is small enough to be held.
+func (s *cacheShard) takes(key, value []byte) bool { return pairBytes(key, value) <= s.segmentBytes/4 }
+
+// add takes a key that the shard lacks, if there is room without evicting.
+func (s *cacheShard) add(key []byte, tag uint32, value []byte) bool {
+	size := pairBytes(key, value)
+	if !s.takes(key, value) || s.pairs >= s.slots.capacity() && !s.growSlots() || !s.fits(size) && !s.nextSegment() {
+		return false
 	}
-	if size > len(s.ring)/64 {
-		return false, false
+	offset := s.head*s.segmentBytes + s.segments[s.head].end()
+	row.AppendBytes(row.AppendBytes(s.memory[:offset], key), value)
+	s.slots.insert(newSlot(tag, offset))
+	s.count(s.head, segment{pairs: 1, liveBytes: size})
+	return true
+}
+
+// displace is add that may evict. It too can fail, since it looks at no more than one segment.
+func (s *cacheShard) displace(key []byte, tag uint32, value []byte) bool {
+	if s.add(key, tag, value) {
+		return true
 	}
-	for 4*s.used >= 3*len(s.slots) && !s.growSlots() {
-		if s.used == 0 {
-			return false, evicted
+	if !s.takes(key, value) || len(s.segments) == 0 {
+		return false
+	}
+	// Rows have become smaller, so the slots run out first and need some of the segments' memory.
+	if len(s.segments) >= 4 && s.pairs >= s.slots.capacity() && 2*s.liveBytes < len(s.segments)*s.segmentBytes {
+		s.shrink(s.held * 3 / 4)
+	} else {
+		s.hand = (s.hand + 1) % len(s.segments)
+		s.compact(s.hand, true)
+	}
+	return s.add(key, tag, value)
+}
+
+// admits decides whether a row that has missed is added. All are, unless the shard is about full.
+func (s *cacheShard) admits() bool {
+	nextStep := max(s.segmentBytes, len(s.slots)*slotBytes/minSlotGrowth)
+	if s.liveBytes < len(s.segments)*s.segmentBytes/2 || s.allowance.has(s.held, nextStep) {
+		return true
+	}
+	// Steps of the golden ratio fall in with no period of the requests.
+	s.lottery += 0x9e3779b9
+	return s.lottery < 1<<32/admitOneIn
+}
+
+func (s *cacheShard) fits(size int) bool {
+	return len(s.segments) > 0 && s.segments[s.head].end()+size <= s.segmentBytes
+}
+
+func (s *cacheShard) count(number int, change segment) {
+	g := &s.segments[number]
+	g.pairs, s.pairs = g.pairs+change.pairs, s.pairs+change.pairs
+	g.liveBytes, s.liveBytes = g.liveBytes+change.liveBytes, s.liveBytes+change.liveBytes
+	g.deadBytes, s.deadBytes = g.deadBytes+change.deadBytes, s.deadBytes+change.deadBytes
+}
+
+// remove takes the slot from a pair of this size.
+func (s *cacheShard) remove(at, size int) {
+	s.count(s.slots[at].offset()/s.segmentBytes, segment{pairs: -1, liveBytes: -size, deadBytes: size})
+	s.slots.vacate(at)
+}
+
+// nextSegment moves the head to a segment in which any pair fits. It reuses one while a quarter of all is dead,
+// so that rewriting the same rows takes no more memory.
+func (s *cacheShard) nextSegment() bool {
+	if 4*s.deadBytes > len(s.segments)*s.segmentBytes {
+		s.compact(slices.IndexFunc(s.segments, func(g segment) bool { return 4*g.deadBytes > s.segmentBytes }), false)
+		return true
+	}
+	if s.memory == nil {
+		s.memory = mapMemory(s.allowance.mostPerShard())
+	}
+	if (len(s.segments)+1)*s.segmentBytes > len(s.memory) || !s.allowance.has(s.held, s.segmentBytes) {
+		return false
+	}
+	s.head, s.segments = len(s.segments), append(s.segments, segment{})
+	s.updateHeld()
+	return true
+}
+
+// pair is one in a segment, dead or alive.
+type pair struct {
+	key          []byte
+	offset, size int
+}
+
+func (s *cacheShard) pairsIn(number int) iter.Seq[pair] {
+	return func(yield func(pair) bool) {
+		offset := number * s.segmentBytes
+		for end := offset + s.segments[number].end(); offset < end; {
+			key, rest := row.Next(s.memory[offset:end])
+			_, rest = row.Next(rest)
+			next := end - len(rest)
+			if !yield(pair{key, offset, next - offset}) {
+				return
+			}
+			offset = next
 		}
-		s.evict()
-		evicted = true
 	}
-	for s.head+size > len(s.ring) || s.oldest < s.lapEnd && s.head+size > s.oldest {
-		s.evict()
-		evicted = true
-	}
-	slot, _ := s.find(key, tag)
-	s.slots[slot], s.used = uint64(tag)<<32|uint64(s.head+1), s.used+1
-	s.head = len(row.AppendBytes(row.AppendBytes(s.ring[:s.head], key), value))
-	return true, evicted
 }
 
-// evict drops the oldest pair, or starts a lap if the last has none left.
-func (s *cacheShard) evict() {
-	if s.oldest == s.lapEnd {
-		s.head, s.oldest, s.lapEnd = 0, 0, s.head
-		return
+// compact moves a segment's live pairs to its start, and makes it the head. To evict, it keeps only those that
+// have been read, and gives them until the next time to be read again.
+func (s *cacheShard) compact(number int, evict bool) {
+	to := number * s.segmentBytes
+	for p := range s.pairsIn(number) {
+		at, live := s.slots.pointingAt(tagOf(p.key), p.offset)
+		if !live {
+			continue
+		}
+		moved := newSlot(s.slots[at].tag(), to)
+		if !evict {
+			moved |= s.slots[at] & wasRead
+		} else if s.slots[at]&wasRead == 0 {
+			s.remove(at, p.size)
+			continue
+		}
+		s.slots[at] = moved
+		to += copy(s.memory[to:], s.memory[p.offset:p.offset+p.size])
 	}
-	key, rest := row.Next(s.ring[s.oldest:])
-	_, rest = row.Next(rest)
-	// The key may have a newer pair, or none.
-	if slot, value := s.find(key, tagOf(key)); value != nil && uint32(s.slots[slot]) == uint32(s.oldest+1) {
-		s.vacate(slot)
-	}
-	s.oldest = len(s.ring) - len(rest)
+	s.count(number, segment{deadBytes: -s.segments[number].deadBytes})
+	s.head = number
 }
 
 // drop removes the keys with a prefix. If they are much of the shard, it is quicker to free all of it.
 func (s *cacheShard) drop(prefix []byte) (freed bool) {
-	each := func(visit func(key []byte)) {
-		for _, pairs := range [][]byte{s.ring[:s.head], s.ring[s.oldest:s.lapEnd]} {
-			for len(pairs) > 0 {
-				key, rest := row.Next(pairs)
-				if _, pairs = row.Next(rest); bytes.HasPrefix(key, prefix) {
-					visit(key)
+	matches := func(yield func(pair) bool) {
+		for number := range s.segments {
+			for p := range s.pairsIn(number) {
+				if bytes.HasPrefix(p.key, prefix) && !yield(p) {
+					return
 				}
 			}
 		}
 	}
 	count := 0
-	if each(func([]byte) { count++ }); count > s.used/4 {
-		s.free()
-		return true
-	}
-	each(func(key []byte) {
-		if slot, value := s.find(key, tagOf(key)); value != nil {
-			s.vacate(slot)
+	for range matches {
+		if count++; count > s.pairs/4 {
+			s.free()
+			return true
 		}
-	})
+	}
+	if count == 0 {
+		return false
+	}
+	for p := range matches {
+		if at, live := s.slots.pointingAt(tagOf(p.key), p.offset); live {
+			s.remove(at, p.size)
+		}
+	}
 	return false
 }
 
-// vacate moves later slots up, so that no search stops short at the gap.
-func (s *cacheShard) vacate(gap int) {
-	distance := func(from, to int) int {
-		if to < from {
-			to += len(s.slots)
-		}
-		return to - from
-	}
-	for slot := s.after(gap); s.slots[slot] != 0; slot = s.after(slot) {
-		if distance(home(s.slots, uint32(s.slots[slot]>>32)), slot) >= distance(gap, slot) {
-			s.slots[gap], gap = s.slots[slot], slot
-		}
-	}
-	s.slots[gap], s.used = 0, s.used-1
-}
+// The slots grow by a third, or by a twelfth where the allowance has no more.
+const slotGrowth, minSlotGrowth = 3, 12
 
 func (s *cacheShard) growSlots() bool {
-	count := min(max(len(s.slots)*3/2, minSlots), s.bytes/slotShare/slotBytes)
-	if count <= len(s.slots) {
+	for _, part := range [...]int{slotGrowth, minSlotGrowth} {
+		count := max(len(s.slots)+len(s.slots)/part, minSlots)
+		if s.allowance.has(s.held, (count-len(s.slots))*slotBytes) {
+			return s.rehash(count)
+		}
+	}
+	return false
+}
+
+// rehash moves to a table of count slots, and leaves out those that point past the segments.
+func (s *cacheShard) rehash(count int) bool {
+	old, slots := s.slots, mapSlots(count)
+	if slots == nil {
 		return false
 	}
-	memory := mapMemory(count * slotBytes)
-	if memory == nil {
-		return false
-	}
-	old, grown := s.slots, unsafe.Slice((*uint64)(unsafe.Pointer(&memory[0])), count)
-	s.slots = grown
-	for _, taken := range old {
-		if taken == 0 {
-			continue
+	end := uint(len(s.segments) * s.segmentBytes)
+	for _, each := range old {
+		if uint(each.offset()) < end {
+			slots.insert(each)
 		}
-		slot := home(grown, uint32(taken>>32))
-		for grown[slot] != 0 {
-			slot = s.after(slot)
-		}
-		grown[slot] = taken
 	}
-	s.table.Store(&grown)
-	unmapSlots(old)
+	s.slots = slots
+	s.table.Store(&slots)
+	old.unmap()
+	s.updateHeld()
 	return true
 }
 
-func unmapSlots(slots []uint64) {
-	unmapMemory(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(slots))), len(slots)*slotBytes))
+// shrink gives up the last segments and their slots, to hold about this many bytes, which is less than now.
+func (s *cacheShard) shrink(bytes int) {
+	keep := len(s.segments) * bytes / s.held
+	releasePages(s.memory, keep*s.segmentBytes)
+	for number, g := range s.segments[keep:] {
+		s.count(keep+number, segment{-g.pairs, -g.liveBytes, -g.deadBytes})
+	}
+	s.segments, s.head, s.hand = s.segments[:keep], max(keep-1, 0), 0
+	if s.pairs == 0 || !s.rehash(max(min(s.pairs*4/3, len(s.slots)), minSlots)) {
+		s.free()
+	}
 }
 
 func (s *cacheShard) free() {
 	s.table.Store(nil)
-	unmapSlots(s.slots)
-	unmapMemory(s.ring)
-	s.slots, s.used, s.ring, s.head, s.oldest, s.lapEnd = nil, 0, nil, 0, 0, 0
+	s.slots.unmap()
+	unmapMemory(s.memory)
+	s.slots, s.memory, s.segments = nil, nil, nil
+	s.head, s.hand, s.pairs, s.liveBytes, s.deadBytes = 0, 0, 0, 0, 0
+	s.updateHeld()
 }
 
-const hugePageBytes = 2 << 20
-
-// mapMemory returns zeros that take no room until they are written, or nil if there are none to have.
-func mapMemory(size int) []byte {
-	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
-	if err != nil {
-		return nil
-	}
-	// A random read would otherwise miss the TLB too. A small table stays in small pages.
-	if size > hugePageBytes {
-		adviseHugePages(memory[hugePageBytes/2:])
-	}
-	return memory
-}
-
-func unmapMemory(memory []byte) {
-	if len(memory) > 0 {
-		_ = unix.Munmap(memory) // It fails only for what was not mapped.
-	}
+func (s *cacheShard) updateHeld() {
+	held := len(s.segments)*s.segmentBytes + len(s.slots)*slotBytes
+	s.allowance.held.Add(int64(held - s.held))
+	s.held = held
 }

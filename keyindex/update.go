@@ -1,6 +1,7 @@
 package keyindex
 
 import (
+	"bufio"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
@@ -54,7 +55,8 @@ func (u *Update) Put(key []byte, r Row) error {
 	if u.overlong = u.overlong || len(u.journal) > min(maxJournalBytes, int(u.index.config.RowCacheBytes/4)); u.overlong {
 		u.journal = nil
 	} else {
-		u.journal = row.AppendBytes(row.AppendBytes(u.journal, u.key), u.value)
+		var short [64]byte
+		u.journal = row.AppendBytes(row.AppendBytes(u.journal, appendCacheKey(short[:0], u.table, key)), u.value)
 	}
 	if r.ID == 0 {
 		return u.file.Delete(u.key)
@@ -77,8 +79,28 @@ func (u *Update) openFile() error {
 	}
 	options := u.index.db.Load().writerOptions
 	u.paths, u.fileBytes = append(u.paths, path), 0
-	u.file = sstable.NewWriter(objstorageprovider.NewFileWritable(file), options)
+	u.file = sstable.NewWriter(objstorageprovider.NewFileWritable(newBufferedFile(file)), options)
 	return nil
+}
+
+// bufferedFile gathers Pebble's writes of 4 KiB, whose system calls would be a third of an update's time.
+type bufferedFile struct {
+	vfs.File
+	buffer *bufio.Writer
+}
+
+func newBufferedFile(file vfs.File) bufferedFile {
+	return bufferedFile{file, bufio.NewWriterSize(file, 256<<10)}
+}
+
+func (f bufferedFile) Write(data []byte) (int, error) { return f.buffer.Write(data) }
+
+// Sync is the last thing that Pebble does with a file before it closes it.
+func (f bufferedFile) Sync() error {
+	if err := f.buffer.Flush(); err != nil {
+		return err
+	}
+	return f.File.Sync()
 }
 
 // Finish completes the files, for Index.Apply.

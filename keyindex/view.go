@@ -34,6 +34,9 @@ func DecodeRow(value []byte) Row {
 	return Row{ID: schema.RowID(header >> 1), Tombstone: header&1 == 1, Stored: value[width:]}
 }
 
+// tableBytes is the length of the table ID that starts a key in Pebble.
+const tableBytes = 4
+
 func appendKey(dst []byte, table schema.TableID, key []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(dst, uint32(table)), key...)
 }
@@ -61,13 +64,14 @@ var keyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 // Get returns a key's row, with Stored appended to buffer.
 func (v *View) Get(buffer []byte, table schema.TableID, key []byte) (Row, error) {
 	var short [64]byte
-	if found, ok := v.db.rows.get(v.generation, buffer, appendKey(short[:0], table, key)); ok {
+	cacheKey := appendCacheKey(short[:0], table, key)
+	if found, ok := v.db.rows.get(v.generation, buffer, cacheKey); ok {
 		return found, nil
 	}
 	full := keyBuffers.Get().(*[]byte)
 	defer keyBuffers.Put(full)
 	*full = appendKey((*full)[:0], table, key)
-	value, closer, err := v.snapshot.Get(*full)
+	value, closer, err := v.read(*full)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return Row{}, v.db.failed(nil)
 	} else if err != nil {
@@ -77,7 +81,7 @@ func (v *View) Get(buffer []byte, table schema.TableID, key []byte) (Row, error)
 	}
 	found := DecodeRow(value)
 	found.Stored = append(buffer, found.Stored...)
-	if v.db.rows.fill(v.generation, *full, value) {
+	if v.db.rows.fill(v.generation, cacheKey, value) {
 		v.db.rows.want(table)
 	}
 	return found, closer.Close()
@@ -109,11 +113,12 @@ func (v *View) Cursor(table schema.TableID, lower, upper []byte) (*Cursor, error
 // Find returns a key's row, on a cursor without bounds. For many keys in ascending order it is
 // faster than View.Get.
 func (c *Cursor) Find(key []byte) (Row, error) {
-	c.key = appendKey(c.key[:0], c.table, key)
+	c.key = appendCacheKey(c.key[:0], c.table, key)
 	if found, ok := c.db.rows.get(c.generation, c.stored[:0], c.key); ok {
 		c.stored = found.Stored
 		return found, nil
 	}
+	c.key = appendKey(c.key[:0], c.table, key)
 	if !c.iterator.SeekGE(c.key) || !bytes.Equal(c.iterator.Key(), c.key) {
 		return Row{}, c.db.failed(c.iterator.Error())
 	}
@@ -142,7 +147,7 @@ func (c *Cursor) Next(descending bool) ([]byte, Row, error) {
 		return nil, Row{}, c.db.failed(c.iterator.Error())
 	}
 	found, err := c.row()
-	return c.iterator.Key()[4:], found, err
+	return c.iterator.Key()[tableBytes:], found, err
 }
 
 // Close releases the cursor.

@@ -146,10 +146,12 @@ func (c *serveCommand) open(ctx context.Context, shares memoryShares, ledger *me
 	data, closeStore, err := c.Cluster.openStore(ctx, store.Config{
 		FS: vfs.Default, Dir: dir, Lake: openLake, BacklogRows: c.Backlog, TierEvery: tierEvery, Retention: c.Retain, Logger: logger,
 		TailBytes: int(shares.tail), FeedBytes: int(shares.feed), IndexBytes: shares.index, SortBytes: int(shares.sort),
+		MaxRowCacheBytes: shares.maxRows,
 	})
 	if err != nil {
 		return nil, nil, err
 	}
+	go memory.Lend(ctx, shares.lendUpTo, data.RowCache())
 	buckets, err := c.Lake.buckets(c.AllowAttach, data)
 	if err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("--allow-attach: %w", err), closeStore())

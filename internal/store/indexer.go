@@ -234,7 +234,8 @@ const warmEvery = 100 * time.Millisecond
 
 func (x *indexer) warmUntil(ctx context.Context) {
 	for wait.For(ctx, warmEvery) == nil {
-		for more := true; more && ctx.Err() == nil; {
+		// A bulk write that is being sorted needs the processors, and may well empty the cache again.
+		for more := true; more && ctx.Err() == nil && !x.sortMemoryLent.Load(); {
 			snapshot := x.timeline.Acquire()
 			err := x.contain(func() error {
 				more = snapshot.base.index.Warm()

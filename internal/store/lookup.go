@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 
+	"tarn/internal/base/memory"
 	"tarn/internal/base/row"
 	"tarn/keyindex"
 	"tarn/tail"
@@ -66,6 +67,9 @@ const PrefetchKeys = keyindex.PrefetchKeys
 
 // Prefetch makes it quicker to Get these keys next.
 func (s *Snapshot) Prefetch(t *Table, keys [][]byte) { s.base.index.Prefetch(t.ID, keys) }
+
+// RowCache can use more memory than its part of Config.IndexBytes.
+func (s *Store) RowCache() memory.Borrower { return s.index }
 
 // RowCacheCounts returns how many reads of the index were answered from its row cache, and how many not.
 func (s *Store) RowCacheCounts() (hits, misses int64) { return s.index.CacheCounts() }

@@ -28,7 +28,7 @@ func (s *Store) recover() error {
 	s.index, err = keyindex.Open(keyindex.Config{
 		FS: fs, Dir: fs.PathJoin(s.dir.Derived(), "index"), TempDir: temp, Database: s.database,
 		CacheBytes: s.config.IndexBytes / 4, RowCacheBytes: s.config.IndexBytes * 3 / 4,
-		Logger: s.config.Logger, OnDamage: s.roundWanted.signal,
+		MaxRowCacheBytes: s.config.MaxRowCacheBytes, Logger: s.config.Logger, OnDamage: s.roundWanted.signal,
 	})
 	if err != nil {
 		return err

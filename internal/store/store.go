@@ -55,6 +55,8 @@ type Config struct {
 	BacklogRows int
 	TailBytes   int
 	IndexBytes  int64
+	// MaxRowCacheBytes is the most that the RowCache can be allowed.
+	MaxRowCacheBytes int64
 	// FeedBytes bounds the changes that are kept for watched tables.
 	FeedBytes int
 	// SortBytes is the memory for sorting a bulk write.

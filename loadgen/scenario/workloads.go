@@ -110,8 +110,8 @@ var workloads = []workload{
 	{"tpch", "queries", 1, 0, long, tpch},
 	{"ingest", "loads", ingestProducers, 0, long, ingest},
 
-	{"scale-uniform", scale, 64, 0.6, long, onKV(kv.Lookup)},
-	{"scale-zipf", scale, 64, 0.8, long, onKV(kv.ZipfLookup)},
+	{"scale-uniform", scale, 64, 0.7, long, onKV(kv.Lookup)},
+	{"scale-zipf", scale, 64, 0.85, long, onKV(kv.ZipfLookup)},
 	{"scale-writer", scale, 64, 0, long | besideWriter, onKV(kv.Lookup)},
 	{"scale-queries", scale, 1, 0, long, largeQueries},
 	{"scale-memory", scale, 0, 0, long | ownServer, peakMemory},
