@@ -19,6 +19,11 @@ const (
 	pollFor = 100 * time.Microsecond
 	// soleReplies is how many replies in a row a connection must have had, with none to another, to be polled.
 	soleReplies = 8
+	// soleFor is how long it must have been alone, too. While a thread polls, no other may be watching the
+	// sockets, so one of several busy clients would keep itself the only one until Go's monitor looks, after 10 ms.
+	soleFor = 20 * time.Millisecond
+	// sleepEvery bounds the wait of a client that joins in.
+	sleepEvery = time.Millisecond
 	// maxRest bounds the replies for which a connection is not polled after a poll in vain.
 	maxRest = 4096
 )
@@ -36,6 +41,11 @@ type conn struct {
 	// streak counts the replies since another connection had one. It starts below 0 after a poll in vain.
 	streak atomic.Int64
 	rest   int64
+	// shared counts the replies that have followed another connection's. When poll first saw it at sharedSeen, it
+	// was soleSince.
+	shared             atomic.Int64
+	sharedSeen         int64
+	soleSince, sleptAt time.Time
 }
 
 type call struct {
@@ -72,7 +82,15 @@ func (c *conn) poll(fd uintptr) (arrived bool) {
 	if c.streak.Load() < soleReplies || runtime.GOMAXPROCS(0) == 1 {
 		return false
 	}
-	for start := time.Now(); time.Since(start) < pollFor && lastServed.Load() == c; {
+	start := time.Now()
+	if shared := c.shared.Load(); shared != c.sharedSeen {
+		c.sharedSeen, c.soleSince = shared, start
+	}
+	if start.Sub(c.soleSince) < soleFor || start.Sub(c.sleptAt) > sleepEvery {
+		c.sleptAt = start
+		return false
+	}
+	for time.Since(start) < pollFor && lastServed.Load() == c {
 		_, _, _ = syscall.RawSyscall(syscall.SYS_SCHED_YIELD, 0, 0, 0)
 		if c.reading.run(syscall.SYS_READ, fd) {
 			c.rest = 0
@@ -109,6 +127,7 @@ func (c *conn) Write(data []byte) (written int, err error) {
 	} else {
 		lastServed.Store(c)
 		c.streak.Store(0)
+		c.shared.Add(1)
 	}
 	if len(data) > 0 && len(data) <= smallBytes {
 		c.writing.buffer = data
