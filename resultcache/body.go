@@ -6,9 +6,12 @@ import (
 	"hash"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
+
+	"tarn/internal/base/memory"
 )
 
 // Body is the bytes of an answer. A large one lies in a file, so that no answer is sent before
@@ -20,11 +23,18 @@ type Body struct {
 	// Hash is the xxHash of the content.
 	Hash uint64
 	// Compressed is for the door to keep a compressed copy of Bytes in. The cache allows for it.
-	Compressed atomic.Pointer[[]byte]
+	Compressed atomic.Pointer[Body]
 
-	file  *os.File
+	file *os.File
+	// free gives back the file or the reserved memory when the last user leaves. It is nil if there is neither.
+	free  func()
 	users atomic.Int64
+	// holders counts the clients that share one reservation for Bytes. Bodies.mu guards it.
+	holders int
 }
+
+// BodyOf returns bytes as a body without a Hash.
+func BodyOf(data []byte) *Body { return &Body{Bytes: data, Size: int64(len(data))} }
 
 // InMemory reports whether Bytes holds the body.
 func (b *Body) InMemory() bool { return b.file == nil }
@@ -39,53 +49,147 @@ func (b *Body) Reader() io.Reader {
 
 // Release ends one user's use of the body.
 func (b *Body) Release() {
-	if b.file != nil && b.users.Add(-1) == 0 {
-		// The file has no name, and nothing in it is wanted any more.
-		_ = b.file.Close()
+	if b.free != nil && b.users.Add(-1) == 0 {
+		b.free()
 	}
 }
 
-// Bodies makes the bodies of answers, cached or not.
+func (b *Body) freeBy(free func()) {
+	b.free = free
+	b.users.Store(1)
+}
+
+// moveToFile leaves the body as it was if it fails.
+func (b *Body) moveToFile(dir string) error {
+	file, err := os.CreateTemp(dir, "answer-")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(b.Bytes)
+	if err = errors.Join(err, os.Remove(file.Name())); err != nil {
+		return errors.Join(err, file.Close())
+	}
+	b.file, b.Bytes = file, nil
+	// The file has no name, and nothing in it is wanted any more.
+	b.freeBy(func() { _ = file.Close() })
+	return nil
+}
+
+// CountedBytes is the size from which a body's memory is counted. A smaller one costs about as
+// much as the connection that it is for.
+const CountedBytes = 32 << 10
+
+// Bodies makes the bodies of answers, cached or not, and bounds the memory of those that the cache
+// does not count. A body that finds no room goes to a file.
 type Bodies struct {
 	// maxBytes keeps one export from displacing thousands of small answers. A larger body goes to a file.
 	maxBytes int64
 	tempDir  string
+	// making is apart from sending, so that slow clients keep no answer out of the cache.
+	making, sending *memory.Account
+	mu              sync.Mutex
+}
+
+// newBodies has a ledger of its own, since a body grows under the locks of the caches that
+// would have to give way.
+func newBodies(cacheBytes int64, tempDir string) Bodies {
+	ledger := memory.NewLedger(cacheBytes)
+	return Bodies{
+		maxBytes: min(cacheBytes/16, 16<<20), tempDir: tempDir,
+		making: ledger.ForWork(cacheBytes / 2), sending: ledger.ForWork(cacheBytes / 2),
+	}
+}
+
+// Reserved returns the memory of the bodies that are being made or sent.
+func (b *Bodies) Reserved() int64 { return b.making.Held() + b.sending.Held() }
+
+// Hold takes over the release of a body, and returns one with the same content that a slow client
+// may keep. A body in the cache needs this too, since the cache may drop it at any moment.
+func (b *Bodies) Hold(body *Body) *Body {
+	if body.free != nil || body.Size < CountedBytes {
+		return body
+	}
+	held := &Body{Bytes: body.Bytes, Size: body.Size, Hash: body.Hash}
+	if b.join(body) {
+		held.freeBy(func() { b.leave(body) })
+	} else {
+		// Reads go on while the disk is full, so the body then stays in memory.
+		_ = held.moveToFile(b.tempDir)
+	}
+	return held
+}
+
+func (b *Bodies) join(body *Body) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if body.holders == 0 && !b.sending.Reserve(int64(cap(body.Bytes))) {
+		return false
+	}
+	body.holders++
+	return true
+}
+
+func (b *Bodies) leave(body *Body) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if body.holders--; body.holders == 0 {
+		b.sending.Release(int64(cap(body.Bytes)))
+	}
 }
 
 // Builder gathers a Body. End with Finish or Discard.
 type Builder struct {
-	limits *Bodies
-	body   *Body
-	hash   hash.Hash64
+	limits   *Bodies
+	body     *Body
+	hash     hash.Hash64
+	account  *memory.Account
+	reserved int64
 }
 
-// NewBuilder starts a body.
-func (b *Bodies) NewBuilder() *Builder { return &Builder{limits: b, body: &Body{}, hash: xxhash.New()} }
+// NewBuilder starts a body that may be cached.
+func (b *Bodies) NewBuilder() *Builder { return b.newBuilder(b.making) }
+
+// NewHeldBuilder starts a body for one client, which is as if from Hold.
+func (b *Bodies) NewHeldBuilder() *Builder { return b.newBuilder(b.sending) }
+
+func (b *Bodies) newBuilder(account *memory.Account) *Builder {
+	return &Builder{limits: b, body: &Body{}, hash: xxhash.New(), account: account}
+}
 
 func (b *Builder) Write(data []byte) (int, error) {
 	body := b.body
-	if body.file == nil && body.Size+int64(len(data)) > b.limits.maxBytes {
-		if err := b.spill(); err != nil {
-			return 0, err
-		}
-	}
 	body.Size += int64(len(data))
 	_, _ = b.hash.Write(data)
-	if body.file != nil {
-		return body.file.Write(data)
+	if body.file == nil {
+		if body.Size <= b.limits.maxBytes && b.appendInMemory(data) {
+			return len(data), nil
+		}
+		if err := body.moveToFile(b.limits.tempDir); err != nil {
+			return 0, err
+		}
+		b.unreserve()
 	}
-	body.Bytes = append(body.Bytes, data...)
-	return len(data), nil
+	return body.file.Write(data)
 }
 
-func (b *Builder) spill() (err error) {
-	if b.body.file, err = os.CreateTemp(b.limits.tempDir, "answer-"); err != nil {
-		return err
+// appendInMemory reports whether there was room.
+func (b *Builder) appendInMemory(data []byte) bool {
+	grown := append(b.body.Bytes, data...)
+	if more := int64(cap(grown)) - b.reserved; more > 0 && len(grown) >= CountedBytes {
+		if !b.account.Reserve(more) {
+			return false
+		}
+		b.reserved += more
 	}
-	b.body.users.Store(1)
-	_, err = b.body.file.Write(b.body.Bytes)
-	b.body.Bytes = nil
-	return errors.Join(err, os.Remove(b.body.file.Name()))
+	b.body.Bytes = grown
+	return true
+}
+
+func (b *Builder) unreserve() {
+	if b.reserved > 0 {
+		b.account.Release(b.reserved)
+		b.reserved = 0
+	}
 }
 
 // Finish returns the body, which has one user.
@@ -93,13 +197,17 @@ func (b *Builder) Finish() *Body {
 	body := b.body
 	b.body = nil
 	body.Hash = b.hash.Sum64()
+	if b.account == b.limits.sending && b.reserved > 0 {
+		body.freeBy(b.unreserve)
+	} else {
+		b.unreserve()
+	}
 	return body
 }
 
 // Discard drops the body, unless Finish has returned it.
 func (b *Builder) Discard() {
 	if b.body != nil {
-		b.body.Release()
-		b.body = nil
+		b.Finish().Release()
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 // Config sizes a cache.
 type Config struct {
+	// Bytes bounds the cached answers. Those that are being made or sent may take as much again.
 	Bytes int64
 	// TempDir takes the bodies that are too large to keep.
 	TempDir string
@@ -52,8 +53,9 @@ func New[S any](config Config) (*Cache[S], error) {
 	entries, err := ristretto.NewCache(&ristretto.Config[[]byte, *entry[S]]{
 		MaxCost: config.Bytes, NumCounters: max(1<<10, min(config.Bytes/entryOverhead, 1<<22)), BufferItems: 64,
 	})
-	bodies := Bodies{maxBytes: min(config.Bytes/16, 16<<20), tempDir: config.TempDir}
-	return &Cache[S]{Bodies: bodies, idle: config.Idle, entries: entries, runs: map[string]*run[S]{}}, err
+	return &Cache[S]{
+		Bodies: newBodies(config.Bytes, config.TempDir), idle: config.Idle, entries: entries, runs: map[string]*run[S]{},
+	}, err
 }
 
 // Close stops the runs and waits for them.

@@ -53,9 +53,31 @@ func (x *exchange) finish() {
 		linger(x.ctx)
 	}
 	x.sqlRequest.Params, x.lookupRequest.Body = nil, nil
-	if max(cap(x.body.sent), cap(x.response.buffer)) <= maxPooledBytes {
+	if cap(x.body.sent) > maxPooledBytes {
+		x.body.sent, x.sqlRequest.SQL = nil, nil
+	}
+	if x.response.held == nil {
+		x.recycle()
+	} else {
+		// The reply may lie in the exchange's buffer. fasthttp closes a user value once it has sent that.
+		x.ctx.SetUserValue(sending{}, sending{x})
+	}
+}
+
+func (x *exchange) recycle() {
+	if cap(x.response.buffer) <= maxPooledBytes {
 		exchanges.Put(x)
 	}
+}
+
+// sending is an exchange whose large reply is on its way.
+type sending struct{ x *exchange }
+
+func (s sending) Close() error {
+	s.x.response.held.Release()
+	s.x.response.held = nil
+	s.x.recycle()
+	return nil
 }
 
 func (x *exchange) fail(err error) {

@@ -59,6 +59,7 @@ type eventStream struct {
 }
 
 func (s *eventStream) queue(reply node.Reply) {
+	reply = s.server.node.Load().Hold(reply)
 	var body io.Reader = bytes.NewReader(reply.Bytes)
 	if reply.Body != nil {
 		body = reply.Body.Reader()
@@ -79,6 +80,7 @@ func (s *eventStream) Read(buffer []byte) (int, error) {
 			return 0, err
 		}
 		s.reply.Release()
+		s.reply = node.Reply{}
 		reply, changed, err := s.subscription.Next(s.server.life, heartbeatEvery)
 		if renewed := s.server.guard.Load().keyring.Renew(s.principal); !renewed.Has(access.Reader) {
 			changed, err = false, errTokenReplaced

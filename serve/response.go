@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/klauspost/compress/gzip"
 	"github.com/valyala/fasthttp"
 
 	"tarn/internal/base/fault"
@@ -38,7 +37,10 @@ var (
 
 // response is the reply to one request.
 type response struct {
-	ctx *fasthttp.RequestCtx
+	ctx  *fasthttp.RequestCtx
+	node *node.Node
+	// held is a large body, which is released once it has been sent.
+	held *node.Body
 	// vary lists the headers of the request that an answer depends on.
 	vary    []byte
 	outcome outcome
@@ -59,7 +61,8 @@ func (r *response) sendValue(value any, err error) error {
 		return err
 	}
 	body, err := json.Marshal(value)
-	r.sendJSON(body)
+	r.ctx.SetContentType(format.JSON.ContentType)
+	r.sendBody(node.Reply{Bytes: body})
 	return err
 }
 
@@ -99,56 +102,39 @@ func (r *response) send(reply *node.Reply, form *format.Format) {
 		response.Header.SetContentEncoding("gzip")
 	}
 	switch {
-	case body == nil && compress:
-		response.SetBodyRaw(fasthttp.AppendGzipBytesLevel(nil, reply.Bytes, fasthttp.CompressBestSpeed))
+	case !compress:
+		r.sendBody(*reply)
 	case body == nil:
-		response.SetBody(reply.Bytes)
-	case !body.InMemory() && compress:
-		r.stream(compressing(body), -1)
-	case !body.InMemory():
-		r.stream(closing{body.Reader(), body.Release}, size)
-	case compress:
-		r.sendShared(compressed(body))
+		r.sendBody(node.Reply{Bytes: gzipped(reply.Bytes)})
+	case body.InMemory():
+		packed := gzippedBody(body)
+		body.Release()
+		r.sendBody(node.Reply{Body: packed})
 	default:
-		r.sendShared(body.Bytes)
+		r.held = body
+		r.stream(io.NopCloser(newGzipReader(body.Reader())), -1)
 	}
 }
 
-// sendShared sends bytes that never change, without copying them.
-func (r *response) sendShared(data []byte) {
-	if len(data) < streamBytes {
-		r.ctx.Response.SetBodyRaw(data)
+// sendBody takes over the release of the reply. It copies only a few Bytes.
+func (r *response) sendBody(reply node.Reply) {
+	if reply.Body == nil && len(reply.Bytes) < node.CountedBytes {
+		r.ctx.Response.SetBody(reply.Bytes)
+		return
+	}
+	body := r.node.Hold(reply).Body
+	if !body.InMemory() || cap(r.buffer) > maxPooledBytes {
+		// A slow client must keep no memory but the body's.
+		r.buffer = nil
+	}
+	if !body.InMemory() || body.Size >= node.CountedBytes {
+		r.held = body
+	}
+	if body.InMemory() && body.Size < streamBytes {
+		r.ctx.Response.SetBodyRaw(body.Bytes)
 	} else {
-		r.stream(io.NopCloser(bytes.NewReader(data)), int64(len(data)))
+		r.stream(io.NopCloser(body.Reader()), body.Size)
 	}
-}
-
-func compressed(body *node.Body) []byte {
-	if kept := body.Compressed.Load(); kept != nil {
-		return *kept
-	}
-	data := fasthttp.AppendGzipBytesLevel(nil, body.Bytes, fasthttp.CompressBestSpeed)
-	if cap(data) <= len(body.Bytes)/2 {
-		body.Compressed.Store(&data)
-	}
-	return data
-}
-
-// compressing passes a failure on to the reader, so that a reply cut short never looks complete.
-func compressing(body *node.Body) io.ReadCloser {
-	reader, writer := io.Pipe()
-	go func() {
-		defer body.Release()
-		compressor, err := gzip.NewWriterLevel(writer, gzip.BestSpeed)
-		if err == nil {
-			_, err = io.Copy(compressor, body.Reader())
-		}
-		if err == nil {
-			err = compressor.Close()
-		}
-		writer.CloseWithError(err)
-	}()
-	return reader
 }
 
 // closing is a reader that gives something back when it is closed.

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/format"
 	"tarn/internal/node"
 )
 
@@ -76,7 +77,7 @@ func (x *exchange) dispatch() error {
 		if x.node == nil {
 			return errNotReady
 		}
-		x.response.vary = guard.vary
+		x.response.node, x.response.vary = x.node, guard.vary
 	}
 	err := found.serve(x)
 	if leader, elsewhere := errors.AsType[*node.NotLeader](err); elsewhere {
@@ -116,6 +117,7 @@ func serveOpenAPI(x *exchange) error {
 	if err := x.onlyGet(); err != nil {
 		return err
 	}
-	x.response.sendJSON(openAPIDocument)
+	x.ctx.SetContentType(format.JSON.ContentType)
+	x.ctx.Response.SetBodyRaw(openAPIDocument)
 	return nil
 }

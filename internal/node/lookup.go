@@ -37,12 +37,14 @@ type LookupRequest struct {
 	Body  []byte
 }
 
-// keyReader answers by key, for lookups and point queries. It never waits.
+// keyReader answers by key, for lookups and point queries. Only a large answer in Arrow or Parquet waits.
 type keyReader struct {
 	store    *store.Store
 	bodies   *resultcache.Bodies
 	counts   *counts
 	encoders atomic.Pointer[encoders]
+	// batching has an element for each such answer that is being made.
+	batching chan struct{}
 }
 
 func findTable(snapshot *store.Snapshot, name []byte) (*store.Table, error) {
@@ -90,7 +92,7 @@ func (n *Node) Lookup(caller *Caller, buffer []byte, request *LookupRequest) (Re
 	snapshot, work := n.store.Acquire(), newScratch()
 	defer snapshot.Release()
 	defer work.release()
-	work.output.start(n.keys.bodies, buffer)
+	work.output.start(n.keys, buffer)
 	var next string
 	var err error
 	switch {
@@ -112,7 +114,7 @@ func (k *keyReader) answerPoint(buffer []byte, r *reading) (Reply, error) {
 	if !snapshot.Catalog.Includes(r.shape.Plan.Catalog) {
 		return Reply{}, instance.ErrRetry
 	}
-	r.work.output.start(k.bodies, buffer)
+	r.work.output.start(k, buffer)
 	table := snapshot.Table(r.shape.Plan.Point.Table.ID)
 	err := r.work.addRows(snapshot, table, *r.shape.selection, r.Format, r.work.keys.List, false)
 	return r.work.output.finish(snapshot.Commit, err)

@@ -74,6 +74,9 @@ func (n *Node) Metrics() (all []prometheus.Collector) {
 	gauge("tarn_slice_disk_bytes", "The size of those that memory had no room for.", func() float64 {
 		return float64(n.slices.DiskBytes())
 	})
+	gauge("tarn_reply_bytes", "The memory of the large answers that are being made or sent.", func() float64 {
+		return float64(n.keys.bodies.Reserved())
+	})
 	gauge("tarn_commit", "The newest commit.", func() float64 { return float64(data.Head().Commit) })
 	gauge("tarn_leader", "1 if this node takes writes itself.", func() float64 {
 		if n.gate.leads() {

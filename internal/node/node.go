@@ -5,6 +5,7 @@ package node
 
 import (
 	"log/slog"
+	"runtime"
 	"time"
 
 	"tarn/internal/base/memory"
@@ -61,6 +62,7 @@ func New(config Config) (*Node, error) {
 	n := &Node{store: data, executor: executor, logger: config.Logger, gate: gate{data}}
 	n.attached = attach.Start(config.Attach, data, executor.Replica, config.Logger)
 	n.keys = &keyReader{store: data, bodies: &cache.Bodies, counts: &n.counts}
+	n.keys.batching = make(chan struct{}, max(2, runtime.GOMAXPROCS(0)))
 	n.slices = slice.NewSet(slice.Config{
 		Store: data, Replica: executor.Replica, Ledger: config.Memory, Logger: config.Logger,
 		Bytes: config.SliceBytes, ChunkRows: config.ChunkRows,

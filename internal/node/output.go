@@ -28,12 +28,13 @@ func newSelection(table *schema.Table, columns []schema.Field, positions []int) 
 	return &selection{format.NewObject(columns), columns, positions}
 }
 
-// spillBytes is the size from which an answer by key leaves its caller's buffer for a Body.
-const spillBytes = 256 << 10
+// spillBytes is the size from which an answer by key leaves its caller's buffer for a Body, whose
+// memory is counted.
+const spillBytes = 96 << 10
 
 // output gathers the rows that are found by key. It is pooled, and JSON needs no other memory.
 type output struct {
-	bodies  *resultcache.Bodies
+	keys    *keyReader
 	bytes   []byte
 	spilled *resultcache.Builder
 
@@ -42,10 +43,13 @@ type output struct {
 	writer   format.Writer
 	rows     int
 	selected []byte
+	// batched counts the bytes given to a writer that gathers its rows in batches, and is -1 for any other.
+	batched int
+	hasTurn bool
 }
 
-func (o *output) start(bodies *resultcache.Bodies, buffer []byte) {
-	o.bodies, o.bytes, o.spilled = bodies, buffer, nil
+func (o *output) start(keys *keyReader, buffer []byte) {
+	o.keys, o.bytes, o.spilled = keys, buffer, nil
 }
 
 // open starts a list of rows.
@@ -56,6 +60,9 @@ func (o *output) open(table *schema.Table, selected selection, form *format.Form
 	}
 	if selected.columns == nil {
 		selected.columns = table.Fields()
+	}
+	if o.batched = -1; form.Name == "arrow" || form.Name == "parquet" {
+		o.batched = 0
 	}
 	o.writer, err = form.Open(o, selected.columns)
 	return err
@@ -71,6 +78,7 @@ func (o *output) add(fields []byte) error {
 		fields = o.selected
 	}
 	if o.writer != nil {
+		o.awaitTurn(len(fields))
 		return o.writer.Write(fields)
 	}
 	if o.rows++; o.rows > 1 {
@@ -82,6 +90,24 @@ func (o *output) add(fields []byte) error {
 		o.bytes = o.selection.object.Append(o.bytes, fields)
 	}
 	return o.spill(spillBytes)
+}
+
+// awaitTurn lets only a few answers at a time gather batches of megabytes. They wait for no client.
+func (o *output) awaitTurn(bytes int) {
+	if o.batched < 0 || o.hasTurn {
+		return
+	}
+	if o.batched += bytes; o.batched >= spillBytes {
+		o.keys.batching <- struct{}{}
+		o.hasTurn = true
+	}
+}
+
+func (o *output) endTurn() {
+	if o.hasTurn {
+		<-o.keys.batching
+		o.hasTurn = false
+	}
 }
 
 // close ends a list of rows.
@@ -103,7 +129,7 @@ func (o *output) spill(from int) error {
 		return nil
 	}
 	if o.spilled == nil {
-		o.spilled = o.bodies.NewBuilder()
+		o.spilled = o.keys.bodies.NewHeldBuilder()
 	}
 	_, err := o.spilled.Write(o.bytes)
 	o.bytes = o.bytes[:0]

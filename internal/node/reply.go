@@ -57,6 +57,24 @@ func (r *Reply) Release() {
 	}
 }
 
+// CountedBytes is the size below which Hold changes nothing.
+const CountedBytes = resultcache.CountedBytes
+
+// Hold returns a reply in the form in which a door may keep it for a slow client. A large one has
+// a Body whose memory is counted, or that lies in a file. That Body may use the memory of Bytes.
+func (n *Node) Hold(reply Reply) Reply {
+	if reply.Body == nil && len(reply.Bytes) >= CountedBytes {
+		reply.Bytes, reply.Body = nil, BodyOf(reply.Bytes)
+	}
+	if reply.Body != nil {
+		reply.Body = n.keys.bodies.Hold(reply.Body)
+	}
+	return reply
+}
+
+// BodyOf returns bytes as a Body.
+func BodyOf(data []byte) *Body { return resultcache.BodyOf(data) }
+
 // Hash is the xxHash of the answer's bytes.
 func (r *Reply) Hash() uint64 {
 	if r.Body != nil {

@@ -25,6 +25,7 @@ func newScratch() *scratch { return scratches.Get().(*scratch) }
 const maxPooledBytes = 64 << 10
 
 func (w *scratch) release() {
+	w.output.endTurn()
 	if max(16*cap(w.tokens), cap(w.key), cap(w.field), cap(w.output.selected), 32*cap(w.keys.List)) <= maxPooledBytes {
 		scratches.Put(w)
 	}

@@ -74,7 +74,7 @@ func (w *writer) run(ctx context.Context, t *write.Transaction, end write.Ending
 	for i, form := range formats {
 		fresh[i].Sink = func(columns []schema.Field) (format.Writer, error) {
 			discard(i)
-			bodies[i] = w.bodies.NewBuilder()
+			bodies[i] = w.bodies.NewHeldBuilder()
 			return form.Open(bodies[i], columns)
 		}
 	}

@@ -92,7 +92,7 @@ func (p *portal) request(text []byte) node.Request {
 	return node.Request{SQL: text, Params: p.params, Zone: p.zone, Format: p.layout.format}
 }
 
-// open takes over a reply, whose bytes are messages.
+// open takes over a reply from Node.Hold, whose bytes are messages.
 func (p *portal) open(reply node.Reply) {
 	p.state, p.reply, p.rest, p.file = fetching, reply, reply.Bytes, nil
 	switch {
@@ -100,7 +100,7 @@ func (p *portal) open(reply node.Reply) {
 	case reply.Body.InMemory():
 		p.rest = reply.Body.Bytes
 	default:
-		p.file = bufio.NewReaderSize(reply.Body.Reader(), flushBytes)
+		p.file = bufio.NewReaderSize(reply.Body.Reader(), bufferBytes)
 	}
 }
 
@@ -182,7 +182,7 @@ func (p *portal) sendFromFile(w *wire, limit int64) (sent int64, err error) {
 			sent++
 		}
 		for size := messageSize(header); size > 0; {
-			piece, err := p.file.Peek(min(size, flushBytes))
+			piece, err := p.file.Peek(min(size, bufferBytes))
 			if err == nil {
 				_, err = w.Write(piece)
 			}

@@ -116,7 +116,7 @@ func (c *session) run(p *portal, limit int64) error {
 	if err != nil {
 		return err
 	}
-	p.open(reply)
+	p.open(c.client.node.Hold(reply))
 	return p.fetch(&c.wire, limit)
 }
 
@@ -131,7 +131,10 @@ func (c *session) read(p *portal) (node.Reply, error) {
 	c.request = p.request(p.Text())
 	c.request.ReadOnly = true
 	reply, err := c.client.node.SQL(c.client.caller(), c.found[:0], &c.request)
-	if reply.Bytes != nil && cap(reply.Bytes) <= flushBytes {
+	if len(reply.Bytes) >= node.CountedBytes {
+		// The portal keeps this memory.
+		c.found = nil
+	} else if reply.Bytes != nil && cap(reply.Bytes) <= flushBytes {
 		c.found = reply.Bytes
 	}
 	return reply, err

@@ -168,7 +168,7 @@ func (w *wire) flush() {
 // Write adds to the output, which it sends in pieces if that grows large.
 func (w *wire) Write(data []byte) (int, error) {
 	for rest := data; len(rest) > 0 && w.broken == nil; {
-		size := min(len(rest), flushBytes)
+		size := min(len(rest), max(flushBytes-len(w.out), 0))
 		if w.out, rest = append(w.out, rest[:size]...), rest[size:]; len(w.out) >= flushBytes {
 			w.flush()
 		}

@@ -80,7 +80,7 @@ func (q *writeQueue) add(p *portal, limit int64) error {
 		p.state = spent
 		switch {
 		case reply.Returned:
-			p.open(reply)
+			p.open(q.client.node.Hold(reply))
 			return p.fetch(q.wire, limit)
 		case p.verb == sqltext.Truncate:
 			q.wire.complete("TRUNCATE TABLE", uncounted)
