@@ -26,7 +26,7 @@ func serveAppend(x *exchange) error {
 	if err := x.body.bound(x.server.config.MaxLoadBytes, "--max-load-gb"); err != nil {
 		return err
 	}
-	appended, err := x.node.Append(&x.caller, &request)
+	appended, err := x.node.Upload(&x.caller, &request, x.body.left)
 	if err != nil {
 		return err
 	}

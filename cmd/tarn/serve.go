@@ -83,7 +83,8 @@ func (c *serveCommand) Run() error {
 		MaxBodyBytes: int64(c.MaxBodyMB * (1 << 20)), MaxLoadBytes: int64(c.MaxLoadGB * (1 << 30)),
 		Version: version(), MemoryBytes: shares.total, Logger: logger,
 	}
-	config.Memory = memory.NewLedger(shares.slices + max(shares.ledger, serve.ConcurrentBodies*config.MaxBodyBytes))
+	bodies := serve.ConcurrentBodies * config.MaxBodyBytes
+	config.Memory = memory.NewLedger(max(shares.slices+max(shares.ledger, bodies), bodies+node.LoadMemory(shares.loads)))
 	address, err := net.ResolveTCPAddr("tcp", c.Addr)
 	if err != nil {
 		return fmt.Errorf("--addr must be HOST:PORT: %w", err)
@@ -166,7 +167,7 @@ func (c *serveCommand) open(ctx context.Context, shares memoryShares, ledger *me
 	}
 	n, err := node.New(node.Config{
 		Store: data, Executor: executor, CacheBytes: shares.results, PatchBytes: shares.patching, Memory: ledger,
-		SliceBytes: shares.slices, QueryTimeout: c.QueryTimeout, SlowQuery: c.SlowQuery,
+		SliceBytes: shares.slices, LoadBytes: shares.loads, QueryTimeout: c.QueryTimeout, SlowQuery: c.SlowQuery,
 		Attach: attach.Config{Allowed: allowed, Buckets: buckets, PollEvery: c.AttachPoll}, Logger: logger,
 	})
 	if err != nil {

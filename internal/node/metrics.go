@@ -77,6 +77,12 @@ func (n *Node) Metrics() (all []prometheus.Collector) {
 	gauge("tarn_reply_bytes", "The memory of the large answers that are being made or sent.", func() float64 {
 		return float64(n.keys.bodies.Reserved())
 	})
+	gauge("tarn_load_bytes", "The memory that running loads have reserved.", func() float64 {
+		return float64(n.loads.reserved())
+	})
+	gauge("tarn_loads_waiting", "Loads that have arrived and wait for memory.", func() float64 {
+		return float64(n.loads.waiting())
+	})
 	gauge("tarn_commit", "The newest commit.", func() float64 { return float64(data.Head().Commit) })
 	gauge("tarn_leader", "1 if this node takes writes itself.", func() float64 {
 		if n.gate.leads() {

@@ -29,6 +29,8 @@ type Config struct {
 	// SliceBytes bounds the slices. ChunkRows is for tests, and zero otherwise.
 	SliceBytes int64
 	ChunkRows  int
+	// LoadBytes bounds the loads that run at once. Memory must have room for its LoadMemory.
+	LoadBytes int64
 	// QueryTimeout bounds a reading query, its waiting included.
 	QueryTimeout time.Duration
 	// SlowQuery is the time from which a statement is logged. Zero logs none.
@@ -49,6 +51,7 @@ type Node struct {
 	keys    *keyReader
 	queries *queries
 	writer  *writer
+	loads   loads
 	counts  counts
 }
 
@@ -60,6 +63,7 @@ func New(config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{store: data, executor: executor, logger: config.Logger, gate: gate{data}}
+	n.loads = newLoads(config.Memory, config.LoadBytes)
 	n.attached = attach.Start(config.Attach, data, executor.Replica, config.Logger)
 	n.keys = &keyReader{store: data, bodies: &cache.Bodies, counts: &n.counts}
 	n.keys.batching = make(chan struct{}, max(2, runtime.GOMAXPROCS(0)))

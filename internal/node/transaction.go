@@ -31,7 +31,7 @@ type Transaction struct {
 
 // NewTransaction returns an empty transaction.
 func (n *Node) NewTransaction() *Transaction {
-	return &Transaction{node: n, spool: load.Spool{Dir: n.store.TempDir()}}
+	return &Transaction{node: n, spool: n.newSpool()}
 }
 
 // Len counts the steps.
@@ -88,6 +88,12 @@ func (t *Transaction) Affects(caller *Caller, query sqltext.Statement) (affects 
 func (t *Transaction) Run(caller *Caller, commit bool) ([]Reply, error) {
 	ctx, done := caller.context()
 	defer done()
+	leave, err := t.admitLoads(ctx, commit)
+	if err != nil {
+		t.Truncate(t.steps.Reported)
+		return nil, err
+	}
+	defer leave()
 	if !commit {
 		replies, _, err := t.run(ctx, write.Continue)
 		return replies, err
@@ -107,6 +113,20 @@ func (t *Transaction) Run(caller *Caller, commit bool) ([]Reply, error) {
 	caller.After = max(caller.After, written.Commit)
 	t.Truncate(0)
 	return replies, nil
+}
+
+// admitLoads waits for the memory of the loads that are about to run. It comes before any turn.
+func (t *Transaction) admitLoads(ctx context.Context, commit bool) (leave func(), err error) {
+	steps, size := t.steps.Steps, int64(0)
+	if !commit {
+		steps = steps[t.steps.Reported:]
+	}
+	for i := range steps {
+		if steps[i].Load != nil {
+			size += steps[i].Load.Rows.Size()
+		}
+	}
+	return t.node.loads.await(ctx, size)
 }
 
 func (t *Transaction) run(ctx context.Context, end write.Ending) ([]Reply, write.Written, error) {

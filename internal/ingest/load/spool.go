@@ -2,6 +2,7 @@ package load
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,16 +14,18 @@ const spoolMemoryBytes = 1 << 20
 
 // Spool keeps bytes that must be read twice or out of order.
 type Spool struct {
-	Dir    string
-	memory []byte
-	file   *os.File
+	Dir string
+	// MemoryBytes, unless it is zero, takes the place of spoolMemoryBytes.
+	MemoryBytes int
+	memory      []byte
+	file        *os.File
 	// linked is set where the system cannot remove a file that is open.
 	linked bool
 	Size   int64
 }
 
 func (s *Spool) Write(p []byte) (int, error) {
-	if s.file == nil && len(s.memory)+len(p) <= spoolMemoryBytes {
+	if s.file == nil && len(s.memory)+len(p) <= cmp.Or(s.MemoryBytes, spoolMemoryBytes) {
 		s.memory = append(s.memory, p...)
 	} else if err := s.writeFile(p); err != nil {
 		return 0, fmt.Errorf("spool the body: %w", err)
@@ -60,6 +63,6 @@ func (s *Spool) Close() (err error) {
 			err = errors.Join(err, os.Remove(s.file.Name()))
 		}
 	}
-	*s = Spool{Dir: s.Dir}
+	*s = Spool{Dir: s.Dir, MemoryBytes: s.MemoryBytes}
 	return err
 }
