@@ -107,6 +107,8 @@ func TestPointWritesDoWhatDuckDBWould(t *testing.T) {
 		"UPDATE @ SET n = n + #0 WHERE a = # AND b = 'k'", "UPDATE @ SET n = n - #0, price = price + 0.# WHERE b = 'k' AND @.a = #",
 		"UPDATE @ SET big = big + # WHERE a = # AND b = 'k'", "UPDATE @ SET big = big - -9223372036854775807 WHERE a = # AND b = 'k'",
 		"UPDATE @ SET big = NULL WHERE a = # AND b = 'k'", "DELETE FROM @ WHERE a = # AND b = 'k'",
+		"UPDATE @ SET a = #, n = 1 WHERE a = # AND b = 'k'", "UPDATE @ SET a = a + # WHERE a = # AND b = 'k'",
+		"UPDATE @ SET b = NULL WHERE a = # AND b = 'k'",
 	}
 	const writes = 400
 	for range writes {
@@ -120,12 +122,13 @@ func TestPointWritesDoWhatDuckDBWould(t *testing.T) {
 		t.Errorf("%d of %d writes went round DuckDB", w.direct, writes)
 	}
 	for _, other := range []string{
-		"UPDATE direct SET order = true WHERE a = 1 AND b = 'k'", "UPDATE direct SET a = 2 WHERE a = 1 AND b = 'k'", "UPDATE direct SET n = 1 WHERE a = 1",
+		"UPDATE direct SET order = true WHERE a = 1 AND b = 'k'", "UPDATE direct SET n = 1 WHERE a = 1",
 		"UPDATE direct SET n = 1, n = 2 WHERE a = 1 AND b = 'k'", "UPDATE direct SET n = big + 1 WHERE a = 1 AND b = 'k'", "DELETE FROM direct WHERE a = 1 AND a = 1",
 		"DELETE FROM direct WHERE a = 1 AND b = 'k' AND n = 1", "DELETE FROM direct WHERE a = 1 AND b = 'k' OR true", "DELETE FROM direct WHERE a = NULL AND b = 'k'",
 		"INSERT INTO direct (a, b) VALUES (1, 'k') RETURNING a", "INSERT INTO direct (a, b) VALUES (1, 'k' 'l')", "INSERT INTO direct (a, a) VALUES (1, 1)",
 		"INSERT INTO direct (a, b) VALUES (1, 'k') ON CONFLICT (a) DO NOTHING", "INSERT INTO direct (a, b) VALUES (1, $missing)", "INSERT INTO direct VALUES (1, 'k')",
 		"INSERT OR REPLACE INTO direct (a, b) VALUES (1, 'k') ON CONFLICT DO NOTHING", "UPDATE", "INSERT INTO direct (",
+		"INSERT INTO direct (a, b) VALUES (1, 'k') ON CONFLICT DO UPDATE SET a = 2",
 	} {
 		if w.Executor.IsPointWrite(other, "null") {
 			t.Errorf("%s is taken for a point write", other)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"sort"
 	"sync"
@@ -31,6 +32,8 @@ type feed struct {
 	watched atomic.Int64
 	// reading is held while old rows are found. It is taken before mu.
 	reading sync.Mutex
+	// excess is by how much the old rows that were read since the last round exceed the new ones. reading guards it.
+	excess int
 
 	mu sync.Mutex
 	// budget is nil unless the feed is running.
@@ -136,6 +139,9 @@ func (s *Snapshot) keepOldRows(t *Table) {
 	for _, set := range f.between(t.lake.Through, t.Version.Commit) {
 		s.Changes(t, set)
 	}
+	f.reading.Lock()
+	f.excess = 0
+	f.reading.Unlock()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.trim()
@@ -184,6 +190,7 @@ func (s *Snapshot) read(t *Table, set *ChangeSet) {
 	f.reading.Lock()
 	defer f.reading.Unlock()
 	var err error
+	excess := f.excess
 	switch {
 	case set.read.Load():
 	case set.Commit <= t.lake.Through:
@@ -197,10 +204,23 @@ func (s *Snapshot) read(t *Table, set *ChangeSet) {
 	default:
 		f.settle(set, set.newRows(t))
 	}
-	if err != nil {
+	if errors.Is(err, errOldRowsTooLarge) {
+		f.excess = excess // None of them was kept.
+	} else if err != nil {
 		s.base.timeline.config.Logger.Warn("changed rows could not be read, so queries over them run again",
 			"table", t.Name, "cause", err)
 	}
+}
+
+var errOldRowsTooLarge = errors.New("the old rows are too large to keep")
+
+// admitOld counts an old row before it is kept. A short key can delete a wide row, so a set's own size
+// says nothing of this, and a reader holds its sets even if the feed drops them. It needs f.reading.
+func (s *Snapshot) admitOld(f *feed, old, replacement []byte) error {
+	if f.excess += len(old) - len(replacement); f.excess > s.base.timeline.config.FeedBytes {
+		return errOldRowsTooLarge
+	}
+	return nil
 }
 
 // settle gives a set its changes, or nil, for good. It needs f.reading.
@@ -252,6 +272,9 @@ func (s *Snapshot) readByKey(t *Table, set *ChangeSet) ([]RowChange, error) {
 		entry.SetReplaced(old.ID)
 		if old.ID != 0 && !old.Tombstone {
 			fields := row.Fields(t.Table, old.Stored)
+			if err := s.admitOld(&t.shared.feed, fields, changes[i].New); err != nil {
+				return nil, err
+			}
 			if cap(kept)-len(kept) < len(fields) {
 				kept = make([]byte, 0, max(len(fields), min(len(fields)*(len(changes)-i), 64<<10)))
 			}
@@ -313,7 +336,7 @@ func (s *Snapshot) readDeletions(t *Table, first *ChangeSet) error {
 	for i := 0; i < len(t.lake.Files) && err == nil; i++ {
 		err = s.base.timeline.lake.Scan(t.Table, t.lake.Files[i], wanted, func(id schema.RowID, fields []byte) error {
 			places[id].Old = bytes.Clone(fields)
-			return nil
+			return s.admitOld(f, fields, nil)
 		})
 	}
 	for i, set := range sets {

@@ -7,6 +7,7 @@ import (
 
 	"tarn/internal/base/memory"
 	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 	"tarn/keyindex"
 	"tarn/tail"
 )
@@ -60,6 +61,15 @@ func (s *Snapshot) Get(buffer []byte, t *Table, key []byte) ([]byte, error) {
 		return nil, err
 	}
 	return row.Fields(t.Table, found.Stored), nil
+}
+
+// RowID returns the ID of a key's row, or 0.
+func (s *Snapshot) RowID(t *Table, key []byte) (schema.RowID, error) {
+	found, err := s.find(nil, t, key)
+	if err != nil || found.Tombstone {
+		return 0, err
+	}
+	return found.ID, nil
 }
 
 // PrefetchKeys is the most keys that Prefetch takes.

@@ -26,6 +26,10 @@ type Change struct {
 	// If Body is a list of VALUES, ValuesHead is all up to that word, and Pieces holds runs of whole rows.
 	ValuesHead sqltext.Statement
 	Pieces     []sqltext.Statement
+	// Assignments has, by position, the value of each column that an UPDATE sets. It is nil unless each is set by itself
+	// and to an expression. Selection is the rest of such a Body, or all of a DELETE's: FROM or USING, and WHERE.
+	Assignments map[int]sqltext.Statement
+	Selection   sqltext.Statement
 	// IgnoresConflicts is INSERT OR IGNORE, and SetsKey an UPDATE of a column of the key.
 	IgnoresConflicts, SetsKey bool
 
@@ -175,6 +179,9 @@ func (c *Change) cut(catalog *schema.Catalog, statement sqltext.Statement, verbA
 	if c.Verb == sqltext.Insert && c.With.Len() == 0 {
 		c.ValuesHead, c.Pieces = cutValues(c.Body)
 	}
+	if c.Selection = c.Body; c.Verb == sqltext.Update {
+		c.cutAssignments()
+	}
 	if c.Verb == sqltext.Truncate && next < statement.Len() {
 		return fault.Bad(fault.StateSyntax, "TRUNCATE takes the name of one table and nothing else")
 	}
@@ -182,6 +189,33 @@ func (c *Change) cut(catalog *schema.Catalog, statement sqltext.Statement, verbA
 		return fault.Bad(fault.StateBadStatement, "ON CONFLICT needs a primary key, and table %q has none", c.Table.Name)
 	}
 	return nil
+}
+
+func (c *Change) cutAssignments() {
+	body, end := c.Body, 0
+	for end < body.Len() && !startsSelection(body, end) {
+		end++
+	}
+	assignments := map[int]sqltext.Statement{}
+	for _, clause := range body.Slice(0, end).From(1).Split(",") {
+		if clause.Len() < 3 || !clause.Is(1, "=") {
+			return
+		}
+		position, found := c.Table.ColumnIndex([]byte(clause.Unquoted(0)))
+		for i := range clause.Len() {
+			found = found && !clause.Is(i, "DEFAULT")
+		}
+		if !found {
+			return
+		}
+		assignments[position] = clause.From(2)
+	}
+	c.Assignments, c.Selection = assignments, body.From(end)
+}
+
+func startsSelection(body sqltext.Statement, at int) bool {
+	return body.IsAny(at, "FROM", "WHERE") && body.Tokens[at].Depth == body.Tokens[0].Depth &&
+		!body.IsAny(at-1, "DISTINCT", ".")
 }
 
 // CheckTokens refuses what would let a statement reach out of the text that tarn puts around it.

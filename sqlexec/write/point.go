@@ -24,6 +24,8 @@ type pointWrite struct {
 	// reads is set if the outcome depends on the row that the key has, which assignments change.
 	reads       bool
 	assignments []assignment
+	// setsKey is set for an UPDATE that may move the row to another key. It then depends on two keys.
+	setsKey bool
 }
 
 // assignment sets a column to a value, or with a sign adds the value to it.
@@ -51,7 +53,7 @@ func (w *Writer) writePoint(ctx context.Context, step *Step) (Written, error) {
 	}
 	for attempt := 0; ; attempt++ {
 		var alone []schema.TableID
-		if attempt >= sharedAttempts {
+		if attempt >= sharedAttempts || p.setsKey {
 			alone = append(alone, p.table.ID)
 		}
 		written, err := p.commit(ctx, w.store, alone)
@@ -82,6 +84,9 @@ func (p *pointWrite) commit(ctx context.Context, data *store.Store, alone []sche
 		}
 	}
 	batch, err := tx.Write(p.table, store.Upsert)
+	if err == nil && p.setsKey {
+		err = batch.Delete(p.rows[0])
+	}
 	for i := 0; i < len(rows) && err == nil; i++ {
 		if p.verb == sqltext.Delete {
 			err = batch.Delete(rows[i])
@@ -129,7 +134,21 @@ func (p *pointWrite) meetRow(data *store.Store, tx *store.Tx, shared bool) ([][]
 			return nil, 0, errNeedsDuckDB
 		}
 	}
-	return [][]byte{appendValues(nil, values)}, snapshot.Commit, nil
+	updated := appendValues(nil, values)
+	if p.setsKey && !mayMove(snapshot, table, key, updated) {
+		return nil, 0, errNeedsDuckDB
+	}
+	return [][]byte{updated}, snapshot.Commit, nil
+}
+
+// mayMove reports whether a row's new key is valid, and is its old one or free.
+func mayMove(snapshot *store.Snapshot, table *store.Table, oldKey, fields []byte) bool {
+	key, err := row.AppendKey(nil, table.Table, fields)
+	if err != nil {
+		return false
+	}
+	id, err := snapshot.RowID(table, key)
+	return err == nil && (id == 0 || bytes.Equal(key, oldKey))
 }
 
 func appendValues(fields []byte, values [][]byte) []byte {
@@ -255,7 +274,8 @@ func (r *pointWriteReader) readAssignments(excluded [][]byte) {
 	for more := true; more; more = r.take(",") {
 		a := assignment{position: r.column()}
 		assigned := slices.ContainsFunc(r.write.assignments, func(other assignment) bool { return other.position == a.position })
-		r.require(!assigned && !slices.Contains(r.table.Key, a.position) && r.take("="))
+		r.write.setsKey = r.write.setsKey || slices.Contains(r.table.Key, a.position)
+		r.require(!assigned && (!r.write.setsKey || r.write.verb == sqltext.Update) && r.take("="))
 		if r.statement.IsAny(r.at+1, "+", "-") || r.statement.Is(r.at+1, ".") && r.statement.IsAny(r.at+3, "+", "-") {
 			r.require(r.qualifiedColumn() == a.position && canAdd(&r.table.Columns[a.position].Type))
 			if a.sign = 1; !r.take("+") {

@@ -9,6 +9,7 @@ import (
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/format"
+	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 	"tarn/internal/store"
@@ -40,7 +41,8 @@ type trial struct {
 type target struct {
 	table *schema.Table
 	batch *store.Batch
-	// ended holds the IDs of the stored rows that the trial has replaced or deleted.
+	// ended holds the IDs of the stored rows that the trial has replaced or deleted. Those that it has updated
+	// in the replica are added by endUpdated.
 	ended *roaring64.Bitmap
 	// pending is set while the replica has new rows that the batch lacks.
 	pending bool
@@ -175,7 +177,7 @@ func (t *trial) runStep(i int, sink instance.Sink, shown bool) error {
 	case c.Verb == sqltext.Insert:
 		return t.insert(c, into, readLater, sink)
 	}
-	return t.modify(c, into, sink)
+	return t.modify(c, into, readLater, sink)
 }
 
 // digester sums up the rows of a result, and passes them to sink unless that is nil.
@@ -209,6 +211,11 @@ func (d *digester) Close() error {
 
 // collect hands the batch what the statements so far have left in the replica.
 func (t *trial) collect(into *target) error {
+	if into.pending && (!into.table.Keyed() || into.rekeyed) {
+		if err := t.endUpdated(into); err != nil {
+			return err
+		}
+	}
 	into.ended.Remove(0)
 	if !into.ended.IsEmpty() && (!into.table.Keyed() || into.rekeyed) {
 		if err := into.batch.DeleteRows(into.ended); err != nil {
@@ -223,6 +230,16 @@ func (t *trial) collect(into *target) error {
 	return t.session.Each(t.ctx, "SELECT * EXCLUDE ("+rowID+") FROM "+replica.Copy(into.table)+" WHERE "+rowID+" <= 0", nil, into.put)
 }
 
+// endUpdated ends the stored rows that have been updated in the copy.
+func (t *trial) endUpdated(into *target) error {
+	query := "SELECT " + rowID + " FROM " + replica.Copy(into.table) + " WHERE " + rowID + " < 0"
+	return t.session.Each(t.ctx, query, nil, func(fields []byte) error {
+		into.end(row.Int(row.At(fields, 0)))
+		return nil
+	})
+}
+
 func (into *target) put(fields []byte) error { return into.batch.Put(fields, nil) }
 
-func (into *target) end(id int64) { into.ended.Add(uint64(max(id, -id))) }
+// end reports whether the row had yet to be ended.
+func (into *target) end(id int64) bool { return into.ended.CheckedAdd(uint64(max(id, -id))) }
