@@ -26,6 +26,7 @@ import (
 	"tarn/sqlexec/duck"
 	"tarn/sqlexec/expr"
 	"tarn/sqlexec/instance"
+	"tarn/sqlexec/limit"
 	"tarn/sqlexec/mirror"
 	"tarn/sqlexec/replica"
 	"tarn/sqlexec/write"
@@ -64,8 +65,9 @@ const expireEvery = 15 * time.Second
 // Open starts an executor. It must be called before the store takes a write.
 func Open(config Config) (e *Executor, err error) {
 	slots := int64(max(4, 2*runtime.GOMAXPROCS(0)))
+	config.Values = limit.NewPool(config.MemoryBytes)
 	e = &Executor{config: config, turns: semaphore.NewWeighted(slots / 2)}
-	if e.Mirror, err = mirror.Open(config.Store, config.Logger); err != nil {
+	if e.Mirror, err = mirror.Open(config.Store, config.Values, config.Logger); err != nil {
 		return nil, err
 	}
 	e.life, e.end = context.WithCancel(context.Background())

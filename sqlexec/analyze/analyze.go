@@ -60,6 +60,8 @@ type analysis struct {
 	plan    *Plan
 	// describing counts the DESCRIBEs around the node, under which no rows are read.
 	describing int
+	// doublings counts the macros around the node that spell it twice.
+	doublings int
 	// views holds the views that were entered: true until they are left again.
 	views map[viewUse]bool
 	// noteColumn, if it is not nil, is told of each reference to a column.

@@ -13,6 +13,7 @@ import (
 	"tarn/internal/base/sqltext"
 	"tarn/sqlexec/duck"
 	"tarn/sqlexec/instance"
+	"tarn/sqlexec/limit"
 )
 
 // ErrUnbindable means that DuckDB cannot show a query's plan.
@@ -138,7 +139,29 @@ func (b *Binding) Plan(query string) (Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	dropGuards(map[string]any(serialised))
 	return serialised.Children("plans")[0], nil
+}
+
+// dropGuards puts its argument in the place of each guard, so that a plan has only the user's own calls.
+// Whatever DuckDB is later given of them gets its guard again.
+func dropGuards(value any) any {
+	switch value := value.(type) {
+	case []any:
+		for i := range value {
+			value[i] = dropGuards(value[i])
+		}
+	case map[string]any:
+		if arguments, _ := value["children"].([]any); len(arguments) > 0 {
+			if passed, isGuard := limit.Passes(Node(value).Function(), len(arguments)); isGuard {
+				return dropGuards(arguments[passed])
+			}
+		}
+		for key, member := range value {
+			value[key] = dropGuards(member)
+		}
+	}
+	return value
 }
 
 // Bind hands use the Plan of a query's binding, and its Run.

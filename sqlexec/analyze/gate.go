@@ -7,6 +7,7 @@ import (
 	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 	"tarn/sqlexec/instance"
+	"tarn/sqlexec/limit"
 )
 
 func set(words string) map[string]bool {
@@ -38,7 +39,12 @@ var (
 		age ago pg_conf_load_time pg_postmaster_start_time`)
 )
 
-func checkFunction(name string) error {
+// checkFunction takes the names that may stand before a function's, as its catalog and schema.
+func checkFunction(name string, qualifiers ...string) error {
+	isSystem := func(qualifier string) bool { return schema.Fold(qualifier) == "system" }
+	if limit.Has(name) && slices.ContainsFunc(qualifiers, isSystem) {
+		return fault.Bad(fault.StateForbidden, "the function %s is not allowed with system before its name", name)
+	}
 	if forbiddenFunctions[name] {
 		return fault.Bad(fault.StateForbidden, "the function %s is not allowed", name)
 	}
@@ -88,7 +94,31 @@ func (a *analysis) walkNode(node Node, scope []string, mayWrite bool) error {
 		if key == "cte_map" || mayWrite && (key == "table" || key == "table_ref") {
 			continue
 		}
-		if err := a.walk(member, visible); err != nil {
+		if name := schema.Fold(node.Text("function_name")); key == "arguments" && limit.Has(name) {
+			if err := a.walkLimited(name, node.Children(key), visible); err != nil {
+				return err
+			}
+		} else if err := a.walk(member, visible); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// maxDoublings keeps the macros of package limit from making a huge expression of a short one.
+const maxDoublings = 10
+
+func (a *analysis) walkLimited(name string, arguments []Node, scope []string) error {
+	outer := a.doublings
+	defer func() { a.doublings = outer }()
+	for i, argument := range arguments {
+		if a.doublings = outer; limit.Repeats(name, len(arguments), i) {
+			a.doublings++
+		}
+		if a.doublings > maxDoublings {
+			return fault.Bad(fault.StateLimit, "calls of %s() and its like are nested more than %d deep", name, maxDoublings)
+		}
+		if err := a.walkNode(argument, scope, false); err != nil {
 			return err
 		}
 	}
@@ -117,7 +147,7 @@ func (a *analysis) check(node Node, scope []string, mayWrite bool) error {
 		}
 	case node["function_name"] != nil:
 		name := schema.Fold(node.Text("function_name"))
-		if err := checkFunction(name); err != nil {
+		if err := checkFunction(name, node.Text("catalog"), node.Text("schema")); err != nil {
 			return err
 		}
 		// With two arguments, age is a plain difference.

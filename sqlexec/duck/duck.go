@@ -30,7 +30,12 @@ func newError(message string) error {
 }
 
 // DB is an open instance, with an in-memory default database.
-type DB struct{ handle c.Database }
+type DB struct {
+	handle c.Database
+	// newMeter is nil without guards. meters has the Meter of each connection, by its ID.
+	newMeter func() Meter
+	meters   sync.Map
+}
 
 // Open starts an instance with these settings.
 func Open(settings map[string]string) (*DB, error) {
@@ -56,22 +61,45 @@ func Open(settings map[string]string) (*DB, error) {
 func (db *DB) Close() { c.Close(&db.handle) }
 
 // Conn is a connection. It is not safe for concurrent use, and has one open Rows at a time.
-type Conn struct{ handle c.Connection }
+type Conn struct {
+	handle c.Connection
+	db     *DB
+	id     uint64
+	// meter is nil without guards.
+	meter Meter
+}
 
 // Connect opens a connection.
 func (db *DB) Connect() (*Conn, error) {
-	conn := &Conn{}
+	conn := &Conn{db: db}
 	if c.Connect(db.handle, &conn.handle) == c.StateError {
 		return nil, errors.New("cannot connect to DuckDB")
+	}
+	if db.newMeter != nil {
+		var client c.ClientContext
+		c.ConnectionGetClientContext(conn.handle, &client)
+		conn.id, conn.meter = connectionID(client), db.newMeter()
+		db.meters.Store(conn.id, conn.meter)
 	}
 	return conn, nil
 }
 
 // Close rolls back and closes the connection.
-func (conn *Conn) Close() { c.Disconnect(&conn.handle) }
+func (conn *Conn) Close() {
+	c.Disconnect(&conn.handle)
+	conn.resetMeter()
+	conn.db.meters.Delete(conn.id)
+}
+
+func (conn *Conn) resetMeter() {
+	if conn.meter != nil {
+		conn.meter.Reset()
+	}
+}
 
 // Exec runs statements that tarn wrote itself. It cannot be stopped.
 func (conn *Conn) Exec(statements string) error {
+	defer conn.resetMeter()
 	var result c.Result
 	defer c.DestroyResult(&result)
 	if c.Query(conn.handle, statements, &result) == c.StateError {
@@ -112,7 +140,7 @@ func (conn *Conn) Query(ctx context.Context, statement string, params map[string
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	rows := &Rows{ctx: ctx, stop: conn.watch(ctx)}
+	rows := &Rows{conn: conn, ctx: ctx, stop: conn.watch(ctx)}
 	if err := rows.start(conn, statement, params); err != nil {
 		rows.Close()
 		return nil, rows.failure(err)

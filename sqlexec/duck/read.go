@@ -141,7 +141,7 @@ func (v *vector) open(handle c.Vector) {
 }
 
 func (v *vector) appendField(dst []byte, index int) []byte {
-	if v.validity != nil && *at[uint64](v.validity, index/64)&(1<<(index%64)) == 0 {
+	if v.isNull(index) {
 		return row.AppendNull(dst)
 	}
 	switch v.form {

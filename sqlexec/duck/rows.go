@@ -18,6 +18,7 @@ type Rows struct {
 	// the type to cast it to in another statement.
 	Casts []string
 
+	conn      *Conn
 	ctx       context.Context
 	stop      func()
 	statement c.PreparedStatement
@@ -33,6 +34,8 @@ func (r *Rows) start(conn *Conn, statement string, params map[string]any) error 
 	if err := bind(r.statement, statement, params); err != nil {
 		return err
 	}
+	// DuckDB may bind the statement again, and each call would count twice.
+	conn.resetMeter()
 	if c.ExecutePreparedStreaming(r.statement, &r.result) == c.StateError {
 		return newError(c.ResultError(&r.result))
 	}
@@ -117,12 +120,14 @@ func (r *Rows) Close() {
 	r.stop()
 	c.DestroyResult(&r.result)
 	c.DestroyPrepare(&r.statement)
+	r.conn.resetMeter()
 }
 
 // Describe binds one statement without running it. params has, by name, the parameters whose type
 // DuckDB could work out. columns is nil if the result's types depend on the others.
 func (conn *Conn) Describe(ctx context.Context, statement string) (params map[string]schema.Type, columns []schema.Field, err error) {
 	defer conn.watch(ctx)()
+	defer conn.resetMeter()
 	var prepared c.PreparedStatement
 	defer c.DestroyPrepare(&prepared)
 	if c.Prepare(conn.handle, shielded(statement), &prepared) == c.StateError {

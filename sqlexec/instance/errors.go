@@ -9,6 +9,7 @@ import (
 
 	"tarn/internal/base/fault"
 	"tarn/sqlexec/duck"
+	"tarn/sqlexec/limit"
 )
 
 // ErrRetry means that the catalog has changed. Nothing was done, and the statement must be
@@ -34,6 +35,9 @@ func (in *Instance) Translate(err error) error {
 	message := strings.ReplaceAll(cause.Message, in.config.Store.DerivedDir(), "derived")
 	if in.config.Hidden != nil {
 		message = in.config.Hidden.ReplaceAllString(message, "")
+	}
+	if refusal := limit.Refusal(message); refusal != nil {
+		return refusal
 	}
 	switch cause.Class {
 	case "FATAL", "INTERNAL", "IO", "Serialization", "Data Corruption":

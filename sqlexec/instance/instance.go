@@ -18,6 +18,7 @@ import (
 	"tarn/internal/base/sqltext"
 	"tarn/internal/store"
 	"tarn/sqlexec/duck"
+	"tarn/sqlexec/limit"
 )
 
 // Database is what every instance calls the database that users see.
@@ -32,6 +33,8 @@ type Config struct {
 	ReadableDirs   []string
 	MemoryBytes    int64
 	Threads        int
+	// Values bounds what DuckDB does not count against MemoryBytes.
+	Values *limit.Pool
 	// Objects lists what stands for a table.
 	Objects func(*schema.Table) []Object
 	// OnDeclare, if it is not nil, is told of each catalog before any session can see it.
@@ -74,7 +77,10 @@ func Open(life context.Context, config Config) (*Instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := db.Connect()
+	var conn *duck.Conn
+	if err = config.Values.Install(db); err == nil {
+		conn, err = db.Connect()
+	}
 	if err == nil {
 		attach := "':memory:' AS " + Database
 		if config.Path != "" {

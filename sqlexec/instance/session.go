@@ -11,6 +11,7 @@ import (
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 	"tarn/sqlexec/duck"
+	"tarn/sqlexec/limit"
 )
 
 // Settings are what a request adds to its statements.
@@ -61,7 +62,7 @@ func (in *Instance) Connect() (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := conn.Exec("USE " + Database); err != nil {
+	if err := conn.Exec("USE " + Database + ";" + limit.Macros()); err != nil {
 		conn.Close()
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"tarn/internal/base/schema"
 	"tarn/internal/store"
 	"tarn/sqlexec/instance"
+	"tarn/sqlexec/limit"
 )
 
 const (
@@ -32,8 +33,10 @@ type Mirror struct {
 }
 
 // Open starts a mirror of the store's catalog.
-func Open(data *store.Store, logger *slog.Logger) (*Mirror, error) {
-	config := instance.Config{Store: data, Logger: logger, MemoryBytes: memoryBytes, Threads: 1, Objects: objectsOf}
+func Open(data *store.Store, values *limit.Pool, logger *slog.Logger) (*Mirror, error) {
+	config := instance.Config{
+		Store: data, Logger: logger, MemoryBytes: memoryBytes, Threads: 1, Values: values, Objects: objectsOf,
+	}
 	holder, err := instance.Hold(func(bool) (*instance.Instance, error) { return instance.Open(context.Background(), config) })
 	return &Mirror{holder: holder, zones: map[string]bool{}}, err
 }

@@ -120,7 +120,7 @@ func (r *Replica) openFile(path string) (in *instance.Instance, err error) {
 		in, err = instance.Open(r.life, instance.Config{
 			Store: c.Store, Logger: c.Logger, MemoryBytes: c.MemoryBytes, Threads: runtime.GOMAXPROCS(0),
 			Path: path, SpillDir: filepath.Join(c.Store.TempDir(), "sql"), ReadableDirs: readable,
-			Objects: objectsOf, OnDeclare: r.carryCopies, Hidden: HiddenName,
+			Objects: objectsOf, OnDeclare: r.carryCopies, Hidden: HiddenName, Values: c.Values,
 		})
 		return err
 	})

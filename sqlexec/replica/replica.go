@@ -27,6 +27,7 @@ import (
 	"tarn/internal/store"
 	"tarn/lake"
 	"tarn/sqlexec/instance"
+	"tarn/sqlexec/limit"
 )
 
 // Config says what a replica may use.
@@ -43,6 +44,8 @@ type Config struct {
 	// Buckets is nil if no bucket may be read.
 	Buckets Buckets
 	Logger  *slog.Logger
+	// Values is set by the executor, which shares it with the mirror.
+	Values *limit.Pool
 }
 
 // Replica is safe for concurrent use.

@@ -1,0 +1,179 @@
+package duck
+
+/*
+#include <stdlib.h>
+extern void tarnGuardBind(void *info);
+extern void tarnGuardRun(void *info, void *input, void *output);
+extern void *tarnGuardCopySite(void *site);
+extern void tarnGuardDrop(void *extra);
+*/
+import "C"
+
+import (
+	"errors"
+	"runtime/cgo"
+	"sync/atomic"
+	"unsafe"
+
+	c "github.com/duckdb/duckdb-go-bindings"
+
+	"tarn/internal/base/fault"
+)
+
+// Type is the type of a guard's parameter.
+type Type = c.Type
+
+// The types that guards take.
+const (
+	Any         = c.TypeAny
+	Integer     = c.TypeInteger
+	BigInt      = c.TypeBigInt
+	UBigInt     = c.TypeUBigInt
+	HugeInt     = c.TypeHugeInt
+	UHugeInt    = c.TypeUHugeInt
+	BigNum      = c.TypeBigNum
+	Varchar     = c.TypeVarchar
+	Blob        = c.TypeBlob
+	Timestamp   = c.TypeTimestamp
+	TimestampTZ = c.TypeTimestampTZ
+	Interval    = c.TypeInterval
+)
+
+// Guard is a scalar function that returns one of its arguments as it is, unless a Meter objects to their cost.
+type Guard struct {
+	Name      string
+	Overloads []Overload
+	// Cost is given a batch of rows. It may be called from several threads at once.
+	Cost func(arguments []Argument, rows int) float64
+}
+
+// Overload is one signature of a Guard.
+type Overload struct {
+	Types []Type
+	// Variadic adds any number of arguments of any type.
+	Variadic bool
+	Returns  int
+}
+
+// Meter counts the costs of a connection's statement. It must be safe for concurrent use.
+type Meter interface {
+	// Charge is told the cost of one batch. site stands for the place of the call in the statement.
+	Charge(guard string, site uint64, cost float64) error
+	// Reset is called when the statement's values are gone.
+	Reset()
+}
+
+// AddGuards registers guards. It must come before any connection, each of which gets a meter.
+func (db *DB) AddGuards(guards []Guard, newMeter func() Meter) error {
+	db.newMeter = newMeter
+	conn, err := db.Connect()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for _, guard := range guards {
+		set, state := c.CreateScalarFunctionSet(guard.Name), c.StateSuccess
+		for _, overload := range guard.Overloads {
+			function := newGuardFunction(&registered{db, guard, overload})
+			state = max(state, c.AddScalarFunctionToSet(set, function))
+			c.DestroyScalarFunction(&function)
+		}
+		state = max(state, c.RegisterScalarFunctionSet(conn.handle, set))
+		if c.DestroyScalarFunctionSet(&set); state != c.StateSuccess {
+			return errors.New("DuckDB refuses the function " + guard.Name)
+		}
+	}
+	return nil
+}
+
+// registered is an overload of a guard in one instance.
+type registered struct {
+	db *DB
+	Guard
+	Overload
+}
+
+func newGuardFunction(r *registered) c.ScalarFunction {
+	function := c.CreateScalarFunction()
+	withType := func(typ Type, use func(c.ScalarFunction, c.LogicalType)) {
+		logical := c.CreateLogicalType(typ)
+		use(function, logical)
+		c.DestroyLogicalType(&logical)
+	}
+	c.ScalarFunctionSetName(function, r.Name)
+	for _, typ := range r.Types {
+		withType(typ, c.ScalarFunctionAddParameter)
+	}
+	if r.Variadic {
+		withType(Any, c.ScalarFunctionSetVarargs)
+	}
+	withType(r.Types[r.Returns], c.ScalarFunctionSetReturnType)
+	// Another argument's NULL must not make the result NULL.
+	c.ScalarFunctionSetSpecialHandling(function)
+	c.ScalarFunctionSetExtraInfo(function, inC(cgo.NewHandle(r)), C.tarnGuardDrop)
+	c.ScalarFunctionSetBind(function, C.tarnGuardBind)
+	c.ScalarFunctionSetFunction(function, C.tarnGuardRun)
+	return function
+}
+
+// inC copies a value without pointers to memory that C frees.
+func inC[T any](value T) unsafe.Pointer {
+	memory := C.malloc(C.size_t(unsafe.Sizeof(value)))
+	*(*T)(memory) = value
+	return memory
+}
+
+// callSite is one call of a guard in a statement.
+type callSite struct{ connection, serial uint64 }
+
+var callSites atomic.Uint64
+
+func connectionID(client c.ClientContext) uint64 {
+	defer c.DestroyClientContext(&client)
+	return uint64(c.ClientContextGetConnectionId(client))
+}
+
+//export tarnGuardBind
+func tarnGuardBind(pointer unsafe.Pointer) {
+	info := c.BindInfo{Ptr: pointer}
+	var client c.ClientContext
+	c.ScalarFunctionGetClientContext(info, &client)
+	c.ScalarFunctionSetBindData(info, inC(callSite{connectionID(client), callSites.Add(1)}), C.free)
+	c.ScalarFunctionSetBindDataCopy(info, C.tarnGuardCopySite)
+}
+
+//export tarnGuardCopySite
+func tarnGuardCopySite(site unsafe.Pointer) unsafe.Pointer { return inC(*(*callSite)(site)) }
+
+//export tarnGuardDrop
+func tarnGuardDrop(extra unsafe.Pointer) {
+	(*cgo.Handle)(extra).Delete()
+	C.free(extra)
+}
+
+//export tarnGuardRun
+func tarnGuardRun(pointer, input, output unsafe.Pointer) {
+	info, chunk := c.FunctionInfo{Ptr: pointer}, c.DataChunk{Ptr: input}
+	r := (*cgo.Handle)(c.ScalarFunctionGetExtraInfo(info)).Value().(*registered)
+	if err := r.charge(*(*callSite)(c.ScalarFunctionGetBindData(info)), chunk); err != nil {
+		c.ScalarFunctionSetError(info, err.Error())
+		return
+	}
+	c.VectorReferenceVector(c.Vector{Ptr: output}, c.DataChunkGetVector(chunk, c.IdxT(r.Returns)))
+}
+
+func (r *registered) charge(site callSite, chunk c.DataChunk) (err error) {
+	// A panic cannot unwind through DuckDB.
+	defer fault.Recover(&err)
+	arguments := make([]Argument, c.DataChunkGetColumnCount(chunk))
+	for i := range arguments {
+		arguments[i] = newArgument(c.DataChunkGetVector(chunk, c.IdxT(i)))
+	}
+	meter, found := r.db.meters.Load(site.connection)
+	if !found {
+		// DuckDB has made the connection for itself.
+		meter = r.db.newMeter()
+		defer meter.(Meter).Reset()
+	}
+	return meter.(Meter).Charge(r.Name, site.serial, r.Cost(arguments, int(c.DataChunkGetSize(chunk))))
+}
