@@ -70,7 +70,7 @@ func FuzzManifest(f *testing.F) {
 		}
 		describe := func(manifest *Manifest) (text string) {
 			for _, part := range manifest.Parts {
-				stored, err := json.Marshal([]any{manifest, part, part.Rows.Attached})
+				stored, err := json.Marshal([]any{manifest, part, part.Marks.All(), part.Rows.Attached})
 				check(t, err)
 				text += string(stored)
 				for _, file := range part.Rows.Files {

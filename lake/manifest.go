@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"maps"
 	"slices"
 
 	"github.com/google/uuid"
@@ -16,8 +15,9 @@ import (
 	"tarn/lake/delta"
 )
 
-// formatVersion 2 has parked writes and the notes of a shape. What version 1 wrote is read as it is.
-const formatVersion = 2
+// formatVersion 2 has parked writes and the notes of a shape, and 3 has objects of marks. What an
+// earlier version wrote is read as it is.
+const formatVersion = 3
 
 // Manifest is the whole database as of one commit.
 type Manifest struct {
@@ -36,10 +36,10 @@ type Manifest struct {
 type Part struct {
 	Definition *schema.Table `json:"definition"`
 	// Version is the last commit that changed the table.
-	Version   schema.Commit     `json:"version"`
-	LastRow   schema.RowID      `json:"last_row"`
-	Producers map[string]uint64 `json:"producers,omitempty"`
-	Rows      *Table            `json:"-"`
+	Version schema.Commit `json:"version"`
+	LastRow schema.RowID  `json:"last_row"`
+	Marks   Marks         `json:"-"`
+	Rows    *Table        `json:"-"`
 }
 
 type storedRoot struct {
@@ -50,9 +50,12 @@ type storedRoot struct {
 
 type storedPart struct {
 	Part
-	Through  schema.Commit `json:"through"`
-	Files    []storedFile  `json:"files"`
-	Attached *Attachment   `json:"attached,omitempty"`
+	// Producers overrides the marks in MarkObjects.
+	Producers   map[string]uint64 `json:"producers,omitempty"`
+	MarkObjects []string          `json:"marks,omitempty"`
+	Through     schema.Commit     `json:"through"`
+	Files       []storedFile      `json:"files"`
+	Attached    *Attachment       `json:"attached,omitempty"`
 }
 
 func (p *storedPart) isWhole() bool {
@@ -84,7 +87,8 @@ type installedPart struct {
 }
 
 func (p installedPart) equals(next Part) bool {
-	return p.Definition == next.Definition && p.Rows == next.Rows && p.Version == next.Version && p.LastRow == next.LastRow && maps.Equal(p.Producers, next.Producers)
+	return p.Definition == next.Definition && p.Rows == next.Rows && p.Version == next.Version &&
+		p.LastRow == next.LastRow && slices.Equal(p.Marks, next.Marks)
 }
 
 // envelope is the outside of every JSON object in the lake.
@@ -121,19 +125,19 @@ func (l *Lake) getJSON(name string, into any) error {
 var ErrInDoubt = errors.New("the manifest may or may not be stored")
 
 // Install makes manifest the lake's state, atomically (L1). After ErrInDoubt nothing may be
-// collected until an Install succeeds.
+// collected until an Install succeeds. It leaves each part's Marks as they are stored, for the next to build on.
 func (l *Lake) Install(manifest *Manifest) error {
 	if l.fenced != nil {
 		return l.fenced
 	}
 	root := storedRoot{Manifest: *manifest, Author: l.writer}
 	parts := make(map[schema.TableID]installedPart, len(manifest.Parts))
-	for _, part := range manifest.Parts {
+	for i, part := range manifest.Parts {
 		written, err := l.writePart(part)
 		if err != nil {
 			return err
 		}
-		parts[part.Definition.ID] = written
+		parts[part.Definition.ID], manifest.Parts[i].Marks = written, written.Marks
 		root.PartNames = append(root.PartNames, written.name)
 	}
 	body, err := json.Marshal(root)
@@ -157,6 +161,9 @@ func (l *Lake) noteInstalled(manifest *Manifest, parts map[schema.TableID]instal
 	l.parts, l.installed = parts, map[string]bool{l.root: true}
 	for _, part := range manifest.Parts {
 		l.installed[parts[part.Definition.ID].name] = true
+		for _, name := range part.Marks.names() {
+			l.installed[name] = true
+		}
 		for _, file := range part.Rows.Files {
 			for _, name := range file.objectsWithVector() {
 				l.installed[name] = true
@@ -165,7 +172,7 @@ func (l *Lake) noteInstalled(manifest *Manifest, parts map[schema.TableID]instal
 	}
 }
 
-func (l *Lake) writePart(part Part) (installedPart, error) {
+func (l *Lake) writePart(part Part) (_ installedPart, err error) {
 	table := part.Definition.ID
 	if l.parts[table].equals(part) {
 		return l.parts[table], nil
@@ -173,7 +180,13 @@ func (l *Lake) writePart(part Part) (installedPart, error) {
 	if err := l.writeVectors(table, part.Rows.Files); err != nil {
 		return installedPart{}, err
 	}
-	stored := storedPart{Part: part, Through: part.Rows.Through, Attached: part.Rows.Attached}
+	if part.Marks, err = l.writeMarks(table, part.Marks); err != nil {
+		return installedPart{}, err
+	}
+	stored := storedPart{
+		Part: part, Producers: part.Marks.inline(), MarkObjects: part.Marks.names(),
+		Through: part.Rows.Through, Attached: part.Rows.Attached,
+	}
 	for _, file := range part.Rows.Files {
 		stored.Files = append(stored.Files, storedFile{file.FileInfo, file.vector.Load()})
 	}
@@ -243,19 +256,21 @@ func (l *Lake) readManifest(name string, known knownObjects) (*storedRoot, map[s
 			}
 		}
 		parts[part.Definition.ID] = part
-		part.Producers = maps.Clone(part.Producers)
 		root.Parts = append(root.Parts, part.Part)
 	}
 	return root, parts, nil
 }
 
-func (l *Lake) readPart(name string, known knownObjects) (installedPart, error) {
+func (l *Lake) readPart(name string, known knownObjects) (_ installedPart, err error) {
 	var stored storedPart
 	if err := l.getJSON(name, &stored); err != nil {
 		return installedPart{}, err
 	}
 	if !stored.isWhole() {
 		return installedPart{}, l.damaged(name, "it defines no table, or only a part of one")
+	}
+	if stored.Marks, err = l.readMarks(&stored, known); err != nil {
+		return installedPart{}, err
 	}
 	stored.Rows = &Table{Through: stored.Through, Attached: stored.Attached}
 	for _, entry := range stored.Files {

@@ -40,14 +40,14 @@ func TestManifestIsReadBack(t *testing.T) {
 	empty := rowtest.Table(4, rowtest.Types()...)
 	empty.Name = "<a & b>\u2028"
 	want := &Manifest{Database: uuid.New(), Commit: 9, CatalogVersion: 8, LastTable: 5, Parts: []Part{
-		{Definition: pairs, Version: 7, LastRow: 1 << 60, Producers: map[string]uint64{"feed": 1<<64 - 1}, Rows: table},
+		{Definition: pairs, Version: 7, LastRow: 1 << 60, Marks: Marks{}.With(map[string]uint64{"feed": 1<<64 - 1}), Rows: table},
 		{Definition: empty, Version: 8, Rows: &Table{Through: 8}},
 	}}
 	check(t, lake.Install(want))
 
 	lake, got := openLake(t, fs, root)
 	describe := func(m *Manifest) []byte {
-		text, err := json.Marshal([]any{m, m.Parts, m.Parts[0].Rows.Through, m.Parts[1].Rows.Through})
+		text, err := json.Marshal([]any{m, m.Parts, m.Parts[0].Marks.All(), m.Parts[0].Rows.Through, m.Parts[1].Rows.Through})
 		check(t, err)
 		return text
 	}

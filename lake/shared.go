@@ -51,17 +51,21 @@ func (l *Lake) Follow(position uint64, known []*Table) (*Manifest, error) {
 			files[file.Name] = file
 		}
 	}
-	parts := map[string]installedPart{}
+	parts, marks := map[string]installedPart{}, map[string]*markLayer{}
 	for _, part := range l.parts {
 		parts[part.name] = part
+		for i, name := range part.Marks.names() {
+			marks[name] = part.Marks[i]
+		}
 	}
-	return l.load(position+1, knownObjects{files, parts})
+	return l.load(position+1, knownObjects{files, parts, marks})
 }
 
 // knownObjects holds what has been read before, by name.
 type knownObjects struct {
 	files map[string]*File
 	parts map[string]installedPart
+	marks map[string]*markLayer
 }
 
 // TakeOver finds out what other leaders have written and removed. Nothing may be collected until

@@ -24,7 +24,7 @@ func TestBatchCountsTheKeysOfItsBody(t *testing.T) {
 				for _, edits := range [][]edit{slices.Concat(puts, deletes), slices.Concat(deletes, puts), puts} {
 					var batch *Batch
 					check(t, commit(s, nil, func(tx *Tx) error {
-						err := tableWrite{"t", mode, edits}.addTo(tx)
+						err := tableWrite{table: "t", mode: mode, edits: edits}.addTo(tx)
 						batch = tx.batches[0]
 						return err
 					}))

@@ -326,9 +326,7 @@ func (s *Snapshot) succeed(head *Snapshot) {
 			continue
 		}
 		old.shared.noteRow(table.LastRow())
-		old.shared.mu.Lock()
-		old.shared.producers = table.shared.producers
-		old.shared.mu.Unlock()
+		old.shared.marks.adopt(table.shared.marks.current())
 		table.shared = old.shared
 		if sameCatalog {
 			table.Table = old.Table

@@ -46,10 +46,15 @@ type modelTable struct {
 	rows       map[int64]cells
 	tombstones map[int64]int64
 	mark       uint64
+	// loads has the marks of all other producers.
+	loads map[string]uint64
 }
 
 func newModelTable(keyed, versioned bool, width int) *modelTable {
-	return &modelTable{keyed: keyed, versioned: versioned, width: width, rows: map[int64]cells{}, tombstones: map[int64]int64{}}
+	return &modelTable{
+		keyed: keyed, versioned: versioned, width: width,
+		rows: map[int64]cells{}, tombstones: map[int64]int64{}, loads: map[string]uint64{},
+	}
 }
 
 func (m model) String() string {
@@ -122,7 +127,8 @@ func describe(s *Store) (string, error) {
 
 func readTable(snapshot *Snapshot, table *Table) (*modelTable, error) {
 	found := newModelTable(table.Keyed(), table.Options.VersionColumn != 0, len(table.Columns))
-	found.mark = table.Mark("producer")
+	found.mark, found.loads = table.Mark("producer"), table.Producers()
+	delete(found.loads, "producer")
 	diff, err := snapshot.Rows(table)
 	if err != nil {
 		return nil, err

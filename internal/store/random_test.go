@@ -61,7 +61,8 @@ func (g *generator) step() step {
 	case choice < 28:
 		return write(0, g.tableWrite(names[0]), g.tableWrite(names[1]))
 	}
-	return write(0, g.tableWrite(names[0]))
+	first := int(g.serial % 300)
+	return write(0, g.tableWrite(names[0]).marking(first, first+int(g.serial%3)*20))
 }
 
 // follower keeps one copy of a table by Diff, as the executor does, and one by ChangeSets.

@@ -143,9 +143,7 @@ func (l *timeline) snapshotOf(manifest *lake.Manifest) (*Snapshot, error) {
 			return nil, err
 		}
 		table.shared.noteRow(part.LastRow)
-		if part.Producers != nil {
-			table.shared.producers = part.Producers
-		}
+		table.shared.marks.adopt(part.Marks)
 		snapshot.Tables = append(snapshot.Tables, table)
 	}
 	snapshot.Catalog = schema.NewCatalog(manifest.CatalogVersion, snapshot.definitions(), manifest.Views...)

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -53,12 +52,10 @@ type tableState struct {
 	rebuildFailure atomic.Pointer[rebuildFailure]
 	// damaged has the names of files as its keys.
 	damaged sync.Map
-
-	mu        sync.Mutex
-	producers map[string]uint64
+	marks   marks
 }
 
-func newTableState() *tableState { return &tableState{turn: newTurn(), producers: map[string]uint64{}} }
+func newTableState() *tableState { return &tableState{turn: newTurn()} }
 
 func (t *tableState) nextRow() schema.RowID { return schema.RowID(t.lastRow.Add(1)) }
 
@@ -88,20 +85,6 @@ func (t *Table) Bytes() (total int64) {
 		}
 	}
 	return total
-}
-
-// Producers returns the newest mark of each producer.
-func (t *Table) Producers() map[string]uint64 {
-	t.shared.mu.Lock()
-	defer t.shared.mu.Unlock()
-	return maps.Clone(t.shared.producers)
-}
-
-// Mark returns a producer's newest mark.
-func (t *Table) Mark(producer string) uint64 {
-	t.shared.mu.Lock()
-	defer t.shared.mu.Unlock()
-	return t.shared.producers[producer]
 }
 
 func (t *Table) generations() []tail.View { return append(slices.Clip(t.sealed), t.active) }

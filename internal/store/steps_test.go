@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -98,10 +99,24 @@ type tableWrite struct {
 	table string
 	mode  Mode
 	edits []edit
+	// loads names producers whose marks go up by one, as if by a commit each.
+	loads []string
+}
+
+func (w tableWrite) marking(first, end int) tableWrite {
+	for i := first; i < end; i++ {
+		w.loads = append(w.loads, fmt.Sprint("l", i))
+	}
+	return w
 }
 
 func (w tableWrite) addTo(tx *Tx) error {
-	batch, err := tx.Write(tableOf(tx.store, w.table).Table, w.mode)
+	table := tableOf(tx.store, w.table)
+	for _, name := range w.loads {
+		body := append(binary.AppendUvarint(nil, table.Mark(name)+1), name...)
+		tx.definitions = appendSection(tx.definitions, markSection, table.ID, body)
+	}
+	batch, err := tx.Write(table.Table, w.mode)
 	for i := 0; i < len(w.edits); i++ {
 		// Runs of seven rows go as columns where they can, with single rows between them.
 		if run := w.edits[i:min(i+7, len(w.edits))]; err == nil && i%8 == 0 && !batch.table.Keyed() {
@@ -152,6 +167,9 @@ func write(seq uint64, writes ...tableWrite) step {
 		first.mark = max(first.mark, seq)
 		for _, w := range writes {
 			m[w.table].write(w.mode, w.edits)
+			for _, name := range w.loads {
+				m[w.table].loads[name]++
+			}
 		}
 	}}
 }
@@ -220,10 +238,10 @@ var (
 // story has every kind of write to the disk.
 var story = []step{
 	create("keyed", true, false), create("plain", false, false), create("versioned", true, true),
-	write(1, span("keyed", Upsert, 0, 10, 1), span("plain", Upsert, 0, 10, 1), span("versioned", Upsert, 0, 10, 1)),
+	write(1, span("keyed", Upsert, 0, 10, 1).marking(0, 70), span("plain", Upsert, 0, 10, 1), span("versioned", Upsert, 0, 10, 1)),
 	checkpoint,
 	write(0, span("versioned", Upsert, 0, 3, 2).deleting(), span("keyed", Upsert, 8, 12, 2)),
-	write(2, span("keyed", Upsert, 4, 50, 3)),
+	write(2, span("keyed", Upsert, 4, 50, 3).marking(30, 100)),
 	compact,
 	deleteMultiples("plain", 4),
 	checkpoint,

@@ -284,7 +284,7 @@ func (t *Tiering) seal(term *term) (*Snapshot, *lake.Manifest, error) {
 	for _, table := range draft.Tables {
 		manifest.Parts = append(manifest.Parts, lake.Part{
 			Definition: table.Table, Version: table.Version.Commit, LastRow: table.LastRow(),
-			Producers: table.Producers(), Rows: table.lake,
+			Marks: table.shared.marks.current(), Rows: table.lake,
 		})
 	}
 	t.timeline.publish(draft, false)
@@ -358,6 +358,7 @@ func (t *Tiering) publishTiered(manifest *lake.Manifest) {
 				table.lake, table.parked.files = splitParked(part.Rows)
 				table.sealed = slices.Concat(table.sealed[table.sealedThrough(part.Rows.Through):])
 				table.parked.generations = table.sealedThrough(manifest.Commit)
+				table.shared.marks.adopt(part.Marks)
 			}
 		}
 	})

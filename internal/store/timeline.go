@@ -216,10 +216,7 @@ func (l *timeline) apply(draft *Snapshot, sections []section) {
 		case attachSection:
 			draft.change(section.table).attach(draft.Commit, section.attached)
 		case markSection:
-			shared := draft.Table(section.table).shared
-			shared.mu.Lock()
-			shared.producers[section.producer] = section.mark
-			shared.mu.Unlock()
+			draft.Table(section.table).shared.marks.set(section.producer, section.mark)
 		}
 	}
 }

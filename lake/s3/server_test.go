@@ -196,7 +196,12 @@ var serverSuite = map[string]func(*testing.T, func() lake.Opener){
 	},
 	"a backup is restored into an empty place": func(t *testing.T, place func() lake.Opener) {
 		source, target, dir := place(), place(), t.TempDir()
-		archive := serveFilled(t, source).Must("GET", "/backup", "").Body
+		s := serveFilled(t, source)
+		// So many marks are an object of their own.
+		for producer := range 65 {
+			s.Must("POST", fmt.Sprintf("/append/t?producer=p%d&seq=1", producer), `{"id":1,"v":1}`)
+		}
+		archive := s.Must("GET", "/backup", "").Body
 		restore := func(into lake.Opener, archive string) error {
 			_, err := backup.RestoreInto(context.Background(), datadir.Dir{FS: vfs.Default, Path: dir}, into, strings.NewReader(archive))
 			return err
@@ -207,6 +212,7 @@ var serverSuite = map[string]func(*testing.T, func() lake.Opener){
 		expectError(t, restore(place(), archive), "not empty")
 		restored := serveOn(t, target, inDir(dir))
 		restored.SQL("INSERT INTO t VALUES (0, 5); CHECKPOINT")
+		expectReply(t, restored.Do("POST", "/append/t?producer=p0&seq=1", `{"id":1,"v":9}`), 200, `"duplicate":true`)
 		expectTotals(t, restored, 1001, 1005)
 	},
 }

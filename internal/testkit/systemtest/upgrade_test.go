@@ -3,6 +3,7 @@ package systemtest
 import (
 	"encoding/json"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -51,8 +52,12 @@ var fixtureWrites = []exchange{
 	statement("INSERT INTO parked VALUES (3, 2); DELETE FROM parked WHERE id = 1"),
 }
 
+// manyProducers is more than a part holds itself.
+const manyProducers = 70
+
 // fixtureLogWrites stay in the log.
 var fixtureLogWrites = []exchange{
+	{Path: "/append/loads?producer=p1&seq=3", Body: numbered(1, 2, 2)},
 	statement("INSERT INTO typed VALUES (3, " + typedValues + ")"),
 	{Path: "/append/altered?producer=late&seq=9", Body: numbered(10, 14, 2)},
 	statement("ALTER TABLE altered ALTER COLUMN v TYPE BIGINT; ALTER TABLE altered RENAME COLUMN added TO renamed"),
@@ -74,6 +79,9 @@ var fixtureQuestions = []exchange{
 	{Path: "/append/altered?producer=feed&seq=3", Body: numbered(0, 1, 99)},
 	{Path: "/append/altered?producer=late&seq=9", Body: numbered(0, 1, 99)},
 	statement("INSERT INTO altered (id, v) VALUES (20, 3); CHECKPOINT; FROM altered ORDER BY id"),
+	{Path: "/append/loads?producer=p0&seq=2", Body: numbered(0, 1, 99)},
+	{Path: "/append/loads?producer=p1&seq=3", Body: numbered(0, 1, 99)},
+	statement("SELECT count(*), sum(v) FROM loads"),
 }
 
 // ask leaves out the replies to appends, which later versions may add to.
@@ -91,6 +99,9 @@ func writeFixture(t *testing.T, dir string) {
 	writeAttachedFiles(t, filepath.Join(dir, "attached"))
 	attached := copyAttachedFiles(t, dir)
 	s := serve(t, t.TempDir(), "--allow-attach", attached)
+	for producer := range manyProducers {
+		s.must(fmt.Sprintf("/append/loads?create=true&producer=p%d&seq=2", producer), numbered(producer, producer+1, 1))
+	}
 	for _, write := range fixtureWrites {
 		s.must(write.Path, strings.ReplaceAll(write.Body, attachedMark, attached))
 	}
@@ -170,5 +181,12 @@ func TestDataOfEveryVersionOpens(t *testing.T) {
 		}
 		s.stop()
 		run(t, 0, "check", "--data", dir)
+		// The marks are now as this version stores them.
+		s.start()
+		for _, question := range questions {
+			if question.Answer == "duplicate" && ask(s, question) != "duplicate" {
+				t.Errorf("%s: after a restart %s is written again", fixture, question.Path)
+			}
+		}
 	}
 }
