@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -19,9 +18,8 @@ const (
 	// largeLoadMemory is what a bulk write takes to parse, sort and write its rows, however many they are.
 	largeLoadMemory = 44 << 20
 
-	// The first patientLoads that wait do so until their turn comes. Any more give up after loadPatience.
-	patientLoads = 16
-	loadPatience = 10 * time.Second
+	// maxWaitingLoads bounds the loads of one size that wait, each with a file. Any more are refused.
+	maxWaitingLoads = 256
 )
 
 // LoadMemory returns the most that loads reserve in the ledger, given Config.LoadBytes.
@@ -72,13 +70,12 @@ type lane struct {
 	// than room by one load, so a load that has arrived waits for no client.
 	arriving *semaphore.Weighted
 	waiting  atomic.Int64
-	patience time.Duration
 }
 
 func newLane(ledger *memory.Ledger, bytes, largestNeed int64) *lane {
 	return &lane{
-		account: ledger.ForWork(bytes), patience: loadPatience,
-		room: semaphore.NewWeighted(bytes), arriving: semaphore.NewWeighted(bytes - largestNeed),
+		account: ledger.ForWork(bytes),
+		room:    semaphore.NewWeighted(bytes), arriving: semaphore.NewWeighted(bytes - largestNeed),
 	}
 }
 
@@ -102,10 +99,8 @@ func (l *lane) tryArriving(need int64) (leave func()) {
 
 func (l *lane) await(ctx context.Context, need int64) (leave func(), err error) {
 	defer l.waiting.Add(-1)
-	if l.waiting.Add(1) > patientLoads {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, l.patience, errTooManyLoads)
-		defer cancel()
+	if l.waiting.Add(1) > maxWaitingLoads {
+		return nil, errTooManyLoads
 	}
 	if l.room.Acquire(ctx, need) != nil {
 		return nil, context.Cause(ctx)
