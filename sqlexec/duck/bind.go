@@ -37,10 +37,11 @@ func bind(statement c.PreparedStatement, text string, params map[string]any) err
 func (conn *Conn) ParamTypes(ctx context.Context, statement string, params map[string]any) (map[string]schema.Type,
 	error) {
 	defer conn.watch(ctx)()
+	defer conn.resetMeter()
 	var prepared c.PreparedStatement
 	defer c.DestroyPrepare(&prepared)
-	if c.Prepare(conn.handle, shielded(statement), &prepared) == c.StateError {
-		return nil, cmp.Or(context.Cause(ctx), newError(c.PrepareError(prepared)))
+	if err := conn.prepare(statement, &prepared); err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	types := map[string]schema.Type{}
 	return types, eachParam(prepared, statement, params, func(_ c.IdxT, name string, _ any, as *shape) error {

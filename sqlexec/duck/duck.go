@@ -7,6 +7,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	c "github.com/duckdb/duckdb-go-bindings"
@@ -32,9 +33,9 @@ func newError(message string) error {
 // DB is an open instance, with an in-memory default database.
 type DB struct {
 	handle c.Database
-	// newMeter is nil without guards. meters has the Meter of each connection, by its ID.
+	// newMeter is nil without guards. conns then has each connection by its ID.
 	newMeter func() Meter
-	meters   sync.Map
+	conns    sync.Map
 }
 
 // Open starts an instance with these settings.
@@ -66,7 +67,8 @@ type Conn struct {
 	db     *DB
 	id     uint64
 	// meter is nil without guards.
-	meter Meter
+	meter     Meter
+	preparing atomic.Bool
 }
 
 // Connect opens a connection.
@@ -79,7 +81,7 @@ func (db *DB) Connect() (*Conn, error) {
 		var client c.ClientContext
 		c.ConnectionGetClientContext(conn.handle, &client)
 		conn.id, conn.meter = connectionID(client), db.newMeter()
-		db.meters.Store(conn.id, conn.meter)
+		db.conns.Store(conn.id, conn)
 	}
 	return conn, nil
 }
@@ -88,7 +90,7 @@ func (db *DB) Connect() (*Conn, error) {
 func (conn *Conn) Close() {
 	c.Disconnect(&conn.handle)
 	conn.resetMeter()
-	conn.db.meters.Delete(conn.id)
+	conn.db.conns.Delete(conn.id)
 }
 
 func (conn *Conn) resetMeter() {

@@ -59,6 +59,8 @@ type Overload struct {
 type Meter interface {
 	// Charge is told the cost of one batch. site stands for the place of the call in the statement.
 	Charge(guard string, site uint64, cost float64) error
+	// Refusal returns the error of an earlier Charge, or nil.
+	Refusal() error
 	// Reset is called when the statement's values are gone.
 	Reset()
 }
@@ -155,25 +157,43 @@ func tarnGuardDrop(extra unsafe.Pointer) {
 func tarnGuardRun(pointer, input, output unsafe.Pointer) {
 	info, chunk := c.FunctionInfo{Ptr: pointer}, c.DataChunk{Ptr: input}
 	r := (*cgo.Handle)(c.ScalarFunctionGetExtraInfo(info)).Value().(*registered)
-	if err := r.charge(*(*callSite)(c.ScalarFunctionGetBindData(info)), chunk); err != nil {
+	site, result := *(*callSite)(c.ScalarFunctionGetBindData(info)), c.Vector{Ptr: output}
+	conn := r.db.connOf(site)
+	switch err := r.charge(conn, site, chunk); {
+	case err == nil:
+		c.VectorReferenceVector(result, c.DataChunkGetVector(chunk, c.IdxT(r.Returns)))
+	case conn != nil && conn.preparing.Load() && conn.meter.Refusal() != nil:
+		// After an error the optimiser would try each call around this one, and copy the large constants each
+		// time. A NULL ends that, and prepare reports the refusal.
+		c.VectorEnsureValidityWritable(result)
+		for row := range c.DataChunkGetSize(chunk) {
+			c.ValiditySetRowInvalid(c.VectorGetValidity(result), row)
+		}
+	default:
 		c.ScalarFunctionSetError(info, err.Error())
-		return
 	}
-	c.VectorReferenceVector(c.Vector{Ptr: output}, c.DataChunkGetVector(chunk, c.IdxT(r.Returns)))
 }
 
-func (r *registered) charge(site callSite, chunk c.DataChunk) (err error) {
+// connOf returns nil for a connection that DuckDB has made for itself.
+func (db *DB) connOf(site callSite) *Conn {
+	found, _ := db.conns.Load(site.connection)
+	conn, _ := found.(*Conn)
+	return conn
+}
+
+func (r *registered) charge(conn *Conn, site callSite, chunk c.DataChunk) (err error) {
 	// A panic cannot unwind through DuckDB.
 	defer fault.Recover(&err)
+	if conn == nil {
+		conn = &Conn{meter: r.db.newMeter()}
+		defer conn.resetMeter()
+	}
+	if err := conn.meter.Refusal(); err != nil {
+		return err
+	}
 	arguments := make([]Argument, c.DataChunkGetColumnCount(chunk))
 	for i := range arguments {
 		arguments[i] = newArgument(c.DataChunkGetVector(chunk, c.IdxT(i)))
 	}
-	meter, found := r.db.meters.Load(site.connection)
-	if !found {
-		// DuckDB has made the connection for itself.
-		meter = r.db.newMeter()
-		defer meter.(Meter).Reset()
-	}
-	return meter.(Meter).Charge(r.Name, site.serial, r.Cost(arguments, int(c.DataChunkGetSize(chunk))))
+	return conn.meter.Charge(r.Name, site.serial, r.Cost(arguments, int(c.DataChunkGetSize(chunk))))
 }

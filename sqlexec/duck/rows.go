@@ -28,8 +28,8 @@ type Rows struct {
 
 // start prepares before it runs, because preparing refuses a text with several statements.
 func (r *Rows) start(conn *Conn, statement string, params map[string]any) error {
-	if c.Prepare(conn.handle, shielded(statement), &r.statement) == c.StateError {
-		return newError(c.PrepareError(r.statement))
+	if err := conn.prepare(statement, &r.statement); err != nil {
+		return err
 	}
 	if err := bind(r.statement, statement, params); err != nil {
 		return err
@@ -50,6 +50,19 @@ func (r *Rows) start(conn *Conn, statement string, params map[string]any) error 
 		}
 		r.vectors = append(r.vectors, column)
 		r.Columns = append(r.Columns, schema.Field{Name: c.ColumnName(&r.result, i), Type: column.typ})
+	}
+	return nil
+}
+
+// prepare fails if a guard has refused a constant, whatever DuckDB has made of that.
+func (conn *Conn) prepare(statement string, into *c.PreparedStatement) error {
+	conn.preparing.Store(true)
+	state := c.Prepare(conn.handle, shielded(statement), into)
+	conn.preparing.Store(false)
+	if conn.meter != nil && conn.meter.Refusal() != nil {
+		return newError("Invalid Input Error: " + conn.meter.Refusal().Error())
+	} else if state == c.StateError {
+		return newError(c.PrepareError(*into))
 	}
 	return nil
 }
@@ -130,8 +143,8 @@ func (conn *Conn) Describe(ctx context.Context, statement string) (params map[st
 	defer conn.resetMeter()
 	var prepared c.PreparedStatement
 	defer c.DestroyPrepare(&prepared)
-	if c.Prepare(conn.handle, shielded(statement), &prepared) == c.StateError {
-		return nil, nil, cmp.Or(context.Cause(ctx), newError(c.PrepareError(prepared)))
+	if err := conn.prepare(statement, &prepared); err != nil {
+		return nil, nil, cmp.Or(context.Cause(ctx), err)
 	}
 	params = map[string]schema.Type{}
 	for i := range c.NParams(prepared) {

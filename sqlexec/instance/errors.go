@@ -32,7 +32,7 @@ func (in *Instance) Translate(err error) error {
 	if !errors.As(err, &cause) {
 		return err
 	}
-	message := strings.ReplaceAll(cause.Message, in.config.Store.DerivedDir(), "derived")
+	message := strings.ReplaceAll(limit.WithoutGuards(cause.Message), in.config.Store.DerivedDir(), "derived")
 	if in.config.Hidden != nil {
 		message = in.config.Hidden.ReplaceAllString(message, "")
 	}

@@ -36,6 +36,8 @@ type meter struct {
 	mu              sync.Mutex
 	bySite          map[uint64]int64
 	total, reserved int64
+	// refusal stands until Reset, since DuckDB's optimiser passes over an error and tries again.
+	refusal error
 }
 
 // A statement has this part of the pool's size without reserving it, so that small values are never refused.
@@ -50,7 +52,20 @@ const (
 func (m *meter) Charge(guard string, site uint64, cost float64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	more, name := cost-float64(m.bySite[site]), strings.TrimPrefix(guard, guardPrefix)
+	if m.refusal == nil {
+		m.refusal = m.charge(strings.TrimPrefix(guard, guardPrefix), site, cost)
+	}
+	return m.refusal
+}
+
+func (m *meter) Refusal() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.refusal
+}
+
+func (m *meter) charge(name string, site uint64, cost float64) error {
+	more := cost - float64(m.bySite[site])
 	if more <= 0 {
 		return nil
 	}
@@ -78,7 +93,7 @@ func (m *meter) Reset() {
 	if m.reserved > 0 {
 		m.pool.account.Release(m.reserved)
 	}
-	m.bySite, m.total, m.reserved = nil, 0, 0
+	m.bySite, m.total, m.reserved, m.refusal = nil, 0, 0, nil
 }
 
 // Refusal returns the error for the user if a message of DuckDB is from a guard, and otherwise nil.
@@ -91,4 +106,12 @@ func Refusal(message string) error {
 		return fault.New(fault.Overloaded, fault.StateOverloaded, "%s", message)
 	}
 	return nil
+}
+
+// WithoutGuards names the user's own functions in a message of DuckDB, which checks a guard's arguments first.
+func WithoutGuards(message string) string {
+	for name := range byName() {
+		message = strings.ReplaceAll(message, guardPrefix+name+"(", name+"(")
+	}
+	return message
 }

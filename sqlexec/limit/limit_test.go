@@ -119,6 +119,9 @@ func TestHugeValuesAreRefused(t *testing.T) {
 			t.Errorf("%s gave %s", statement, reply.Body)
 		}
 	}
+	if reply := server.Do("POST", "/sql", "SELECT replace(1, 2, 3)"); !strings.Contains(reply.Body, "'replace(") {
+		t.Errorf("wrong arguments gave %s", reply.Body)
+	}
 	server.SQL("SELECT len(repeat('x', 16000000)); SELECT count(*) FROM range(10000000)")
 	server.SQL("SELECT sum(len(repeat('x', 8000 + range % 2))) FROM range(10000)")
 	server.SQL("CREATE TABLE d (id INTEGER, v VARCHAR DEFAULT repeat(uuid()::VARCHAR, 2)); INSERT INTO d (id) SELECT 1")
