@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 
 	"tarn/loadgen/kv"
@@ -12,6 +14,37 @@ import (
 )
 
 const scale = "scale"
+
+// uniformLookups has a lower target once the budget has too few bytes a key for any cache of all the rows.
+func uniformLookups(ctx context.Context, t *trial) error {
+	const leastBytesPerKey, targetPastMemory = 32, 0.5
+	if budget := t.soFar.BudgetBytes; budget > 0 && budget < leastBytesPerKey*int64(t.config.Keys) {
+		t.workload.target = targetPastMemory
+		if t.server.Child != nil {
+			t.note("the rows outgrow the budget, and the index was read into the page cache")
+			if err := readFiles(filepath.Join(t.server.DataDir, "derived", "index")); err != nil {
+				return err
+			}
+		}
+	}
+	return onKV(kv.Lookup)(ctx, t)
+}
+
+func readFiles(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		file, readErr := os.Open(filepath.Join(dir, entry.Name()))
+		if readErr == nil {
+			_, readErr = io.Copy(io.Discard, file)
+			readErr = errors.Join(readErr, file.Close())
+		}
+		// The server may just have removed it.
+		if !errors.Is(readErr, fs.ErrNotExist) {
+			err = errors.Join(err, readErr)
+		}
+	}
+	return err
+}
 
 // largeQueries asks for a scan, and for two answers that need memory in step with the table.
 func largeQueries(ctx context.Context, t *trial) error {

@@ -110,7 +110,7 @@ var workloads = []workload{
 	{"tpch", "queries", 1, 0, long, tpch},
 	{"ingest", "loads", ingestProducers, 0, long, ingest},
 
-	{"scale-uniform", scale, 64, 0.7, long, onKV(kv.Lookup)},
+	{"scale-uniform", scale, 64, 0.7, long, uniformLookups},
 	{"scale-zipf", scale, 64, 0.85, long, onKV(kv.ZipfLookup)},
 	{"scale-writer", scale, 64, 0, long | besideWriter, onKV(kv.Lookup)},
 	{"scale-queries", scale, 1, 0, long, largeQueries},
