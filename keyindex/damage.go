@@ -16,6 +16,7 @@ import (
 type database struct {
 	*pebble.DB
 	config        *Config
+	files         mappedFS
 	shield        *shield
 	rows          *rowCache
 	blocks        *pebble.Cache

@@ -80,7 +80,8 @@ func Open(config Config) (*Index, error) {
 
 func (x *Index) open() (err error) {
 	db := &database{config: &x.config, rows: newRowCache(x.config.RowCacheBytes, x.config.MaxRowCacheBytes)}
-	db.shield = &shield{FS: &mappedFS{FS: x.config.FS}, log: x.config.Logger}
+	db.files.FS = x.config.FS
+	db.shield = &shield{FS: &db.files, log: x.config.Logger}
 	db.users.Store(1)
 	db.blocks = pebble.NewCache(max(x.config.CacheBytes, minCacheBytes))
 	defer db.blocks.Unref()

@@ -12,7 +12,9 @@ import (
 // mappedFS serves random reads of sorted tables from mappings, which spares each a system call.
 type mappedFS struct {
 	vfs.FS
-	waits diskWaits
+	// wanted is false while the block cache has room for all files, whose mappings would be a second copy.
+	wanted atomic.Bool
+	waits  diskWaits
 }
 
 func (m *mappedFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
@@ -20,18 +22,22 @@ func (m *mappedFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error
 	if err != nil || !isTable(name) || file.Fd() == vfs.InvalidFd {
 		return file, err
 	}
-	return &mappedFile{File: file, waits: &m.waits}, nil
+	return &mappedFile{File: file, fs: m}, nil
 }
 
-// jumpsBeforeMapping leaves the files unmapped that are only scanned, or soon compacted away.
-const jumpsBeforeMapping = 64
+const (
+	// jumpsBeforeMapping leaves the files unmapped that are only scanned, or soon compacted away.
+	jumpsBeforeMapping = 64
+	// A scan that is taken up again steps back by less than jumpBytes, and reads an index block of more.
+	jumpBytes = 16 << 10
+)
 
 // mappedFile is a file that no longer changes.
 type mappedFile struct {
 	vfs.File
-	waits   *diskWaits
+	fs      *mappedFS
 	mapping atomic.Pointer[[]byte]
-	// jumps counts the reads that did not start at readEnd, where the one before had ended.
+	// jumps counts the reads that started far from readEnd, where the one before had ended.
 	jumps, readEnd atomic.Int64
 }
 
@@ -39,18 +45,26 @@ func (f *mappedFile) ReadAt(dst []byte, offset int64) (int, error) {
 	end := offset + int64(len(dst))
 	mapping := f.mapping.Load()
 	if mapping == nil {
-		if f.readEnd.Swap(end) != offset && f.jumps.Add(1) == jumpsBeforeMapping {
+		if f.fs.wanted.Load() && f.isJump(offset, end) && f.jumps.Add(1) == jumpsBeforeMapping {
 			f.mapWhole()
 		}
-	} else if offset >= 0 && end <= int64(len(*mapping)) && !f.waits.detour() {
+	} else if offset >= 0 && end <= int64(len(*mapping)) && !f.fs.waits.detour() {
 		began := time.Since(processStart)
 		copied := copyMapped(dst, (*mapping)[offset:end])
-		f.waits.note(time.Since(processStart) - began)
+		f.fs.waits.note(time.Since(processStart) - began)
 		if copied {
 			return len(dst), nil
 		}
 	}
 	return f.File.ReadAt(dst, offset)
+}
+
+func (f *mappedFile) isJump(offset, end int64) bool {
+	if end-offset > jumpBytes {
+		return false
+	}
+	distance := offset - f.readEnd.Swap(end)
+	return max(distance, -distance) > jumpBytes
 }
 
 var processStart = time.Now()

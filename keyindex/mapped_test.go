@@ -20,11 +20,12 @@ func TestAMappedFileReadsAsAnyOther(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	check(t, os.WriteFile(path, data, 0o600))
 	fs := &mappedFS{FS: vfs.Default}
+	fs.wanted.Store(true)
 	file, err := fs.Open(path)
 	check(t, err)
 	random, got := rand.New(rand.NewPCG(1, 1)), make([]byte, 1000)
 	for offset := 0; offset < len(data); offset += 100 {
-		_, _ = file.ReadAt(got[:100], int64(offset))
+		_, _ = file.ReadAt(got, int64(offset))
 	}
 	if file.(*mappedFile).mapping.Load() != nil {
 		t.Error("a scan has mapped the file")
@@ -65,8 +66,8 @@ func TestAFileCutShortDamagesTheIndex(t *testing.T) {
 		}
 		return failures
 	}
-	if failures := read(); failures > 0 {
-		t.Fatalf("%d reads of a sound index fail", failures)
+	if failures := read(); failures > 0 || !view.db.files.wanted.Load() {
+		t.Fatalf("%d reads of a sound index fail, or its files are not mapped", failures)
 	}
 	tables, err := filepath.Glob(config.Dir + "/*.sst")
 	check(t, err)

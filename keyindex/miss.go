@@ -22,11 +22,6 @@ const (
 	maxFilesPerCache = 12
 )
 
-// resize leaves the filters aside too while the blocks themselves are cached.
-func (c *filterChoice) resize(fileBytes, cacheBytes int64) {
-	c.fit.Store(fileBytes > cacheBytes && fileBytes <= maxFilesPerCache*cacheBytes)
-}
-
 func (c *filterChoice) helps() bool { return c.absences.Load() > usualAbsences && c.fit.Load() }
 
 func (c *filterChoice) note(absent bool) {
@@ -37,8 +32,11 @@ func (c *filterChoice) note(absent bool) {
 	}
 }
 
+// noteSize suits the ways of reading to how much of the index the block cache can hold.
 func (db *database) noteSize() {
-	db.filters.resize(db.Metrics().Total().TablesSize, db.blocks.MaxSize())
+	fileBytes, cacheBytes := db.Metrics().Total().TablesSize, db.blocks.MaxSize()
+	db.files.wanted.Store(fileBytes > cacheBytes)
+	db.filters.fit.Store(fileBytes > cacheBytes && fileBytes <= maxFilesPerCache*cacheBytes)
 }
 
 // read is pebble.Snapshot.Get, for a key that the row cache lacks.

@@ -37,7 +37,7 @@ func TestFiltersAnswerForAbsentKeysAndHideNoRow(t *testing.T) {
 	if count := spared(); count > 0 {
 		t.Errorf("filters answer %d reads of an index whose blocks are all cached", count)
 	}
-	db.filters.resize(2, 1)
+	db.filters.fit.Store(true)
 	if count := spared(); count < keys/20*3*9/10 {
 		t.Errorf("filters answer only %d reads", count)
 	}
