@@ -28,10 +28,6 @@ func openKnown(v *vector, handle c.Vector) {
 	}
 }
 
-func (v *vector) isNull(index int) bool {
-	return v.validity != nil && *at[uint64](v.validity, index/64)&(1<<(index%64)) == 0
-}
-
 // Bytes returns a string of any kind, and nil for NULL and for other types.
 func (a Argument) Bytes(row int) []byte {
 	switch a.v.form {

@@ -43,6 +43,19 @@ func (v *vector) copyTo(batch column.Batch, rows int) {
 	}
 }
 
+// flatBytes is the size of the first rows of a vector that is not nested.
+func (v *vector) flatBytes(rows int) (bytes int) {
+	if v.form != c.TypeVarchar && v.form != c.TypeBlob {
+		return rows * v.typ.Kind.Traits().Width
+	}
+	for i, entry := range unsafe.Slice((*stringEntry)(v.data), rows) {
+		if !v.isNull(i) {
+			bytes += int(entry.length)
+		}
+	}
+	return bytes
+}
+
 func (v *vector) copyValidity(into *column.Vector, rows int) {
 	size := (rows + 7) / 8
 	into.Len, into.Validity = rows, slices.Grow(into.Validity, size)[:size]

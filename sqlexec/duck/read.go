@@ -140,6 +140,10 @@ func (v *vector) open(handle c.Vector) {
 	}
 }
 
+func (v *vector) isNull(index int) bool {
+	return v.validity != nil && *at[uint64](v.validity, index/64)&(1<<(index%64)) == 0
+}
+
 func (v *vector) appendField(dst []byte, index int) []byte {
 	if v.isNull(index) {
 		return row.AppendNull(dst)

@@ -3,6 +3,7 @@ package duck
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	c "github.com/duckdb/duckdb-go-bindings"
 
@@ -24,6 +25,7 @@ type Rows struct {
 	statement c.PreparedStatement
 	result    c.Result
 	vectors   []*vector
+	fields    []byte
 }
 
 // start prepares before it runs, because preparing refuses a text with several statements.
@@ -76,29 +78,55 @@ func (r *Rows) failure(err error) error {
 
 // Each visits the rows. The fields are valid during the visit.
 func (r *Rows) Each(visit func(fields []byte) error) error {
-	var fields []byte
-	return r.eachChunk(func(size int) (err error) {
-		for index := 0; index < size && err == nil; index++ {
-			fields = fields[:0]
-			for _, column := range r.vectors {
-				fields = column.appendField(fields, index)
-			}
-			err = visit(fields)
+	return r.eachChunk(func(size int) error { return r.visitChunk(size, visit) })
+}
+
+func (r *Rows) visitChunk(size int, visit func(fields []byte) error) (err error) {
+	for index := 0; index < size && err == nil; index++ {
+		r.fields = r.fields[:0]
+		for _, column := range r.vectors {
+			r.fields = column.appendField(r.fields, index)
 		}
-		return err
-	})
+		err = visit(r.fields)
+	}
+	return err
 }
 
 // EachBatch visits the rows some thousands at a time. The batch is valid during the visit.
 func (r *Rows) EachBatch(visit func(column.Batch) error) error {
 	batch := column.NewBatch(r.Columns)
+	return r.eachChunk(func(size int) error { return visit(r.copyChunk(batch, size)) })
+}
+
+// maxOfferedBytes keeps large values from being copied thousands at a time.
+const maxOfferedBytes = 2 << 20
+
+// Offer is Each, but first offers as a batch the rows that are neither nested nor large.
+func (r *Rows) Offer(offer func(column.Batch) (taken bool, err error), visit func(fields []byte) error) error {
+	if slices.ContainsFunc(r.vectors, func(v *vector) bool { return v.children != nil || v.labels != nil }) {
+		return r.Each(visit)
+	}
+	batch := column.NewBatch(r.Columns)
 	return r.eachChunk(func(size int) error {
-		batch.Reset()
-		for i, from := range r.vectors {
-			from.copyTo(batch[i:i+1], size)
+		bytes := 0
+		for _, v := range r.vectors {
+			bytes += v.flatBytes(size)
 		}
-		return visit(batch)
+		if size > 0 && bytes <= maxOfferedBytes {
+			if taken, err := offer(r.copyChunk(batch, size)); taken || err != nil {
+				return err
+			}
+		}
+		return r.visitChunk(size, visit)
 	})
+}
+
+func (r *Rows) copyChunk(batch column.Batch, size int) column.Batch {
+	batch.Reset()
+	for i, from := range r.vectors {
+		from.copyTo(batch[i:i+1], size)
+	}
+	return batch
 }
 
 // eachChunk opens the vectors on each chunk in turn.

@@ -200,7 +200,12 @@ func Drain(rows *duck.Rows, sink Sink) error {
 	if err != nil {
 		return err
 	}
-	if err := rows.Each(writer.Write); err != nil {
+	if columnar, ok := writer.(format.BatchWriter); ok {
+		err = rows.Offer(columnar.WriteBatch, writer.Write)
+	} else {
+		err = rows.Each(writer.Write)
+	}
+	if err != nil {
 		return err
 	}
 	return writer.Close()

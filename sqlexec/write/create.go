@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tarn/internal/base/column"
 	"tarn/internal/base/fault"
 	"tarn/internal/base/format"
 	"tarn/internal/base/row"
@@ -150,6 +151,13 @@ func (w batchWriter) Write(fields []byte) error {
 		return fmt.Errorf("row %d: %w", *w.rows, err)
 	}
 	return nil
+}
+
+func (w batchWriter) WriteBatch(rows column.Batch) (taken bool, err error) {
+	if taken, err = w.batch.PutColumns(rows); taken {
+		*w.rows += int64(rows.Len())
+	}
+	return taken, err
 }
 
 func (batchWriter) Close() error { return nil }

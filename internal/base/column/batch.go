@@ -68,6 +68,13 @@ func (b Batch) AddRow(fields []byte) (rest []byte) {
 	return fields
 }
 
+// AddBatch copies the rows of a batch of the same types, none of which is nested.
+func (b Batch) AddBatch(rows Batch) {
+	for i := range b {
+		b[i].addAll(&rows[i])
+	}
+}
+
 // Vector is the values of one type.
 type Vector struct {
 	Type *schema.Type
@@ -118,6 +125,35 @@ func (v *Vector) Add(value []byte) {
 		v.Data = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(v.Data, low), uint64(high))
 	}
 	v.Len++
+}
+
+func (v *Vector) addAll(from *Vector) {
+	added := make([]byte, int(bitutil.BytesForBits(int64(v.Len+from.Len)))-len(v.Validity))
+	if v.Validity = append(v.Validity, added...); from.Nulls == 0 {
+		bitutil.SetBitsTo(v.Validity, int64(v.Len), int64(from.Len), true)
+	} else {
+		bitutil.CopyBitmap(from.Validity, 0, from.Len, v.Validity, v.Len)
+	}
+	switch {
+	case v.family == schema.BooleanFamily:
+		v.Data = append(v.Data, added...)
+		bitutil.CopyBitmap(from.Data, 0, from.Len, v.Data, v.Len)
+	case v.width == 0:
+		shift := int32(len(v.Data)) - from.Offsets[0]
+		v.Data = append(v.Data, from.Data[from.Offsets[0]:from.Offsets[from.Len]]...)
+		for _, offset := range from.Offsets[1:] {
+			v.Offsets = append(v.Offsets, offset+shift)
+		}
+	default:
+		v.Data = append(v.Data, from.Data...)
+		// What lies under a NULL may be left over from other rows.
+		for slot := 0; from.Nulls > 0 && slot < from.Len; slot++ {
+			if from.IsNull(slot) {
+				clear(v.Data[(v.Len+slot)*v.width:][:v.width])
+			}
+		}
+	}
+	v.Len, v.Nulls = v.Len+from.Len, v.Nulls+from.Nulls
 }
 
 func (v *Vector) addNested(value []byte) {

@@ -2,16 +2,12 @@ package format
 
 import (
 	"io"
-	"math"
-	"math/big"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"tarn/internal/base/column"
-	"tarn/internal/base/fault"
-	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/shred"
 )
@@ -28,6 +24,7 @@ type arrowWriter struct {
 	batch     column.Batch
 	described *arrow.Schema
 	stream    *ipc.Writer
+	check     rangeCheck
 	// rowSlots counts the values of a row, and batchBytes estimates the batch from above.
 	rowSlots, batchBytes int
 }
@@ -38,7 +35,8 @@ func openArrow(w io.Writer, columns []schema.Field) (Writer, error) {
 	stream := ipc.NewWriter(w, ipc.WithSchema(described))
 	writer := &arrowWriter{batch: column.NewBatch(columns), described: described, stream: stream}
 	writer.rowSlots = countSlots(columns)
-	return &rangeCheck{Writer: writer, format: "Arrow", columns: columns, nanoIntervals: true}, nil
+	writer.check = rangeCheck{format: "Arrow", columns: columns, nanoIntervals: true}
+	return writer, nil
 }
 
 func countSlots(fields []schema.Field) int {
@@ -50,15 +48,38 @@ func countSlots(fields []schema.Field) int {
 }
 
 func (w *arrowWriter) Write(fields []byte) error {
-	w.batchBytes += len(fields) + arrowSlotBytes*w.rowSlots
+	if err := w.check.checkRow(fields); err != nil {
+		return err
+	}
 	w.batch.AddRow(fields)
+	if w.isFlat() {
+		w.batchBytes = w.weigh(w.batch)
+	} else {
+		w.batchBytes += len(fields) + arrowSlotBytes*w.rowSlots
+	}
 	if w.batchBytes < arrowBatchBytes {
 		return nil
 	}
-	return w.writeBatch()
+	return w.flush()
 }
 
-func (w *arrowWriter) writeBatch() error {
+func (w *arrowWriter) isFlat() bool { return w.rowSlots == len(w.batch) }
+
+func (w *arrowWriter) weigh(flat column.Batch) int {
+	return flat.Size() + arrowSlotBytes*w.rowSlots*flat.Len()
+}
+
+// WriteBatch leaves to Write the rows among which a record batch may end, so that the bytes are the same either way.
+func (w *arrowWriter) WriteBatch(rows column.Batch) (taken bool, err error) {
+	if !w.isFlat() || w.batchBytes+w.weigh(rows) >= arrowBatchBytes || !w.check.passes(rows) {
+		return false, nil
+	}
+	w.batch.AddBatch(rows)
+	w.batchBytes = w.weigh(w.batch)
+	return true, nil
+}
+
+func (w *arrowWriter) flush() error {
 	defer w.batch.Reset()
 	w.batchBytes = 0
 	return w.stream.Write(w.batch.Arrow(w.described))
@@ -66,7 +87,7 @@ func (w *arrowWriter) writeBatch() error {
 
 func (w *arrowWriter) Close() error {
 	if w.batchBytes > 0 {
-		if err := w.writeBatch(); err != nil {
+		if err := w.flush(); err != nil {
 			return err
 		}
 	}
@@ -79,68 +100,20 @@ func openParquet(w io.Writer, columns []schema.Field) (Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &rangeCheck{Writer: shred.NewWriter(w, layout), format: "Parquet", columns: columns}, nil
+	return &parquetWriter{shred.NewWriter(w, layout), rangeCheck{format: "Parquet", columns: columns}}, nil
 }
 
-var hugeLimit = new(big.Int).Exp(big.NewInt(10), big.NewInt(schema.HugeDigits), nil)
-
-// rangeCheck refuses the values that readers of Arrow or Parquet would take for other values.
-type rangeCheck struct {
+type parquetWriter struct {
 	Writer
-	format  string
-	columns []schema.Field
-	// nanoIntervals is set where the time of an interval is counted in nanoseconds.
-	nanoIntervals bool
+	check rangeCheck
 }
 
-func (c *rangeCheck) Write(fields []byte) error {
-	rest := fields
-	for i := range c.columns {
-		var value []byte
-		value, rest = row.Next(rest)
-		if t, unfit := c.firstUnfit(&c.columns[i].Type, value); t != nil {
-			return fault.Bad(fault.StateOutOfRange, "column %q: %s cannot hold the %s value %s; cast the column to VARCHAR, or ask for another format",
-				c.columns[i].Name, c.format, *t, row.AppendText(nil, t, unfit))
-		}
+func (w *parquetWriter) Write(fields []byte) error {
+	if err := w.check.checkRow(fields); err != nil {
+		return err
 	}
-	return c.Writer.Write(fields)
+	return w.Writer.Write(fields)
 }
-
-func (c *rangeCheck) firstUnfit(t *schema.Type, value []byte) (*schema.Type, []byte) {
-	if !t.Kind.IsNested() {
-		if value == nil || c.fits(t.Kind, value) {
-			return nil, nil
-		}
-		return t, value
-	}
-	for i := 0; len(value) > 0; i++ {
-		var part []byte
-		part, value = row.Next(value)
-		if t, unfit := c.firstUnfit(&t.Fields[i%len(t.Fields)].Type, part); t != nil {
-			return t, unfit
-		}
-	}
-	return nil, nil
-}
-
-func (c *rangeCheck) fits(kind schema.Kind, value []byte) bool {
-	switch kind.Family() {
-	case schema.SignedFamily, schema.UnsignedFamily:
-		return len(value) < 16 || row.Big(value).CmpAbs(hugeLimit) < 0
-	case schema.DateFamily:
-		return within(row.Int(value), row.InfiniteDate-1)
-	case schema.TimestampFamily:
-		return within(row.Int(value), row.InfiniteTimestamp-1)
-	case schema.TimeFamily:
-		return row.Int(value) < row.MicrosPerDay
-	case schema.IntervalFamily:
-		_, _, micros := row.Interval(value)
-		return !c.nanoIntervals || within(micros, math.MaxInt64/column.NanosPerMicro)
-	}
-	return true
-}
-
-func within(value, limit int64) bool { return value >= -limit && value <= limit }
 
 // renamed returns columns under their unique names.
 func renamed(columns []schema.Field) []schema.Field {

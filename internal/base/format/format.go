@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tarn/internal/base/column"
 	"tarn/internal/base/schema"
 )
 
@@ -30,6 +31,13 @@ type Writer interface {
 	Write(fields []byte) error
 	// Close ends the answer. It leaves the underlying writer open.
 	Close() error
+}
+
+// BatchWriter is a Writer that is quicker with columns.
+type BatchWriter interface {
+	Writer
+	// WriteBatch adds the rows of a batch, or leaves them all to Write. It keeps no reference to them.
+	WriteBatch(rows column.Batch) (taken bool, err error)
 }
 
 // JSON is an array of objects.

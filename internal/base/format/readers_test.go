@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"database/sql"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	_ "github.com/duckdb/duckdb-go/v2"
 
+	"tarn/internal/base/column"
 	"tarn/internal/base/fault"
 	"tarn/internal/base/format"
 	"tarn/internal/base/row"
@@ -135,6 +137,13 @@ func TestValueThatAFormatCannotHoldIsRefused(t *testing.T) {
 		{schema.Interval, "2562048:00:00", "arrow"},
 	} {
 		inner := rowtest.Of(c.kind)
+		batch := column.NewBatch(rowtest.Fields(inner))
+		batch.AddRow(parse(t, inner, c.text))
+		writer, err := format.ByName("arrow").Open(io.Discard, rowtest.Fields(inner))
+		check(t, err)
+		if taken, _ := writer.(format.BatchWriter).WriteBatch(batch); taken {
+			t.Errorf("%s was taken in a batch", c.text)
+		}
 		columns, fields := rowtest.Fields(bigint, schema.ListOf(inner)), row.AppendBytes([]byte{0}, parse(t, inner, c.text))
 		for _, name := range format.Names() {
 			_, err := encode(name, columns, fields)
