@@ -12,7 +12,6 @@ import (
 	"tarn/internal/base/column"
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
-	"tarn/internal/base/schema"
 )
 
 // valuesPerHelper is the least work that is worth another goroutine.
@@ -72,9 +71,9 @@ func (j *columnJob) writeIDs(s *shredder) (err error) {
 	for from := j.from; from < j.to && err == nil; from += batchRows {
 		s.run = s.run[:0]
 		for slot := from; slot < min(from+batchRows, j.to); slot++ {
-			s.run = append(s.run, parquet.Int64Value(j.firstID+int64(slot-j.from)).Level(0, 0, 0))
+			s.run = append(s.run, idCell(j.firstID+int64(slot-j.from)))
 		}
-		_, err = j.writer.parquet.ColumnWriters()[0].WriteRowValues(s.run)
+		_, err = j.writer.parquet.ColumnWriters()[0].WriteRowValues(valuesOf(s.run))
 	}
 	return err
 }
@@ -86,7 +85,7 @@ func (j *columnJob) writeColumn(s *shredder, n *node, v *column.Vector) (err err
 		to := min(from+batchRows, j.to)
 		if s.run = appendPlain(s.run[:0], n, v, from, to); len(s.run) > 0 {
 			from += len(s.run)
-			_, err = writers[n.firstLeaf].WriteRowValues(s.run)
+			_, err = writers[n.firstLeaf].WriteRowValues(valuesOf(s.run))
 			continue
 		}
 		var field []byte
@@ -96,7 +95,7 @@ func (j *columnJob) writeColumn(s *shredder, n *node, v *column.Vector) (err err
 			bytes += len(field)
 		}
 		for leaf := n.firstLeaf; leaf < n.endLeaf && err == nil; leaf++ {
-			_, err = writers[leaf].WriteRowValues(s.leaves[leaf])
+			_, err = writers[leaf].WriteRowValues(valuesOf(s.leaves[leaf]))
 			s.leaves[leaf] = s.leaves[leaf][:0]
 		}
 		s.arena = s.arena[:0]
@@ -105,47 +104,35 @@ func (j *columnJob) writeColumn(s *shredder, n *node, v *column.Vector) (err err
 }
 
 // appendPlain appends the first few of some slots, or none unless Parquet has them much as the vector does.
-func appendPlain(run []parquet.Value, n *node, v *column.Vector, from, to int) []parquet.Value {
-	kind := v.Type.Kind
+func appendPlain(run []cell, n *node, v *column.Vector, from, to int) []cell {
+	kind, tag := v.Type.Kind, n.tag(0)
 	switch width := kind.Traits().Width; {
-	case n.children != nil:
+	case n.children != nil, kind.IsUnsigned():
 	case n.form == parquet.ByteArray:
 		for slot := from; slot < to && int(v.Offsets[slot]-v.Offsets[from]) < batchBytes; slot++ {
-			run = append(run, parquet.ByteArrayValue(v.Bytes(slot)).Level(0, n.defined, n.firstLeaf))
+			run = append(run, bytesCell(v.Bytes(slot), tag))
 		}
-	case n.form == parquet.Double:
-		for _, value := range arrow.GetData[float64](v.Data)[from:to] {
-			run = append(run, parquet.DoubleValue(value).Level(0, n.defined, n.firstLeaf))
-		}
-	case kind.IsUnsigned():
-	case n.form == parquet.Int64 && width == 8:
-		for _, value := range arrow.GetData[int64](v.Data)[from:to] {
-			run = append(run, parquet.Int64Value(value).Level(0, n.defined, n.firstLeaf))
-		}
-	case n.form == parquet.Int32 && kind != schema.Decimal:
-		run = appendInt32s(run, n, v.Data[from*width:to*width], width)
+	case n.form == parquet.Double, n.form == parquet.Int64 && width == 8:
+		run = appendNumbers[int64](run, v, from, to, tag)
+	case n.form != parquet.Int32:
+	case width == 4:
+		run = appendNumbers[int32](run, v, from, to, tag)
+	case width == 2:
+		run = appendNumbers[int16](run, v, from, to, tag)
+	case width == 1:
+		run = appendNumbers[int8](run, v, from, to, tag)
 	}
 	for i := 0; v.Nulls > 0 && i < len(run); i++ {
 		if v.IsNull(from + i) {
-			run[i] = parquet.NullValue().Level(0, n.defined-1, n.firstLeaf)
+			run[i] = cell{tag: tagOf(nullKind, 0, n.defined-1, n.firstLeaf)}
 		}
 	}
 	return run
 }
 
-func appendInt32s(run []parquet.Value, n *node, data []byte, width int) []parquet.Value {
-	switch width {
-	case 1:
-		return appendWidened(run, n, arrow.GetData[int8](data))
-	case 2:
-		return appendWidened(run, n, arrow.GetData[int16](data))
-	}
-	return appendWidened(run, n, arrow.GetData[int32](data))
-}
-
-func appendWidened[T int8 | int16 | int32](run []parquet.Value, n *node, values []T) []parquet.Value {
-	for _, value := range values {
-		run = append(run, parquet.Int32Value(int32(value)).Level(0, n.defined, n.firstLeaf))
+func appendNumbers[T int8 | int16 | int32 | int64](run []cell, v *column.Vector, from, to int, tag uint64) []cell {
+	for _, value := range arrow.GetData[T](v.Data)[from:to] {
+		run = append(run, cell{bits: uint64(value), tag: tag})
 	}
 	return run
 }

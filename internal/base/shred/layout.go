@@ -4,6 +4,7 @@ package shred
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -181,33 +182,39 @@ func parquetType(t schema.Type) parquet.Node {
 	return parquet.Decimal(int(t.Scale), int(t.Precision), physical)
 }
 
+// tag is that of a value of the leaf that is not NULL.
+func (n *node) tag(repetition int) uint64 {
+	kind := n.form
+	switch kind {
+	case asInt128:
+		kind = parquet.FixedLenByteArray
+	case asText:
+		kind = parquet.ByteArray
+	}
+	return tagOf(kind, repetition, n.defined, n.firstLeaf)
+}
+
 // toParquet converts a value. Bytes that the result points to are appended to arena.
-func (n *node) toParquet(arena, value []byte) (parquet.Value, []byte) {
-	start := len(arena)
+func (n *node) toParquet(arena, value []byte, repetition int) (cell, []byte) {
+	start, tag := len(arena), n.tag(repetition)
 	switch n.form {
-	case parquet.Boolean:
-		return parquet.BooleanValue(row.Bool(value)), arena
-	case parquet.Int32:
-		return parquet.Int32Value(int32(row.Int(value))), arena
-	case parquet.Int64:
-		return parquet.Int64Value(row.Int(value)), arena
-	case parquet.Float:
-		return parquet.FloatValue(float32(row.Float(value))), arena
+	case parquet.Boolean, parquet.Int64:
+		return cell{bits: uint64(row.Int(value)), tag: tag}, arena
 	case parquet.Double:
-		return parquet.DoubleValue(row.Float(value)), arena
+		return cell{bits: math.Float64bits(row.Float(value)), tag: tag}, arena
+	case parquet.Int32:
+		return cell{bits: uint64(int32(row.Int(value))), tag: tag}, arena
+	case parquet.Float:
+		return cell{bits: uint64(math.Float32bits(float32(row.Float(value)))), tag: tag}, arena
 	case asInt128:
 		high, low := row.Int128(value)
 		arena = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(arena, uint64(high)), low)
-		return parquet.FixedLenByteArrayValue(arena[start:]), arena
-	case parquet.FixedLenByteArray:
-		arena = append(arena, value...)
-		return parquet.FixedLenByteArrayValue(arena[start:]), arena
 	case asText:
 		arena = row.AppendText(arena, n.typ, value)
 	default:
 		arena = append(arena, value...)
 	}
-	return parquet.ByteArrayValue(arena[start:]), arena
+	return bytesCell(arena[start:], tag), arena
 }
 
 // appendField is the inverse of toParquet.

@@ -35,10 +35,10 @@ type Writer struct {
 
 // shredder gathers the values of each leaf.
 type shredder struct {
-	leaves [][]parquet.Value
+	leaves [][]cell
 	arena  []byte
 	// run is space for the values of one leaf.
-	run []parquet.Value
+	run []cell
 }
 
 type amount struct{ rows, bytes int }
@@ -62,14 +62,16 @@ func NewWriter(out io.Writer, layout *Layout, options ...parquet.WriterOption) *
 		GroupRows: GroupRows,
 		layout:    layout,
 		parquet:   parquet.NewGenericWriter[any](out, options...),
-		shredder:  shredder{leaves: make([][]parquet.Value, layout.leaves)},
+		shredder:  shredder{leaves: make([][]cell, layout.leaves)},
 	}
 }
 
 // AddID gives the next row its value of Mapping.ID.
 func (w *Writer) AddID(id int64) {
-	w.leaves[0] = append(w.leaves[0], parquet.Int64Value(id).Level(0, 0, 0))
+	w.leaves[0] = append(w.leaves[0], idCell(id))
 }
+
+func idCell(id int64) cell { return cell{bits: uint64(id), tag: tagOf(parquet.Int64, 0, 0, 0)} }
 
 // Write adds a row.
 func (w *Writer) Write(fields []byte) error {
@@ -113,7 +115,7 @@ func (w *Writer) writeBatch() error {
 		return nil
 	}
 	for leaf, column := range w.parquet.ColumnWriters() {
-		if _, err := column.WriteRowValues(w.leaves[leaf]); err != nil {
+		if _, err := column.WriteRowValues(valuesOf(w.leaves[leaf])); err != nil {
 			return err
 		}
 		w.leaves[leaf] = w.leaves[leaf][:0]
@@ -137,9 +139,9 @@ func (s *shredder) add(n *node, value []byte, repetition int) {
 	case value == nil:
 		s.addNulls(n, repetition, n.defined-1)
 	case n.children == nil:
-		var stored parquet.Value
-		stored, s.arena = n.toParquet(s.arena, value)
-		s.leaves[n.firstLeaf] = append(s.leaves[n.firstLeaf], stored.Level(repetition, n.defined, n.firstLeaf))
+		var stored cell
+		stored, s.arena = n.toParquet(s.arena, value, repetition)
+		s.leaves[n.firstLeaf] = append(s.leaves[n.firstLeaf], stored)
 	case len(value) == 0:
 		s.addNulls(n, repetition, n.defined)
 	default:
@@ -151,6 +153,6 @@ func (s *shredder) add(n *node, value []byte, repetition int) {
 
 func (s *shredder) addNulls(n *node, repetition, definition int) {
 	for leaf := n.firstLeaf; leaf < n.endLeaf; leaf++ {
-		s.leaves[leaf] = append(s.leaves[leaf], parquet.NullValue().Level(repetition, definition, leaf))
+		s.leaves[leaf] = append(s.leaves[leaf], cell{tag: tagOf(nullKind, repetition, definition, leaf)})
 	}
 }
