@@ -48,6 +48,13 @@ func expectAnswer(t *testing.T, server *tarntest.Server, query, want string) {
 	}
 }
 
+func expectSound(t *testing.T, server *tarntest.Server) {
+	t.Helper()
+	if report := server.Must("GET", "/check", "").Body; !strings.Contains(report, `"findings":[]`) {
+		t.Errorf("the check says %s", report)
+	}
+}
+
 // storedRows spells a table's rows as the store gives them, without DuckDB.
 func storedRows(t *testing.T, server *tarntest.Server, name string) string {
 	snapshot := server.Store.Acquire()
@@ -196,7 +203,8 @@ func (h *history) step() {
 	case choice < 23:
 		h.appendTo("keyed", 1+h.IntN(25), true)
 	case choice < 25:
-		server.SQL(fmt.Sprintf("UPDATE %s SET s = 'u' WHERE id %% 7 = %d", table, h.IntN(7)))
+		update := fmt.Sprintf("UPDATE %s SET s = 'u' WHERE id %% 7 = %d", table, h.IntN(7))
+		server.SQL([]string{update, "BEGIN; " + update + "; " + update + "; COMMIT"}[h.IntN(2)])
 	case choice < 27:
 		server.SQL(fmt.Sprintf("DELETE FROM %s WHERE v %% 3 = %d", table, h.IntN(3)))
 	case choice < 28:
@@ -250,8 +258,8 @@ func TestAnswersDoNotDependOnTheCopy(t *testing.T) {
 					}
 				}
 			}
-			if report := server.Must("GET", "/check", "").Body; partly == 0 || !strings.Contains(report, `"findings":[]`) {
-				t.Errorf("a copy had part of its rows %d times, and the check says %s", partly, report)
+			if expectSound(t, server); partly == 0 {
+				t.Error("no copy ever had part of its rows")
 			}
 		})
 	}
@@ -347,8 +355,41 @@ func TestDeletedRowsOfTheLakeFailNoQuery(t *testing.T) {
 			expectAnswer(t, server, "SELECT count(*) AS n FROM "+table+" WHERE "+filter, want)
 		}
 		expectAnswer(t, server, "SELECT max(s::INTEGER) AS n, max(s) AS s FROM "+table, `[{"n":1,"s":"1"}]`)
+		server.SQL("UPDATE " + table + " SET s = s::INTEGER + 1 WHERE s::INTEGER = 1 AND id >= 98")
+		server.SQL("DELETE FROM " + table + " WHERE s::INTEGER = 2")
+		expectAnswer(t, server, "SELECT max(id) AS n FROM "+table, `[{"n":97}]`)
 		expectCopied(t, server, table, 0)
 	}
+}
+
+func TestWritesAreTheSameWithoutACopy(t *testing.T) {
+	t.Parallel()
+	inLake, inCopy := tarntest.Start(t, fromTheLake), tarntest.Start(t)
+	const setUp = `CREATE TABLE k (id INTEGER PRIMARY KEY, v BIGINT, s VARCHAR) WITH (version_column='v');
+		INSERT INTO k SELECT range, 5, 'a' FROM range(40); CREATE TABLE p AS FROM k; CHECKPOINT`
+	inLake.SQL(setUp)
+	inCopy.SQL(setUp)
+	both := func(statement string) {
+		t.Helper()
+		for _, sql := range []string{statement, "FROM k ORDER BY ALL", "FROM p ORDER BY ALL"} {
+			if got, want := inLake.SQL(sql).Body, inCopy.SQL(sql).Body; got != want {
+				t.Fatalf("%s, after %s:\n got %s\nwant %s", sql, statement, got, want)
+			}
+		}
+	}
+	both("UPDATE k SET s = s || id, v = 7 WHERE id % 3 = 0")
+	both("DELETE FROM k WHERE id % 39 = 0 AND v = 7 AND id > 0 RETURNING *")
+	both("UPDATE p SET s = k.s FROM k WHERE k.id = p.id + 1")
+	both("DELETE FROM p USING k WHERE k.id = p.id AND k.v = 7")
+	both("INSERT INTO k SELECT range, 6, 'b' FROM range(30, 45) ON CONFLICT DO UPDATE SET s = k.s || excluded.s, v = 8")
+	both("INSERT OR IGNORE INTO k SELECT range, 9, 'c' FROM range(42, 48)")
+	both("INSERT INTO k SELECT range, 6, 'd' FROM range(3, 5) RETURNING id")
+	both("INSERT INTO p SELECT id + 100, v, s FROM p")
+	expectCopied(t, inLake, "k", 0)
+	expectCopied(t, inLake, "p", 0)
+	both("BEGIN; DELETE FROM p WHERE id < 9; UPDATE k SET v = v + (SELECT count(*) FROM p) WHERE id < 20; COMMIT")
+	expectCopied(t, inLake, "k", 0)
+	both("UPDATE k SET id = id + 100 WHERE id % 4 = 0")
 }
 
 func lakeFiles(t *testing.T, server *tarntest.Server) []string {
@@ -375,9 +416,10 @@ func TestTheLakeDoesNotShowThroughSQL(t *testing.T) {
 		"SELECT word::INTEGER FROM t", "FROM t WHERE word::INTEGER = 1", "SELECT filename FROM t", "SELECT nothing FROM t",
 		"SELECT u::VARCHAR::INTEGER FROM t", "EXPLAIN SELECT count(u), max(j) FROM t WHERE word = 'w'",
 		"EXPLAIN ANALYZE SELECT count(u), max(j) FROM t WHERE word = 'w'", "EXPLAIN (FORMAT json) FROM t",
+		"DELETE FROM t WHERE word::INTEGER = 1", "UPDATE t SET word = nothing", "UPDATE t SET u = word",
 	} {
 		body := server.Do("POST", "/sql", query).Body
-		for _, inner := range []string{"tables/", ".parquet", "c0000", "_tarn", "#tail", "get_bit", "unreadable", "file_"} {
+		for _, inner := range []string{"tables/", ".parquet", "c0000", "_tarn", "#", "get_bit", "unreadable", "file_"} {
 			if strings.Contains(strings.ToLower(body), inner) {
 				t.Errorf("%s shows %q: %s", query, inner, body)
 			}
@@ -432,6 +474,9 @@ func TestLargeRowsAreReadInLittleMemory(t *testing.T) {
 	expectCopied(t, server, "t", 0)
 	server.SQL("INSERT INTO t SELECT id + 1000, body FROM t WHERE id = 1")
 	expectAnswer(t, server, query, `[{"n":241}]`)
+	makeCopy(t, server, "t")
+	expectSound(t, server)
+	expectCopied(t, server, "t", 0)
 }
 
 func TestOverwrittenValuesDoNotPileUp(t *testing.T) {

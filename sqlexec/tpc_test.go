@@ -63,12 +63,13 @@ var tpcds = benchmark{
 	},
 }
 
-func TestTPCH(t *testing.T)  { tpch.run(t) }
-func TestTPCDS(t *testing.T) { tpcds.run(t) }
+func TestTPCH(t *testing.T)  { tpch.run(t, tarntest.Start(t, fromTheLake)) }
+func TestTPCDS(t *testing.T) { tpcds.run(t, tarntest.Start(t)) }
 
-func (b benchmark) run(t *testing.T) {
-	plain, server := openPlain(t), tarntest.Start(t)
+func (b benchmark) run(t *testing.T, server *tarntest.Server) {
+	plain := openPlain(t)
 	b.load(t, plain, server)
+	server.SQL("CHECKPOINT")
 	queries := plain.rows("SELECT query_nr::VARCHAR, query FROM " + b.name + "_queries()")
 	if len(queries) != b.queries {
 		t.Fatalf("DuckDB has %d queries, want %d", len(queries), b.queries)

@@ -36,9 +36,12 @@ CREATE VIEW daily AS SELECT tenant, day, count(*) AS orders, sum(price) AS total
 
 func openDatabase(t testing.TB, w *world) *database {
 	db := &database{world: w, t: t, dir: t.TempDir()}
-	// A write of some dozens of rows is a bulk write.
-	smallBulks := func(c *tarntest.Config) { c.Store.BulkBytes = w.copies << 13 }
-	db.server = tarntest.Start(t, tarntest.Attaching(t, db.dir), smallBulks)
+	db.server = tarntest.Start(t, tarntest.Attaching(t, db.dir), func(c *tarntest.Config) {
+		// A write of some dozens of rows is a bulk write.
+		if c.Store.BulkBytes = w.copies << 13; w.inLake {
+			c.Executor.LittleRows, c.Executor.PieceRows = -1, 50
+		}
+	})
 	db.server.SQL(fmt.Sprintf(joinedTables, w.tenant) + ";" + w.shops(14) + ";" + w.regions(4) + ";" + w.products(50))
 	switch {
 	case w.attached:
@@ -51,7 +54,9 @@ func openDatabase(t testing.TB, w *world) *database {
 		db.server.SQL("CREATE TABLE sales (" + w.columns() + ", PRIMARY KEY (" + w.key + ")) " + w.options + ";" +
 			db.insert(w.rows))
 	}
-	db.server.SQL(views)
+	if db.server.SQL(views); w.inLake {
+		db.server.SQL("CHECKPOINT")
+	}
 	return db
 }
 

@@ -48,7 +48,12 @@ func compareOneWorld(t *testing.T, w *world, e effort, total *tally) {
 		}
 	}
 	for round := range e.rounds {
-		db.change()
+		// The rounds before this read the lake, and the later ones the copies and what is newer.
+		if db.change(); round == e.rounds/2 {
+			if err := db.server.Executor.Replica.Maintain(); err != nil {
+				t.Fatal(err)
+			}
+		}
 		for _, each := range trials {
 			for range each.asksInRound(e.asks) {
 				if difference := each.compare(); difference != "" {

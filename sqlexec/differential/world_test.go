@@ -10,9 +10,9 @@ import (
 // world draws a schema, and rows for it.
 type world struct {
 	*rand.Rand
-	// key is that of the table sales, and may be empty.
+	// key is that of the table sales, and may be empty. With inLake, even small files are read where they are.
 	key, options                 string
-	attached                     bool
+	attached, inLake             bool
 	tenant, whole, money, moment string
 	// The clocks of zone are changed at change. Times lie in the span from start, which is mostly around that.
 	zone          string
@@ -63,6 +63,7 @@ func newWorld(seed uint64) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 1)), edgy: map[string]bool{}}
 	// The first four seeds have each kind of table. Attached ones are few, since DuckDB is slow to read them.
 	w.key, w.attached = []string{"id", "", "tenant, id", oneOf(w, "id", "")}[seed%4], seed%12 == 3
+	w.inLake = seed%5 < 3
 	w.options, w.rows = w.some(5, "WITH (cluster_by = 'tenant,ts')", ""), 60+w.IntN(200)
 	w.tenant = oneOf(w, "INTEGER", "BIGINT", "VARCHAR", "VARCHAR", "UUID")
 	w.whole = oneOf(w, "SMALLINT", "INTEGER", "BIGINT", "BIGINT", "HUGEINT", "UINTEGER")
@@ -86,8 +87,8 @@ func newWorld(seed uint64) *world {
 }
 
 func (w *world) String() string {
-	return fmt.Sprintf("sales (%s) %s, key (%s), attached %t, edges %v",
-		w.columns(), w.options, w.key, w.attached, w.edgy)
+	return fmt.Sprintf("sales (%s) %s, key (%s), attached %t, in the lake %t, edges %v",
+		w.columns(), w.options, w.key, w.attached, w.inLake, w.edgy)
 }
 
 func oneOf[T any](w *world, choices ...T) T { return choices[w.IntN(len(choices))] }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"strings"
+	"time"
 
 	"tarn/sqlexec/duck"
 )
@@ -12,10 +13,16 @@ import (
 // allWriters is the weight of a checkpoint in Instance.writing.
 const allWriters = math.MaxInt32
 
+// writersPatience is how long an urgent checkpoint holds new writers back, so that steady ones cannot starve it.
+const writersPatience = 100 * time.Millisecond
+
 // Checkpoint saves the file, unless a transaction is in the way. Reading goes on meanwhile, and writing waits.
 // When life ends, it returns without waiting for the outcome.
-func (in *Instance) Checkpoint() (saved bool, err error) {
-	if in.life.Err() != nil || !in.writing.TryAcquire(allWriters) {
+func (in *Instance) Checkpoint(isUrgent bool) (saved bool, err error) {
+	patient, cancel := context.WithTimeout(in.life, writersPatience)
+	defer cancel()
+	if in.life.Err() != nil ||
+		!in.writing.TryAcquire(allWriters) && (!isUrgent || in.writing.Acquire(patient, allWriters) != nil) {
 		return false, nil
 	}
 	outcome := make(chan error, 1)

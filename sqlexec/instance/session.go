@@ -149,9 +149,16 @@ func (s *Session) SetZone(zone string) error {
 
 // SetVariable gives a variable a text until Release.
 func (s *Session) SetVariable(name, text string) error {
-	s.resets += "RESET VARIABLE " + name + ";"
+	s.resets += resetVariable(name)
 	return s.Exec("SET VARIABLE " + name + " = " + sqltext.Quote(text))
 }
+
+// HasVariable reports whether SetVariable has given it a text.
+func (s *Session) HasVariable(name string) bool {
+	return strings.Contains(s.resets, resetVariable(name))
+}
+
+func resetVariable(name string) string { return "RESET VARIABLE " + name + ";" }
 
 // Runner runs queries in the session.
 func (s *Session) Runner(ctx context.Context) Runner {

@@ -222,7 +222,8 @@ func (r *Replica) overlay(current *copySet, copied *tableCopy, snapshot *store.S
 	}
 	if copied.tail == nil || copied.tail.ids == nil || copied.tail.isWasteful(r.limits.wasteBytes) {
 		empty := newHeldRows(copied.table, tailSuffix)
-		if err := r.alter(current, copied, empty.recreate(), createView(copied.table, false)); err != nil {
+		err := r.alter(current, copied, empty.recreate(), createView(copied.table, false), createGuardedRows(copied.table))
+		if err != nil {
 			return err
 		}
 		copied.tail = empty

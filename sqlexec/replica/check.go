@@ -36,7 +36,7 @@ func (r *Replica) compare(ctx context.Context, current *copySet, id schema.Table
 	snapshot := r.config.Store.Acquire()
 	defer snapshot.Release()
 	s, held, err := r.beginAt(current, l.copies[0], snapshot)
-	if l.release(); err != nil {
+	if l.release(); s == nil {
 		return err
 	}
 	defer s.Release()
@@ -64,14 +64,18 @@ func (r *Replica) compare(ctx context.Context, current *copySet, id schema.Table
 }
 
 // beginAt starts a transaction that sees a locked copy as of the snapshot, and returns the IDs that it should have.
+// A bulky copy cannot be scanned, so it is emptied instead, and there is no transaction.
 func (r *Replica) beginAt(current *copySet, copied *tableCopy,
 	snapshot *store.Snapshot) (*instance.Session, *roaring64.Bitmap, error) {
 	if snapshot.Catalog != current.Catalog {
 		return nil, nil, instance.ErrRetry
 	}
+	if copied.isBulky {
+		copied.wasWritten, copied.version = false, nil
+	}
 	if err := r.catchUp(current, copied, snapshot, false); errors.As(err, new(unfilled)) {
 		return nil, nil, instance.ErrRetry
-	} else if err != nil {
+	} else if err != nil || copied.isBulky {
 		return nil, nil, err
 	}
 	s, err := current.Begin("", instance.ReadOnly)

@@ -3,10 +3,12 @@ package replica
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"tarn/internal/base/schema"
+	"tarn/internal/base/wait"
 	"tarn/lake"
 	"tarn/sqlexec/instance"
 )
@@ -113,6 +115,7 @@ func (r *Replica) addPiece(ctx context.Context, current *copySet, copied *tableC
 	}
 	if failure == nil {
 		r.noteChange(copied, roaring64.New(), ids, bytes)
+		r.unsaved.filledRows.Add(ids.GetCardinality())
 	}
 	return failure
 }
@@ -130,9 +133,15 @@ func (r *Replica) wakeFor(copied *tableCopy) {
 }
 
 // Maintain fills and sorts the copies of the tables that are read often, a step for each in turn, and saves
-// the file when that is due. It is called by one goroutine.
+// the file when that is due. During a load it pauses between the steps. It is called by one goroutine.
 func (r *Replica) Maintain() (failures error) {
+	written := inflow{writtenRows(r.config.Store.Head()), time.Now()}
 	for more := true; more && r.life.Err() == nil; {
+		if written.isLoad(writtenRows(r.config.Store.Head()), time.Now()) {
+			if err := wait.For(r.life, r.config.CatchUpEvery/2); err != nil {
+				break
+			}
+		}
 		more = false
 		failures = errors.Join(failures, r.with(r.life, r.config.Store.Head().Catalog, func(current *copySet) error {
 			for _, copied := range current.byID {

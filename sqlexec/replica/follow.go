@@ -64,6 +64,8 @@ func inTable(copied *tableCopy, err error) error {
 type unsaved struct {
 	removedRows, addedRows atomic.Uint64
 	addedBytes             atomic.Int64
+	// filledRows are those of addedRows that came in pieces.
+	filledRows atomic.Uint64
 	// changedAt is in Unix milliseconds.
 	changedAt atomic.Int64
 }
@@ -91,17 +93,20 @@ func (r *Replica) save(current *copySet, isIdle bool) error {
 	}
 	u := &r.unsaved
 	removed, rows, bytes := u.removedRows.Load(), u.addedRows.Load(), u.addedBytes.Load()
+	filled := u.filledRows.Load()
 	isMuch := rows >= minSavedRows || bytes >= r.limits.wasteBytes
 	isPause := time.Since(time.UnixMilli(u.changedAt.Load())) >= r.config.CatchUpEvery
 	isUrgent := removed >= max(held, minSavedRows) || bytes >= r.config.MemoryBytes/2
-	if isWorthwhile := isIdle && isMuch && (isPause || rows >= held/2); !isUrgent && !isWorthwhile {
+	isFill := filled >= max(removed, minSavedRows)
+	if isWorthwhile := isIdle && isMuch && (isPause || isFill || rows >= held/2); !isUrgent && !isWorthwhile {
 		return nil
 	}
-	if saved, err := current.Checkpoint(); !saved {
+	if saved, err := current.Checkpoint(isUrgent); !saved {
 		return err
 	}
 	u.removedRows.Add(-removed)
 	u.addedRows.Add(-rows)
+	u.filledRows.Add(-filled)
 	u.addedBytes.Add(-bytes)
 	return nil
 }

@@ -24,6 +24,8 @@ const (
 	newSuffix, keyedSuffix = "#new", "#keyed"
 	// Two more are there only while it has an overlay, and while it is being sorted.
 	tailSuffix, sortedSuffix = "#tail", "#sorted"
+	// A view of all rows with their IDs comes with the first overlay.
+	guardedSuffix = "#rows"
 )
 
 // Copy spells the name of a table's copy, which has its columns and then the row ID. See Request.Whole.
@@ -32,6 +34,14 @@ func Copy(table *schema.Table) string { return hidden(table, "") }
 // Rows spells a relation with all of a table's rows, whether or not its copy is whole, and the columns of that.
 func Rows(table *schema.Table) string {
 	return fmt.Sprintf("query(coalesce(getvariable('%s'), %s))", scanVariable(table), sqltext.Quote("FROM "+Copy(table)))
+}
+
+// GuardedRows is Rows for a table that can be written, where a user's expressions must not meet a file's dead rows.
+func GuardedRows(s *instance.Session, table *schema.Table) string {
+	if s.HasVariable(scanVariable(table)) {
+		return hidden(table, guardedSuffix)
+	}
+	return Copy(table)
 }
 
 // Incoming spells the name of the table that takes an INSERT's rows, with their casts and defaults.
@@ -49,7 +59,8 @@ func hidden(table *schema.Table, suffix string) string {
 
 // HiddenName matches what the replica adds to a table's name in DuckDB's messages and plans.
 var HiddenName = regexp.MustCompile(`(` + instance.Database + `\.)?(\\?")?#\d+\.\d+(\\?")?\.|` + newSuffix + `|` +
-	keyedSuffix + `|, "` + rowID + `"|"` + rowID + `", |\s*(Candidate bindings|Did you mean): "` + rowID + `"$`)
+	keyedSuffix + `|` + guardedSuffix + `|, "` + rowID + `"|"` + rowID + `", |` +
+	`\s*(Candidate bindings|Did you mean): "` + rowID + `"$`)
 
 func dropSchema(name string) string {
 	return "DROP SCHEMA IF EXISTS " + schema.Quote(name) + " CASCADE"
@@ -74,6 +85,10 @@ func createView(table *schema.Table, whole bool) string {
 	}
 	const form = "CREATE OR REPLACE %s main.%s AS SELECT %s FROM %s"
 	return fmt.Sprintf(form, kind, schema.Quote(table.Name), instance.QuoteAll(table.ColumnNames()), from)
+}
+
+func createGuardedRows(table *schema.Table) string {
+	return "CREATE OR REPLACE SECURE VIEW " + hidden(table, guardedSuffix) + " AS FROM " + Rows(table)
 }
 
 func objectsOf(table *schema.Table) []instance.Object {

@@ -150,7 +150,7 @@ type Request struct {
 	Catalog *schema.Catalog
 	// Tables is in the order of IDs.
 	Tables []schema.TableID
-	// Whole lists those of the tables that the transaction names by Copy. It waits until their copies are filled.
+	// Whole lists those of the tables whose copies the transaction changes. It waits until their copies are filled.
 	Whole []schema.TableID
 	Zone  string
 	// Mode is empty for instance.ReadOnly.

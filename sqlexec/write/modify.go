@@ -37,10 +37,15 @@ func (t *trial) modify(c *analyze.Change, into *target, readLater bool, sink ins
 		return m.deleteByQuery(readLater)
 	case c.Verb != sqltext.Update:
 		return m.each(m.returningWrite(c.Body.String(), m.identity()), m.identity(), m.deleteRow)
-	case !into.pending && !readLater && !c.SetsKey && c.Assignments != nil:
+	case !into.pending && !readLater && !needsRealUpdate(c):
 		return m.byQuery(m.everyColumn(), func(_ int64, fields []byte) error { return into.put(fields) })
 	}
 	return m.updateCopy()
+}
+
+// needsRealUpdate reports whether a change is an UPDATE for which no query can stand in.
+func needsRealUpdate(c *analyze.Change) bool {
+	return c.Verb == sqltext.Update && (c.SetsKey || c.Assignments == nil)
 }
 
 // identity lists the positions of the columns that the store needs to delete a row.
@@ -134,8 +139,8 @@ func (m *modification) byQuery(positions []int, visit rowVisitor) error {
 		rest = ", " + m.Selection.From(1).String()
 	}
 	query := fmt.Sprintf("%s SELECT %s FROM (SELECT %s, %[4]s.%[5]s FROM %[6]s AS %[4]s %[7]s) AS %[4]s(%[8]s, %[5]s)",
-		m.With, m.outputs(positions), strings.Join(values, ", "), m.name, rowID, replica.Copy(m.Table), rest,
-		instance.QuoteAll(m.Table.ColumnNames()))
+		m.With, m.outputs(positions), strings.Join(values, ", "), m.name, rowID, replica.GuardedRows(m.session, m.Table),
+		rest, instance.QuoteAll(m.Table.ColumnNames()))
 	return m.each(query, positions, visit)
 }
 

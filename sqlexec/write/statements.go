@@ -178,7 +178,8 @@ func (t *trial) dropLate(table *schema.Table) error {
 		return nil
 	}
 	return t.session.Run(t.ctx, fmt.Sprintf("DELETE FROM %s n USING %s s WHERE %s AND n.%[4]s < s.%[4]s",
-		replica.Incoming(table), replica.Copy(table), sameKey(table, "s", "n"), schema.Quote(table.Columns[position].Name)), nil)
+		replica.Incoming(table), replica.GuardedRows(t.session, table), sameKey(table, "s", "n"),
+		schema.Quote(table.Columns[position].Name)), nil)
 }
 
 // lastPerKey selects the incoming row that wins for each key.
@@ -203,14 +204,14 @@ func sameKey(table *schema.Table, left, right string) string {
 // clause on a table with a real key, which holds the stored rows that the incoming ones meet.
 func (t *trial) resolveConflicts(c *analyze.Change) error {
 	incoming, keyed, clause := replica.Incoming(c.Table), replica.Keyed(c.Table), "ON CONFLICT DO NOTHING"
-	source := "SELECT *, 0 FROM " + incoming
+	source, stored := "SELECT *, 0 FROM "+incoming, replica.GuardedRows(t.session, c.Table)
 	if set := c.OnConflict.Find(0, "DO", "UPDATE", "SET") + 3; set < c.OnConflict.Len() {
 		source, clause = "FROM ("+lastPerKey(c.Table)+")", fmt.Sprintf("%s %s = 0, %s", c.OnConflict.Slice(0, set), rowID, c.OnConflict.From(set))
 	} else if c.OnConflict.Len() > 0 {
 		clause = c.OnConflict.String()
 	}
 	for _, statement := range []string{
-		fmt.Sprintf("INSERT INTO %s SELECT s.* REPLACE (1 AS %s) FROM %s s SEMI JOIN %s n ON %s", keyed, rowID, replica.Copy(c.Table), incoming, sameKey(c.Table, "s", "n")),
+		fmt.Sprintf("INSERT INTO %s SELECT s.* REPLACE (1 AS %s) FROM %s s SEMI JOIN %s n ON %s", keyed, rowID, stored, incoming, sameKey(c.Table, "s", "n")),
 		fmt.Sprintf("%s INSERT INTO %s AS %s %s %s", c.With, keyed, schema.Quote(c.Name), source, clause),
 		"DELETE FROM " + incoming,
 		fmt.Sprintf("INSERT INTO %s SELECT * EXCLUDE (%s) FROM %s WHERE %[2]s = 0", incoming, rowID, keyed),

@@ -60,8 +60,10 @@ func (t *trial) run(end Ending) (_ Written, err error) {
 	// A run that is rolled back takes the turns too, since two that changed one row of the replica would conflict.
 	turns := slices.Clone(request.Tables)
 	for i := range t.steps {
-		if table := t.steps[i].change.Table; table != nil && len(request.Tables) > 0 {
-			turns, request.Whole = append(turns, table.ID), append(request.Whole, table.ID)
+		if c := t.steps[i].change; c.Table != nil && len(request.Tables) > 0 {
+			if turns = append(turns, c.Table.ID); t.lastReader[c.Table.ID] > i || needsRealUpdate(c) {
+				request.Whole = append(request.Whole, c.Table.ID)
+			}
 		}
 	}
 	if t.tx, err = t.writer.store.Begin(t.ctx, turns...); err != nil {
