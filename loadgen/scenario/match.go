@@ -40,7 +40,8 @@ type duckColumn struct {
 }
 
 // copyTable gives tarn a table with the columns of DuckDB's, has load fill it, and counts the rows on both sides.
-// It adds tarn's time. A table that is there is never dropped or added to, since the names are not the benchmark's own.
+// It adds tarn's time, up to the end of its copy for SQL. A table that is there is never dropped or added to, since
+// the names are not the benchmark's own.
 func (m *match) copyTable(ctx context.Context, name string, times *report.Series, load func() (drive.Outcome, error),
 ) (rows int64, err error) {
 	name = quoteName(name)
@@ -66,12 +67,24 @@ func (m *match) copyTable(ctx context.Context, name string, times *report.Series
 			return err
 		}
 		rows = loaded.Rows
-		return errors.Join(m.server.Execute(ctx, "CHECKPOINT"), m.server.ExpectRow(ctx, count, want, rows))
+		err = m.server.Execute(ctx, "CHECKPOINT")
+		for i := 0; i < readsForACopy && err == nil; i++ {
+			err = m.server.ExpectRow(ctx, count, want, rows)
+		}
+		return errors.Join(err, m.server.AwaitQuiet(ctx, m.copyLimit()))
 	})
 	if err != nil {
 		return 0, err
 	}
-	return rows, errors.Join(m.duck.ExpectRow(ctx, count, want, rows), m.server.AwaitQuiet(ctx, quietAfterLoad))
+	return rows, m.duck.ExpectRow(ctx, count, want, rows)
+}
+
+// copyLimit bounds the wait for tarn's copy of a table. A server from --url may have other work, and never be quiet.
+func (m *match) copyLimit() time.Duration {
+	if m.server.Child == nil {
+		return quietAfterLoad
+	}
+	return time.Hour
 }
 
 // undoAfter does nothing on a server that was started for a suite, since that is thrown away.
