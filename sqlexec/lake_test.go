@@ -232,13 +232,13 @@ func (h *history) step() {
 
 func TestAnswersDoNotDependOnTheCopy(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(3) {
+	for seed := uint64(1); seed <= 2; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			server := tarntest.Start(t, func(c *tarntest.Config) {
-				c.Store.BulkBytes, c.Executor.PieceRows, c.Executor.LittleRows = 256, 37, []int64{-1, 25, -1}[seed%3]
-				if seed%3 == 2 {
-					c.Store.Lake = s3test.Start(t).Lake("lake").Open
+				c.Store.BulkBytes, c.Executor.PieceRows, c.Executor.LittleRows = 256, 37, 25
+				if seed%2 == 0 {
+					c.Store.Lake, c.Executor.LittleRows = s3test.Start(t).Lake("lake").Open, -1
 				}
 			})
 			server.SQL(`CREATE TABLE keyed (id INTEGER PRIMARY KEY, v BIGINT, s VARCHAR) WITH (version_column='v');
@@ -366,7 +366,7 @@ func TestWritesAreTheSameWithoutACopy(t *testing.T) {
 	t.Parallel()
 	inLake, inCopy := tarntest.Start(t, fromTheLake), tarntest.Start(t)
 	const setUp = `CREATE TABLE k (id INTEGER PRIMARY KEY, v BIGINT, s VARCHAR) WITH (version_column='v');
-		INSERT INTO k SELECT range, 5, 'a' FROM range(40); CREATE TABLE p AS FROM k; CHECKPOINT`
+		INSERT INTO k SELECT range, 5, 'a' FROM range(40); CHECKPOINT; CREATE TABLE p AS FROM k; CHECKPOINT`
 	inLake.SQL(setUp)
 	inCopy.SQL(setUp)
 	both := func(statement string) {
@@ -392,6 +392,17 @@ func TestWritesAreTheSameWithoutACopy(t *testing.T) {
 	both("UPDATE k SET id = id + 100 WHERE id % 4 = 0")
 }
 
+func TestJoinsOfTheLakeAreReordered(t *testing.T) {
+	t.Parallel()
+	server := tarntest.Start(t, fromTheLake)
+	server.SQL(`CREATE TABLE a AS SELECT range AS x FROM range(300); CREATE TABLE b AS SELECT range AS y FROM range(300);
+		CREATE TABLE c AS SELECT range AS x, range AS y FROM range(300); CHECKPOINT`)
+	plan := server.SQL("EXPLAIN SELECT count(*) FROM a, b, c WHERE a.x = c.x AND b.y = c.y").Body
+	if strings.Count(plan, "READ_PARQUET") != 3 || strings.Count(plan, "Hash Join") != 2 {
+		t.Errorf("want two hash joins of three files: %s", plan)
+	}
+}
+
 func lakeFiles(t *testing.T, server *tarntest.Server) []string {
 	paths, err := filepath.Glob(filepath.Join(server.Config.Store.Dir, "lake", "tables", "*", "*.parquet"))
 	if err != nil || len(paths) == 0 {
@@ -400,7 +411,7 @@ func lakeFiles(t *testing.T, server *tarntest.Server) []string {
 	return paths
 }
 
-func TestTheLakeDoesNotShowThroughSQL(t *testing.T) {
+func TestTheLakeShowsInNoAnswerOrError(t *testing.T) {
 	t.Parallel()
 	server := tarntest.Start(t, fromTheLake)
 	server.SQL(`CREATE TABLE t (id INTEGER PRIMARY KEY, word VARCHAR, u UUID, j JSON);
@@ -414,9 +425,8 @@ func TestTheLakeDoesNotShowThroughSQL(t *testing.T) {
 	}
 	for _, query := range []string{
 		"SELECT word::INTEGER FROM t", "FROM t WHERE word::INTEGER = 1", "SELECT filename FROM t", "SELECT nothing FROM t",
-		"SELECT u::VARCHAR::INTEGER FROM t", "EXPLAIN SELECT count(u), max(j) FROM t WHERE word = 'w'",
-		"EXPLAIN ANALYZE SELECT count(u), max(j) FROM t WHERE word = 'w'", "EXPLAIN (FORMAT json) FROM t",
-		"DELETE FROM t WHERE word::INTEGER = 1", "UPDATE t SET word = nothing", "UPDATE t SET u = word",
+		"SELECT u::VARCHAR::INTEGER FROM t", "DELETE FROM t WHERE word::INTEGER = 1", "UPDATE t SET word = nothing",
+		"UPDATE t SET u = word",
 	} {
 		body := server.Do("POST", "/sql", query).Body
 		for _, inner := range []string{"tables/", ".parquet", "c0000", "_tarn", "#", "get_bit", "unreadable", "file_"} {

@@ -63,8 +63,8 @@ var tpcds = benchmark{
 	},
 }
 
-func TestTPCH(t *testing.T)  { tpch.run(t, tarntest.Start(t, fromTheLake)) }
-func TestTPCDS(t *testing.T) { tpcds.run(t, tarntest.Start(t)) }
+func TestTPCH(t *testing.T)  { tpch.run(t, tarntest.Start(t)) }
+func TestTPCDS(t *testing.T) { tpcds.run(t, tarntest.Start(t, fromTheLake)) }
 
 func (b benchmark) run(t *testing.T, server *tarntest.Server) {
 	plain := openPlain(t)

@@ -210,11 +210,17 @@ func (r *Replica) absorb(current *copySet, copied *tableCopy, table *store.Table
 	return err
 }
 
+// A copy is read only if it has at least one row for this many that it lacks.
+const slightShare = 8
+
 // overlay removes the dead rows of a copy, and has statements read what it lacks from elsewhere.
 func (r *Replica) overlay(current *copySet, copied *tableCopy, snapshot *store.Snapshot,
 	diff *store.Diff, spans []lake.Span) (err error) {
 	table, dead := snapshot.Table(copied.table.ID), diff.Removed
-	if copied.isBulky {
+	// DuckDB orders joins by the statistics of the first part that it reads, which a small copy would spoil.
+	isSlight := copied.held.ids.GetCardinality() < diff.Added.GetCardinality()/slightShare
+	skipsCopy := copied.isBulky || isSlight && table.Bytes() <= r.spans.Room/2
+	if skipsCopy {
 		if diff, err = snapshot.Rows(table); err != nil {
 			return err
 		}
@@ -222,8 +228,7 @@ func (r *Replica) overlay(current *copySet, copied *tableCopy, snapshot *store.S
 	}
 	if copied.tail == nil || copied.tail.ids == nil || copied.tail.isWasteful(r.limits.wasteBytes) {
 		empty := newHeldRows(copied.table, tailSuffix)
-		err := r.alter(current, copied, empty.recreate(), createView(copied.table, false), createGuardedRows(copied.table))
-		if err != nil {
+		if err := r.alter(current, copied, empty.recreate(), createView(copied.table, false)); err != nil {
 			return err
 		}
 		copied.tail = empty
@@ -249,6 +254,9 @@ func (r *Replica) overlay(current *copySet, copied *tableCopy, snapshot *store.S
 	r.unsaved.dropped(gone.GetCardinality())
 	copied.tail.note(gone, fresh.Added, bytes)
 	copied.overlay = newOverlay(copied, table, diff.Added, spans)
+	if !skipsCopy && !copied.held.ids.IsEmpty() {
+		copied.overlay.before = []string{"FROM " + copied.held.name()}
+	}
 	return nil
 }
 

@@ -124,9 +124,6 @@ type overlay struct {
 func newOverlay(copied *tableCopy, table *store.Table, ids *roaring64.Bitmap, spans []lake.Span) *overlay {
 	o := &overlay{lake: table.Lake(), ids: ids}
 	o.scan = sync.OnceValue(func() *lakeScan { return newLakeScan(copied, lake.InOrder(spans)) })
-	if !copied.isBulky && !copied.held.ids.IsEmpty() {
-		o.before = []string{"FROM " + copied.held.name()}
-	}
 	if !copied.tail.ids.IsEmpty() {
 		o.after = []string{"FROM " + copied.tail.name()}
 	}

@@ -80,7 +80,8 @@ func setBits(bits []byte, numbers *roaring64.Bitmap, first uint64) {
 	}
 }
 
-// queries spells one for each run. A footer's statistics leave out NaN, so those of floats must not be trusted.
+// queries spells one for each run. DuckDB moves no filter that can fail below a select list, so such a filter
+// meets no dead row. A footer's statistics leave out NaN, so those of floats must not be trusted.
 func (scan *lakeScan) queries(paths map[string]string) (queries []string) {
 	for _, r := range scan.runs {
 		files := make([]string, len(r.spans))

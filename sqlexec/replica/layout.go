@@ -24,8 +24,6 @@ const (
 	newSuffix, keyedSuffix = "#new", "#keyed"
 	// Two more are there only while it has an overlay, and while it is being sorted.
 	tailSuffix, sortedSuffix = "#tail", "#sorted"
-	// A view of all rows with their IDs comes with the first overlay.
-	guardedSuffix = "#rows"
 )
 
 // Copy spells the name of a table's copy, which has its columns and then the row ID. See Request.Whole.
@@ -36,10 +34,10 @@ func Rows(table *schema.Table) string {
 	return fmt.Sprintf("query(coalesce(getvariable('%s'), %s))", scanVariable(table), sqltext.Quote("FROM "+Copy(table)))
 }
 
-// GuardedRows is Rows for a table that can be written, where a user's expressions must not meet a file's dead rows.
-func GuardedRows(s *instance.Session, table *schema.Table) string {
+// RowsIn is Rows for one transaction, and is quicker to bind if the copy is whole.
+func RowsIn(s *instance.Session, table *schema.Table) string {
 	if s.HasVariable(scanVariable(table)) {
-		return hidden(table, guardedSuffix)
+		return Rows(table)
 	}
 	return Copy(table)
 }
@@ -59,7 +57,7 @@ func hidden(table *schema.Table, suffix string) string {
 
 // HiddenName matches what the replica adds to a table's name in DuckDB's messages and plans.
 var HiddenName = regexp.MustCompile(`(` + instance.Database + `\.)?(\\?")?#\d+\.\d+(\\?")?\.|` + newSuffix + `|` +
-	keyedSuffix + `|` + guardedSuffix + `|, "` + rowID + `"|"` + rowID + `", |` +
+	keyedSuffix + `|` + tailSuffix + `|, "` + rowID + `"|"` + rowID + `", |` +
 	`\s*(Candidate bindings|Did you mean): "` + rowID + `"$`)
 
 func dropSchema(name string) string {
@@ -77,18 +75,14 @@ func dropTable(table *schema.Table, suffix string) string {
 }
 
 // createView spells the view that users know as the table. It reads a whole copy directly, which is quicker to bind.
-// Otherwise it is secure: no plan shows what is inside it, and no expression of a user meets a file's dead rows.
+// It must not be a secure view: DuckDB would then join tables in the order in which a query names them.
 func createView(table *schema.Table, whole bool) string {
-	kind, from := "SECURE VIEW", Rows(table)
+	from := Rows(table)
 	if whole {
-		kind, from = "VIEW", Copy(table)
+		from = Copy(table)
 	}
-	const form = "CREATE OR REPLACE %s main.%s AS SELECT %s FROM %s"
-	return fmt.Sprintf(form, kind, schema.Quote(table.Name), instance.QuoteAll(table.ColumnNames()), from)
-}
-
-func createGuardedRows(table *schema.Table) string {
-	return "CREATE OR REPLACE SECURE VIEW " + hidden(table, guardedSuffix) + " AS FROM " + Rows(table)
+	const form = "CREATE OR REPLACE VIEW main.%s AS SELECT %s FROM %s"
+	return fmt.Sprintf(form, schema.Quote(table.Name), instance.QuoteAll(table.ColumnNames()), from)
 }
 
 func objectsOf(table *schema.Table) []instance.Object {

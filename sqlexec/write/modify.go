@@ -139,7 +139,7 @@ func (m *modification) byQuery(positions []int, visit rowVisitor) error {
 		rest = ", " + m.Selection.From(1).String()
 	}
 	query := fmt.Sprintf("%s SELECT %s FROM (SELECT %s, %[4]s.%[5]s FROM %[6]s AS %[4]s %[7]s) AS %[4]s(%[8]s, %[5]s)",
-		m.With, m.outputs(positions), strings.Join(values, ", "), m.name, rowID, replica.GuardedRows(m.session, m.Table),
+		m.With, m.outputs(positions), strings.Join(values, ", "), m.name, rowID, replica.RowsIn(m.session, m.Table),
 		rest, instance.QuoteAll(m.Table.ColumnNames()))
 	return m.each(query, positions, visit)
 }

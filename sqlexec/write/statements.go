@@ -178,7 +178,7 @@ func (t *trial) dropLate(table *schema.Table) error {
 		return nil
 	}
 	return t.session.Run(t.ctx, fmt.Sprintf("DELETE FROM %s n USING %s s WHERE %s AND n.%[4]s < s.%[4]s",
-		replica.Incoming(table), replica.GuardedRows(t.session, table), sameKey(table, "s", "n"),
+		replica.Incoming(table), replica.RowsIn(t.session, table), sameKey(table, "s", "n"),
 		schema.Quote(table.Columns[position].Name)), nil)
 }
 
@@ -204,7 +204,7 @@ func sameKey(table *schema.Table, left, right string) string {
 // clause on a table with a real key, which holds the stored rows that the incoming ones meet.
 func (t *trial) resolveConflicts(c *analyze.Change) error {
 	incoming, keyed, clause := replica.Incoming(c.Table), replica.Keyed(c.Table), "ON CONFLICT DO NOTHING"
-	source, stored := "SELECT *, 0 FROM "+incoming, replica.GuardedRows(t.session, c.Table)
+	source, stored := "SELECT *, 0 FROM "+incoming, replica.RowsIn(t.session, c.Table)
 	if set := c.OnConflict.Find(0, "DO", "UPDATE", "SET") + 3; set < c.OnConflict.Len() {
 		source, clause = "FROM ("+lastPerKey(c.Table)+")", fmt.Sprintf("%s %s = 0, %s", c.OnConflict.Slice(0, set), rowID, c.OnConflict.From(set))
 	} else if c.OnConflict.Len() > 0 {
