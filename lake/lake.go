@@ -29,6 +29,9 @@ import (
 
 // Lake is an open lake. Install, Publish, Pin, Collect and Expire must not be called concurrently.
 type Lake struct {
+	// GroupRows, unless it is 0, is the size of a row group in new files.
+	GroupRows int
+
 	storage Storage
 	// sequence numbers the newest manifest that is known to be stored, and author wrote it.
 	sequence uint64

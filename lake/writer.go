@@ -50,7 +50,7 @@ func (f *openFile) Write(data []byte) (int, error) {
 // NewWriter starts files of rows, or of tombstones if FileInfo.Tombstones is given.
 // End with Release or Discard.
 func (l *Lake) NewWriter(table *schema.Table, tombstones int64) *Writer {
-	return &Writer{lake: l, table: table, tombstones: tombstones, fileBytes: targetFileBytes}
+	return &Writer{lake: l, table: table, tombstones: tombstones, fileBytes: targetFileBytes, groupRows: l.GroupRows}
 }
 
 // Add writes a row in the table's current layout. IDs must ascend (L2).

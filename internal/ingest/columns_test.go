@@ -173,3 +173,22 @@ func TestWhatNeedsRowsGetsThem(t *testing.T) {
 		t.Error("rows came as columns")
 	}
 }
+
+func TestColumnsThatABodyLacksCostLittle(t *testing.T) {
+	const count = 10_000
+	definition := "id BIGINT"
+	for i := range 100 {
+		definition += fmt.Sprintf(", d%d DECIMAL", i)
+	}
+	body := arrowStream(t, batchOf(t, "["+strings.Repeat(`{"id":1},`, count-1)+`{"id":2}]`, "id"))
+	rows, options := 0, Options{MaxBytes: 200 << 10}
+	options.Columns = func(batch column.Batch) (bool, error) {
+		if rows += batch.Len(); batch.Len() > 1000 || batch.Size() != 8*batch.Len() {
+			t.Errorf("a piece of %d rows has the size %d", batch.Len(), batch.Size())
+		}
+		return true, nil
+	}
+	if _, err := Read(bytes.NewReader(body), newTable(definition), options, discard); err != nil || rows < count-100 {
+		t.Errorf("%d rows came as columns: %v", rows, err)
+	}
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	"github.com/parquet-go/parquet-go"
 
 	"tarn/internal/base/fault"
 )
@@ -53,6 +54,31 @@ func (d *disk) crashes(random *rand.Rand, work func()) (images []*vfs.MemFS) {
 		return nil
 	}, work)
 	return images
+}
+
+func TestPowerLossWhileRowGroupsAreCopied(t *testing.T) {
+	t.Parallel()
+	const files = 8
+	d, m := newDisk(vfs.NewCrashableMem()), model{}
+	s := open(t, d)
+	s.lake.GroupRows = 4
+	m.do(t, s, create("keyed", true, false))
+	for i := range int64(files) {
+		m.do(t, s, write(0, span("keyed", Upsert, 5*i, 5*i+5, 1)))
+		m.do(t, s, checkpoint)
+	}
+	for i, image := range d.crashes(rand.New(rand.NewPCG(1, 2)), func() { m.do(t, s, compact) }) {
+		expectOnOpening(t, image, fmt.Sprint("crash ", i), m.String())
+	}
+	compacted := tableOf(s, "keyed").lake.Files[0]
+	file, err := d.Open(d.PathJoin(s.dir.Lake(), compacted.Name+".parquet"))
+	check(t, err)
+	defer file.Close()
+	opened, err := parquet.OpenFile(file, compacted.Bytes)
+	if check(t, err); len(opened.RowGroups()) != files {
+		t.Errorf("the %d files became one of %d row groups", files, len(opened.RowGroups()))
+	}
+	check(t, s.Close())
 }
 
 func TestPowerLossAtEveryWrite(t *testing.T) {

@@ -33,7 +33,7 @@ func NewBatch(columns []schema.Field) Batch {
 // Len counts the rows of a batch that has a column.
 func (b Batch) Len() int { return b[0].Len }
 
-// Size is the bytes of the values, without their offsets.
+// Size is the bytes of the values that are not NULL, without their offsets.
 func (b Batch) Size() (bytes int) {
 	for i := range b {
 		switch v := &b[i]; {
@@ -42,7 +42,7 @@ func (b Batch) Size() (bytes int) {
 		case v.width == 0:
 			bytes += int(v.Offsets[v.Len] - v.Offsets[0])
 		default:
-			bytes += len(v.Data)
+			bytes += (v.Len - v.Nulls) * v.width
 		}
 	}
 	return bytes

@@ -43,7 +43,8 @@ func (w *Writer) WriteColumns(firstID int64, batch column.Batch, from int) (rows
 	return rows, w.endFullGroup()
 }
 
-// columnJob is some rows of a batch, whose columns are each taken by one goroutine.
+// columnJob is some rows of a batch, whose columns are each taken by one goroutine. That relies on
+// parquet-go's writers of columns sharing nothing but pools.
 type columnJob struct {
 	writer   *Writer
 	batch    column.Batch

@@ -105,7 +105,7 @@ func (r *batchReader) offerColumns(from, end int) (to int, taken bool, err error
 		return to, false, fmt.Errorf("after row %d: %w", r.count, err)
 	} else if taken {
 		r.count, r.rows.Result.Rows = r.count+int64(to-from), r.rows.Result.Rows+int64(to-from)
-		err = r.file.Decoded.Spend(max(batch.Size(), to-from))
+		err = r.file.Decoded.Spend(r.bulk.fileBytes())
 	}
 	return to, taken, err
 }

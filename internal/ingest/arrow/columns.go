@@ -1,6 +1,7 @@
 package arrow
 
 import (
+	"cmp"
 	"slices"
 	"unicode/utf8"
 
@@ -14,8 +15,9 @@ import (
 )
 
 const (
-	// A piece of a batch has at most this many values, and bytes. So none of its rows can be too large.
-	maxPieceValues, maxPieceBytes = 1 << 20, schema.MaxRowBytes / 2
+	// A piece of a batch has at most maxPieceBytes, so none of its rows can be too large. The slots of those
+	// columns that are not views take at most maxOwnBytes, NULLs included.
+	maxPieceBytes, maxOwnBytes = schema.MaxRowBytes / 2, 1 << 20
 )
 
 // columnReader makes a table's columns of record batches. An array that has its column's type is checked and
@@ -33,7 +35,6 @@ type columnReader struct {
 func newColumnReader(table *schema.Table, columns []batchColumn) *columnReader {
 	r := &columnReader{table: table, own: column.NewBatch(table.Fields())}
 	r.sources, r.piece = make([]*batchColumn, len(r.own)), make(column.Batch, len(r.own))
-	r.pieceRows = max(load.MinColumnRows, maxPieceValues/len(r.own))
 	for i := range columns {
 		r.sources[columns[i].position] = &columns[i]
 	}
@@ -42,6 +43,9 @@ func newColumnReader(table *schema.Table, columns []batchColumn) *columnReader {
 
 // read returns the rows of the current batch from one up to to. The piece is nil if one of them is bad or large.
 func (r *columnReader) read(from, end int) (piece column.Batch, to int) {
+	if from == 0 {
+		r.pieceRows = max(load.MinColumnRows, maxOwnBytes/r.ownRowBytes())
+	}
 	for {
 		to = min(end, from+r.pieceRows)
 		switch bytes, err := r.fill(from, to); {
@@ -56,13 +60,43 @@ func (r *columnReader) read(from, end int) (piece column.Batch, to int) {
 	}
 }
 
+func (r *columnReader) mayView(position int) bool {
+	source := r.sources[position]
+	return source != nil && liesAs(source.field, source.values, r.own[position].Type)
+}
+
+func (r *columnReader) ownRowBytes() int {
+	const offsetBytes = 4
+	bytes := 1
+	for position := range r.own {
+		if !r.mayView(position) {
+			bytes += cmp.Or(r.own[position].Type.Kind.Traits().Width, offsetBytes)
+		}
+	}
+	return bytes
+}
+
+// fileBytes is no more than the file's own values in the piece would take as rows.
+func (r *columnReader) fileBytes() int {
+	bytes := 0
+	for position, source := range r.sources {
+		if source == nil {
+			continue
+		}
+		if bytes += r.piece.Len(); r.piece[position].Offsets != nil {
+			bytes += r.piece[position : position+1].Size()
+		}
+	}
+	return max(bytes, r.piece.Len())
+}
+
 // fill stops once it is past maxPieceBytes.
 func (r *columnReader) fill(from, to int) (bytes int, err error) {
 	defer catchMalformed(&err)
 	r.own.Reset()
 	for position, source := range r.sources {
 		v := &r.own[position]
-		if source != nil && liesAs(source.field, source.values, v.Type) {
+		if r.mayView(position) {
 			if r.piece[position] = v.View(source.values.Data(), from, to); isSound(&r.piece[position]) {
 				bytes += r.piece[position : position+1].Size()
 				continue
