@@ -103,3 +103,26 @@ func (a Argument) Size(row int) float64 {
 	}
 	return size
 }
+
+// Largest returns at least the length of each string in a batch, or each BIGINT or INTEGER, and infinity for other
+// types. It is quick because it does not look for NULLs, which may count as anything.
+func (a Argument) Largest(rows int) float64 {
+	var largest int64
+	switch a.v.form {
+	case c.TypeVarchar, c.TypeBlob:
+		for row := range rows {
+			largest = max(largest, int64(at[stringEntry](a.v.data, row).length))
+		}
+	case c.TypeBigInt:
+		for row := range rows {
+			largest = max(largest, *at[int64](a.v.data, row))
+		}
+	case c.TypeInteger:
+		for row := range rows {
+			largest = max(largest, int64(*at[int32](a.v.data, row)))
+		}
+	default:
+		return math.Inf(1)
+	}
+	return float64(largest)
+}

@@ -20,6 +20,20 @@ func byRow(bytesOf func(arguments []duck.Argument, row int) float64) cost {
 	}
 }
 
+// smallBytes is the bound for a batch up to which its rows are not sized one by one.
+const smallBytes = 1 << 20
+
+// byProduct is byRow for a result that is at most the product of two arguments' sizes.
+func byProduct(first, second int, bytesOf func(arguments []duck.Argument, row int) float64) cost {
+	exact := byRow(bytesOf)
+	return func(a []duck.Argument, rows int) float64 {
+		if bound := float64(rows) * a[first].Largest(rows) * a[second].Largest(rows); bound <= smallBytes {
+			return bound
+		}
+		return exact(a, rows)
+	}
+}
+
 func seriesBytes(a []duck.Argument, row int) float64 {
 	if len(a) == 1 {
 		return duck.ElementBytes * a[0].Number(row)

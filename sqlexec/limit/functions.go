@@ -59,10 +59,10 @@ var functions = []function{
 	}, byRow(seriesBytes)},
 	{"repeat", []form{
 		{parameters: "string count", reads: []int{0, 1}, passed: 1, overloads: types(anything, bigint)},
-	}, byRow(repeatedBytes)},
+	}, byProduct(0, 1, repeatedBytes)},
 	{"lpad rpad", []form{
 		{parameters: "string count character", reads: []int{1, 2}, passed: 1, overloads: types(duck.Integer, text)},
-	}, byRow(paddedBytes)},
+	}, byProduct(0, 1, paddedBytes)},
 	{"list_resize array_resize", []form{
 		{parameters: "list size", reads: []int{1}, passed: 1, overloads: types(bigint), cast: "BIGINT"},
 		{parameters: "list size value", reads: []int{1, 2}, passed: 1, overloads: types(bigint, anything), cast: "BIGINT"},
@@ -75,7 +75,7 @@ var functions = []function{
 	}, byRow(func(a []duck.Argument, row int) float64 { return a[0].Number(row) / 8 })},
 	{"replace", []form{
 		{parameters: "string source target", reads: []int{0, 1, 2}, overloads: types(text, text, text)},
-	}, byRow(replacedBytes)},
+	}, byProduct(0, 2, replacedBytes)},
 	{"regexp_replace", []form{
 		// This replaces one match, and without a guard DuckDB runs it once for each value of a dictionary.
 		{parameters: "string regex replacement"},
