@@ -112,10 +112,14 @@ func (s *scanner) scanRecord() error {
 // scanLineEnd takes CR CR LF as one line end: Python writes that on Windows.
 func (s *scanner) scanLineEnd() error {
 	rest := s.Data[s.Pos:]
+	if len(rest) > 0 && rest[0] == '\n' {
+		s.Pos, s.line = s.Pos+1, s.line+1
+		return nil
+	}
 	if len(rest) < len("\r\r\n") && !s.ended() && string(rest) == "\r\r"[:len(rest)] {
 		return errNeedsMore
 	}
-	_, end := parse.CutAny(rest, "\n", "\r\n", "\r\r\n", "\r")
+	_, end := parse.CutAny(rest, "\r\n", "\r\r\n", "\r")
 	s.Pos += len(end)
 	s.line++
 	return nil

@@ -1,6 +1,8 @@
 package parse
 
 import (
+	"encoding/binary"
+	"math/bits"
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -157,10 +159,20 @@ func (s *Scanner) Text() ([]byte, error) {
 // plainRun reads a string's characters up to the next quote or backslash.
 func (s *Scanner) plainRun() ([]byte, error) {
 	rest := s.Data[s.Pos:]
-	var seen byte
-	for i, c := range rest {
+	var seen uint64
+	i := 0
+	for ; len(rest)-i >= 8; i += 8 {
+		word := binary.LittleEndian.Uint64(rest[i:])
+		if found := FirstBelow(word, ' ') | FirstEqual(word, '"') | FirstEqual(word, '\\'); found != 0 {
+			i, seen = i+bits.TrailingZeros64(found)/8, seen|word&(found-1)
+			break
+		}
+		seen |= word
+	}
+	for ; i < len(rest); i++ {
+		c := rest[i]
 		if c >= ' ' && c != '"' && c != '\\' {
-			seen |= c
+			seen |= uint64(c)
 			continue
 		}
 		s.Pos += i
@@ -169,7 +181,7 @@ func (s *Scanner) plainRun() ([]byte, error) {
 			return nil, fault.Bad(fault.StateBadText,
 				"invalid JSON: the string %q has a raw %q; close the string or escape the character",
 				fault.Excerpt(rest[:i]), c)
-		case seen >= utf8.RuneSelf && !utf8.Valid(rest[:i]):
+		case seen&HighBits != 0 && !utf8.Valid(rest[:i]):
 			return nil, fault.Bad(fault.StateBadText,
 				"%q is not valid UTF-8; save the file as UTF-8, or name its encoding with encoding=",
 				fault.Excerpt(rest[:i]))
@@ -247,13 +259,14 @@ const (
 // Word reads such a value, after Peek.
 func (s *Scanner) Word() ([]byte, WordKind, error) {
 	rest := s.Data[s.Pos:]
-	end := 0
+	number := numberLength(rest)
+	end := number
 	for end < len(rest) && isWordByte(rest[end]) {
 		end++
 	}
 	s.NeedsMore = s.NeedsMore || end == len(rest)
 	word, kind := rest[:end], NumberWord
-	if !isJSONNumber(word) {
+	if number == 0 || end > number && !isExponent(word[number:]) {
 		switch string(word) {
 		case "null":
 			kind = NullWord
@@ -273,16 +286,25 @@ func isWordByte(c byte) bool {
 	return IsDigit(c) || IsLetter(c) || c == '-' || c == '.' || c == '+'
 }
 
-func isJSONNumber(word []byte) bool {
-	if len(word) > 0 && word[0] == '-' {
-		word = word[1:]
+// numberLength measures the JSON number at the start of text, without its exponent. It is 0 if there is none.
+func numberLength(text []byte) int {
+	start := 0
+	if len(text) > 0 && text[0] == '-' {
+		start++
 	}
-	rest, ok := CutDigits(word)
-	if !ok || word[0] == '0' && len(word)-len(rest) > 1 {
-		return false
+	end := pastDigits(text, start)
+	switch {
+	case end == start, text[start] == '0' && end > start+1:
+		return 0
+	case end+1 < len(text) && text[end] == '.' && IsDigit(text[end+1]):
+		return pastDigits(text, end+1)
 	}
-	if len(rest) > 0 && rest[0] == '.' {
-		rest, ok = CutDigits(rest[1:])
+	return end
+}
+
+func pastDigits(text []byte, at int) int {
+	for at < len(text) && IsDigit(text[at]) {
+		at++
 	}
-	return ok && (len(rest) == 0 || isExponent(rest))
+	return at
 }
