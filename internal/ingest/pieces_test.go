@@ -118,7 +118,8 @@ func (s scribe) lengthen(body, text string) string {
 }
 
 func (s scribe) csv(rows int) string {
-	header := s.pick("id,note,price,day", "day,id,price,note", "note,day,price,id,_deleted", "id,note,price,day,serial", "note")
+	header := s.pick("id,note,price,day", "day,id,price,note", "note,day,price,id,_deleted", "id,note,price,day,serial",
+		"note", "note,label")
 	delimiter, end := s.pick(",", ",", ";", "\t"), s.pick("\n", "\n", "\r\n", "\r", "\r\r\n")
 	// The conventions and the charset may show early, late or never.
 	price := s.pick("12", "12.5", `"12,5"`, "1.234", `"1,234"`)
@@ -184,7 +185,7 @@ func (s scribe) loading(t *testing.T) loading {
 		s.pick("", "", "", "", "", "decimal=comma", "dates=mdy", "null=12", "epoch=s", "omit=40,last"),
 	}
 	definition := "id BIGINT" + s.pick("", "", " KEY") + ", note VARCHAR, price " + s.pick("DOUBLE", "DOUBLE", "MONEY")
-	l := loading{table: newTable(definition + ", day TIMESTAMP, serial INTEGER")}
+	l := loading{table: newTable(definition + ", day TIMESTAMP, serial INTEGER, label VARCHAR")}
 	l.options = newOptions(t, strings.Join(settings, " "))
 	l.options.Partial, l.options.TempDir = l.table.Keyed() && s.IntN(2) == 0, t.TempDir()
 	if serial := &l.table.Columns[4]; s.IntN(5) == 0 {
@@ -234,6 +235,14 @@ func TestPiecesKeepWhatIsCarriedFromRowToRow(t *testing.T) {
 				t.Errorf("%s: got %s, want %s", c.name, end, c.want)
 			}
 		}
+	}
+}
+
+func TestPiecesLeaveNoRepeatedHeaderUncounted(t *testing.T) {
+	body := strings.Repeat("note,label\n"+strings.Repeat("a,b\n", 1000), 4)
+	l := loading{body: body, table: newTable("id BIGINT, note VARCHAR, label VARCHAR")}
+	if lines, _ := l.expectSameInPieces(t, "joined files", 700); !strings.Contains(lines[len(lines)-2], "as 3 rows do") {
+		t.Errorf("got %s", lines[len(lines)-2])
 	}
 }
 
