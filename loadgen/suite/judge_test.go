@@ -22,7 +22,11 @@ func startDuckDB(t *testing.T) DuckDB {
 	}
 	file, served := filepath.Join(t.TempDir(), "db"), make(chan error)
 	go func() { served <- duckpeer.Serve(t.Context(), listener, file, "token") }()
-	t.Cleanup(func() { <-served })
+	t.Cleanup(func() {
+		if err := <-served; err != nil {
+			t.Error(err)
+		}
+	})
 	server := drive.NewServer(listener.Addr().String(), "token", nil)
 	return func(ctx context.Context, sql string) ([]byte, error) {
 		a, err := server.Call(ctx, "/sql", sql)

@@ -116,7 +116,7 @@ func arrange(scripts [][]Statement) []Statement {
 			}
 		}
 	}
-	all, loose := append(first, rest...), map[string]string{}
+	all, loose := slices.Concat(first, rest), map[string]string{}
 	for i := range all {
 		s := &all[i]
 		s.looseSources = loose

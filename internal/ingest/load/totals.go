@@ -96,8 +96,8 @@ func (t *totals) add(table *schema.Table, fields []byte, at Place, summing bool)
 	if summing && t.rows > 1 {
 		t.sumLast()
 	}
-	t.previous, t.last, t.at = t.last, append(t.previous[:0], fields...), at
-	t.notes = t.notes[:0]
+	t.previous, t.last, t.at = t.last, t.previous, at
+	t.last, t.notes = append(t.last[:0], fields...), t.notes[:0]
 }
 
 // addBatch is add for each of two rows or more, of which the last is at a place.

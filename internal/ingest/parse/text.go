@@ -75,7 +75,10 @@ func IsDigit(c byte) bool { return c-'0' <= 9 }
 func IsLetter(c byte) bool { return (c|0x20)-'a' < 26 }
 
 // These masks are for a word, which is eight bytes of text that are searched at once.
-const lowBits, HighBits uint64 = 0x0101010101010101, 0x8080808080808080
+const (
+	lowBits  uint64 = 0x0101010101010101
+	HighBits uint64 = 0x8080808080808080
+)
 
 // FirstBelow has its lowest bit in the first byte of a little-endian word that is below an ASCII code, or is 0.
 func FirstBelow(word uint64, limit byte) uint64 {
