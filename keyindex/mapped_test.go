@@ -50,13 +50,17 @@ func TestAMappedFileReadsAsAnyOther(t *testing.T) {
 }
 
 func TestAFileCutShortDamagesTheIndex(t *testing.T) {
-	const keys = 200_000
+	const keys = 2000
 	config := configOnDisk(t)
 	index := openIndex(t, config)
-	putEvenKeys(t, index, keys)
+	wide, stored := rows{}, make([]byte, 4000)
+	for n := range keys {
+		wide[string(numberKey(nil, 2*n))] = Row{ID: schema.RowID(n + 1), Stored: stored}
+	}
+	check(t, apply(index, 1, map[schema.TableID]rows{1: wide}))
 	view, random := index.View(), rand.New(rand.NewPCG(1, 1))
 	read := func() (failures int) {
-		for range 5000 {
+		for range 5 * jumpsBeforeMapping {
 			n := random.IntN(keys)
 			if found, err := view.Get(nil, 1, numberKey(nil, 2*n)); err != nil {
 				failures++
@@ -85,11 +89,12 @@ func TestOnlyRepeatedWaitsAvoidTheMappings(t *testing.T) {
 		var waits diskWaits
 		detours := 0
 		for i := range 2 * detourReads {
-			if waits.detour() {
+			switch {
+			case waits.detour():
 				detours++
-			} else if i%slowOneIn == 0 && i < 5000 {
+			case i%slowOneIn == 0 && i < 5000:
 				waits.note(10 * time.Millisecond)
-			} else {
+			default:
 				waits.note(time.Microsecond)
 			}
 		}

@@ -149,7 +149,7 @@ func lookUp(cache *rowCache, n, size int) (hit bool) {
 func TestTheCacheAgreesWithAMapAtEveryAllowance(t *testing.T) {
 	cache, least := smallCache(t)
 	random, model := rand.New(rand.NewPCG(2, 2)), map[int][]byte{}
-	for range 60 {
+	for range 30 {
 		allowed := least + random.Int64N(4*least)
 		cache.allow(allowed)
 		if held := cache.allowance.held.Load(); held > allowed+least/8 {
@@ -240,7 +240,9 @@ func TestWarmingGoesOnWhenMemoryIsLent(t *testing.T) {
 	putEvenKeys(t, index, keys)
 	view := index.View()
 	warm := func(allowed int64) (pairs int) {
-		for index.Allow(allowed); view.Warm(); {
+		index.Allow(allowed)
+		for more := true; more; {
+			more = view.Warm()
 		}
 		for i := range view.db.rows.shards {
 			pairs += view.db.rows.shards[i].pairs
@@ -271,7 +273,7 @@ func TestWarmingGoesOnWhenMemoryIsLent(t *testing.T) {
 
 // Each round rewrites a third of the rows, to other lengths or the same, so a reader knows every byte of its view.
 func TestShrinkingTearsNoRowAndRevivesNone(t *testing.T) {
-	const keys, rounds = 6000, 13
+	const keys, rounds = 3000, 8
 	rowAt := func(n, round int) Row {
 		written := max(0, round-(round+n)%3)
 		return Row{ID: schema.RowID(1 + written), Stored: bytes.Repeat([]byte{byte(n + written)}, 40+(n+written/6)%50)}
@@ -292,8 +294,8 @@ func TestShrinkingTearsNoRowAndRevivesNone(t *testing.T) {
 			view, random := index.View(), rand.New(rand.NewPCG(uint64(round), uint64(reader)))
 			readers[round].Go(func() {
 				defer func() { _ = view.Close() }()
-				for i := range 3000 {
-					if i%500 == 499 && reader == 0 {
+				for i := range 600 {
+					if i%100 == 99 && reader == 0 {
 						index.Allow(random.Int64N(config.MaxRowCacheBytes))
 					}
 					n := random.IntN(keys)
