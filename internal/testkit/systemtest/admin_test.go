@@ -1,6 +1,7 @@
 package systemtest
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -112,6 +113,24 @@ func TestCheckNamesADamagedFile(t *testing.T) {
 	expectIn(t, run(t, 1, "check", "--data", t.TempDir()), "not a data directory")
 }
 
+// saveCopy adds zeros to the numbers until their copy is worth saving, and waits for that. DuckDB ends a
+// checkpoint by writing one of its two headers.
+func saveCopy(t *testing.T, s *server) {
+	const headerBytes = 3 << 12
+	s.must("/append/t", numbered(1000, 130_000, 0))
+	s.sql("CHECKPOINT; SELECT sum(v) FROM t")
+	read := func() []byte {
+		data, err := os.ReadFile(filesLike(t, s.dir, "derived/sql/*.duckdb")[0])
+		check(t, err)
+		return data
+	}
+	before := read()[:headerBytes]
+	for i := range 4 {
+		s.must("/sql?cache=off", fmt.Sprint("SELECT sum(v) FROM t WHERE id > ", i))
+	}
+	eventually(t, "the copy is saved", func() bool { return !bytes.HasPrefix(read(), before) })
+}
+
 // A sibling has the same UUID and row IDs, so only the values give its copy away.
 func TestCheckFindsAndMendsAnExecutorCopyThatDiffers(t *testing.T) {
 	s, siblingDir := serveNumbers(t, t.TempDir()), t.TempDir()
@@ -120,7 +139,7 @@ func TestCheckFindsAndMendsAnExecutorCopyThatDiffers(t *testing.T) {
 	s.start()
 	for value, each := range []*server{s, serve(t, siblingDir)} {
 		each.must("/append/t", numbered(0, 1, 10*value))
-		each.sql("CHECKPOINT; SELECT sum(v) FROM t")
+		saveCopy(t, each)
 		each.stop()
 	}
 	copied := filepath.Join(s.dir, "derived", "sql")
@@ -134,7 +153,7 @@ func TestCheckFindsAndMendsAnExecutorCopyThatDiffers(t *testing.T) {
 
 func TestDamagedDerivedDataIsRebuilt(t *testing.T) {
 	s := serveNumbers(t, t.TempDir())
-	s.sql("SELECT sum(v) FROM t")
+	saveCopy(t, s)
 	s.stop()
 	for _, path := range filesLike(t, s.dir, "derived/sql/*.duckdb") {
 		flip(t, path, 20000)
