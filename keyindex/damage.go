@@ -89,6 +89,8 @@ func (x *Index) Reset() error {
 	if err := x.openEmpty(); err != nil {
 		return err
 	}
+	// Allow no longer reaches these rows, and a view may keep the old database for long.
+	old.rows.advance(nil, nil, false)
 	return old.release()
 }
 

@@ -39,3 +39,24 @@ func TestAFatalErrorOfPebbleOnlyDamagesTheIndex(t *testing.T) {
 	check(t, view.Close())
 	check(t, index.Close())
 }
+
+func TestAResetFreesTheRowsThatAnOldViewWouldKeep(t *testing.T) {
+	config := configOn(vfs.NewMem())
+	config.RowCacheBytes = 2 << 20
+	index := openIndex(t, config)
+	check(t, apply(index, 1, map[schema.TableID]rows{1: numbered(50, 1)}))
+	view := index.View()
+	if view.Warm(); index.Held() == 0 {
+		t.Fatal("no row is cached")
+	}
+	check(t, index.Reset())
+	view.Warm()
+	if found, err := view.Get(nil, 1, []byte("0007")); err == nil && found.ID != 1 {
+		t.Errorf("the old view gives %v (K3)", found)
+	}
+	if held := view.db.rows.allowance.held.Load(); held > 0 {
+		t.Errorf("the old cache holds %d bytes", held)
+	}
+	check(t, view.Close())
+	check(t, index.Close())
+}

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// mappedFS serves random reads of sorted tables from mappings, which spares each a system call.
+// mappedFS serves small random reads of sorted tables from mappings, which spares each a system call.
 type mappedFS struct {
 	vfs.FS
 	// wanted is false while the block cache has room for all files, whose mappings would be a second copy.
@@ -42,6 +42,10 @@ type mappedFile struct {
 }
 
 func (f *mappedFile) ReadAt(dst []byte, offset int64) (int, error) {
+	// A mapping would wait for the disk once for each page.
+	if len(dst) > jumpBytes {
+		return f.File.ReadAt(dst, offset)
+	}
 	end := offset + int64(len(dst))
 	mapping := f.mapping.Load()
 	if mapping == nil {
@@ -60,9 +64,6 @@ func (f *mappedFile) ReadAt(dst []byte, offset int64) (int, error) {
 }
 
 func (f *mappedFile) isJump(offset, end int64) bool {
-	if end-offset > jumpBytes {
-		return false
-	}
 	distance := offset - f.readEnd.Swap(end)
 	return max(distance, -distance) > jumpBytes
 }

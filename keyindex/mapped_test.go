@@ -103,3 +103,20 @@ func TestOnlyRepeatedWaitsAvoidTheMappings(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeReadAvoidsTheMapping(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "1.sst")
+	check(t, os.WriteFile(path, bytes.Repeat([]byte("f"), 2*jumpBytes), 0o600))
+	file, err := (&mappedFS{FS: vfs.Default}).Open(path)
+	check(t, err)
+	mapping := mapMemory(2 * jumpBytes)
+	mapping[0] = 'm'
+	file.(*mappedFile).mapping.Store(&mapping)
+	for size, want := range map[int]byte{jumpBytes: 'm', jumpBytes + 1: 'f'} {
+		got := make([]byte, size)
+		if _, err := file.ReadAt(got, 0); err != nil || got[0] != want {
+			t.Errorf("a read of %d bytes gives %q, %v; want %q", size, got[0], err, want)
+		}
+	}
+	check(t, file.Close())
+}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -89,18 +90,31 @@ type bufferedFile struct {
 	buffer *bufio.Writer
 }
 
-func newBufferedFile(file vfs.File) bufferedFile {
-	return bufferedFile{file, bufio.NewWriterSize(file, 256<<10)}
+var fileBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 256<<10) }}
+
+func newBufferedFile(file vfs.File) *bufferedFile {
+	buffer := fileBuffers.Get().(*bufio.Writer)
+	buffer.Reset(file)
+	return &bufferedFile{file, buffer}
 }
 
-func (f bufferedFile) Write(data []byte) (int, error) { return f.buffer.Write(data) }
+func (f *bufferedFile) Write(data []byte) (int, error) { return f.buffer.Write(data) }
 
 // Sync is the last thing that Pebble does with a file before it closes it.
-func (f bufferedFile) Sync() error {
+func (f *bufferedFile) Sync() error {
 	if err := f.buffer.Flush(); err != nil {
 		return err
 	}
 	return f.File.Sync()
+}
+
+func (f *bufferedFile) Close() error {
+	if f.buffer != nil {
+		f.buffer.Reset(nil)
+		fileBuffers.Put(f.buffer)
+		f.buffer = nil
+	}
+	return f.File.Close()
 }
 
 // Finish completes the files, for Index.Apply.

@@ -10,9 +10,13 @@ import (
 type warmth struct {
 	// next is the key to go on from. It is nil at the end.
 	next []byte
+	// again asks for another pass after this one.
+	again bool
+	// waste is the bytes of the rows that were too large to cache, less those of the others.
+	waste int64
 }
 
-func coldTable(table schema.TableID) *warmth { return &warmth{appendKey(nil, table, nil)} }
+func coldTable(table schema.TableID) *warmth { return &warmth{next: appendKey(nil, table, nil)} }
 
 func (c *rowCache) want(table schema.TableID) {
 	if _, known := c.warming.Load(table); !known {
@@ -24,7 +28,7 @@ func (c *rowCache) want(table schema.TableID) {
 // not read through after every large query.
 const rowsPerMiss = 512
 
-// rewarm starts over on the tables that were whole before the cache shrank, once they are missed.
+// rewarm asks for another pass over the tables once the rows that the cache gave up are missed.
 func (c *rowCache) rewarm() {
 	shrunk := c.shrunk.Swap(false)
 	if !shrunk && c.rewarmAt == 0 {
@@ -38,16 +42,14 @@ func (c *rowCache) rewarm() {
 	if misses < c.rewarmAt || c.allowance.held.Load() > c.allowance.allowed.Load()*15/16 {
 		return
 	}
-	for table, progress := range c.warming.Range {
-		if w := progress.(*warmth); w.next == nil {
-			*w = *coldTable(table.(schema.TableID))
-		}
+	for _, progress := range c.warming.Range {
+		progress.(*warmth).again = true
 	}
 	c.rewarmAt = 0
 }
 
-// warmRows keeps one step to about a millisecond.
-const warmRows = 2048
+// These keep one step to about a millisecond.
+const warmRows, warmBytes = 2048, 1 << 20
 
 // Warm copies some more rows into the row cache, of a table that has been written or looked up,
 // until the cache is full. It reports whether to call again. It must not be called concurrently.
@@ -59,8 +61,15 @@ func (v *View) Warm() (more bool) {
 	}
 	cache.warming.Range(func(table, progress any) bool {
 		w := progress.(*warmth)
+		// To read on through such a table would only push others out of the page cache.
+		if w.waste > cache.allowance.least {
+			return true
+		}
+		if w.next == nil && w.again {
+			*w = *coldTable(table.(schema.TableID))
+		}
 		if more = w.next != nil && cache.generation.Load() == v.generation; more {
-			w.next = v.warmFrom(table.(schema.TableID), w.next)
+			w.next = v.warmFrom(table.(schema.TableID), w)
 		}
 		return !more
 	})
@@ -68,23 +77,30 @@ func (v *View) Warm() (more bool) {
 }
 
 // warmFrom gives up on the table at an error, which a lookup will meet and report.
-func (v *View) warmFrom(table schema.TableID, from []byte) (next []byte) {
+func (v *View) warmFrom(table schema.TableID, w *warmth) (next []byte) {
 	// The blocks are read this once, so they must not make the cache of blocks grow.
 	defer v.db.blocks.Reserve(int(max(0, v.db.blocks.MaxSize()-max(v.db.blocks.Size(), 2*minCacheBytes))))()
-	rows, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: appendKey(nil, table+1, nil)})
+	rows, err := v.snapshot.NewIter(&pebble.IterOptions{LowerBound: w.next, UpperBound: appendKey(nil, table+1, nil)})
 	if err != nil {
 		return nil
 	}
 	var key []byte
+	var size int
 	for read, valid := 0, rows.First(); valid; read, valid = read+1, rows.Next() {
 		value, err := rows.ValueAndErr()
 		if v.db.failed(err) != nil {
 			break
 		}
 		key = appendCacheKey(key[:0], table, rows.Key()[tableBytes:])
-		if read == warmRows || !v.db.rows.preload(v.generation, key, value) {
+		if read == warmRows || size >= warmBytes || !v.db.rows.preload(v.generation, key, value) {
 			next = append(next, rows.Key()...)
 			break
+		}
+		pair := pairBytes(key, value)
+		if size += pair; v.db.rows.shards[0].takes(key, value) {
+			w.waste -= int64(pair)
+		} else {
+			w.waste += int64(pair)
 		}
 	}
 	if v.db.failed(rows.Close()) != nil {

@@ -232,10 +232,13 @@ func (x *indexer) replace(table *Table, update *keyindex.Update) error {
 // warmEvery is how soon a table that has been loaded or looked up starts to fill the row cache.
 const warmEvery = 100 * time.Millisecond
 
+// warmStepsBesideSort slows warming to a few percent of a core. A bulk write that is being sorted needs the
+// processors, but its upload may take long, and other tables must not stay cold until it ends.
+const warmStepsBesideSort = 4
+
 func (x *indexer) warmUntil(ctx context.Context) {
 	for wait.For(ctx, warmEvery) == nil {
-		// A bulk write that is being sorted needs the processors, and may well empty the cache again.
-		for more := true; more && ctx.Err() == nil && !x.sortMemoryLent.Load(); {
+		for step, more := 0, true; more && ctx.Err() == nil && (step < warmStepsBesideSort || !x.sortMemoryLent.Load()); step++ {
 			snapshot := x.timeline.Acquire()
 			err := x.contain(func() error {
 				more = snapshot.base.index.Warm()
