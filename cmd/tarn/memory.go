@@ -27,9 +27,8 @@ type memoryShares struct {
 	slices              int64
 	// ledger holds patching, what is known of statements, and large request bodies.
 	ledger int64
-	// The row cache grows past its part of index, up to maxRows, while the whole process is under lendUpTo.
-	// What that leaves of the budget is for a query or a load to start in, until the cache has shrunk.
-	maxRows, lendUpTo int64
+	// The row cache grows past its part of index, up to maxRows, while the rest of the process leaves room.
+	maxRows int64
 	// loads is taken from the caches in the ledger, while loads run.
 	loads int64
 }
@@ -47,7 +46,7 @@ func divideMemory(gigabytes float64) memoryShares {
 	return memoryShares{
 		total: total, index: 20 * percent, executor: 30 * percent, goHeap: 50 * percent, slices: 15 * percent,
 		tail: 8 * percent, results: 6 * percent, sort: min(3*percent, 256<<20), feed: min(3*percent, 64<<20), patching: 5 * percent,
-		ledger: 7 * percent, loads: 25 * percent, maxRows: 70 * percent, lendUpTo: 85 * percent,
+		ledger: 7 * percent, loads: 25 * percent, maxRows: 70 * percent,
 	}
 }
 

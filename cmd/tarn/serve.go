@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 	"time"
@@ -152,7 +153,7 @@ func (c *serveCommand) open(ctx context.Context, shares memoryShares, ledger *me
 	if err != nil {
 		return nil, nil, err
 	}
-	go memory.Lend(ctx, shares.lendUpTo, data.RowCache())
+	go memory.Lend(ctx, memory.LendLimit(shares.total, shares.executor, runtime.GOMAXPROCS(0)), data.RowCache())
 	buckets, err := c.Lake.buckets(c.AllowAttach, data)
 	if err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("--allow-attach: %w", err), closeStore())

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 )
 
 // greedy holds all that it is allowed.
@@ -21,13 +22,28 @@ func (g *greedy) Allow(bytes int64) {
 	}
 }
 
+// clocked is a lender that looks every lendEvery.
+type clocked struct {
+	lender
+	now time.Time
+}
+
+func (c *clocked) look(others int64, to Borrower) {
+	c.now = c.now.Add(lendEvery)
+	c.adjust(c.now, others+to.Held(), to)
+}
+
+func (c *clocked) stay(span time.Duration, others int64, to Borrower) {
+	for range span / lendEvery {
+		c.look(others, to)
+	}
+}
+
 func TestABorrowerYieldsAheadOfASuddenNeed(t *testing.T) {
 	const limit, idle, busy, step = 100_000, 10_000, 70_000, 5000
-	l, cache := lender{limit: limit}, &greedy{}
+	l, cache := clocked{lender: lender{limit: limit}}, &greedy{}
 	stay := func(others int64) {
-		for range 200 {
-			l.adjust(others+cache.held, cache)
-		}
+		l.stay(3*peakPeriod, others, cache)
 		if free := limit - others - cache.held; free < 0 || free > limit/100 {
 			t.Fatalf("beside %d bytes the borrower holds %d", others, cache.held)
 		}
@@ -38,10 +54,54 @@ func TestABorrowerYieldsAheadOfASuddenNeed(t *testing.T) {
 		if others > idle+step && others+cache.held > limit {
 			t.Fatalf("beside %d bytes the borrower still holds %d", others, cache.held)
 		}
-		l.adjust(others+cache.held, cache)
+		l.look(others, cache)
 	}
 	stay(busy)
 	stay(idle)
+}
+
+func TestARecurringNeedShrinksTheBorrowerOnce(t *testing.T) {
+	const limit, idle, busy = 100_000, 10_000, 30_000
+	l, cache := clocked{lender: lender{limit: limit}}, &greedy{}
+	l.stay(time.Second, idle, cache)
+	l.stay(time.Second, busy, cache)
+	shrunk := cache.held
+	cache.allowed = func(bytes int64) {
+		if bytes != shrunk {
+			t.Fatalf("the allowance moves from %d to %d", shrunk, bytes)
+		}
+	}
+	for range 20 {
+		l.stay(3*time.Second, idle, cache)
+		l.stay(time.Second, busy, cache)
+	}
+	cache.allowed = nil
+	if l.stay(3*peakPeriod, idle, cache); cache.held != limit-idle {
+		t.Errorf("afterwards the borrower holds %d", cache.held)
+	}
+}
+
+func TestANeedThatCostNothingIsForgottenAtOnce(t *testing.T) {
+	const limit, idle, busy, small = 100_000, 10_000, 40_000, 5000
+	l, cache, allowed := clocked{lender: lender{limit: limit}}, &greedy{}, int64(0)
+	cache.allowed = func(bytes int64) { allowed, cache.held = bytes, small }
+	l.stay(time.Second, idle, cache)
+	l.stay(time.Second, busy, cache)
+	if l.look(idle, cache); allowed != limit-idle {
+		t.Errorf("the borrower is allowed %d", allowed)
+	}
+}
+
+func TestTheRoomBesideALoanGrowsWithTheCores(t *testing.T) {
+	for _, c := range []struct {
+		budgetMiB, wantMiB int64
+		cores              int
+	}{{2048, 1740, 2}, {2048, 1536, 16}, {2048, 1433, 64}, {256, 192, 2}, {1024, 716, 16}} {
+		budget := c.budgetMiB << 20
+		if got := LendLimit(budget, budget*3/10, c.cores) >> 20; got != c.wantMiB {
+			t.Errorf("%d MiB on %d cores are lent up to %d, want %d", c.budgetMiB, c.cores, got, c.wantMiB)
+		}
+	}
 }
 
 func TestMappedFilesAreNotCounted(t *testing.T) {
