@@ -81,8 +81,9 @@ func (t *Table) Changed(through schema.Commit, added []*File, ended *roaring64.B
 	return changed
 }
 
-// fewOneIn is the share of a file's rows up to which they are removed one by one.
-const fewOneIn = 512
+// fewOneIn is the share of a file's rows up to which they are removed one by one. Each removal may copy
+// all the runs of its container, so there must be only a few for each.
+const fewOneIn = 8192
 
 // without is AndNot, which by itself would spell out 8 KiB of bits around each of a few scattered IDs.
 func without(ids, gone *roaring64.Bitmap) (rest *roaring64.Bitmap) {
