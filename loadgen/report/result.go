@@ -157,6 +157,8 @@ type SoakResult struct {
 	Writer      *WriterFigures `json:"writer"`
 	// NotCounted gives the reasons, if any, why the figures do not count.
 	NotCounted []string `json:"not_counted,omitempty"`
+	// OwnPeakBytes leaves out mapped files. It is zero if the server does not tell it.
+	OwnPeakBytes int64 `json:"own_peak_bytes,omitempty"`
 }
 
 // A Comparison is a ratio of two figures from one run, and the bound that it should keep.

@@ -168,15 +168,19 @@ func resultNotes(r Result) (notes []string) {
 }
 
 func soakNotes(s *SoakResult) []string {
+	judged, peak := s.PeakBytes, fmt.Sprintf("%d MiB", s.PeakBytes>>20)
+	if s.OwnPeakBytes > 0 {
+		judged, peak = s.OwnPeakBytes, fmt.Sprintf("%s, or %d MiB without mapped files", peak, s.OwnPeakBytes>>20)
+	}
 	verdict := "within"
-	if s.PeakBytes > s.BudgetBytes {
+	if judged > s.BudgetBytes {
 		verdict = "OVER"
 	}
 	return append([]string{
 		fmt.Sprintf("soak: %.0f s, %.0f reads a second, p50 %s, p99 %s, p99.9 %s", s.Seconds, s.Readers.PerSecond,
 			FormatLatency(s.Readers.P50Micros), FormatLatency(s.Readers.P99Micros), FormatLatency(s.Readers.P999Micros)),
-		fmt.Sprintf("soak: resident memory peaked at %d MiB, %s the budget of %d MiB, and ended at %d MiB",
-			s.PeakBytes>>20, verdict, s.BudgetBytes>>20, s.FinalBytes>>20),
+		fmt.Sprintf("soak: resident memory peaked at %s, %s the budget of %d MiB, and ended at %d MiB",
+			peak, verdict, s.BudgetBytes>>20, s.FinalBytes>>20),
 	}, writerNotes("soak", s.Writer, s.NotCounted)...)
 }
 

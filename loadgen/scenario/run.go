@@ -135,9 +135,17 @@ func soak(ctx context.Context, b *bench) (*report.SoakResult, error) {
 // watchMemory samples the server's resident memory into result for the length of the soak.
 func watchMemory(ctx context.Context, b *bench, result *report.SoakResult) error {
 	for start := time.Now(); ; {
-		resident, err := b.server.Metric(ctx, residentMemoryMetric)
+		page, err := b.server.Scrape(ctx)
 		if err != nil {
 			return err
+		}
+		resident, err := page.Value(residentMemoryMetric)
+		if err != nil {
+			return err
+		}
+		// Older servers lack it.
+		if own, err := page.Value("tarn_memory_bytes"); err == nil {
+			result.OwnPeakBytes = max(result.OwnPeakBytes, int64(own))
 		}
 		result.FinalBytes = int64(resident)
 		result.PeakBytes = max(result.PeakBytes, result.FinalBytes)
