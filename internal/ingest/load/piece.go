@@ -148,6 +148,11 @@ func (p *Piece) fittingBytes() int {
 // Add keeps the current row unless err, which is from parsing it, is set. For note, see FinishAt.
 // After a row that is not kept, the parser guesses where the next one starts.
 func (p *Piece) Add(at Extent, note bool, err error) (kept bool) {
+	// The rows that follow are likely to be as wide, so the reader gets them all.
+	if len(p.Rows.Values) > maxParsedBytes {
+		p.Rows.Values, p.misses = nil, maxMisses
+		return false
+	}
 	var fields []byte
 	var deleted bool
 	if err == nil {
