@@ -133,8 +133,13 @@ func (r *SpanReader) measure(ctx context.Context, file *content) error {
 const pinsAtOnce = 8
 
 // Pin returns the path of each span's file, by its name, once it is known to be sound. The paths stay
-// until release is called.
-func (r *SpanReader) Pin(ctx context.Context, spans []Span) (paths map[string]string, release func(), err error) {
+// until release is called. With anew, no verification from before the call counts.
+func (r *SpanReader) Pin(ctx context.Context, spans []Span,
+	anew bool) (paths map[string]string, release func(), err error) {
+	since := time.Now()
+	if !anew {
+		since = since.Add(-soundFor)
+	}
 	pinned, releases := make([]string, len(spans)), make([]func(), len(spans))
 	release = func() {
 		for _, each := range releases {
@@ -147,7 +152,7 @@ func (r *SpanReader) Pin(ctx context.Context, spans []Span) (paths map[string]st
 	for first := range min(pinsAtOnce, len(spans)) {
 		workers.Go(func() (err error) {
 			for i := first; i < len(spans) && err == nil; i += pinsAtOnce {
-				pinned[i], releases[i], err = r.pin(ctx, spans[i].content)
+				pinned[i], releases[i], err = r.pin(ctx, spans[i].content, since)
 			}
 			return err
 		})
@@ -173,7 +178,7 @@ type soundness struct {
 const soundFor = time.Hour
 
 // pin may return release with an error.
-func (r *SpanReader) pin(ctx context.Context, file *content) (path string, release func(), err error) {
+func (r *SpanReader) pin(ctx context.Context, file *content, since time.Time) (path string, release func(), err error) {
 	name := file.Name + ".parquet"
 	if path, release, err = r.local.Pin(ctx, name); ctx.Err() != nil {
 		return "", release, context.Cause(ctx)
@@ -185,20 +190,37 @@ func (r *SpanReader) pin(ctx context.Context, file *content) (path string, relea
 	if err != nil {
 		return "", release, r.lake.damagedIfMissing(name, err)
 	}
-	if known := file.sound.Load(); known == nil || known.stamp != StampOf(info) || time.Since(known.at) > soundFor {
-		if err := r.lake.verify(file); err != nil {
-			return "", release, err
-		}
-		file.sound.Store(&soundness{StampOf(info), time.Now()})
+	return path, release, r.lake.verifySince(file, StampOf(info), since)
+}
+
+// verifySince verifies a file, unless it has been found sound with this stamp after since.
+func (l *Lake) verifySince(file *content, stamp Stamp, since time.Time) error {
+	isSound := func() bool {
+		_, isSuspect := l.suspect.Load(file.Name)
+		known := file.sound.Load()
+		return !isSuspect && known != nil && known.stamp == stamp && known.at.After(since)
 	}
-	return path, release, nil
+	if isSound() {
+		return nil
+	}
+	file.verifying.Lock()
+	defer file.verifying.Unlock()
+	if isSound() {
+		return nil
+	}
+	began := time.Now()
+	err := l.verify(file)
+	if err == nil {
+		file.sound.Store(&soundness{stamp, began})
+		l.suspect.Delete(file.Name)
+	}
+	return err
 }
 
 // Verify checks the spans' files anew.
 func (r *SpanReader) Verify(spans []Span) error {
 	for _, span := range spans {
 		if err := r.lake.verify(span.content); err != nil {
-			span.sound.Store(nil)
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package lake
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -50,6 +51,8 @@ type content struct {
 	// sound and groups are what a SpanReader has found out.
 	sound  atomic.Pointer[soundness]
 	groups atomic.Pointer[[]groupSize]
+	// verifying lets the callers of SpanReader.Pin share one reading of the file.
+	verifying sync.Mutex
 }
 
 func (c *content) objects() []string { return []string{c.Name + ".parquet", c.Name + ".ids"} }

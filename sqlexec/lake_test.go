@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"tarn/internal/base/format"
 	"tarn/internal/base/row"
@@ -435,6 +436,151 @@ func TestTheLakeShowsInNoAnswerOrError(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestExplainShowsNoPath(t *testing.T) {
+	t.Parallel()
+	server := tarntest.Start(t, fromTheLake)
+	server.SQL("CREATE TABLE t AS SELECT range AS id, '1'::JSON AS j FROM range(100); CHECKPOINT")
+	for _, form := range []string{"text", "json", "html", "graphviz", "yaml", "mermaid"} {
+		plan := server.SQL("EXPLAIN (ANALYZE, FORMAT " + form + ") SELECT max(j) FROM t WHERE j::VARCHAR <> '2'").Body
+		if !strings.Contains(plan, "READ_PARQUET") {
+			t.Errorf("the plan in %s reads no file", form)
+		}
+		for _, private := range []string{server.Config.Store.Dir, filepath.Base(lakeFiles(t, server)[0])} {
+			if strings.Contains(plan, private) {
+				t.Errorf("the plan in %s shows %s", form, private)
+			}
+		}
+	}
+}
+
+// flipUnseen damages or mends a file as a disk would, without a change of its time.
+func flipUnseen(t *testing.T, path string) {
+	info, err := os.Stat(path)
+	check(t, err)
+	content, err := os.ReadFile(path)
+	check(t, err)
+	content[len(content)/2] ^= 1
+	check(t, os.WriteFile(path, content, 0o600))
+	check(t, os.Chtimes(path, info.ModTime(), info.ModTime()))
+}
+
+func TestDamageThatLeavesAFilesTimeAloneIsFound(t *testing.T) {
+	t.Parallel()
+	const query = "SELECT bit_xor(n) FROM t"
+	for name, rows := range map[string]int{"small": 1000, "large": smallMemory / 16 / 7} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := tarntest.Start(t, fromTheLake, func(c *tarntest.Config) { c.Executor.MemoryBytes = smallMemory })
+			server.SQL(fmt.Sprintf("CREATE TABLE t AS SELECT hash(range) AS n FROM range(%d); CHECKPOINT", rows))
+			want, path := server.SQL(query, "cache=off").Body, lakeFiles(t, server)[0]
+			expectFound := func(what string, do func() string) {
+				t.Helper()
+				flipUnseen(t, path)
+				if got := do(); !strings.Contains(got, "checksum") {
+					t.Errorf("%s gave %s", what, got)
+				}
+				flipUnseen(t, path)
+				expectAnswer(t, server, query, want)
+			}
+			statements := []string{"INSERT INTO t " + query, "CREATE TABLE u AS " + query, "UPDATE t SET n = 1 WHERE n < 9"}
+			if name == "small" {
+				statements = append(statements, query)
+			}
+			for _, statement := range statements {
+				expectFound(statement, func() string { return server.Do("POST", "/sql?cache=off", statement).Body })
+			}
+			expectFound("a query after a check", func() string {
+				server.Do("GET", "/check", "")
+				return server.Do("POST", "/sql?cache=off", query).Body
+			})
+			expectFound("a fill", func() string { return fmt.Sprint(server.Executor.Replica.Maintain()) })
+			expectCopied(t, server, "t", 0)
+		})
+	}
+}
+
+func TestAFillThatAStatementLeftIsTakenUp(t *testing.T) {
+	t.Parallel()
+	server := tarntest.Start(t, fromTheLake)
+	server.SQL("CREATE TABLE t AS SELECT hash(range) AS n FROM range(1000); CHECKPOINT")
+	path := lakeFiles(t, server)[0]
+	flipUnseen(t, path)
+	if reply := server.Do("POST", "/sql", "UPDATE t SET n = DEFAULT"); reply.Status == 200 {
+		t.Fatalf("the fill did not fail: %s", reply.Body)
+	}
+	flipUnseen(t, path)
+	check(t, server.Executor.Replica.Maintain())
+	expectCopied(t, server, "t", 1000)
+}
+
+func TestATransactionFillsACopyBeforeItTakesItsTurn(t *testing.T) {
+	t.Parallel()
+	server := tarntest.Start(t, fromTheLake)
+	server.SQL("CREATE TABLE t AS SELECT range AS n FROM range(1000); CHECKPOINT")
+	other, err := server.Store.Begin(t.Context(), server.Store.Head().Catalog.Table("t").ID)
+	check(t, err)
+	done := make(chan tarntest.Reply, 1)
+	go func() {
+		done <- server.Do("POST", "/sql", "BEGIN; INSERT INTO t VALUES (-1); DELETE FROM t WHERE n < 9; COMMIT")
+	}()
+	for end := time.Now().Add(30 * time.Second); copiedRows(t, server, "t") < 1000; time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(end) {
+			t.Error("the copy is not filled while another writer has the turn")
+			break
+		}
+	}
+	other.Close()
+	if reply := <-done; reply.Status != 200 {
+		t.Fatal(reply.Body)
+	}
+	expectAnswer(t, server, "SELECT count(*) AS n FROM t", `[{"n":991}]`)
+}
+
+func TestTheCopyOfAnAttachedTableIsThereAfterARestart(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	server := tarntest.Start(t, tarntest.Attaching(t, dir))
+	content := server.SQL("SELECT range AS id FROM range(50)", "format=parquet").Body
+	for _, table := range []string{"saved", "followed"} {
+		path := filepath.Join(dir, table+".parquet")
+		check(t, os.WriteFile(path, []byte(content), 0o600))
+		server.Must("POST", "/attach/"+table, `{"path":"`+path+`","key":["id"],"copy":true}`)
+		if table == "saved" {
+			check(t, server.Executor.Replica.Maintain())
+		}
+		if server.Restart(); table == "followed" {
+			check(t, server.Executor.Replica.Follow())
+		}
+		check(t, os.Remove(path))
+		expectCopied(t, server, table, 50)
+	}
+}
+
+func TestLookingForExpiredRowsEarnsNoCopy(t *testing.T) {
+	t.Parallel()
+	server := tarntest.Start(t, fromTheLake)
+	server.SQL(`CREATE TABLE t (ts TIMESTAMP) WITH (ttl_column='ts', ttl='30 days');
+		INSERT INTO t SELECT '9000-01-01' FROM range(100); CHECKPOINT`)
+	for range 5 {
+		check(t, server.Executor.Writer.Expire(t.Context()))
+	}
+	check(t, server.Executor.Replica.Maintain())
+	expectCopied(t, server, "t", 0)
+}
+
+func TestModeratelyLargeRowsAreCopied(t *testing.T) {
+	t.Parallel()
+	server := tarntest.Start(t, fromTheLake, func(c *tarntest.Config) { c.Executor.MemoryBytes = 64 << 20 })
+	server.SQL("CREATE TABLE t AS SELECT repeat(md5(range::VARCHAR), 100) AS body FROM range(6000); CHECKPOINT")
+	for range 2 {
+		for range 4 {
+			expectAnswer(t, server, "SELECT sum(strlen(body)) // 3200 AS n FROM t", `[{"n":6000}]`)
+		}
+		check(t, server.Executor.Replica.Maintain())
+	}
+	expectCopied(t, server, "t", 6000)
 }
 
 func TestADamagedFileGivesNoAnswer(t *testing.T) {

@@ -3,6 +3,7 @@ package sqlexec
 import (
 	"context"
 	"strings"
+	"unicode/utf8"
 
 	"tarn/internal/base/format"
 	"tarn/internal/base/row"
@@ -44,15 +45,16 @@ func (e *Executor) Explain(ctx context.Context, plan *analyze.Plan, explain stri
 	return e.read(ctx, plan, settings.Zone, func(s *instance.Session) error {
 		return s.Stream(ctx, explain, settings.Params, func(columns []schema.Field) (format.Writer, error) {
 			writer, err := sink(columns)
-			return planWriter{writer, note}, err
+			return planWriter{writer, e.Replica, note}, err
 		})
 	})
 }
 
-// planWriter shows tables under their users' names.
+// planWriter shows a plan as users may see it.
 type planWriter struct {
 	format.Writer
-	note string
+	replica *replica.Replica
+	note    string
 }
 
 func (w planWriter) Write(fields []byte) error {
@@ -61,8 +63,8 @@ func (w planWriter) Write(fields []byte) error {
 		cells := strings.Split(line, "│")
 		for j, cell := range cells {
 			// A box's right edge stays where it was.
-			if cells[j] = replica.HiddenName.ReplaceAllString(cell, ""); j < len(cells)-1 {
-				cells[j] += strings.Repeat(" ", len(cell)-len(cells[j]))
+			if cells[j] = w.replica.ForUsers(cell); j < len(cells)-1 {
+				cells[j] += strings.Repeat(" ", utf8.RuneCountInString(cell)-utf8.RuneCountInString(cells[j]))
 			}
 		}
 		lines[i] = strings.Join(cells, "│")

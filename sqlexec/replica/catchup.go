@@ -135,13 +135,16 @@ func (r *Replica) catchUp(current *copySet, copied *tableCopy, snapshot *store.S
 			copied.commit = snapshot.Commit
 		}
 	case whole || !r.fitsInRoom(spans):
+		// Maintain goes on with the fill if the statement gives up, or else a large table might never be loaded.
+		copied.isAwaited.Store(true)
+		copied.noteWork(true)
 		return unfilled{copied}
 	default:
 		err = r.overlay(current, copied, snapshot, diff, spans)
 	}
 	if err == nil {
 		copied.version = table.Version
-		copied.hasWork.Store(copied.overlay != nil && !copied.isBulky || copied.overlay == nil && copied.isUnsorted())
+		copied.noteWork(copied.overlay != nil && !copied.isBulky || copied.overlay == nil && copied.isUnsorted())
 	}
 	return err
 }
@@ -193,6 +196,11 @@ func (r *Replica) absorb(current *copySet, copied *tableCopy, table *store.Table
 			bytes, err = copied.held.add(r.life, s, diff)
 			return err
 		}
+		for _, file := range attached.Files {
+			if file.IDs().Intersects(diff.Added) {
+				bytes += file.Bytes
+			}
+		}
 		return r.scanInPieces(r.life, table.Table, attached, diff.Added, func(query string) error {
 			return instance.WithoutExcerpt(s.Run(r.life, "INSERT INTO "+Copy(table.Table)+" "+query, nil))
 		})
@@ -201,6 +209,9 @@ func (r *Replica) absorb(current *copySet, copied *tableCopy, table *store.Table
 		return err
 	}
 	r.noteChange(copied, diff.Removed, diff.Added, bytes)
+	if table.Source != nil {
+		r.unsaved.attachedRows.Add(diff.Added.GetCardinality())
+	}
 	if copied.tail == nil {
 		return nil
 	}
@@ -343,6 +354,7 @@ func (r *Replica) withinRoom(spans []lake.Span) []lake.Span {
 // isBulky reports whether a table has more large rows than DuckDB can scan in a copy, where it holds thousands
 // of rows at once. In the lake it holds a row group, which is bounded in bytes.
 func (r *Replica) isBulky(copied *tableCopy, table *store.Table) bool {
-	return table.Lake().LargeRowBytes(r.limits.largeRowBytes) > r.limits.bulkyBytes &&
+	large, huge := table.Lake().LargeRowBytes(r.limits.largeRowBytes), table.Lake().LargeRowBytes(r.limits.hugeRowBytes)
+	return (large > r.limits.largeBytes || huge > r.limits.hugeBytes) &&
 		table.Bytes() <= r.spans.Room/2 && r.readsLake(copied)
 }

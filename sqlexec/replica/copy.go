@@ -39,6 +39,8 @@ type tableCopy struct {
 	popularUntil atomic.Int64
 	// hasWork is set if the copy may need filling or sorting.
 	hasWork atomic.Bool
+	// isAwaited is set from when a statement has had to wait for a fill until the work is done.
+	isAwaited atomic.Bool
 	// writers counts the open transactions that may change the copy. It must not be replaced under them.
 	writers atomic.Int32
 	// following and maintaining belong to Follow and to Maintain.
@@ -107,7 +109,16 @@ func (c *tableCopy) noteRead(now time.Time) {
 	c.popularUntil.Store(now.Add(popularFor).Unix())
 }
 
-func (c *tableCopy) isPopular() bool { return time.Now().Unix() < c.popularUntil.Load() }
+func (c *tableCopy) isPopular() bool {
+	return c.isAwaited.Load() || time.Now().Unix() < c.popularUntil.Load()
+}
+
+// noteWork needs the lock.
+func (c *tableCopy) noteWork(hasWork bool) {
+	if c.hasWork.Store(hasWork); !hasWork {
+		c.isAwaited.Store(false)
+	}
+}
 
 // overlay is what a statement reads besides a copy that is not whole: files of the lake, and a table with the
 // rows of the tail. Those stay out of the copy, so that it gets all rows in the order of their IDs.

@@ -96,7 +96,7 @@ func (r *Replica) addPiece(ctx context.Context, current *copySet, copied *tableC
 	for _, span := range piece {
 		ids.Or(span.IDs)
 	}
-	failure := r.withLakeFiles(ctx, []*lakeScan{scan}, func(paths map[string]string) error {
+	failure := r.withLakeFiles(ctx, []*lakeScan{scan}, true, func(paths map[string]string) error {
 		insert := "INSERT INTO " + held.name() + " " + unionAll(copied.table, scan.queries(paths)) + oneByOne
 		return instance.WithoutExcerpt(r.lowPriority.Do(func() error { return s.Run(ctx, insert, nil) }))
 	})
@@ -115,6 +115,7 @@ func (r *Replica) addPiece(ctx context.Context, current *copySet, copied *tableC
 	}
 	if failure == nil {
 		r.noteChange(copied, roaring64.New(), ids, bytes)
+		held.notePiece(bytes)
 		r.unsaved.filledRows.Add(ids.GetCardinality())
 	}
 	return failure
@@ -172,7 +173,7 @@ func (r *Replica) step(current *copySet, copied *tableCopy) error {
 	if copied.overlay != nil || !copied.isUnsorted() {
 		// An overlay that is still there is of a bulky table, or of new files.
 		if copied.overlay == nil || r.isBulky(copied, l.snapshot.Table(copied.table.ID)) {
-			copied.hasWork.Store(false)
+			copied.noteWork(false)
 		} else {
 			copied.version = nil
 		}

@@ -21,8 +21,9 @@ func (r *Replica) Follow() error {
 		reached := head.Commit
 		for _, table := range head.Tables {
 			copied := current.byID[table.ID]
-			if table.Version.Commit <= r.followed ||
-				!copied.isPopular() && (r.readsLake(copied) || table.Keyed() && table.Bytes() <= lazyBytes) {
+			isLazy := r.readsLake(copied) || table.Keyed() && table.Bytes() <= lazyBytes
+			isAskedFor := table.Source != nil && table.Source.Copy
+			if table.Version.Commit <= r.followed || isLazy && !isAskedFor && !copied.isPopular() {
 				continue
 			}
 			done, err := copied.following.try(func() error {
@@ -64,8 +65,8 @@ func inTable(copied *tableCopy, err error) error {
 type unsaved struct {
 	removedRows, addedRows atomic.Uint64
 	addedBytes             atomic.Int64
-	// filledRows are those of addedRows that came in pieces.
-	filledRows atomic.Uint64
+	// filledRows are those of addedRows that came in pieces, and attachedRows those whose files may go at any time.
+	filledRows, attachedRows atomic.Uint64
 	// changedAt is in Unix milliseconds.
 	changedAt atomic.Int64
 }
@@ -93,8 +94,8 @@ func (r *Replica) save(current *copySet, isIdle bool) error {
 	}
 	u := &r.unsaved
 	removed, rows, bytes := u.removedRows.Load(), u.addedRows.Load(), u.addedBytes.Load()
-	filled := u.filledRows.Load()
-	isMuch := rows >= minSavedRows || bytes >= r.limits.wasteBytes
+	filled, attached := u.filledRows.Load(), u.attachedRows.Load()
+	isMuch := rows >= minSavedRows || bytes >= r.limits.wasteBytes || attached > 0
 	isPause := time.Since(time.UnixMilli(u.changedAt.Load())) >= r.config.CatchUpEvery
 	isUrgent := removed >= max(held, minSavedRows) || bytes >= r.config.MemoryBytes/2
 	isFill := filled >= max(removed, minSavedRows)
@@ -107,6 +108,7 @@ func (r *Replica) save(current *copySet, isIdle bool) error {
 	u.removedRows.Add(-removed)
 	u.addedRows.Add(-rows)
 	u.filledRows.Add(-filled)
+	u.attachedRows.Add(-attached)
 	u.addedBytes.Add(-bytes)
 	return nil
 }

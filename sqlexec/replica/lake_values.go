@@ -14,7 +14,9 @@ import (
 
 // unreadable, with a table's ID, is the error of a query that meets a stored text which DuckDB will not take
 // for its type. No user's error can pass for it.
-var unreadable = "unreadable " + rand.Text() + " in table %d;"
+var unreadable = "unreadable " + unreadableToken + " in table %d;"
+
+var unreadableToken = rand.Text()
 
 // maxLakeNesting bounds the depth of a type that is read from the lake. The text of a conversion grows with its square.
 const maxLakeNesting = 8

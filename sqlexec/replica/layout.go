@@ -55,8 +55,8 @@ func hidden(table *schema.Table, suffix string) string {
 	return schema.Quote(hiddenSchema(table)) + "." + schema.Quote(table.Name+suffix)
 }
 
-// HiddenName matches what the replica adds to a table's name in DuckDB's messages and plans.
-var HiddenName = regexp.MustCompile(`(` + instance.Database + `\.)?(\\?")?#\d+\.\d+(\\?")?\.|` + newSuffix + `|` +
+// hiddenName matches what the replica adds to a table's name in DuckDB's messages and plans.
+var hiddenName = regexp.MustCompile(`(` + instance.Database + `\.)?(\\?")?#\d+\.\d+(\\?")?\.|` + newSuffix + `|` +
 	keyedSuffix + `|` + tailSuffix + `|, "` + rowID + `"|"` + rowID + `", |` +
 	`\s*(Candidate bindings|Did you mean): "` + rowID + `"$`)
 
@@ -129,7 +129,7 @@ func (r *Replica) openFile(path string) (in *instance.Instance, err error) {
 		in, err = instance.Open(r.life, instance.Config{
 			Store: c.Store, Logger: c.Logger, MemoryBytes: c.MemoryBytes, Threads: runtime.GOMAXPROCS(0),
 			Path: path, SpillDir: filepath.Join(c.Store.TempDir(), "sql"), ReadableDirs: readable,
-			Objects: objectsOf, OnDeclare: r.carryCopies, Hidden: HiddenName, Values: c.Values,
+			Objects: objectsOf, OnDeclare: r.carryCopies, Hidden: hiddenName, Values: c.Values,
 		})
 		return err
 	})

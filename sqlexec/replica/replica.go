@@ -14,6 +14,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -55,7 +56,9 @@ type Replica struct {
 	limits limits
 	spans  *lake.SpanReader
 	// lakeDir is empty if DuckDB cannot be given the lake's files.
-	lakeDir     string
+	lakeDir string
+	// private matches what no plan may show.
+	private     *regexp.Regexp
 	lowPriority instance.LowPriority
 	// copies is of the newest catalog that the instance has declared.
 	copies  atomic.Pointer[copySet]
@@ -72,8 +75,10 @@ type limits struct {
 	littleRows, littleBytes int64
 	// A piece of a fill has up to pieceRows, and up to pieceBytes if it is less than a row group.
 	pieceRows, pieceBytes int64
-	// Rows are large if one of DuckDB's row groups of them would not fit. A table with bulkyBytes of them is bulky.
-	largeRowBytes, bulkyBytes int64
+	// Rows are large if one of DuckDB's row groups of them would not fit. A table with largeBytes of them is bulky.
+	largeRowBytes, largeBytes int64
+	// So is one with hugeBytes of rows so huge that the 2,048 which DuckDB scans at once take that much.
+	hugeRowBytes, hugeBytes int64
 	// wasteBytes is the least size of a copy that is loaded anew to be rid of its dead rows.
 	wasteBytes int64
 }
@@ -83,7 +88,8 @@ func newLimits(config Config) limits {
 	return limits{
 		littleRows: cmp.Or(config.LittleRows, 100_000), littleBytes: min(memory/16, 32<<20),
 		pieceRows: cmp.Or(config.PieceRows, 4*rowGroupRows), pieceBytes: memory / 8,
-		largeRowBytes: max(memory/rowGroupRows, 2<<10), bulkyBytes: memory / 8,
+		largeRowBytes: max(memory/rowGroupRows, 2<<10), largeBytes: memory / 3,
+		hugeRowBytes: max(memory/8/2048, 2<<10), hugeBytes: memory / 8,
 		wasteBytes: min(memory/16, 32<<20),
 	}
 }
@@ -105,6 +111,7 @@ func Open(life context.Context, config Config) (r *Replica, err error) {
 	if !strings.ContainsAny(r.spans.Dir, `*?[\`) && utf8.ValidString(r.spans.Dir) && err == nil {
 		r.lakeDir = r.spans.Dir
 	}
+	r.private = privateText(r.lakeDir, config.AttachDirs)
 	r.holder, err = instance.Hold(r.open)
 	return r, err
 }
@@ -157,6 +164,10 @@ type Request struct {
 	Mode instance.Mode
 	// WithIDs asks for Reading.IDs.
 	WithIDs bool
+	// KeepsRows is set if what is read outlasts the statement. The lake's files are then verified anew.
+	KeepsRows bool
+	// IsChore keeps a read that no user asked for from earning a table its copy.
+	IsChore bool
 }
 
 func (r *Request) needsWhole(copied *tableCopy) bool {
@@ -176,7 +187,9 @@ func (r *Replica) Use(ctx context.Context, request Request, use func(*instance.S
 		var overlays []*overlay
 		now := time.Now()
 		for _, copied := range l.copies {
-			copied.noteRead(now)
+			if !request.IsChore {
+				copied.noteRead(now)
+			}
 			if copied.scan != nil {
 				scans = append(scans, copied.scan)
 			}
@@ -204,9 +217,29 @@ func (r *Replica) Use(ctx context.Context, request Request, use func(*instance.S
 			return err
 		}
 		defer s.Release()
-		return r.withOverlays(ctx, s, overlays, func() error { return r.withScans(ctx, s, scans, use) })
+		return r.withOverlays(ctx, s, overlays, request.KeepsRows, func() error { return r.withScans(ctx, s, scans, use) })
 	})
 	return read, err
+}
+
+// Prepare fills the copies that Use would have to wait for, so that a writer can do that before it holds up others.
+func (r *Replica) Prepare(ctx context.Context, request Request) error {
+	head := r.config.Store.Head()
+	return r.with(ctx, request.Catalog, func(current *copySet) error {
+		for _, id := range request.Tables {
+			copied, table := current.byID[id], head.Table(id)
+			if table == nil || !request.needsWhole(copied) && r.readsLake(copied) && table.Bytes() <= r.spans.Room/2 {
+				continue
+			}
+			one := &Request{Catalog: request.Catalog, Tables: []schema.TableID{id}, Whole: request.Whole}
+			l, err := r.lockFilled(ctx, current, one, head.Commit)
+			if err != nil {
+				return err
+			}
+			l.release()
+		}
+		return nil
+	})
 }
 
 // lockFilled is lockAt, which first fills the copies that have to be whole.
@@ -228,7 +261,8 @@ func (r *Replica) lockFilled(ctx context.Context, current *copySet, request *Req
 }
 
 // withOverlays lets use read the tables whose copies are not whole.
-func (r *Replica) withOverlays(ctx context.Context, s *instance.Session, overlays []*overlay, use func() error) error {
+func (r *Replica) withOverlays(ctx context.Context, s *instance.Session, overlays []*overlay, keepsRows bool,
+	use func() error) error {
 	if overlays == nil {
 		return use()
 	}
@@ -236,7 +270,7 @@ func (r *Replica) withOverlays(ctx context.Context, s *instance.Session, overlay
 	for i, o := range overlays {
 		scans[i] = o.scan()
 	}
-	return r.withLakeFiles(ctx, scans, func(paths map[string]string) error {
+	return r.withLakeFiles(ctx, scans, keepsRows, func(paths map[string]string) error {
 		for i, o := range overlays {
 			if err := s.SetVariable(scanVariable(scans[i].copied.table), o.sql(paths)); err != nil {
 				return err

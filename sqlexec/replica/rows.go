@@ -22,7 +22,7 @@ type heldRows struct {
 	suffix string
 	ids    *roaring64.Bitmap
 	// bytes counts what has been added since the start or since it was created, and firstBytes what had been when
-	// a row was first removed. removed counts rows.
+	// a row was first removed, and in pieces since. removed counts rows.
 	bytes, firstBytes int64
 	removed           uint64
 }
@@ -77,6 +77,9 @@ func (h *heldRows) note(removed, added *roaring64.Bitmap, bytes int64) {
 	h.ids.AndNot(removed)
 	h.ids.Or(added)
 }
+
+// notePiece follows note for a piece of a fill, whose rows overwrite none.
+func (h *heldRows) notePiece(bytes int64) { h.firstBytes += bytes }
 
 func (h *heldRows) remove(ctx context.Context, s *instance.Session, ids *roaring64.Bitmap) error {
 	remove := "DELETE FROM " + h.name()

@@ -66,12 +66,19 @@ func (t *trial) run(end Ending) (_ Written, err error) {
 			}
 		}
 	}
+	lone, c := len(t.steps) == 1 && t.reported == 0 && end != Continue, t.steps[0].change
+	empties := lone && c.EmptiesTable() && c.Table.Options.VersionColumn == 0
+	// A fill can take minutes, so it comes before the turns. A follower is refused those.
+	if len(request.Tables) > 0 && !empties && !t.writer.store.Role.Follows() {
+		if err := t.writer.replica.Prepare(t.ctx, request); err != nil {
+			return Written{}, err
+		}
+	}
 	if t.tx, err = t.writer.store.Begin(t.ctx, turns...); err != nil {
 		return Written{}, err
 	}
 	defer t.tx.Close()
-	lone := len(t.steps) == 1 && t.reported == 0 && end != Continue
-	if c := t.steps[0].change; lone && c.EmptiesTable() && c.Table.Options.VersionColumn == 0 {
+	if empties {
 		err = t.emptyTable(c.Table)
 	} else {
 		err = t.writer.inReplica(t.ctx, request, func(s *instance.Session) error {

@@ -50,6 +50,7 @@ type Written struct {
 
 // inReplica lends use a transaction of the replica, in one of the writer's slots.
 func (w *Writer) inReplica(ctx context.Context, request replica.Request, use func(*instance.Session) error) error {
+	request.KeepsRows = true
 	return w.slots.Do(ctx, func() error {
 		_, err := w.replica.Use(ctx, request, use)
 		return err
@@ -59,7 +60,7 @@ func (w *Writer) inReplica(ctx context.Context, request replica.Request, use fun
 // anyRow reports whether a row of a table meets a condition.
 func (w *Writer) anyRow(ctx context.Context, catalog *schema.Catalog, table *schema.Table, condition string) (bool, error) {
 	var found []byte
-	request := replica.Request{Catalog: catalog, Tables: []schema.TableID{table.ID}}
+	request := replica.Request{Catalog: catalog, Tables: []schema.TableID{table.ID}, IsChore: true}
 	_, err := w.replica.Use(ctx, request, func(s *instance.Session) (err error) {
 		found, err = s.Row(ctx, "SELECT 1 FROM "+schema.Quote(table.Name)+" WHERE "+condition+" LIMIT 1", nil)
 		return err
