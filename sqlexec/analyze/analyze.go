@@ -62,6 +62,8 @@ type analysis struct {
 	describing int
 	// doublings counts the macros around the node that spell it twice.
 	doublings int
+	// inViews counts the stored views around the node.
+	inViews int
 	// views holds the views that were entered: true until they are left again.
 	views map[viewUse]bool
 	// noteColumn, if it is not nil, is told of each reference to a column.
@@ -154,6 +156,8 @@ func (a *analysis) walkView(view *schema.View) error {
 		return nil
 	}
 	a.views[use], a.plan.views = true, append(a.plan.views, view)
+	a.inViews++
+	defer func() { a.inViews-- }()
 	if err := a.walkText(view.Query); err != nil {
 		return fmt.Errorf("view %q: %w", view.Name, err)
 	}

@@ -122,7 +122,8 @@ func longListText(list []any, element schema.Kind) (string, bool) {
 // optimised, so that it holds for any rows. Numbers are json.Number. The binder may have folded the clock
 // into any constant.
 func (b *Binding) Plan(query string) (Node, error) {
-	if lexed, err := sqltext.Lex(nil, []byte(query)); err != nil || CheckLength(lexed) != nil {
+	// The places in a plan are those of its text, which therefore cannot be spelt anew.
+	if lexed, err := sqltext.Lex(nil, []byte(query)); err != nil || CheckLength(lexed) != nil || limit.Bypassed(query) != query {
 		return nil, ErrUnbindable
 	}
 	var serialised Node

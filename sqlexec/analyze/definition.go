@@ -56,11 +56,7 @@ func (z *Analyzer) CheckView(ctx context.Context, catalog *schema.Catalog, query
 func CheckCalls(definition sqltext.Statement) error {
 	for i := range definition.Len() {
 		if definition.Is(i+1, "(") {
-			var qualifiers []string
-			for at := i; definition.Is(at-1, "."); at -= 2 {
-				qualifiers = append(qualifiers, definition.Unquoted(at-2))
-			}
-			if err := checkFunction(schema.Fold(definition.Unquoted(i)), qualifiers...); err != nil {
+			if err := checkFunction(schema.Fold(definition.Unquoted(i))); err != nil {
 				return err
 			}
 		}

@@ -39,12 +39,7 @@ var (
 		age ago pg_conf_load_time pg_postmaster_start_time`)
 )
 
-// checkFunction takes the names that may stand before a function's, as its catalog and schema.
-func checkFunction(name string, qualifiers ...string) error {
-	isSystem := func(qualifier string) bool { return schema.Fold(qualifier) == "system" }
-	if limit.Has(name) && slices.ContainsFunc(qualifiers, isSystem) {
-		return fault.Bad(fault.StateForbidden, "the function %s is not allowed with system before its name", name)
-	}
+func checkFunction(name string) error {
 	if forbiddenFunctions[name] {
 		return fault.Bad(fault.StateForbidden, "the function %s is not allowed", name)
 	}
@@ -94,7 +89,7 @@ func (a *analysis) walkNode(node Node, scope []string, mayWrite bool) error {
 		if key == "cte_map" || mayWrite && (key == "table" || key == "table_ref") {
 			continue
 		}
-		if name := schema.Fold(node.Text("function_name")); key == "arguments" && limit.Has(name) {
+		if name := schema.Fold(node.Text("function_name")); key == "arguments" && callsMacro(name, node) {
 			if err := a.walkLimited(name, node.Children(key), visible); err != nil {
 				return err
 			}
@@ -105,9 +100,12 @@ func (a *analysis) walkNode(node Node, scope []string, mayWrite bool) error {
 	return nil
 }
 
-// maxDoublings keeps the macros of package limit from making a huge expression of a short one.
-const maxDoublings = 10
+// callsMacro reports whether a call goes to a macro of package limit.
+func callsMacro(name string, call Node) bool {
+	return limit.Has(name) && schema.Fold(call.Text("catalog")) != "system" && schema.Fold(call.Text("schema")) != "system"
+}
 
+// walkLimited refuses the deep nests that limit.Bypassed cannot spell otherwise, but not in a stored view.
 func (a *analysis) walkLimited(name string, arguments []Node, scope []string) error {
 	outer := a.doublings
 	defer func() { a.doublings = outer }()
@@ -115,8 +113,9 @@ func (a *analysis) walkLimited(name string, arguments []Node, scope []string) er
 		if a.doublings = outer; limit.Repeats(name, len(arguments), i) {
 			a.doublings++
 		}
-		if a.doublings > maxDoublings {
-			return fault.Bad(fault.StateLimit, "calls of %s() and its like are nested more than %d deep", name, maxDoublings)
+		if a.doublings > limit.MaxDepth && a.inViews == 0 {
+			const message = "calls of %s() and its like are nested more than %d deep; write them without a dot before the name"
+			return fault.Bad(fault.StateLimit, message, name, limit.MaxDepth)
 		}
 		if err := a.walkNode(argument, scope, false); err != nil {
 			return err
@@ -147,7 +146,7 @@ func (a *analysis) check(node Node, scope []string, mayWrite bool) error {
 		}
 	case node["function_name"] != nil:
 		name := schema.Fold(node.Text("function_name"))
-		if err := checkFunction(name, node.Text("catalog"), node.Text("schema")); err != nil {
+		if err := checkFunction(name); err != nil {
 			return err
 		}
 		// With two arguments, age is a plain difference.

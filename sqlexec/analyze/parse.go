@@ -8,6 +8,7 @@ import (
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/sqltext"
+	"tarn/sqlexec/limit"
 )
 
 // Node is a node of DuckDB's parse tree, as json_serialize_sql gives it.
@@ -72,6 +73,7 @@ func (n Node) HasOnly(keys ...string) bool {
 // parseText returns the tree of one query, of which only text is the user's.
 func (a *analysis) parseText(opening, text, closing string) (Node, error) {
 	const query = "SELECT json_serialize_sql($text::VARCHAR, skip_null := true, skip_empty := true, skip_default := true)"
+	text = limit.Bypassed(text)
 	fields, err := a.session.Row(a.ctx, query, map[string]any{"text": opening + text + closing})
 	if err != nil {
 		return nil, err

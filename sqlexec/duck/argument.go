@@ -42,6 +42,9 @@ func (a Argument) Bytes(row int) []byte {
 	return nil
 }
 
+// IsText reports whether the type is VARCHAR.
+func (a Argument) IsText() bool { return a.v.form == c.TypeVarchar }
+
 // Int returns a BIGINT or a timestamp, and false for NULL.
 func (a Argument) Int(row int) (int64, bool) { return *at[int64](a.v.data, row), !a.v.isNull(row) }
 

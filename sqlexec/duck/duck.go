@@ -36,6 +36,7 @@ type DB struct {
 	// newMeter is nil without guards. conns then has each connection by its ID.
 	newMeter func() Meter
 	conns    sync.Map
+	spelling Spelling
 }
 
 // Open starts an instance with these settings.
@@ -50,7 +51,7 @@ func Open(settings map[string]string) (*DB, error) {
 			return nil, errors.New("DuckDB refuses the setting " + name + "=" + value)
 		}
 	}
-	db := &DB{}
+	db := &DB{spelling: Spelling{unchanged, unchanged}}
 	var message string
 	if c.OpenExt("", &db.handle, config, &message) == c.StateError {
 		return nil, newError(message)
@@ -99,12 +100,20 @@ func (conn *Conn) resetMeter() {
 	}
 }
 
+// refusal returns the error of a guard, whatever DuckDB has made of it: the optimiser and TRY both pass over one.
+func (conn *Conn) refusal() error {
+	if conn.meter == nil || conn.meter.Refusal() == nil {
+		return nil
+	}
+	return newError("Invalid Input Error: " + conn.meter.Refusal().Error())
+}
+
 // Exec runs statements that tarn wrote itself. It cannot be stopped.
 func (conn *Conn) Exec(statements string) error {
 	defer conn.resetMeter()
 	var result c.Result
 	defer c.DestroyResult(&result)
-	if c.Query(conn.handle, statements, &result) == c.StateError {
+	if c.Query(conn.handle, conn.db.spelling.Statement(statements), &result) == c.StateError {
 		return newError(c.ResultError(&result))
 	}
 	return nil

@@ -28,12 +28,7 @@ const (
 	Any         = c.TypeAny
 	Integer     = c.TypeInteger
 	BigInt      = c.TypeBigInt
-	UBigInt     = c.TypeUBigInt
-	HugeInt     = c.TypeHugeInt
-	UHugeInt    = c.TypeUHugeInt
-	BigNum      = c.TypeBigNum
 	Varchar     = c.TypeVarchar
-	Blob        = c.TypeBlob
 	Timestamp   = c.TypeTimestamp
 	TimestampTZ = c.TypeTimestampTZ
 	Interval    = c.TypeInterval
@@ -65,9 +60,14 @@ type Meter interface {
 	Reset()
 }
 
+// Spelling changes the text of each statement before DuckDB reads it, and the names of its columns after.
+type Spelling struct{ Statement, Column func(string) string }
+
+func unchanged(text string) string { return text }
+
 // AddGuards registers guards. It must come before any connection, each of which gets a meter.
-func (db *DB) AddGuards(guards []Guard, newMeter func() Meter) error {
-	db.newMeter = newMeter
+func (db *DB) AddGuards(guards []Guard, newMeter func() Meter, spelling Spelling) error {
+	db.newMeter, db.spelling = newMeter, spelling
 	conn, err := db.Connect()
 	if err != nil {
 		return err

@@ -51,18 +51,18 @@ func (r *Rows) start(conn *Conn, statement string, params map[string]any) error 
 			r.Casts[i] = column.cast
 		}
 		r.vectors = append(r.vectors, column)
-		r.Columns = append(r.Columns, schema.Field{Name: c.ColumnName(&r.result, i), Type: column.typ})
+		r.Columns = append(r.Columns, schema.Field{Name: conn.db.spelling.Column(c.ColumnName(&r.result, i)), Type: column.typ})
 	}
 	return nil
 }
 
-// prepare fails if a guard has refused a constant, whatever DuckDB has made of that.
+// prepare fails if a guard has refused a constant.
 func (conn *Conn) prepare(statement string, into *c.PreparedStatement) error {
 	conn.preparing.Store(true)
-	state := c.Prepare(conn.handle, shielded(statement), into)
+	state := c.Prepare(conn.handle, shielded(conn.db.spelling.Statement(statement)), into)
 	conn.preparing.Store(false)
-	if conn.meter != nil && conn.meter.Refusal() != nil {
-		return newError("Invalid Input Error: " + conn.meter.Refusal().Error())
+	if err := conn.refusal(); err != nil {
+		return err
 	} else if state == c.StateError {
 		return newError(c.PrepareError(*into))
 	}
@@ -141,12 +141,12 @@ func (r *Rows) eachChunk(visit func(size int) error) error {
 			if message := c.ResultError(&r.result); message != "" {
 				return r.failure(newError(message))
 			}
-			return nil
+			return r.conn.refusal()
 		}
 		for i, column := range r.vectors {
 			column.open(c.DataChunkGetVector(chunk, c.IdxT(i)))
 		}
-		err := r.failure(nil)
+		err := r.failure(r.conn.refusal())
 		if err == nil {
 			err = visit(int(c.DataChunkGetSize(chunk)))
 		}
@@ -188,7 +188,8 @@ func (conn *Conn) Describe(ctx context.Context, statement string) (params map[st
 		if column.cast == "JSON" {
 			column.typ = schema.Type{Kind: schema.JSON}
 		}
-		columns = append(columns, schema.Field{Name: c.PreparedStatementColumnName(prepared, i), Type: column.typ})
+		name := conn.db.spelling.Column(c.PreparedStatementColumnName(prepared, i))
+		columns = append(columns, schema.Field{Name: name, Type: column.typ})
 	}
 	return params, columns, nil
 }

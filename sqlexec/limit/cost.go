@@ -1,8 +1,6 @@
 package limit
 
 import (
-	"bytes"
-	"regexp"
 	"unicode/utf8"
 
 	"tarn/sqlexec/duck"
@@ -69,78 +67,4 @@ func listBytes(a []duck.Argument, row int) float64 {
 		element += a[1].Size(row)
 	}
 	return a[0].Number(row) * element
-}
-
-// replacedBytes counts only a string that grows.
-func replacedBytes(a []duck.Argument, row int) float64 {
-	source, target := a[1].Bytes(row), a[2].Bytes(row)
-	if len(source) == 0 || len(target) <= len(source) {
-		return 0
-	}
-	text := a[0].Bytes(row)
-	growth := float64(bytes.Count(text, source)) * float64(len(target)-len(source))
-	return growth + min(growth, 1)*float64(len(text))
-}
-
-// modestBytes is the worst case for a batch up to which the matches of an expression are not counted,
-// since that takes longer than replacing them.
-const modestBytes = 32 << 20
-
-func regexReplacedBytes(a []duck.Argument, rows int) float64 {
-	// grown takes the number of matches. All that one reference to a group copies is at most the text.
-	grown := func(row int, matches float64) float64 {
-		text, replacement := a[0].Size(row), a[2].Bytes(row)
-		if !bytes.ContainsRune(a[3].Bytes(row), 'g') {
-			matches = min(matches, 1)
-		}
-		references := float64(bytes.Count(replacement, []byte{'\\'}))
-		return min(matches, 1)*text*max(references, 1) + matches*float64(len(replacement))
-	}
-	mayGrow := func(row int) bool { return len(a[2].Bytes(row)) > 0 }
-	var worst, total float64
-	for row := range rows {
-		if mayGrow(row) {
-			worst, total = worst+grown(row, a[0].Size(row)+1), total+a[0].Size(row)
-		}
-	}
-	if worst <= max(modestBytes, 4*total) {
-		return total
-	}
-	total = 0
-	var counter matchCounter
-	for row := range rows {
-		if mayGrow(row) {
-			total += grown(row, counter.count(a[0].Bytes(row), a[1].Bytes(row), a[3].Bytes(row)))
-		}
-	}
-	return total
-}
-
-// matchCounter keeps the last expression that it has compiled.
-type matchCounter struct {
-	source   string
-	compiled *regexp.Regexp
-}
-
-// sampleBytes is how much of a text is searched. The rest is taken to be like it.
-const sampleBytes = 64 << 10
-
-// count assumes the worst of an expression that Go cannot compile.
-func (m *matchCounter) count(text, expression, options []byte) float64 {
-	source := string(expression)
-	if bytes.ContainsRune(options, 'l') {
-		source = regexp.QuoteMeta(source)
-	}
-	if bytes.ContainsRune(options, 'i') {
-		source = "(?i)" + source
-	}
-	if m.compiled == nil || source != m.source {
-		m.compiled, _ = regexp.Compile(source)
-	}
-	if m.source = source; m.compiled == nil {
-		return float64(len(text) + 1)
-	}
-	sample := text[:min(len(text), sampleBytes)]
-	matches := float64(len(m.compiled.FindAllIndex(sample, -1)))
-	return matches * max(1, float64(len(text))/sampleBytes)
 }

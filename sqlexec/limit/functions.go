@@ -22,7 +22,7 @@ type form struct {
 	// parameters has DuckDB's own names.
 	parameters string
 	// reads lists the arguments that the guard is given. The macro spells them twice, but for the one at
-	// passed, which reaches the function through the guard. Without any, the form has no guard.
+	// passed, which reaches the function through the guard.
 	reads  []int
 	passed int
 	// overloads has the types of the arguments that are read. They are the function's, so that the casts are too.
@@ -34,13 +34,6 @@ type form struct {
 }
 
 func types(types ...duck.Type) [][]duck.Type { return [][]duck.Type{types} }
-
-func eachOf(types ...duck.Type) (overloads [][]duck.Type) {
-	for _, typ := range types {
-		overloads = append(overloads, []duck.Type{typ})
-	}
-	return overloads
-}
 
 const (
 	text, bigint, anything = duck.Varchar, duck.BigInt, duck.Any
@@ -73,20 +66,6 @@ var functions = []function{
 	{"bitstring", []form{
 		{parameters: "bitstring length", reads: []int{1}, passed: 1, overloads: types(duck.Integer)},
 	}, byRow(func(a []duck.Argument, row int) float64 { return a[0].Number(row) / 8 })},
-	{"replace", []form{
-		{parameters: "string source target", reads: []int{0, 1, 2}, overloads: types(text, text, text)},
-	}, byProduct(0, 2, replacedBytes)},
-	{"regexp_replace", []form{
-		// This replaces one match, and without a guard DuckDB runs it once for each value of a dictionary.
-		{parameters: "string regex replacement"},
-		{parameters: "string regex replacement options", reads: []int{0, 1, 2, 3}, overloads: types(text, text, text, text)},
-	}, regexReplacedBytes},
-	{"bin to_binary", []form{{parameters: "string", reads: []int{0},
-		overloads: eachOf(text, duck.BigNum, duck.UBigInt, bigint, duck.HugeInt, duck.UHugeInt)},
-	}, byRow(func(a []duck.Argument, row int) float64 { return 8 * a[0].Size(row) })},
-	{"hex to_hex", []form{{parameters: "string", reads: []int{0},
-		overloads: eachOf(text, duck.BigNum, duck.Blob, bigint, duck.UBigInt, duck.HugeInt, duck.UHugeInt)},
-	}, byRow(func(a []duck.Argument, row int) float64 { return 2 * a[0].Size(row) })},
 	{"printf", templateForms, templateBytes(readPrintf)},
 	{"format", templateForms, templateBytes(readBraces)},
 }
@@ -170,9 +149,7 @@ func (f *form) spell(name string, values int) string {
 		}
 		parameters = append(parameters, value)
 	}
-	if read != nil {
-		arguments[f.passed] = guardPrefix + name + "(" + strings.Join(read, ", ") + ")"
-	}
+	arguments[f.passed] = guardPrefix + name + "(" + strings.Join(read, ", ") + ")"
 	return fmt.Sprintf("(%s) AS system.main.%s(%s)",
 		strings.Join(parameters, ", "), schema.Quote(name), strings.Join(arguments, ", "))
 }

@@ -26,7 +26,8 @@ func NewPool(bytes int64) *Pool { return &Pool{bytes, memory.NewLedger(bytes).Fo
 
 // Install adds the guards to an instance. Each of its sessions must then run Macros.
 func (p *Pool) Install(db *duck.DB) error {
-	return db.AddGuards(guards(), func() duck.Meter { return &meter{pool: p} })
+	spelling := duck.Spelling{Statement: Bypassed, Column: columnName}
+	return db.AddGuards(guards(), func() duck.Meter { return &meter{pool: p} }, spelling)
 }
 
 // meter counts a statement's largest batch at each of its calls, since a call keeps its last results.
@@ -106,12 +107,4 @@ func Refusal(message string) error {
 		return fault.New(fault.Overloaded, fault.StateOverloaded, "%s", message)
 	}
 	return nil
-}
-
-// WithoutGuards names the user's own functions in a message of DuckDB, which checks a guard's arguments first.
-func WithoutGuards(message string) string {
-	for name := range byName() {
-		message = strings.ReplaceAll(message, guardPrefix+name+"(", name+"(")
-	}
-	return message
 }

@@ -62,9 +62,11 @@ func TestGuardsChangeNoResult(t *testing.T) {
 		"len(repeat([union_value(a := i), NULL], 2))", "len(repeat([i::VARIANT], 2))", "len(repeat([(i, s)], 2))",
 		"len(repeat(['01'::BIT], i))", "repeat(i, 2)", "lpad(s, 5, 'é-')", "rpad(s, i::INT, NULL)", "lpad(s, -1, '')",
 		"list_resize([s], i)", "array_resize([1], 2.6, NULL)", "list_resize([1], NULL, 2)", "list_resize([1], -1)", "list_resize([[1]], 3, [i])",
-		"equi_width_bins(0, 10, 2, false)", "bitstring('01', 5)::VARCHAR", "replace(s, 'a', 'xyz')", "replace(s, '', NULL)",
-		"replace(replace(s, 'a', $s), 'b', s)", "regexp_replace(s, 'a', 'bb')", `regexp_replace(s, '(.)', '\1\1', 'g')`,
-		"hex(i)", "hex(s)", "to_hex(-1)", "hex('a'::BLOB)", "hex(NULL)", "bin(5::UTINYINT)", "to_binary('a')", "hex(1::BIGNUM)",
+		"equi_width_bins(0, 10, 2, false)", "bitstring('01', 5)::VARCHAR",
+		"system.main.repeat(s, i)", "S.lpad(5, ' ')", "repeat(#2, 2)", "format('{} {}', *COLUMNS(*))", "printf('%d %s', UNPACK(COLUMNS(*)))",
+		"printf('%d'" + strings.Repeat(", i", 64) + ")", "printf('%d'" + strings.Repeat(", i", 65) + ")",
+		nested("repeat(@, 1)", "s", 40), nested("format('{}.', @)", "s", 11),
+		"printf('%.2000000s|%.*s', s, 2000000, s)", "format('{:.2000000}|{:.{}}', s, s, 2000000)",
 		"printf('%5d|%-*s|%.2f%%', i, 4, s, 1.5)", "printf('%*d', 3, 1700000000000)", "printf('%s')", "printf(NULL, 1)", "printf('a')",
 		"format('{1:{0}}{{99999999}}', 4, s)", "format('{}{}{}{}{}{}{}{}{}', 1, 2, 3, 4, 5, 6, 7, 8, [s])", "format('{}', now() > '2000-01-01')",
 		"format('{}{}{}{}{}{}{}', 1, 2, 3, 4, 5, 6, 7)", "list_transform([1, 2], lambda count: repeat(s, count))",
@@ -92,6 +94,8 @@ func TestHugeValuesAreRefused(t *testing.T) {
 		"FROM v", "FROM unnest(range(100000000))", "UPDATE t SET n = len(repeat('x', n))",
 		"CREATE TABLE d (v VARCHAR DEFAULT repeat('x', 100000000))",
 		"SELECT sum(len(repeat('x', 20000 + range))) FROM range(3000)",
+		"SELECT sum(TRY(len(repeat('x', 20000 + range)))) FROM range(3000)", "UPDATE t SET n = TRY(len(repeat('x', n)))",
+		"BEGIN; UPDATE t SET n = TRY(len(repeat('x', n))); FROM t; COMMIT",
 		"SELECT len(repeat('a', 9000000)), len(repeat('b', 9000000))",
 	}
 	for _, call := range []string{
@@ -100,9 +104,8 @@ func TestHugeValuesAreRefused(t *testing.T) {
 		"repeat([repeat('x', 10000)], 10000)", "lpad('', n, 'x')", "rpad('', n, 'x')", "list_resize([1], n)",
 		"array_resize([''], 10000, repeat('x', 10000))", "bitstring('1', 2000000000)", "printf('%100000000d', 1)",
 		"printf('%.*f', n, 1.0)", "printf('%2$*1$d', -n, 1)", "format('{:x>100000000}', 1)", "format('{:{}}', 1, n)",
-		"format(repeat('{0}', 10000), repeat('x', 10000))", nested("replace(@, 'x', 'xxxxxxxxxx')", "'x'", 30),
-		nested("regexp_replace(@, 'x', 'xxxxxxxxxx', 'g')", "'x'", 30), nested("bin(@)", "'x'", 12), nested("hex(@)", "'x'", 40),
-		nested("repeat(@, 2)", "'x'", 40),
+		"format(repeat('{0}', 10000), repeat('x', 10000))", "format('{:.100000000f}', 1.0)",
+		"TRY(repeat('x', n))", nested("repeat(@, 100)", "'x'", 5), "'x'" + strings.Repeat(".repeat(2)", 40),
 	} {
 		statements = append(statements, "SELECT ("+call+") IS NULL, $n FROM t")
 	}
@@ -112,14 +115,7 @@ func TestHugeValuesAreRefused(t *testing.T) {
 			t.Errorf("%.100s gave %d %.200s", statement, reply.Status, reply.Body)
 		}
 	}
-	for _, statement := range []string{
-		"SELECT system.range(1)", "SELECT SYSTEM.main.repeat('x', 1)", "CREATE TABLE d (v VARCHAR DEFAULT system.main.hex('x'))",
-	} {
-		if reply := server.Do("POST", "/sql", statement); !strings.Contains(reply.Body, "is not allowed") {
-			t.Errorf("%s gave %s", statement, reply.Body)
-		}
-	}
-	if reply := server.Do("POST", "/sql", "SELECT replace(1, 2, 3)"); !strings.Contains(reply.Body, "'replace(") {
+	if reply := server.Do("POST", "/sql", "SELECT repeat('a', [1])"); !strings.Contains(reply.Body, "'repeat(") {
 		t.Errorf("wrong arguments gave %s", reply.Body)
 	}
 	server.SQL("SELECT len(repeat('x', 16000000)); SELECT count(*) FROM range(10000000)")
@@ -129,6 +125,25 @@ func TestHugeValuesAreRefused(t *testing.T) {
 	if got := server.SQL("INSERT INTO d (id) SELECT 2; SELECT sum(len(v)) AS n FROM d").Body; got != `[{"n":144}]` {
 		t.Errorf("a default gave %s", got)
 	}
+}
+
+func TestCallsThatNoMacroTakes(t *testing.T) {
+	server := tarntest.Start(t)
+	server.SQL("CREATE TABLE t AS SELECT 'a' AS s, 1 AS n")
+	for call, want := range map[string]string{
+		"system.main.repeat(s, 2)":                      "aa",
+		"format('{}{}', *COLUMNS(*))":                   "a1",
+		"printf('%d'" + strings.Repeat(", n", 70) + ")": "1",
+		nested("repeat(@, n)", "s", 40):                 "a",
+	} {
+		query := "SELECT " + call + " FROM t"
+		for _, statement := range []string{query, "CREATE OR REPLACE VIEW v AS " + query + "; FROM v"} {
+			if got := server.SQL(statement).Body; !strings.HasSuffix(got, `)":"`+want+`"}]`) || strings.Contains(got, "SyStEm") {
+				t.Errorf("%s gave %s", statement, got)
+			}
+		}
+	}
+	server.SQL("CREATE TABLE format (c INTEGER); INSERT INTO format (c) SELECT 1")
 }
 
 func TestStatementsShareThePool(t *testing.T) {

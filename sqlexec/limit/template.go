@@ -2,6 +2,7 @@ package limit
 
 import (
 	"bytes"
+	"math"
 	"regexp"
 	"strconv"
 
@@ -10,12 +11,34 @@ import (
 
 // template is what the size of a result of printf or format depends on.
 type template struct {
-	// fixed is the template's own length, and its widths and precisions.
+	// fixed is the template's own length.
 	fixed float64
-	// shown has the index of each value that is written, and widths of each that is a width or a precision.
-	shown, widths []int
+	// shown has the index of each value that is written.
+	shown []int
+	sizes []size
 	// next is the index of the value for a place that names none.
 	next int
+}
+
+// size is a width or a precision.
+type size struct {
+	// Unless it is fixed, it is the value at from.
+	fixed float64
+	from  int
+	// of is the index of the value whose precision it is, and none for a width.
+	of int
+}
+
+const none = -1
+
+func (s size) bytes(values []duck.Argument, row int) float64 {
+	switch {
+	case s.of != none && s.of < len(values) && values[s.of].IsText():
+		return 0 // A precision only cuts a string.
+	case s.from != none && s.from < len(values):
+		return math.Abs(values[s.from].Number(row))
+	}
+	return s.fixed
 }
 
 func templateBytes(read func(text []byte) template) cost {
@@ -33,11 +56,8 @@ func templateBytes(read func(text []byte) template) cost {
 					total += values[index].Size(row)
 				}
 			}
-			for _, index := range t.widths {
-				if index < len(values) {
-					width := values[index].Number(row)
-					total += max(width, -width)
-				}
+			for _, s := range t.sizes {
+				total += s.bytes(values, row)
 			}
 		}
 		return total
@@ -53,10 +73,20 @@ func (t *template) take(digits []byte, first int) int {
 	return t.next - 1
 }
 
-func (t *template) addFixed(digits []byte) {
+// readSize takes a size's digits, or the mark that stands for a value and that value's number.
+func (t *template) readSize(groups [][]byte, first int) size {
+	if groups[1] != nil {
+		return size{from: t.take(groups[2], first), of: none}
+	}
 	// No digits give 0, and too many give infinity.
-	number, _ := strconv.ParseFloat(string(digits), 64)
-	t.fixed += number
+	number, _ := strconv.ParseFloat(string(groups[0]), 64)
+	return size{fixed: number, from: none, of: none}
+}
+
+func (t *template) add(s size) {
+	if s.fixed > 0 || s.from != none {
+		t.sizes = append(t.sizes, s)
+	}
 }
 
 // printfPlace has the value's number, and then twice a size: its digits, or its star and the number after that.
@@ -69,12 +99,11 @@ func readPrintf(text []byte) template {
 		if string(place[0]) == "%%" {
 			return
 		}
-		for _, size := range [][][]byte{place[2:5], place[5:8]} {
-			if t.addFixed(size[0]); size[1] != nil {
-				t.widths = append(t.widths, t.take(size[2], 1))
-			}
-		}
-		t.shown = append(t.shown, t.take(place[1], 1))
+		width, precision := t.readSize(place[2:5], 1), t.readSize(place[5:8], 1)
+		precision.of = t.take(place[1], 1)
+		t.shown = append(t.shown, precision.of)
+		t.add(width)
+		t.add(precision)
 	})
 	return t
 }
@@ -82,8 +111,8 @@ func readPrintf(text []byte) template {
 var (
 	// bracesPlace has the value's number, and what follows the colon.
 	bracesPlace = regexp.MustCompile(`\{\{|\{(\d*)(?::((?:[^{}]|\{\d*\})*))?\}`)
-	// bracesSize has a size's digits, or the braces that stand for it and their number.
-	bracesSize = regexp.MustCompile(`(\d+)|(\{)(\d*)\}`)
+	// bracesSize has a precision's point, and then a size's digits, or the braces that stand for it and their number.
+	bracesSize = regexp.MustCompile(`(\.)?(?:(\d+)|(\{)(\d*)\})`)
 )
 
 func readBraces(text []byte) template {
@@ -92,11 +121,14 @@ func readBraces(text []byte) template {
 		if string(place[0]) == "{{" {
 			return
 		}
-		t.shown = append(t.shown, t.take(place[1], 0))
-		eachMatch(bracesSize, place[2], func(size [][]byte) {
-			if t.addFixed(size[1]); size[2] != nil {
-				t.widths = append(t.widths, t.take(size[3], 0))
+		value := t.take(place[1], 0)
+		t.shown = append(t.shown, value)
+		eachMatch(bracesSize, place[2], func(groups [][]byte) {
+			s := t.readSize(groups[2:], 0)
+			if groups[1] != nil {
+				s.of = value
 			}
+			t.add(s)
 		})
 	})
 	return t
