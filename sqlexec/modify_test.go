@@ -3,6 +3,8 @@ package sqlexec_test
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -40,10 +42,45 @@ func TestEveryWayToModifyAgreesWithDuckDB(t *testing.T) {
 			}
 		}
 	}
-	for _, statement := range []string{"UPDATE t SET n = row_number() OVER ()", "UPDATE t SET n = unnest(l)", "UPDATE t SET n = 1, n = 2"} {
-		if reply := server.Do("POST", "/sql", statement); reply.Status != 400 {
+	for _, statement := range []string{
+		"UPDATE t SET n = row_number() OVER ()", "UPDATE t SET n = unnest(l)", "UPDATE t SET n = 1, n = 2",
+		"UPDATE t SET n = n + $x, n = 0", "UPDATE t SET n = n + $x, id = unnest(l)", "DELETE FROM t WHERE id < $x + 1 RETURNING unnest(l)",
+	} {
+		if reply := server.Do("POST", "/sql", fmt.Sprintf(`{"sql":%q,"params":{"x":1}}`, statement)); reply.Status != 400 {
 			t.Errorf("%s gave %d %s", statement, reply.Status, reply.Body)
 		}
+	}
+}
+
+func TestReturningHasDuckDBsNames(t *testing.T) {
+	t.Parallel()
+	server := tarntest.Start(t)
+	const want = `[{"(price * CAST(2 AS DOUBLE))":4,"repeat(s, CAST(n AS BIGINT))":"a","s":"a"}]`
+	for _, write := range []string{
+		"UPDATE t SET n = 1", "UPDATE t SET n = n * $x", "UPDATE t SET id = 2", "DELETE FROM t", "DELETE FROM t WHERE n < $x + 1",
+	} {
+		server.SQL("CREATE OR REPLACE TABLE t (id INTEGER PRIMARY KEY, n INTEGER, price DOUBLE, s VARCHAR); INSERT INTO t VALUES (1, 1, 2, 'a')")
+		body := fmt.Sprintf(`{"sql":"%s RETURNING price * 2, repeat(s, n), s","params":{"x":1}}`, write)
+		if got := server.Do("POST", "/sql", body).Body; got != want {
+			t.Errorf("%s gave %s", write, got)
+		}
+	}
+}
+
+func TestKeysChangeWithoutTheIndex(t *testing.T) {
+	t.Parallel()
+	server := tarntest.Start(t)
+	server.SQL("CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1), (2); CHECKPOINT")
+	index := filepath.Join(server.Store.DerivedDir(), "index")
+	server.Stop()
+	check(t, os.RemoveAll(index))
+	server.Restart()
+	server.SQL("UPDATE t SET id = 3 WHERE id = 1")
+	if reply := server.Do("POST", "/sql", "UPDATE t SET id = 2 WHERE id = 3"); reply.Status != 400 {
+		t.Errorf("a key that is taken gave %d %s", reply.Status, reply.Body)
+	}
+	if got := server.SQL("SELECT sum(id) AS n FROM t").Body; got != `[{"n":5}]` {
+		t.Errorf("the table has %s", got)
 	}
 }
 

@@ -28,6 +28,8 @@ type modification struct {
 	// name is the target's, quoted.
 	name string
 	sink instance.Sink
+	// returned has the columns of the write's RETURNING, if a query stands in for it.
+	returned []schema.Field
 }
 
 func (t *trial) modify(c *analyze.Change, into *target, readLater bool, sink instance.Sink) error {
@@ -121,10 +123,24 @@ func (m *modification) outputs(positions []int) string {
 	return strings.Join(outputs, ", ")
 }
 
+// bindWrite checks the real write and notes its columns. A query allows more, and has other errors and names.
+func (m *modification) bindWrite() error {
+	write := m.returningWrite(m.Body.String(), nil)
+	_, columns, err := m.session.Describe(m.ctx, write)
+	if err == nil && len(columns) == 0 {
+		// DuckDB has stopped at a parameter whose type it takes from the value. RETURNING can have none.
+		if err = m.session.Run(m.ctx, "EXPLAIN "+write, m.settings.Params); err == nil && m.Returning.Len() > 0 {
+			bare := fmt.Sprintf("DELETE FROM %s AS %s RETURNING %s", replica.Copy(m.Table), m.name, m.outputs(nil))
+			_, columns, err = m.session.Describe(m.ctx, bare)
+		}
+	}
+	m.returned = slices.DeleteFunc(columns, func(column schema.Field) bool { return column.Name == rowID })
+	return err
+}
+
 // byQuery visits the rows as the statement would leave them, and changes nothing in the copy.
 func (m *modification) byQuery(positions []int, visit rowVisitor) error {
-	// A query allows more than a write, and words its errors differently.
-	if _, _, err := m.session.Describe(m.ctx, m.returningWrite(m.Body.String(), nil)); err != nil {
+	if err := m.bindWrite(); err != nil {
 		return err
 	}
 	values := make([]string, len(m.Table.Columns))
@@ -159,6 +175,11 @@ func (m *modification) each(statement string, positions []int, visit rowVisitor)
 	for i := 1 + len(positions); i < len(rows.Columns); i++ {
 		if rows.Columns[i].Name != rowID {
 			shown, columns = append(shown, i), append(columns, rows.Columns[i])
+		}
+	}
+	if len(m.returned) == len(columns) {
+		for i := range columns {
+			columns[i].Name = m.returned[i].Name
 		}
 	}
 	writer, err := m.sink(columns)
@@ -230,8 +251,9 @@ func (m *modification) checkNewKeys() error {
 	defer snapshot.Release()
 	stored := snapshot.Table(m.Table.ID)
 	var key []byte
+	var indexErr error
 	query := fmt.Sprintf("SELECT concat_ws(', ', %s), %[1]s FROM %s", instance.QuoteAll(names), fresh)
-	return m.session.Each(m.ctx, query, nil, func(fields []byte) error {
+	err := m.session.Each(m.ctx, query, nil, func(fields []byte) error {
 		text, parts := row.Next(fields)
 		key = key[:0]
 		for _, position := range m.Table.Key {
@@ -242,11 +264,16 @@ func (m *modification) checkNewKeys() error {
 			key = row.AppendKeyPart(key, m.Table.Columns[position].Type.Kind, part)
 		}
 		id, err := snapshot.RowID(stored, key)
-		if err != nil || id == 0 || m.into.ended.Contains(uint64(id)) {
+		if indexErr = err; err != nil || id == 0 || m.into.ended.Contains(uint64(id)) {
 			return err
 		}
 		return errSameKey(message, m.Table, names, text)
 	})
+	if indexErr != nil {
+		// While the index is rebuilt, the copy has to tell.
+		return checkUnique(m.ctx, m.session, m.Table, replica.Copy(m.Table), message, names)
+	}
+	return err
 }
 
 // checkUnique refuses two rows of a relation with one key. message takes the table's name, keyNames and the values.
