@@ -144,6 +144,8 @@ type Builder struct {
 	hash     hash.Hash64
 	account  *memory.Account
 	reserved int64
+	// noFile is set once the disk has refused a body that may stay in memory.
+	noFile bool
 }
 
 // NewBuilder starts a body that may be cached.
@@ -160,29 +162,39 @@ func (b *Builder) Write(data []byte) (int, error) {
 	body := b.body
 	body.Size += int64(len(data))
 	_, _ = b.hash.Write(data)
-	if body.file == nil {
-		if body.Size <= b.limits.maxBytes && b.appendInMemory(data) {
+	if body.file == nil && body.Size <= b.limits.maxBytes {
+		if body.Bytes = append(body.Bytes, data...); b.noFile || b.reserve() {
 			return len(data), nil
 		}
-		if err := body.moveToFile(b.limits.tempDir); err != nil {
+		// Reads go on while the disk is full, so the body then stays in memory.
+		b.noFile = b.moveToFile() != nil
+		return len(data), nil
+	}
+	if body.file == nil {
+		if err := b.moveToFile(); err != nil {
 			return 0, err
 		}
-		b.unreserve()
 	}
 	return body.file.Write(data)
 }
 
-// appendInMemory reports whether there was room.
-func (b *Builder) appendInMemory(data []byte) bool {
-	grown := append(b.body.Bytes, data...)
-	if more := int64(cap(grown)) - b.reserved; more > 0 && len(grown) >= CountedBytes {
+// reserve reports whether there is room for the body's bytes.
+func (b *Builder) reserve() bool {
+	if more := int64(cap(b.body.Bytes)) - b.reserved; more > 0 && len(b.body.Bytes) >= CountedBytes {
 		if !b.account.Reserve(more) {
 			return false
 		}
 		b.reserved += more
 	}
-	b.body.Bytes = grown
 	return true
+}
+
+func (b *Builder) moveToFile() error {
+	err := b.body.moveToFile(b.limits.tempDir)
+	if err == nil {
+		b.unreserve()
+	}
+	return err
 }
 
 func (b *Builder) unreserve() {

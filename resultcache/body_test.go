@@ -3,6 +3,7 @@ package resultcache
 import (
 	"bytes"
 	"io"
+	"path/filepath"
 	"testing"
 )
 
@@ -46,5 +47,22 @@ func TestHeldBodiesShareTheirRoomAndThenGoToFiles(t *testing.T) {
 	_, _ = discarded.Write(content)
 	if discarded.Discard(); c.Reserved() != 0 {
 		t.Errorf("%d bytes stay reserved", c.Reserved())
+	}
+}
+
+func TestBodiesStayInMemoryWithoutADisk(t *testing.T) {
+	bodies, content := newBodies(1<<20, filepath.Join(t.TempDir(), "missing")), bytes.Repeat([]byte("0123456789"), 6000)
+	var held []*Body
+	for range 20 {
+		held = append(held, build(t, bodies.NewHeldBuilder(), content))
+	}
+	for _, body := range held {
+		if !bytes.Equal(body.Bytes, content) {
+			t.Errorf("a body has %d bytes", len(body.Bytes))
+		}
+		body.Release()
+	}
+	if _, err := bodies.NewHeldBuilder().Write(make([]byte, 1<<17)); err == nil || bodies.Reserved() != 0 {
+		t.Errorf("a large body gave %v, and %d bytes stay reserved", err, bodies.Reserved())
 	}
 }
