@@ -85,7 +85,8 @@ func (c *serveCommand) Run() error {
 		Version: version(), MemoryBytes: shares.total, Logger: logger,
 	}
 	bodies := serve.ConcurrentBodies * config.MaxBodyBytes
-	config.Memory = memory.NewLedger(max(shares.slices+max(shares.ledger, bodies), bodies+node.LoadMemory(shares.loads)))
+	work := bodies + shares.patching + node.LoadMemory(shares.loads)
+	config.Memory = memory.NewLedger(max(shares.slices+max(shares.ledger, bodies), work))
 	address, err := net.ResolveTCPAddr("tcp", c.Addr)
 	if err != nil {
 		return fmt.Errorf("--addr must be HOST:PORT: %w", err)

@@ -103,27 +103,61 @@ func (u *unpacker) inflate(input io.Reader, kind string, declared media, layers 
 	describe := func(cause error) error {
 		return fault.Bad(fault.StateBadData, "the %s data is damaged or cut short: %w", kind, cause)
 	}
-	var inflated source
-	if kind == "gzip" {
-		reader, err := gzip.NewReader(input)
-		if err != nil {
-			return describe(err)
-		}
-		inflated.reset(reader, &u.inflated)
-	} else {
-		reader, err := zstd.NewReader(input, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
-		if err != nil {
-			return describe(err)
-		}
-		defer reader.Close()
-		inflated.reset(reader, &u.inflated)
+	reader, err := newInflater(input, kind, maxZstdWindow)
+	if err != nil {
+		return describe(err)
 	}
-	err := u.open(inflated.buffer, declared, layers)
+	defer reader.Close()
+	var inflated source
+	inflated.reset(reader, &u.inflated)
+	err = u.open(inflated.buffer, declared, layers)
 	if err == nil {
 		// The checksum is at the end, which the reader of the content may not have needed.
 		_, err = io.Copy(io.Discard, &inflated)
 	}
 	return inflated.explain(err, describe)
+}
+
+func newInflater(input io.Reader, kind string, maxWindow uint64) (io.ReadCloser, error) {
+	if kind == "gzip" {
+		return gzip.NewReader(input)
+	}
+	reader, err := zstd.NewReader(input, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+	if err != nil {
+		return nil, err
+	}
+	return reader.IOReadCloser(), nil
+}
+
+// usualZstdWindow is the most that the zstd command takes at its ordinary levels.
+const usualZstdWindow = 8 << 20
+
+// InflatedSize returns the size of the text in a gzip or zstd body. It returns false for any other
+// body, and for text of more than limit bytes.
+func InflatedSize(body io.Reader, limit int64) (size int64, known bool) {
+	input := bufio.NewReaderSize(body, headBytes)
+	head, _ := input.Peek(headBytes)
+	if len(head) == 0 {
+		return 0, false
+	}
+	_, kind := recognise(head, "")
+	if kind != "gzip" && kind != "zstd" {
+		return 0, false
+	}
+	reader, err := newInflater(input, kind, usualZstdWindow)
+	if err != nil {
+		return 0, false
+	}
+	defer reader.Close()
+	text := bufio.NewReaderSize(reader, headBytes)
+	if head, _ = text.Peek(headBytes); len(head) == 0 {
+		return 0, false
+	}
+	if format, _ := recognise(head, ""); format == nil || format.hasSignature != nil {
+		return 0, false
+	}
+	size, err = io.CopyN(io.Discard, text, limit+1)
+	return size, errors.Is(err, io.EOF)
 }
 
 // source remembers how its input ended, because buffers and decoders above it may not pass that on.

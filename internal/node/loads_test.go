@@ -1,12 +1,18 @@
 package node
 
 import (
+	"bytes"
+	"compress/gzip"
 	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
 	"sync"
 	"testing"
 	"testing/synctest"
 
 	"tarn/internal/base/memory"
+	"tarn/internal/ingest/load"
 )
 
 func TestLoadsWaitForMemoryUpToALimit(t *testing.T) {
@@ -40,6 +46,35 @@ func TestLoadsWaitForMemoryUpToALimit(t *testing.T) {
 		}
 		if waiters.Wait(); all.reserved() != 0 {
 			t.Errorf("%d bytes stay reserved", all.reserved())
+		}
+	})
+}
+
+func TestSmallCompressedLoadsPassLargeOnes(t *testing.T) {
+	text, random := []byte("PAYMENT_ID\n"), rand.New(rand.NewPCG(1, 2))
+	for range 20_000 {
+		text = fmt.Appendln(text, random.Int64())
+	}
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	if _, err := writer.Write(text); errors.Join(err, writer.Close()) != nil {
+		t.Fatal("cannot compress")
+	}
+	// A load that waited would be a deadlock, which synctest reports.
+	synctest.Test(t, func(t *testing.T) {
+		all := newLoads(memory.NewLedger(LoadMemory(0)), 0)
+		for range 2 {
+			if _, err := all.await(t.Context(), mediumLoadBytes+1); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for _, sent := range [][]byte{packed.Bytes(), text} {
+			body := &upload{loads: all, source: bytes.NewReader(sent), length: int64(len(sent)), spool: load.Spool{Dir: t.TempDir()}}
+			got, err := io.ReadAll(body)
+			if held := all.medium.account.Held(); err != nil || !bytes.Equal(got, sent) || held != int64(len(text))*mediumLoadGrowth {
+				t.Errorf("%d of %d bytes were read, with %d reserved: %v", len(got), len(sent), held, err)
+			}
+			body.close()
 		}
 	})
 }

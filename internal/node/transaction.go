@@ -88,7 +88,7 @@ func (t *Transaction) Affects(caller *Caller, query sqltext.Statement) (affects 
 func (t *Transaction) Run(caller *Caller, commit bool) ([]Reply, error) {
 	ctx, done := caller.context()
 	defer done()
-	leave, err := t.admitLoads(ctx, commit)
+	leave, err := t.admitLoads(ctx)
 	if err != nil {
 		t.Truncate(t.steps.Reported)
 		return nil, err
@@ -115,12 +115,10 @@ func (t *Transaction) Run(caller *Caller, commit bool) ([]Reply, error) {
 	return replies, nil
 }
 
-// admitLoads waits for the memory of the loads that are about to run. It comes before any turn.
-func (t *Transaction) admitLoads(ctx context.Context, commit bool) (leave func(), err error) {
+// admitLoads waits for the memory of all the loads, since any statement may run the earlier ones again.
+// It comes before any turn.
+func (t *Transaction) admitLoads(ctx context.Context) (leave func(), err error) {
 	steps, size := t.steps.Steps, int64(0)
-	if !commit {
-		steps = steps[t.steps.Reported:]
-	}
 	for i := range steps {
 		if steps[i].Load != nil {
 			size += steps[i].Load.Rows.Size()

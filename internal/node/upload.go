@@ -5,7 +5,10 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
+	"sync"
 
+	"tarn/internal/ingest"
 	"tarn/internal/ingest/load"
 )
 
@@ -13,7 +16,7 @@ import (
 const packedGrowth = 32
 
 // packedStarts are the first bytes of gzip, zstd, Parquet, and a multipart body, which may hold any of them.
-var packedStarts = []string{"\x1f\x8b", "\x28\xb5", "PA", "--"}
+var packedStarts = []string{"\x1f\x8b", "\x28\xb5", "PAR1", "--"}
 
 // Upload is Append for a body from a client, which is admitted by the memory that it will take.
 // length is negative if it is not known.
@@ -83,16 +86,32 @@ func (u *upload) admit() error {
 	}
 	if err == nil {
 		// As in Append, a body that has arrived whole is written even if its sender does not wait.
-		u.leave, err = u.loads.await(context.Background(), u.spool.Size*growth)
+		u.leave, err = u.loads.await(context.Background(), u.arrivedSize(growth))
 	}
 	return err
 }
 
+// inflating has one body measured at a time, since nothing counts the memory of that.
+var inflating sync.Mutex
+
+// arrivedSize measures compressed text that the guess would send to wait for bulk loads.
+func (u *upload) arrivedSize(growth int64) int64 {
+	guess := u.spool.Size * growth
+	if guess > mediumLoadBytes && u.spool.Size <= mediumLoadBytes {
+		inflating.Lock()
+		defer inflating.Unlock()
+		if size, known := ingest.InflatedSize(u.spool.From(0), mediumLoadBytes); known {
+			return size
+		}
+	}
+	return guess
+}
+
 func (u *upload) guessGrowth() (int64, error) {
-	var start [2]byte
+	var start [4]byte
 	err := u.receive(int64(len(start)))
 	size, _ := u.spool.From(0).Read(start[:])
-	if slices.Contains(packedStarts, string(start[:size])) {
+	if slices.ContainsFunc(packedStarts, func(packed string) bool { return strings.HasPrefix(string(start[:size]), packed) }) {
 		return packedGrowth, err
 	}
 	return 1, err
