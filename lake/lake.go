@@ -50,9 +50,6 @@ type Lake struct {
 	retired  map[string]*retiredObject
 	expiring []*retiredObject
 
-	// suspect has the names of the Parquet files that Pin.Verify has found damaged, until they are seen to be sound.
-	suspect sync.Map
-
 	mu sync.Mutex
 	// objects holds every object, and whether a running write holds it.
 	objects map[string]bool

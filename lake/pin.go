@@ -75,9 +75,6 @@ func (p *Pin) Verify(ctx context.Context) (*Manifest, []ObjectInfo, error) {
 		var info ObjectInfo
 		if file := parquet[name]; file != nil {
 			info, err = file.parquetInfo(), stored.verify(file)
-			if err != nil {
-				p.lake.suspect.Store(file.Name, true)
-			}
 		} else {
 			info, err = stored.measure(name)
 		}
@@ -110,8 +107,6 @@ func (l *Lake) verify(file *content) error {
 	if err == nil && found != want {
 		err = l.damaged(want.Name, "it fails its checksum")
 	}
-	if file.verified.Store(err == nil); err != nil {
-		file.sound.Store(nil)
-	}
+	file.verified.Store(err == nil)
 	return err
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -100,7 +99,7 @@ func (r *SpanReader) measure(ctx context.Context, file *content) error {
 		}
 		defer release()
 	}
-	if !file.verified.Load() && file.sound.Load() == nil {
+	if !file.verified.Load() && !file.isNew.Load() {
 		if err := r.lake.verify(file); err != nil {
 			return err
 		}
@@ -132,14 +131,10 @@ func (r *SpanReader) measure(ctx context.Context, file *content) error {
 // pinsAtOnce bounds the files that are being downloaded and verified for one caller.
 const pinsAtOnce = 8
 
-// Pin returns the path of each span's file, by its name, once it is known to be sound. The paths stay
-// until release is called. With anew, no verification from before the call counts.
-func (r *SpanReader) Pin(ctx context.Context, spans []Span,
-	anew bool) (paths map[string]string, release func(), err error) {
+// Pin returns the path of each span's file, by its name, once its checksum has been verified anew. The paths stay
+// until release is called.
+func (r *SpanReader) Pin(ctx context.Context, spans []Span) (paths map[string]string, release func(), err error) {
 	since := time.Now()
-	if !anew {
-		since = since.Add(-soundFor)
-	}
 	pinned, releases := make([]string, len(spans)), make([]func(), len(spans))
 	release = func() {
 		for _, each := range releases {
@@ -168,15 +163,6 @@ func (r *SpanReader) Pin(ctx context.Context, spans []Span,
 	return paths, release, nil
 }
 
-// soundness says that a local file had the right checksum while it had a stamp.
-type soundness struct {
-	stamp Stamp
-	at    time.Time
-}
-
-// soundFor bounds how long damage that leaves a file's stamp alone goes unseen.
-const soundFor = time.Hour
-
 // pin may return release with an error.
 func (r *SpanReader) pin(ctx context.Context, file *content, since time.Time) (path string, release func(), err error) {
 	name := file.Name + ".parquet"
@@ -185,34 +171,20 @@ func (r *SpanReader) pin(ctx context.Context, file *content, since time.Time) (p
 	} else if err != nil {
 		return "", nil, r.lake.damagedIfMissing(name, err)
 	}
-	path = filepath.Join(r.Dir, path)
-	info, err := os.Stat(path)
-	if err != nil {
-		return "", release, r.lake.damagedIfMissing(name, err)
-	}
-	return path, release, r.lake.verifySince(file, StampOf(info), since)
+	return filepath.Join(r.Dir, path), release, r.lake.verifySince(file, since)
 }
 
-// verifySince verifies a file, unless it has been found sound with this stamp after since.
-func (l *Lake) verifySince(file *content, stamp Stamp, since time.Time) error {
-	isSound := func() bool {
-		_, isSuspect := l.suspect.Load(file.Name)
-		known := file.sound.Load()
-		return !isSuspect && known != nil && known.stamp == stamp && known.at.After(since)
-	}
-	if isSound() {
-		return nil
-	}
+// verifySince verifies a file, unless a verification that began after since has found it sound.
+func (l *Lake) verifySince(file *content, since time.Time) error {
 	file.verifying.Lock()
 	defer file.verifying.Unlock()
-	if isSound() {
+	if file.soundAt.After(since) {
 		return nil
 	}
 	began := time.Now()
 	err := l.verify(file)
 	if err == nil {
-		file.sound.Store(&soundness{stamp, began})
-		l.suspect.Delete(file.Name)
+		file.soundAt = began
 	}
 	return err
 }
@@ -227,15 +199,9 @@ func (r *SpanReader) Verify(spans []Span) error {
 	return nil
 }
 
-// noteWritten spares the first Pin the reading of a file that a running write has just put in a directory.
+// noteWritten spares the verifying of a file that a running write has just made, where only its footer is read.
 func (l *Lake) noteWritten(file *content) {
-	name := file.Name + ".parquet"
 	l.mu.Lock()
-	held := l.objects[name]
-	l.mu.Unlock()
-	if d, isDirectory := l.storage.(directory); held && isDirectory && d.fs == vfs.Default {
-		if info, err := os.Stat(d.Locate(name)); err == nil {
-			file.sound.Store(&soundness{StampOf(info), time.Now()})
-		}
-	}
+	defer l.mu.Unlock()
+	file.isNew.Store(l.objects[file.Name+".parquet"])
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -48,11 +49,12 @@ type content struct {
 	FileInfo
 	ids      *roaring64.Bitmap
 	verified atomic.Bool
-	// sound and groups are what a SpanReader has found out.
-	sound  atomic.Pointer[soundness]
+	// isNew is set for a file that this process has written, and groups once a SpanReader has measured it.
+	isNew  atomic.Bool
 	groups atomic.Pointer[[]groupSize]
-	// verifying lets the callers of SpanReader.Pin share one reading of the file.
+	// verifying lets the callers of SpanReader.Pin share one reading of the file. It guards soundAt.
 	verifying sync.Mutex
+	soundAt   time.Time
 }
 
 func (c *content) objects() []string { return []string{c.Name + ".parquet", c.Name + ".ids"} }

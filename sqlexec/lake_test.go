@@ -469,36 +469,25 @@ func flipUnseen(t *testing.T, path string) {
 func TestDamageThatLeavesAFilesTimeAloneIsFound(t *testing.T) {
 	t.Parallel()
 	const query = "SELECT bit_xor(n) FROM t"
-	for name, rows := range map[string]int{"small": 1000, "large": smallMemory / 16 / 7} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			server := tarntest.Start(t, fromTheLake, func(c *tarntest.Config) { c.Executor.MemoryBytes = smallMemory })
-			server.SQL(fmt.Sprintf("CREATE TABLE t AS SELECT hash(range) AS n FROM range(%d); CHECKPOINT", rows))
-			want, path := server.SQL(query, "cache=off").Body, lakeFiles(t, server)[0]
-			expectFound := func(what string, do func() string) {
-				t.Helper()
-				flipUnseen(t, path)
-				if got := do(); !strings.Contains(got, "checksum") {
-					t.Errorf("%s gave %s", what, got)
-				}
-				flipUnseen(t, path)
-				expectAnswer(t, server, query, want)
-			}
-			statements := []string{"INSERT INTO t " + query, "CREATE TABLE u AS " + query, "UPDATE t SET n = 1 WHERE n < 9"}
-			if name == "small" {
-				statements = append(statements, query)
-			}
-			for _, statement := range statements {
-				expectFound(statement, func() string { return server.Do("POST", "/sql?cache=off", statement).Body })
-			}
-			expectFound("a query after a check", func() string {
-				server.Do("GET", "/check", "")
-				return server.Do("POST", "/sql?cache=off", query).Body
-			})
-			expectFound("a fill", func() string { return fmt.Sprint(server.Executor.Replica.Maintain()) })
-			expectCopied(t, server, "t", 0)
-		})
+	server := tarntest.Start(t, fromTheLake)
+	server.SQL("CREATE TABLE t AS SELECT hash(range) AS n FROM range(1000); CHECKPOINT")
+	want, path := server.SQL(query, "cache=off").Body, lakeFiles(t, server)[0]
+	expectFound := func(what string, do func() string) {
+		t.Helper()
+		flipUnseen(t, path)
+		if got := do(); !strings.Contains(got, "checksum") {
+			t.Errorf("%s gave %s", what, got)
+		}
+		flipUnseen(t, path)
+		expectAnswer(t, server, query, want)
 	}
+	for _, statement := range []string{
+		query, "INSERT INTO t " + query, "CREATE TABLE u AS " + query, "UPDATE t SET n = 1 WHERE n < 9",
+	} {
+		expectFound(statement, func() string { return server.Do("POST", "/sql?cache=off", statement).Body })
+	}
+	expectFound("a fill", func() string { return fmt.Sprint(server.Executor.Replica.Maintain()) })
+	expectCopied(t, server, "t", 0)
 }
 
 func TestAFillThatAStatementLeftIsTakenUp(t *testing.T) {

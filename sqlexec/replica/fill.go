@@ -96,7 +96,7 @@ func (r *Replica) addPiece(ctx context.Context, current *copySet, copied *tableC
 	for _, span := range piece {
 		ids.Or(span.IDs)
 	}
-	failure := r.withLakeFiles(ctx, []*lakeScan{scan}, true, func(paths map[string]string) error {
+	failure := r.withLakeFiles(ctx, []*lakeScan{scan}, func(paths map[string]string) error {
 		insert := "INSERT INTO " + held.name() + " " + unionAll(copied.table, scan.queries(paths)) + oneByOne
 		return instance.WithoutExcerpt(r.lowPriority.Do(func() error { return s.Run(ctx, insert, nil) }))
 	})

@@ -117,21 +117,13 @@ func unionAll(table *schema.Table, queries []string) string {
 }
 
 // withLakeFiles lends use the paths of the scans' files. It returns ErrRetry if one of the tables turns out to need
-// its copy. The files are verified anew if what is read is kept, or if that takes little time.
-func (r *Replica) withLakeFiles(ctx context.Context, scans []*lakeScan, keepsRows bool,
-	use func(map[string]string) error) error {
+// its copy. DuckDB checks no checksum, so the files are verified each time.
+func (r *Replica) withLakeFiles(ctx context.Context, scans []*lakeScan, use func(map[string]string) error) error {
 	var spans []lake.Span
 	for _, scan := range scans {
 		spans = append(spans, scan.spans...)
 	}
-	var bytes int64
-	counted := map[string]bool{}
-	for _, span := range spans {
-		if !counted[span.Name] {
-			counted[span.Name], bytes = true, bytes+span.Bytes
-		}
-	}
-	paths, release, err := r.spans.Pin(ctx, spans, keepsRows || bytes <= r.limits.littleBytes)
+	paths, release, err := r.spans.Pin(ctx, spans)
 	if err != nil {
 		return err
 	}

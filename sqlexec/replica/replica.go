@@ -164,8 +164,6 @@ type Request struct {
 	Mode instance.Mode
 	// WithIDs asks for Reading.IDs.
 	WithIDs bool
-	// KeepsRows is set if what is read outlasts the statement. The lake's files are then verified anew.
-	KeepsRows bool
 	// IsChore keeps a read that no user asked for from earning a table its copy.
 	IsChore bool
 }
@@ -217,7 +215,7 @@ func (r *Replica) Use(ctx context.Context, request Request, use func(*instance.S
 			return err
 		}
 		defer s.Release()
-		return r.withOverlays(ctx, s, overlays, request.KeepsRows, func() error { return r.withScans(ctx, s, scans, use) })
+		return r.withOverlays(ctx, s, overlays, func() error { return r.withScans(ctx, s, scans, use) })
 	})
 	return read, err
 }
@@ -261,7 +259,7 @@ func (r *Replica) lockFilled(ctx context.Context, current *copySet, request *Req
 }
 
 // withOverlays lets use read the tables whose copies are not whole.
-func (r *Replica) withOverlays(ctx context.Context, s *instance.Session, overlays []*overlay, keepsRows bool,
+func (r *Replica) withOverlays(ctx context.Context, s *instance.Session, overlays []*overlay,
 	use func() error) error {
 	if overlays == nil {
 		return use()
@@ -270,7 +268,7 @@ func (r *Replica) withOverlays(ctx context.Context, s *instance.Session, overlay
 	for i, o := range overlays {
 		scans[i] = o.scan()
 	}
-	return r.withLakeFiles(ctx, scans, keepsRows, func(paths map[string]string) error {
+	return r.withLakeFiles(ctx, scans, func(paths map[string]string) error {
 		for i, o := range overlays {
 			if err := s.SetVariable(scanVariable(scans[i].copied.table), o.sql(paths)); err != nil {
 				return err

@@ -94,7 +94,7 @@ func (j *load) run(ctx context.Context) error {
 	if j.fewTexts, err = j.table.fewTexts(ctx, j.own.fields); err != nil {
 		return err
 	}
-	request.WithIDs, request.KeepsRows = !j.widens, true
+	request.WithIDs = !j.widens
 	read, err := j.set.config.Replica.Use(ctx, request, func(session *instance.Session) error {
 		if err := j.searchFarTimes(ctx, session); err != nil {
 			return err

@@ -50,7 +50,6 @@ type Written struct {
 
 // inReplica lends use a transaction of the replica, in one of the writer's slots.
 func (w *Writer) inReplica(ctx context.Context, request replica.Request, use func(*instance.Session) error) error {
-	request.KeepsRows = true
 	return w.slots.Do(ctx, func() error {
 		_, err := w.replica.Use(ctx, request, use)
 		return err
