@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -73,12 +74,11 @@ func TestPowerLossWhileRowGroupsAreCopied(t *testing.T) {
 	compacted := tableOf(s, "keyed").lake.Files[0]
 	file, err := d.Open(d.PathJoin(s.dir.Lake(), compacted.Name+".parquet"))
 	check(t, err)
-	defer file.Close()
 	opened, err := parquet.OpenFile(file, compacted.Bytes)
 	if check(t, err); len(opened.RowGroups()) != files {
 		t.Errorf("the %d files became one of %d row groups", files, len(opened.RowGroups()))
 	}
-	check(t, s.Close())
+	check(t, errors.Join(file.Close(), s.Close()))
 }
 
 func TestPowerLossAtEveryWrite(t *testing.T) {

@@ -243,9 +243,9 @@ var story = []step{
 	write(0, span("versioned", Upsert, 0, 3, 2).deleting(), span("keyed", Upsert, 8, 12, 2)),
 	write(2, span("keyed", Upsert, 4, 50, 3).marking(30, 100)),
 	compact,
-	write(0, span("plain", Upsert, 10, 70, 3)),
 	deleteMultiples("plain", 4),
 	checkpoint,
 	write(0, span("versioned", Replace, 0, 5, 4)),
 	write(0, span("keyed", Merge, 40, 55, 5)),
+	write(0, span("plain", Upsert, 1000, 1060, 3)),
 }

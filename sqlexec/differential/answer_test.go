@@ -52,7 +52,7 @@ func differsInLastDigits(got, want string) bool {
 		if leftErr != nil || rightErr != nil {
 			return leftErr == rightErr //nolint:errorlint // Both must be io.EOF itself.
 		}
-		if a != b && !(strings.HasPrefix(name, rounded) && areClose(fmt.Sprint(a), fmt.Sprint(b))) {
+		if a != b && (!strings.HasPrefix(name, rounded) || !areClose(fmt.Sprint(a), fmt.Sprint(b))) {
 			return false
 		}
 		name = fmt.Sprint(a)

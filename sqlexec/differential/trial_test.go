@@ -41,7 +41,7 @@ func (t *trial) compare() string {
 	for _, s := range asked {
 		got, paths := s.ask(r)
 		// A row may have left a range by the clock since the run.
-		if !got.equals(want) && !(t.readsClock && got.equals(s.run(r))) {
+		if !got.equals(want) && (!t.readsClock || !got.equals(s.run(r))) {
 			t.subjects = nil
 			return fmt.Sprintf("%s, %s, by %v\n got %.1500s\nwant %.1500s", r, s, paths, got, want)
 		}

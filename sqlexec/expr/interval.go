@@ -101,7 +101,7 @@ func intervals(t *Term, args []Expression) Expression {
 	case t.Op == "-" && len(args) == 1:
 		return strict(args[0], func(f *Frame, v Value) Value { return scaled(f, intervalOf(v), Value{Whole: -1}) })
 	case t.Op == "*" && first == schema.Interval:
-		return strictPair(args, func(f *Frame, a, b Value) Value { return multiplied(f, a, b) })
+		return strictPair(args, multiplied)
 	case t.Op == "*" && last == schema.Interval:
 		return strictPair(args, func(f *Frame, a, b Value) Value { return multiplied(f, b, a) })
 	case signs[t.Op] != 0 && len(args) == 2 && first == schema.Interval && last == schema.Interval:

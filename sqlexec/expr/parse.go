@@ -17,7 +17,7 @@ func (c Compiler) fromText(to schema.Type) conversion {
 		fits := fitsCheck(to)
 		parse = func(_ *Frame, text []byte) (Value, bool) {
 			v, ok := parseExact(text, to.Scale)
-			return v, ok && fits(v) && !(kind.IsUnsigned() && text[0] == '-')
+			return v, ok && fits(v) && (!kind.IsUnsigned() || text[0] != '-')
 		}
 	case IsFloat(kind):
 		parse = func(_ *Frame, text []byte) (Value, bool) { return parseFloat(text, kind.Bits()) }

@@ -107,6 +107,7 @@ func fromBig(number *big.Int) Value {
 	return Value{Large: number}
 }
 
+// Add returns the exact sum of two integers, or of two decimals of one scale.
 func Add(a, b Value) Value {
 	if sum := a.Whole + b.Whole; a.Large == nil && b.Large == nil && (sum > a.Whole) == (b.Whole > 0) {
 		return Value{Whole: sum}

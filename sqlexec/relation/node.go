@@ -106,8 +106,8 @@ func aggregateCanFail(a expr.AggregateTerm) bool {
 	case "sum", "avg", "median", "quantile_cont":
 		// No table has rows enough to overflow 128 bits with values of 64.
 		typ := a.Argument.Type
-		return !(typ.Kind == schema.Decimal && typ.Precision <= 18 || expr.IsFloat(typ.Kind) ||
-			typ.Kind.IsInteger() && typ.Kind.Bits() <= 64)
+		isNarrow := typ.Kind == schema.Decimal && typ.Precision <= 18 || typ.Kind.IsInteger() && typ.Kind.Bits() <= 64
+		return !isNarrow && !expr.IsFloat(typ.Kind)
 	}
 	return true
 }

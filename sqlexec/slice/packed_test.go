@@ -74,7 +74,7 @@ func testMarkedRows(t *testing.T) {
 			rows = slices.Delete(rows, 1, 2)
 		}
 		want := slices.DeleteFunc(slices.Clone(rows), func(row uint16) bool { return marks[values[row]] == 0 })
-		p, room := pack(values), append(rows, 7)
+		p, room := pack(values), slices.Concat(rows, []uint16{7})
 		if got := p.Marked(room, room[:len(rows)], marks); !slices.Equal(got, want) || room[len(rows)] != 7 {
 			t.Fatalf("%v with the marks %v gives %v, not %v", values, marks, got, want)
 		}

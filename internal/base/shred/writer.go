@@ -10,11 +10,14 @@ import (
 	"tarn/internal/base/row"
 )
 
+// Either of these ends a row group, which is held in memory until it is whole.
 const (
-	// GroupRows and GroupBytes end a row group, which is held in memory until it is whole.
 	GroupRows  = 128 << 10
 	GroupBytes = 16 << 20
-	pageBytes  = 64 << 10
+)
+
+const (
+	pageBytes = 64 << 10
 	// Rows are handed to the Parquet writer in batches, column by column.
 	batchRows  = 512
 	batchBytes = 256 << 10
