@@ -117,6 +117,9 @@ func (s *storm) killLeader() {
 func (s *storm) pauseLeader() {
 	leader, followers := s.roles()
 	check(s.t, leader.process.Process.Signal(syscall.SIGSTOP))
+	// On a busy machine the leader may take one more write before it stops.
+	_, err := syscall.Wait4(leader.process.Process.Pid, nil, syscall.WUNTRACED, nil)
+	check(s.t, err)
 	s.expectWrites("the leader was paused", followers[0])
 	followers[0].must("/append/woken", numbered(1, 2, 1))
 	// This read waits in the socket of a node that still believes that it leads.

@@ -89,8 +89,8 @@ pageTest("a token is asked for, and decides what the overview shows", async (pag
   await run(page, "DROP TABLE t");
   await sees(page, "#sql-result [role=alert]", "needs the admin token");
 
-  for (let i = 0; i < 3; i++) await asAdmin("INSERT INTO t VALUES (1); SELECT median(n)::INTEGER FROM t");
-  for (let i = 0; i < 4; i++) await asAdmin("SELECT median(n)::INTEGER FROM t");
+  for (let i = 0; i < 3; i++) await asAdmin("INSERT INTO t VALUES (1); SELECT mode(n)::INTEGER FROM t");
+  for (let i = 0; i < 4; i++) await asAdmin("SELECT mode(n)::INTEGER FROM t");
   await page.click("nav >> text=Overview");
   await sees(page, "#overview-costs", "Only the admin token");
   await sees(page, "#overview-outcomes tr", "hitCached and current444.4%");
@@ -99,7 +99,7 @@ pageTest("a token is asked for, and decides what the overview shows", async (pag
   await sees(page, ".tile", /^Lookups0 a second/);
   await page.click("#token-open");
   await giveToken(page, "admin");
-  await sees(page, "#overview-costs tr", /median\(n\).*a write to t outdated it, and it cannot be patched, because it has the aggregate median/);
+  await sees(page, "#overview-costs tr", /mode\(n\).*a write to t outdated it, and it cannot be patched, because it has the aggregate mode/);
 
   await page.click("#token-open");
   await Promise.all([page.waitForEvent("load"), page.click("text=Forget token")]);
