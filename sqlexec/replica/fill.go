@@ -134,11 +134,12 @@ func (r *Replica) wakeFor(copied *tableCopy) {
 }
 
 // Maintain fills and sorts the copies of the tables that are read often, a step for each in turn, and saves
-// the file when that is due. During a load it pauses between the steps. It is called by one goroutine.
+// the file when that is due. During a load or an urgent request it pauses between the steps.
+// It is called by one goroutine.
 func (r *Replica) Maintain() (failures error) {
 	written := inflow{writtenRows(r.config.Store.Head()), time.Now()}
 	for more := true; more && r.life.Err() == nil; {
-		if written.isLoad(writtenRows(r.config.Store.Head()), time.Now()) {
+		if written.isLoad(writtenRows(r.config.Store.Head()), time.Now()) || r.urgent.Load() > 0 {
 			if err := wait.For(r.life, r.config.CatchUpEvery/2); err != nil {
 				break
 			}

@@ -64,6 +64,8 @@ type Replica struct {
 	copies  atomic.Pointer[copySet]
 	unsaved unsaved
 	wanted  chan struct{}
+	// urgent counts the requests under way that are.
+	urgent atomic.Int32
 	// followed is the commit that Follow has reached, and saving belongs to Maintain.
 	followed schema.Commit
 	saving   backoff
@@ -166,6 +168,8 @@ type Request struct {
 	WithIDs bool
 	// IsChore keeps a read that no user asked for from earning a table its copy.
 	IsChore bool
+	// IsUrgent slows the filling of copies while the transaction lasts.
+	IsUrgent bool
 }
 
 func (r *Request) needsWhole(copied *tableCopy) bool {
@@ -175,6 +179,10 @@ func (r *Request) needsWhole(copied *tableCopy) bool {
 // Use lends use a transaction that sees the tables at one commit that is no older than the call (X2).
 // It rolls the transaction back.
 func (r *Replica) Use(ctx context.Context, request Request, use func(*instance.Session) error) (read Reading, err error) {
+	if request.IsUrgent {
+		r.urgent.Add(1)
+		defer r.urgent.Add(-1)
+	}
 	needed := r.config.Store.Head().Commit
 	err = r.with(ctx, request.Catalog, func(current *copySet) error {
 		l, err := r.lockFilled(ctx, current, &request, needed)

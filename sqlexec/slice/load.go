@@ -83,7 +83,8 @@ func (t *Table) request() (replica.Request, error) {
 	if current := head.Table(ids[0]); current == nil || current.Revision != t.Definition.Revision {
 		return replica.Request{}, ErrDropped
 	}
-	return replica.Request{Catalog: head.Catalog.Part(ids, nil), Tables: ids}, nil
+	// A board waits for its slices, and hardly needs the copy once it has them.
+	return replica.Request{Catalog: head.Catalog.Part(ids, nil), Tables: ids, IsUrgent: true}, nil
 }
 
 func (j *load) run(ctx context.Context) error {
