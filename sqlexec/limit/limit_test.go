@@ -151,6 +151,8 @@ func TestStatementsShareThePool(t *testing.T) {
 	const large = "SELECT repeat('x', 400 + range % 2) FROM range(2000)"
 	open, err := conns[0].Query(t.Context(), large, nil)
 	check(t, err)
+	// A statement that streams may make no value until it is read, and keeps its room until it is closed.
+	check(t, open.Each(func([]byte) error { return nil }))
 	if err = conns[1].Run(t.Context(), large, nil); err == nil {
 		t.Fatal("two statements took more than the pool")
 	}
