@@ -92,7 +92,7 @@ func (x *Index) Reset() error {
 		return err
 	}
 	// Allow no longer reaches these rows, and a view may keep the old database for long.
-	old.rows.advance(nil, nil, false)
+	old.rows.advance(step{}, false)
 	return old.release()
 }
 

@@ -169,16 +169,17 @@ func (x *Index) Apply(tiered schema.Commit, updates ...*Update) error {
 		return err
 	}
 	paths := markFile.paths
-	var journals [][]byte
-	var dropped []schema.TableID
+	var made step
 	for _, update := range updates {
-		paths, journals = append(paths, update.paths...), append(journals, update.journal)
+		paths, made.journals = append(paths, update.paths...), append(made.journals, update.journal)
 		// A table without a mark has no rows, so the cache has none of them to correct.
 		if _, marked := x.marks.Tables[update.table]; marked && update.overlong {
-			dropped = append(dropped, update.table)
+			made.dropped = append(made.dropped, update.table)
+		} else if update.overlong {
+			made.filled = append(made.filled, update.table)
 		}
 	}
-	if err := x.ingest(paths, journals, dropped); err != nil {
+	if err := x.ingest(paths, made); err != nil {
 		return fmt.Errorf("update the key index: %w", err)
 	}
 	for table, commit := range changed {
@@ -198,10 +199,10 @@ func (x *Index) Clear(table schema.TableID) error {
 		return err
 	}
 	delete(x.marks.Tables, table)
-	return x.ingest(removal.paths, nil, []schema.TableID{table})
+	return x.ingest(removal.paths, step{dropped: []schema.TableID{table}})
 }
 
-func (x *Index) ingest(paths []string, journals [][]byte, dropped []schema.TableID) error {
+func (x *Index) ingest(paths []string, made step) error {
 	if x.Damaged() {
 		return errDamaged
 	}
@@ -210,7 +211,7 @@ func (x *Index) ingest(paths []string, journals [][]byte, dropped []schema.Table
 	if err == nil && db.broken.Load() {
 		err = errDamaged
 	}
-	db.rows.advance(journals, dropped, err == nil)
+	db.rows.advance(made, err == nil)
 	db.noteSize()
 	return err
 }

@@ -30,6 +30,7 @@ type rowCache struct {
 	rewarmAt int64
 	// shards are few, so that each is large enough for huge pages. Their number is a power of two.
 	shards    []cacheShard
+	losses    lossCount
 	allowance allowance
 }
 
@@ -45,7 +46,7 @@ func newRowCache(least, most int64) *rowCache {
 	c.allowance.least, c.allowance.most, c.allowance.shards = least, most, int64(len(c.shards))
 	c.allowance.allowed.Store(least)
 	for i := range c.shards {
-		c.shards[i].allowance = &c.allowance
+		c.shards[i].allowance, c.shards[i].losses = &c.allowance, &c.losses
 		c.shards[i].segmentBytes = min(c.allowance.leastPerShard()/16, maxSegmentBytes)
 	}
 	c.generation.Store(1)
@@ -57,6 +58,11 @@ func appendCacheKey(dst []byte, table schema.TableID, key []byte) []byte {
 	return append(binary.AppendUvarint(dst, uint64(table)), key...)
 }
 
+func tableOf(cacheKey []byte) schema.TableID {
+	table, _ := binary.Uvarint(cacheKey)
+	return schema.TableID(table)
+}
+
 func tagOf(key []byte) uint32 { return uint32(maphash.Bytes(cacheSeed, key) >> 32) }
 
 // locate returns a key's shard and its tagOf.
@@ -65,7 +71,7 @@ func (c *rowCache) locate(key []byte) (*cacheShard, uint32) {
 	return &c.shards[hash&uint64(len(c.shards)-1)], uint32(hash >> 32)
 }
 
-// get returns a key's row, with Stored appended to buffer.
+// get returns a key's row, with Stored appended to buffer. That is the zero Row if the key is known to be absent.
 func (c *rowCache) get(generation uint64, buffer, key []byte) (found Row, ok bool) {
 	// A shard can be locked for long while the cache moves on.
 	if c.generation.Load() != generation {
@@ -79,6 +85,8 @@ func (c *rowCache) get(generation uint64, buffer, key []byte) (found Row, ok boo
 		}
 		found, ok = DecodeRow(value), true
 		found.Stored = append(buffer, found.Stored...)
+		shard.hits++
+	} else if ok = value == nil && c.isWhole(tableOf(key)) && c.generation.Load() == generation; ok {
 		shard.hits++
 	} else {
 		shard.misses++
@@ -119,19 +127,29 @@ func (c *rowCache) preload(generation uint64, key, value []byte) bool {
 	return false
 }
 
-// advance moves to the next state of the index. Each journal holds pairs of a key and its new value.
-// The rows of the dropped tables go, and all rows if the state is not certain.
-func (c *rowCache) advance(journals [][]byte, dropped []schema.TableID, certain bool) {
+// A step leads from one state of the index to the next.
+type step struct {
+	// Each journal holds pairs of a key and its new value.
+	journals [][]byte
+	// The dropped tables have changed without a journal. So have the filled ones, which had no rows before.
+	dropped, filled []schema.TableID
+}
+
+// advance moves to the next state of the index. All rows go if that is not certain.
+func (c *rowCache) advance(by step, certain bool) {
 	next := c.generation.Swap(0) + 1
 	defer c.generation.Store(next)
 	if !certain {
 		c.empty()
 		return
 	}
-	for _, table := range dropped {
+	for _, table := range by.filled {
+		c.warming.Delete(table)
+	}
+	for _, table := range by.dropped {
 		c.drop(table)
 	}
-	for _, journal := range journals {
+	for _, journal := range by.journals {
 		for len(journal) > 0 {
 			key, rest := row.Next(journal)
 			var value []byte
@@ -152,7 +170,7 @@ func (c *rowCache) drop(table schema.TableID) {
 		}
 		c.fullAt.Store(0)
 		for other := range c.warming.Range {
-			c.warming.Store(other, coldTable(other.(schema.TableID)))
+			c.warming.Store(other, c.coldTable(other.(schema.TableID)))
 		}
 	}
 }
@@ -173,13 +191,18 @@ func (c *rowCache) replace(key, value []byte) {
 	shard, tag := c.locate(key)
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
+	isTaken := true
 	switch at, held := shard.find(key, tag); {
 	case held == nil:
+		isTaken = DecodeRow(value).ID == 0 || shard.add(key, tag, value)
 	case len(value) == len(held):
 		copy(held, value)
 	default:
 		shard.remove(at, pairBytes(key, held))
-		shard.displace(key, tag, value)
+		isTaken = shard.displace(key, tag, value)
+	}
+	if !isTaken {
+		c.noteRefusal(shard, key, value)
 	}
 }
 

@@ -86,7 +86,7 @@ func TestDroppingASmallTableKeepsTheOthersRows(t *testing.T) {
 			cache.fill(1, appendCacheKey(nil, table, fmt.Append(nil, n)), []byte{2})
 		}
 	}
-	cache.advance(nil, []schema.TableID{2}, true)
+	cache.advance(step{dropped: []schema.TableID{2}}, true)
 	for table, size := range sizes {
 		for n := range size {
 			if _, held := cache.get(2, nil, appendCacheKey(nil, table, fmt.Append(nil, n))); held != (table != 2) {

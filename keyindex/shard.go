@@ -23,6 +23,7 @@ type cacheShard struct {
 	hits, misses int64
 
 	allowance    *allowance
+	losses       *lossCount
 	segmentBytes int
 	segments     []segment
 	// New pairs go to the segment head. hand is the last that was evicted from.
@@ -190,6 +191,7 @@ func (s *cacheShard) compact(number int, evict bool) {
 		if !evict {
 			moved |= s.slots[at] & wasRead
 		} else if s.slots[at]&wasRead == 0 {
+			s.losses.Add(1)
 			s.remove(at, p.size)
 			continue
 		}
@@ -263,6 +265,7 @@ func (s *cacheShard) rehash(count int) bool {
 
 // shrink gives up the last segments and their slots, to hold about this many bytes, which is less than now.
 func (s *cacheShard) shrink(bytes int) {
+	s.losses.Add(1)
 	keep := len(s.segments) * bytes / s.held
 	releasePages(s.memory, keep*s.segmentBytes)
 	for number, g := range s.segments[keep:] {
@@ -275,6 +278,7 @@ func (s *cacheShard) shrink(bytes int) {
 }
 
 func (s *cacheShard) free() {
+	s.losses.Add(1)
 	s.table.Store(nil)
 	s.slots.unmap()
 	unmapMemory(s.memory)

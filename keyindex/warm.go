@@ -18,13 +18,22 @@ type warmth struct {
 	again bool
 	// waste is the bytes of the rows that were too large to cache, less those of the others.
 	waste int64
+	wholeness
 }
 
-func coldTable(table schema.TableID) *warmth { return &warmth{next: appendKey(nil, table, nil)} }
+func (c *rowCache) coldTable(table schema.TableID) *warmth {
+	w := &warmth{}
+	c.startPass(table, w)
+	return w
+}
+
+func (c *rowCache) startPass(table schema.TableID, w *warmth) {
+	w.next, w.again, w.waste, w.lossesBefore = appendKey(nil, table, nil), false, 0, c.losses.Load()
+}
 
 func (c *rowCache) want(table schema.TableID) {
 	if _, known := c.warming.Load(table); !known {
-		c.warming.LoadOrStore(table, coldTable(table))
+		c.warming.LoadOrStore(table, c.coldTable(table))
 	}
 }
 
@@ -70,7 +79,7 @@ func (v *View) Warm() (more bool) {
 			return true
 		}
 		if w.next == nil && w.again {
-			*w = *coldTable(table.(schema.TableID))
+			cache.startPass(table.(schema.TableID), w)
 		}
 		if more = w.next != nil && cache.generation.Load() == v.generation; more {
 			w.next = v.warmFrom(table.(schema.TableID), w)
@@ -112,6 +121,9 @@ func (v *View) warmFrom(table schema.TableID, w *warmth) (next []byte) {
 	if v.db.failed(rows.Close()) != nil {
 		return nil
 	}
+	if next == nil && err == nil {
+		w.endPass()
+	}
 	return next
 }
 
@@ -143,6 +155,7 @@ func (v *View) preloadAll(pairs []byte, w *warmth) (refused []byte) {
 			w.waste -= size
 		} else {
 			w.waste += size
+			w.hasLargeRow.Store(true)
 		}
 	}
 	return nil
