@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
@@ -150,11 +149,22 @@ func (c *rowCache) advance(by step, certain bool) {
 		c.drop(table)
 	}
 	for _, journal := range by.journals {
-		for len(journal) > 0 {
-			key, rest := row.Next(journal)
-			var value []byte
-			value, journal = row.Next(rest)
-			c.replace(key, value)
+		c.replaceAll(journal)
+	}
+}
+
+func (c *rowCache) replaceAll(journal []byte) {
+	var keys, values [PrefetchKeys][]byte
+	for len(journal) > 0 {
+		var ahead prefetcher
+		for i := 0; i < PrefetchKeys && len(journal) > 0; i++ {
+			keys[i], journal = row.Next(journal)
+			values[i], journal = row.Next(journal)
+			ahead.add(c, keys[i])
+		}
+		ahead.fetchRows()
+		for i := range ahead.count {
+			c.replace(keys[i], values[i])
 		}
 	}
 }
@@ -220,43 +230,4 @@ func (c *rowCache) counts() (hits, misses, rows int64) {
 		shard.mu.Unlock()
 	}
 	return hits, misses, rows
-}
-
-// prefetchSlot has the processor fetch a key's slot, and returns what locate does.
-func (c *rowCache) prefetchSlot(key []byte) (*cacheShard, uint32) {
-	shard, tag := c.locate(key)
-	if slots := shard.table.Load(); slots != nil {
-		prefetch(unsafe.Add(unsafe.Pointer(unsafe.SliceData(*slots)), slotBytes*slots.home(tag)))
-	}
-	return shard, tag
-}
-
-// PrefetchKeys is how many keys the processor can wait for at once, about.
-const PrefetchKeys = 32
-
-// Prefetch has the processor fetch the cached rows of up to PrefetchKeys keys side by side, where
-// each Get would wait for memory twice in turn.
-func (v *View) Prefetch(table schema.TableID, keys [][]byte) {
-	if v.db.rows.generation.Load() != v.generation {
-		return
-	}
-	var shards [PrefetchKeys]*cacheShard
-	var tags [PrefetchKeys]uint32
-	var full [64]byte
-	for i, key := range keys {
-		shards[i], tags[i] = v.db.rows.prefetchSlot(appendCacheKey(full[:0], table, key))
-	}
-	for i, shard := range shards[:len(keys)] {
-		shard.mu.Lock()
-		slots := shard.slots
-		for at := slots.home(tags[i]); len(slots) > 0 && slots[at] != 0; at = slots.after(at) {
-			if slots[at].tag() == tags[i] {
-				pair := unsafe.Pointer(&shard.memory[slots[at].offset()])
-				prefetch(pair)
-				prefetch(unsafe.Add(pair, 32))
-				break
-			}
-		}
-		shard.mu.Unlock()
-	}
 }

@@ -74,7 +74,8 @@ func (s *Snapshot) resolveInIndex(t *Table, entries []*tail.Entry) error {
 		return err
 	}
 	sortByKey(entries)
-	for _, entry := range entries {
+	for i, entry := range entries {
+		s.prefetchAhead(t, i, len(entries), func(i int) []byte { return entries[i].Key })
 		found, err := cursor.Find(entry.Key)
 		if err != nil {
 			return errors.Join(err, cursor.Close())

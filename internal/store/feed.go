@@ -257,6 +257,7 @@ func (s *Snapshot) readByKey(t *Table, set *ChangeSet) ([]RowChange, error) {
 	var buffer [256]byte
 	var kept []byte
 	for i := range set.entries {
+		s.prefetchAhead(t, i, len(set.entries), func(i int) []byte { return set.entries[i].Key })
 		entry := &set.entries[i]
 		previous := entry.Previous()
 		if previous == nil {

@@ -78,6 +78,18 @@ const PrefetchKeys = keyindex.PrefetchKeys
 // Prefetch makes it quicker to Get these keys next.
 func (s *Snapshot) Prefetch(t *Table, keys [][]byte) { s.base.index.Prefetch(t.ID, keys) }
 
+// prefetchAhead is for a loop that reads count keys, and is about to read one of them.
+func (s *Snapshot) prefetchAhead(t *Table, next, count int, keyAt func(int) []byte) {
+	if next%PrefetchKeys != 0 || count-next < 2 {
+		return
+	}
+	keys := make([][]byte, 0, PrefetchKeys)
+	for i := next; i < min(count, next+PrefetchKeys); i++ {
+		keys = append(keys, keyAt(i))
+	}
+	s.Prefetch(t, keys)
+}
+
 // RowCache can use more memory than its part of Config.IndexBytes.
 func (s *Store) RowCache() memory.Borrower { return s.index }
 

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"slices"
 
 	"tarn/internal/base/row"
+	"tarn/internal/store"
 	"tarn/sqlexec/expr"
 )
 
@@ -18,6 +20,8 @@ type grouping struct {
 	inputs  []input
 	results []result
 
+	// isCold is set while many rows find their groups only in the table.
+	isCold        bool
 	touched       []touchedGroup
 	key, item     []byte
 	before, after []byte
@@ -110,14 +114,15 @@ func (g *grouping) start() {
 }
 
 func (g *grouping) push(changes []change) {
-	for _, each := range changes {
-		var fields []byte
-		g.key, fields = g.keys.cut(g.key[:0], each.fields)
-		into := g.enter(g.key)
-		into.rows += each.count
-		for i := range g.inputs {
-			fields = g.accumulate(into, i, fields, each.count)
+	for some := range slices.Chunk(changes, store.PrefetchKeys) {
+		if g.isCold {
+			g.prefetch(g.prefix, g.keys, some)
 		}
+		before := g.reads
+		for _, each := range some {
+			g.take(each)
+		}
+		g.isCold = g.reads-before > len(some)/8
 	}
 	touched, wasShown := g.touched, make([]bool, len(g.touched))
 	for i, t := range touched {
@@ -144,6 +149,16 @@ func (g *grouping) push(changes []change) {
 	clear(touched)
 	g.touched, g.before = touched[:0], g.before[:0]
 	g.flush()
+}
+
+func (g *grouping) take(each change) {
+	var fields []byte
+	g.key, fields = g.keys.cut(g.key[:0], each.fields)
+	into := g.enter(g.key)
+	into.rows += each.count
+	for i := range g.inputs {
+		fields = g.accumulate(into, i, fields, each.count)
+	}
 }
 
 func (g *grouping) give(count int64, fields []byte, failure error) {

@@ -29,6 +29,8 @@ type state struct {
 	err       error
 	// relieve is called between two batches of rows, when no entry is being changed.
 	relieve func() error
+	// reads counts the entries that have been asked of the table.
+	reads   int
 	scratch []byte
 }
 
@@ -79,9 +81,12 @@ func (s *state) forget() {
 	s.isWhole, s.isEmpty, s.isWriting = false, false, false
 }
 
+// maxCleanBytes is low since the row cache holds an entry in a tenth of the memory, and where Go's collector does not look.
+const maxCleanBytes = 16 << 20
+
 // trim forgets the entries that are clean, if they take more than some memory.
 func (s *state) trim(most int) {
-	if s.bytes-s.dirtyBytes <= most || s.isWriting {
+	if s.bytes-s.dirtyBytes <= min(most, maxCleanBytes) || s.isWriting {
 		return
 	}
 	s.cache, s.bytes = make(map[string]entry, len(s.dirty)), s.dirtyBytes
@@ -100,7 +105,8 @@ func load[E entry](s *state, prefix string, rest []byte, decode func(data []byte
 	key := string(s.scratch)
 	var data []byte
 	if !s.isWhole && s.err == nil {
-		s.scratch = row.AppendKeyPart(s.scratch[:0], schema.Blob, []byte(key))
+		s.scratch = appendStoredKey(s.scratch[:0], []byte(key))
+		s.reads++
 		fields, err := s.snapshot.Get(nil, s.table, s.scratch)
 		if s.fail(err); fields != nil {
 			data = bytes.Clone(row.At(fields, 1))
@@ -109,6 +115,22 @@ func load[E entry](s *state, prefix string, rest []byte, decode func(data []byte
 	loaded := decode(data)
 	s.admit(key, loaded, len(data)).isStored = data != nil
 	return loaded
+}
+
+func appendStoredKey(dst, key []byte) []byte { return row.AppendKeyPart(dst, schema.Blob, key) }
+
+// prefetch makes it quicker to load the entries of up to store.PrefetchKeys rows, whose first fields are the rest of their keys.
+func (s *state) prefetch(prefix string, keys equality, changes []change) {
+	var stored [store.PrefetchKeys][]byte
+	var rest, key [64]byte
+	s.scratch = s.scratch[:0]
+	for i, each := range changes {
+		start := len(s.scratch)
+		own, _ := keys.cut(rest[:0], each.fields)
+		s.scratch = appendStoredKey(s.scratch, appendKey(key[:0], prefix, own))
+		stored[i] = s.scratch[start:]
+	}
+	s.snapshot.Prefetch(s.table, stored[:len(changes)])
 }
 
 func (s *state) admit(key string, e entry, size int) *slot {
