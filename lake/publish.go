@@ -251,7 +251,7 @@ func (p *publication) dataObjects(table schema.TableID) (names []string) {
 	return names
 }
 
-func (p Part) hasDeltaLog() bool { return p.Definition.Source == nil && !p.Definition.IsState }
+func (p Part) hasDeltaLog() bool { return p.Definition.External == nil && !p.Definition.IsState }
 
 // isFitToRead is false for a materialized view that is half built or has failed, or is kept from such a one.
 func (l *Lake) isFitToRead(table schema.TableID) bool {

@@ -31,13 +31,13 @@ func serveAttach(x *exchange) error {
 		return err
 	}
 	var request struct {
-		schema.Source
+		schema.External
 		Key []string `json:"key"`
 	}
 	if detail, ok := decodeObject(body, &request); !ok || request.Path == "" {
 		return fault.Bad(fault.StateBadData, `the body must be one JSON object such as {"path":"/data/users","key":["id"],"copy":false}%s`, detail)
 	}
-	return x.response.sendAttachment(x.node.Attach(&x.caller, name, request.Source, request.Key))
+	return x.response.sendAttachment(x.node.Attach(&x.caller, name, request.External, request.Key))
 }
 
 func serveRefresh(x *exchange) error {

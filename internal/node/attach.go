@@ -16,7 +16,7 @@ type Attachment struct {
 }
 
 // Attach makes a read-only table of files.
-func (n *Node) Attach(caller *Caller, name []byte, source schema.Source, key []string) (Attachment, error) {
+func (n *Node) Attach(caller *Caller, name []byte, source schema.External, key []string) (Attachment, error) {
 	return n.changeAttached(caller, Attaching, name, func(ctx context.Context) error {
 		return n.attached.Attach(ctx, string(name), source, key)
 	})

@@ -105,7 +105,7 @@ func (s *Snapshot) checkTable(ctx context.Context, table *Table) (err error) {
 	}
 	source, rows := "lake", inLake.rows.Rows
 	agrees := inIndex.rows == inLake.rows && inIndex.tombstones == inLake.tombstones
-	if table.Source != nil {
+	if table.External != nil {
 		// Only the count can be compared, since the files are another program's and may have moved on.
 		source, rows = "attached files", int64(table.lake.Live().GetCardinality())
 		agrees = inIndex.rows.Rows == rows

@@ -34,7 +34,7 @@ type indexer struct {
 func (t *Table) Indexed() bool { return !t.unindexed }
 
 // awaitsMending leaves out an attached table, whose files only a refresh can read.
-func (t *Table) awaitsMending() bool { return t.unindexed && t.Source == nil }
+func (t *Table) awaitsMending() bool { return t.unindexed && t.External == nil }
 
 func (s *Snapshot) hasUnindexed() bool { return slices.ContainsFunc(s.Tables, (*Table).awaitsMending) }
 
@@ -132,9 +132,9 @@ func (x *indexer) mendLoaded() {
 func (x *indexer) catchUp(table *Table, lag *tableLag) (unindexed bool) {
 	mark, marked := x.index.Marks().Tables[table.ID]
 	switch {
-	case !table.Keyed(), marked && mark == table.lake.Through, !marked && len(table.lake.Files) == 0 && table.Source == nil:
+	case !table.Keyed(), marked && mark == table.lake.Through, !marked && len(table.lake.Files) == 0 && table.External == nil:
 		return false
-	case table.Source != nil || lag == nil || lag.hasBulk || lag.entries.Commit() != table.lake.Through:
+	case table.External != nil || lag == nil || lag.hasBulk || lag.entries.Commit() != table.lake.Through:
 		return true
 	}
 	update := x.index.NewUpdate(table.ID)

@@ -166,6 +166,7 @@ func (n *nexmarkRun) timeAlone(ctx context.Context) error {
 	if err != nil || n.checksums != nil {
 		return err
 	}
+	start := time.Now()
 	for _, v := range nexmarkViews {
 		checksum, err := v.checksum(ctx, n.server)
 		if err != nil {
@@ -173,6 +174,7 @@ func (n *nexmarkRun) timeAlone(ctx context.Context) error {
 		}
 		n.checksums = append(n.checksums, checksum)
 	}
+	n.Record("the five queries, run once by DuckDB", report.Seconds, time.Since(start).Seconds())
 	return nil
 }
 

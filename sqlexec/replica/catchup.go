@@ -195,7 +195,7 @@ func (r *Replica) diff(current *copySet, copied *tableCopy, snapshot *store.Snap
 	}
 	table := snapshot.Table(copied.table.ID)
 	diff, err := snapshot.Diff(table, copied.commit, copied.held.ids)
-	if err != nil || copied.table.Source != nil || copied.hasWriters() {
+	if err != nil || copied.table.External != nil || copied.hasWriters() {
 		return diff, err
 	}
 	rows, removed := copied.held.ids.GetCardinality(), diff.Removed.GetCardinality()
@@ -239,7 +239,7 @@ func (r *Replica) absorb(current *copySet, copied *tableCopy, table *store.Table
 		return err
 	}
 	r.noteChange(copied, diff.Removed, diff.Added, bytes)
-	if table.Source != nil {
+	if table.External != nil {
 		r.unsaved.attachedRows.Add(diff.Added.GetCardinality())
 	}
 	if copied.tail == nil {
@@ -347,7 +347,7 @@ func (r *Replica) isCurrent(copied *tableCopy) bool {
 
 // readsLake reports whether DuckDB may be given the table's files.
 func (r *Replica) readsLake(copied *tableCopy) bool {
-	return r.lakeDir != "" && copied.table.Source == nil && !copied.needsCopy.Load()
+	return r.lakeDir != "" && copied.table.External == nil && !copied.needsCopy.Load()
 }
 
 // isLittle reports whether a query may as well wait while these rows are added to a copy.

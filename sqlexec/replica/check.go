@@ -17,7 +17,7 @@ import (
 // differs is rebuilt (X4). A table that is gone or attached passes.
 func (r *Replica) Check(ctx context.Context, table schema.TableID) error {
 	err := r.with(ctx, r.config.Store.Head().Catalog, func(current *copySet) error {
-		if copied := current.byID[table]; copied == nil || copied.table.Source != nil {
+		if copied := current.byID[table]; copied == nil || copied.table.External != nil {
 			return nil
 		}
 		return r.compare(ctx, current, table)

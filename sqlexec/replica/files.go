@@ -76,7 +76,7 @@ func (scan *fileScan) verify(outcome error) error {
 	return outcome
 }
 
-func readsInPlace(table *schema.Table) bool { return table.Source != nil && !table.Source.Copy }
+func readsInPlace(table *schema.Table) bool { return table.External != nil && !table.External.Copy }
 
 // scanVariable holds the query that stands for a table that is read in place or with an overlay. It belongs to one
 // session, so each statement reads the files of its own commit, and declaring a view reads none.

@@ -26,7 +26,7 @@ func (r *Replica) Follow() error {
 			}
 			copied := current.byID[table.ID]
 			isLazy := r.readsLake(copied) || table.Keyed() && table.Bytes() <= lazyBytes
-			isAskedFor := table.Source != nil && table.Source.Copy
+			isAskedFor := table.External != nil && table.External.Copy
 			if table.Version.Commit <= r.followed || isLazy && !isAskedFor && !copied.isPopular() {
 				continue
 			}

@@ -37,7 +37,7 @@ func (t *Table) withSource(ctx context.Context, positions []int, use func(source
 		snapshot.Release()
 		return tableState{}, ErrDropped
 	}
-	if table.Source == nil && !table.HasNested(positions) && config.Replica.HasFilesAtHand(table) {
+	if table.External == nil && !table.HasNested(positions) && config.Replica.HasFilesAtHand(table) {
 		defer snapshot.Release()
 		rows, err := snapshot.Rows(table)
 		if err != nil {

@@ -182,7 +182,7 @@ func (t *Table) release() { t.lock.Release() }
 // quickChanges is how many changed rows a request takes in itself. That cannot be stopped, and the files of
 // an attached table may be far away.
 func (t *Table) quickChanges() uint64 {
-	if t.Definition.Source != nil {
+	if t.Definition.External != nil {
 		return 0
 	}
 	return 20_000

@@ -9,7 +9,7 @@ import (
 // lacking returns the fields that some of the target's slices lack, if that is all that is wrong with them and
 // there is room. It needs the table's lock. A row of an attached table may be gone for the scan and then come back.
 func (j *load) lacking() (fields Fields, only bool) {
-	if j.target.slices == nil || j.table.Definition.Source != nil {
+	if j.target.slices == nil || j.table.Definition.External != nil {
 		return 0, false
 	}
 	for s, number := range j.known {

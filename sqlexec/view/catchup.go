@@ -220,7 +220,7 @@ func (c *catchUp) takeIn(s *source, at *position, target *store.Snapshot) (err e
 	}
 	at.moveTo(target, table.ID)
 	rows := c.newIntake(s, at, 1)
-	if table.Source == nil {
+	if table.External == nil {
 		err = diff.Each(rows.add)
 	} else {
 		err = c.keeper.Replica.ReadAttached(c.ctx, table.Table, table.Attached(), diff.Added, rows.addWithCopy)
@@ -233,7 +233,7 @@ func (c *catchUp) takeIn(s *source, at *position, target *store.Snapshot) (err e
 
 func (c *catchUp) takeBack(s *source, at *position, removed *roaring64.Bitmap) (err error) {
 	rows := c.newIntake(s, at, -1)
-	if s.table.Source != nil {
+	if s.table.External != nil {
 		for each := removed.Iterator(); each.HasNext() && err == nil; {
 			err = rows.addFromCopy(schema.RowID(each.Next()))
 		}
@@ -299,7 +299,7 @@ func (c *catchUp) save(progress *schema.Progress) error {
 // noteIn gives an attached table its IDs in any case, since nothing else remembers its earlier versions.
 func (at *position) noteIn(progress *schema.Progress) (err error) {
 	held := at.held
-	if progress.Read[at.table.ID] = at.table.Version.Commit; held == nil && at.table.Source != nil {
+	if progress.Read[at.table.ID] = at.table.Version.Commit; held == nil && at.table.External != nil {
 		held = at.table.Attached().Live()
 	}
 	if held != nil {

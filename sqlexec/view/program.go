@@ -65,7 +65,7 @@ func (s *source) push(changes []change) {
 
 func (p *program) source(table *schema.Table) *source {
 	// The copies of an attached table's rows have the layout that it had.
-	if p.describe("table", table.ID); table.Source != nil {
+	if p.describe("table", table.ID); table.External != nil {
 		p.describe(table.Revision)
 	}
 	return p.sources[slices.IndexFunc(p.sources, func(s *source) bool { return s.table.ID == table.ID })]

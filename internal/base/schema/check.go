@@ -16,9 +16,9 @@ func NewTable(name string, fields []Field, key []string) (*Table, error) {
 	return NewAttached(name, fields, key, nil)
 }
 
-// NewAttached is NewTable for a table that has a source.
-func NewAttached(name string, fields []Field, key []string, source *Source) (*Table, error) {
-	table := &Table{Name: name, Source: source}
+// NewAttached is NewTable for a table over the files of another program.
+func NewAttached(name string, fields []Field, key []string, external *External) (*Table, error) {
+	table := &Table{Name: name, External: external}
 	for _, field := range fields {
 		table.AddColumn(Column{Name: field.Name, Type: field.Type})
 	}
@@ -44,7 +44,7 @@ func (t *Table) Check() error {
 	seen := map[string]bool{}
 	for _, column := range t.Columns {
 		folded := Fold(column.Name)
-		if folded == DeletedField && t.Source == nil || folded == RowIDColumn || seen[folded] {
+		if folded == DeletedField && t.External == nil || folded == RowIDColumn || seen[folded] {
 			return fault.Bad(fault.StateBadStatement, "the column name %q is reserved or taken; choose another", column.Name)
 		}
 		seen[folded] = true

@@ -68,8 +68,8 @@ type Table struct {
 	// LastColumn is the highest ColumnID given out.
 	LastColumn ColumnID `json:"last_column"`
 	Options    Options  `json:"options,omitzero"`
-	// Source is set for an attached table.
-	Source *Source `json:"source,omitempty"`
+	// External is set for an attached table.
+	External *External `json:"source,omitempty"`
 	// Materialized is set for a materialized view, and IsState for the hidden table of one.
 	Materialized *Materialized `json:"materialized,omitempty"`
 	IsState      bool          `json:"is_state,omitempty"`
@@ -182,8 +182,8 @@ func (t *Table) ClusterNames() (names []string) {
 	return names
 }
 
-// Source makes a table a read-only one over files that another program writes.
-type Source struct {
+// External makes a table a read-only one over files that another program writes.
+type External struct {
 	// Path is absolute. It names a Parquet file, a directory of them or a Delta table.
 	Path string `json:"path"`
 	// Copy has the executor keep the rows, where it would read the files for each query.
@@ -216,7 +216,7 @@ func (t *Table) CheckWritable() error {
 	if t.Materialized != nil {
 		return fault.Bad(fault.StateReadOnly, "%q is a materialized view, so it is read-only; change what it reads, or use CREATE OR REPLACE MATERIALIZED VIEW", t.Name)
 	}
-	if t.Source == nil {
+	if t.External == nil {
 		return nil
 	}
 	return fault.Bad(fault.StateReadOnly, "table %q is attached, so it is read-only; change its files, or copy it with CREATE TABLE … AS", t.Name)

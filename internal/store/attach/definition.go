@@ -81,7 +81,7 @@ func (l *listing) evolve(old *schema.Table, before, next *lake.Attachment) (tabl
 			key[part] = l.columns[successors[position]].Name
 		}
 	}
-	fresh, err := schema.NewAttached(old.Name, l.columns, key, old.Source)
+	fresh, err := schema.NewAttached(old.Name, l.columns, key, old.External)
 	if err != nil {
 		return nil, false, err
 	}

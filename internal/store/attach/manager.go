@@ -89,7 +89,7 @@ func Start(config Config, data *store.Store, reader FileReader, logger *slog.Log
 	}
 	m.life, m.end = context.WithCancel(context.Background())
 	for _, table := range data.Head().Tables {
-		if table.Source != nil && !table.Indexed() {
+		if table.External != nil && !table.Indexed() {
 			logger.Info("rebuilding the key index from the attached files", "table", table.Name)
 			<-m.start(table.Table).done
 		}
@@ -137,7 +137,7 @@ func (j *job) wait(ctx context.Context) error {
 }
 
 // Attach makes a table of a source. It goes on if ctx ends first.
-func (m *Manager) Attach(ctx context.Context, name string, source schema.Source, key []string) error {
+func (m *Manager) Attach(ctx context.Context, name string, source schema.External, key []string) error {
 	switch {
 	case s3.IsURL(source.Path):
 		address, err := m.config.Buckets.Resolve(source.Path)
@@ -155,7 +155,7 @@ func (m *Manager) Attach(ctx context.Context, name string, source schema.Source,
 	}
 	w := &watch{}
 	return m.launch(w, name, func() error {
-		err := m.run(w, &schema.Table{Name: name, Source: &source}, key)
+		err := m.run(w, &schema.Table{Name: name, External: &source}, key)
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if err == nil && m.watches[w.table] == nil {
@@ -169,7 +169,7 @@ var errLeaderRefreshes = errors.New("only the cluster's leader refreshes; try ag
 
 // Refresh returns once a table has the files that were there when it was called.
 func (m *Manager) Refresh(ctx context.Context, table *schema.Table) error {
-	if table.Source == nil {
+	if table.External == nil {
 		return fault.Bad(fault.StateBadParameter, "table %q is not attached, so there is nothing to refresh", table.Name)
 	}
 	if m.store.Role.Follows() {
@@ -261,7 +261,7 @@ func (m *Manager) due() (tables []*schema.Table) {
 	head := m.store.Head()
 	maps.DeleteFunc(m.watches, func(id schema.TableID, _ *watch) bool { return head.Table(id) == nil })
 	for _, table := range head.Tables {
-		if table.Source == nil || (m.config.PollEvery == 0 || m.store.Role.Follows()) && table.Indexed() {
+		if table.External == nil || (m.config.PollEvery == 0 || m.store.Role.Follows()) && table.Indexed() {
 			continue
 		}
 		w := m.watches[table.ID]
@@ -341,7 +341,7 @@ func (m *Manager) Status(table *store.Table) *Status {
 	if attached == nil {
 		return nil
 	}
-	status := &Status{Path: table.Source.Path, Format: "parquet", DeltaVersion: attached.DeltaVersion, Copy: table.Source.Copy, Files: len(attached.Files), Unfinished: []string{}}
+	status := &Status{Path: table.External.Path, Format: "parquet", DeltaVersion: attached.DeltaVersion, Copy: table.External.Copy, Files: len(attached.Files), Unfinished: []string{}}
 	status.Rounded = roundedColumns(table.Table, attached)
 	if attached.DeltaVersion != nil {
 		status.Format = "delta"

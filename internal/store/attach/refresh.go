@@ -54,7 +54,7 @@ func (r *refresh) run(ctx context.Context) error {
 	added, changed := found.carry(known)
 	r.anew = r.anew || reranked(r.before.Files, found.files)
 	if r.old.ID == 0 && found.deltaVersion == nil && len(added) == 0 {
-		return errNoFiles(r.old.Source.Path, found.unfinished)
+		return errNoFiles(r.old.External.Path, found.unfinished)
 	}
 	if !changed && !r.anew && (found.deltaVersion == nil || reflect.DeepEqual(found.columns, r.old.Fields()) && reflect.DeepEqual(found.origins, r.before.Origins)) {
 		return nil
@@ -90,7 +90,7 @@ func errNoFiles(path string, unfinished []string) error {
 
 func (r *refresh) list(ctx context.Context, known map[string]*lake.AttachedFile) (_ *listing, err error) {
 	var files tree = r.config.Allowed
-	root := r.old.Source.Path
+	root := r.old.External.Path
 	if s3.IsURL(root) {
 		files, err = r.listPrefix(ctx, root)
 	} else {
@@ -130,7 +130,7 @@ func (r *refresh) define(found *listing, next *lake.Attachment) (table *schema.T
 		}
 	}
 	if r.old.ID == 0 {
-		return schema.NewAttached(r.old.Name, found.columns, r.key, r.old.Source)
+		return schema.NewAttached(r.old.Name, found.columns, r.key, r.old.External)
 	}
 	table, rowsHold, err := found.evolve(r.old, r.before, next)
 	// The two kinds of source rank their files differently.
@@ -176,7 +176,7 @@ func (r *refresh) commit(ctx context.Context, table *schema.Table, next *lake.At
 	if _, err := tx.Commit(ctx); err != nil {
 		return fmt.Errorf("store the list of files: %w", err)
 	}
-	if r.table = table.ID; table.Source.Copy {
+	if r.table = table.ID; table.External.Copy {
 		// The commit stands. After a failure, the next query makes the copy or says why it cannot.
 		tx.Close()
 		_ = r.reader.Copy(ctx, table.ID)

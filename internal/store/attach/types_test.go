@@ -183,7 +183,7 @@ func (l *lake) attachAsRelease1(name, content, kind string, rows int) {
 	info, err := os.Stat(path)
 	check(l.t, err)
 	attached.Files[0].Stamp = stored.StampOf(info)
-	table, err := schema.NewAttached(name, attached.Shapes[0].Columns, nil, &schema.Source{Path: l.path(name)})
+	table, err := schema.NewAttached(name, attached.Shapes[0].Columns, nil, &schema.External{Path: l.path(name)})
 	check(l.t, err)
 	tx, err := l.Store.Begin(ctx)
 	check(l.t, err)
