@@ -55,6 +55,8 @@ type Index struct {
 	config Config
 	db     atomic.Pointer[database]
 	marks  Marks
+	// uncleared has the tables that have lost their marks, and still have rows since Clear has failed.
+	uncleared map[schema.TableID]bool
 }
 
 // Marks says how far the index has come.
@@ -67,7 +69,7 @@ type Marks struct {
 
 // Open opens the index, or starts an empty one (K4).
 func Open(config Config) (*Index, error) {
-	index := &Index{config: config}
+	index := &Index{config: config, uncleared: map[schema.TableID]bool{}}
 	err := index.open()
 	if err == nil {
 		return index, nil
@@ -163,6 +165,14 @@ func (x *Index) Apply(tiered schema.Commit, updates ...*Update) error {
 			changed[other.table], updates = update.Through, append(slices.Clip(updates), other)
 		}
 	}
+	for _, update := range updates {
+		if !x.uncleared[update.table] {
+			continue
+		}
+		if err := x.Clear(update.table); err != nil {
+			return fmt.Errorf("update the key index: %w", err)
+		}
+	}
 	markFile := x.NewUpdate(0)
 	defer markFile.Discard()
 	if err := markFile.putMarks(changed); err != nil {
@@ -199,7 +209,12 @@ func (x *Index) Clear(table schema.TableID) error {
 		return err
 	}
 	delete(x.marks.Tables, table)
-	return x.ingest(removal.paths, step{dropped: []schema.TableID{table}})
+	if err := x.ingest(removal.paths, step{dropped: []schema.TableID{table}}); err != nil {
+		x.uncleared[table] = true
+		return err
+	}
+	delete(x.uncleared, table)
+	return nil
 }
 
 func (x *Index) ingest(paths []string, made step) error {

@@ -24,9 +24,11 @@ type rowCache struct {
 	fullAt atomic.Int64
 	// warming maps each table that is wanted whole to its *warmth.
 	warming sync.Map
-	// shrunk tells warming that rows have gone. It starts over once the misses reach rewarmAt, unless that is 0.
-	shrunk   atomic.Bool
-	rewarmAt int64
+	// shrunk tells warming that there may be room again. After rows have been lost it starts over, once the misses reach
+	// rewarmAt, unless that is 0.
+	shrunk     atomic.Bool
+	rewarmAt   int64
+	lossesSeen uint64
 	// shards are few, so that each is large enough for huge pages. Their number is a power of two.
 	shards    []cacheShard
 	losses    lossCount
@@ -205,6 +207,8 @@ func (c *rowCache) replace(key, value []byte) {
 	switch at, held := shard.find(key, tag); {
 	case held == nil:
 		isTaken = DecodeRow(value).ID == 0 || shard.add(key, tag, value)
+	case DecodeRow(value).ID == 0:
+		shard.remove(at, pairBytes(key, held))
 	case len(value) == len(held):
 		copy(held, value)
 	default:

@@ -246,7 +246,7 @@ func TestRewritingRowsTakesNoMoreMemory(t *testing.T) {
 			if hit := lookUp(cache, n, 30); !hit && round > 0 {
 				t.Fatalf("row %d is lost in round %d", n, round)
 			}
-			cache.replace(numberKey(nil, n), make([]byte, 31+round%2))
+			cache.replace(numberKey(nil, n), bytes.Repeat([]byte{2}, 31+round%2))
 		}
 	}
 	if held := cache.allowance.held.Load(); held > least {

@@ -43,14 +43,16 @@ const rowsPerMiss = 512
 
 // rewarm asks for another pass over the tables once the rows that the cache gave up are missed.
 func (c *rowCache) rewarm() {
-	shrunk := c.shrunk.Swap(false)
-	if !shrunk && c.rewarmAt == 0 {
+	if c.shrunk.Swap(false) {
+		c.fullAt.Store(0)
+	}
+	losses := c.losses.Load()
+	if losses == c.lossesSeen && c.rewarmAt == 0 {
 		return
 	}
 	_, misses, rows := c.counts()
-	if shrunk {
-		c.rewarmAt = misses + rows/rowsPerMiss + 1
-		c.fullAt.Store(0)
+	if losses != c.lossesSeen {
+		c.rewarmAt, c.lossesSeen = misses+rows/rowsPerMiss+1, losses
 	}
 	if misses < c.rewarmAt || c.allowance.held.Load() > c.allowance.allowed.Load()*15/16 {
 		return

@@ -14,7 +14,8 @@ type lossCount = atomic.Uint64
 type wholeness struct {
 	lossesBefore uint64
 	// passed is one more than lossesBefore of the last pass that ended, or 0.
-	passed      atomic.Uint64
+	passed atomic.Uint64
+	// hasLargeRow is never cleared, since passed may be from before the row came.
 	hasLargeRow atomic.Bool
 }
 

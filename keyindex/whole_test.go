@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"tarn/internal/base/schema"
 )
@@ -88,4 +89,64 @@ func TestNoStoredKeyIsTakenForAbsent(t *testing.T) {
 	if absentHits == 0 {
 		t.Error("no table was ever whole")
 	}
+}
+
+func TestATableIsWholeAgainOnceThereIsRoom(t *testing.T) {
+	config := configOn(vfs.NewMem())
+	config.RowCacheBytes, config.MaxRowCacheBytes = 1<<20, 64<<20
+	index := openIndex(t, config)
+	isWhole := func() bool {
+		view := index.View()
+		defer func() { check(t, view.Close()) }()
+		for n := range 1000 {
+			_, err := view.Get(nil, 1, []byte("absent"))
+			check(t, err)
+			for more := n%200 == 0; more; {
+				more = view.Warm()
+			}
+		}
+		return view.db.rows.isWhole(1)
+	}
+	write := func(round int, deletes bool) {
+		changes := rows{}
+		for n := range 2000 {
+			if changes[fmt.Sprint(round, "-", n)] = (Row{ID: 1, Stored: make([]byte, 20)}); deletes {
+				changes[fmt.Sprint(round-1, "-", n)] = Row{}
+			}
+		}
+		check(t, apply(index, schema.Commit(round), map[schema.TableID]rows{1: changes}))
+	}
+	for round := 1; round < 40; round++ {
+		if write(round, true); !isWhole() {
+			t.Fatalf("deleted rows fill the cache in round %d", round)
+		}
+	}
+	for round := 40; round < 60; round++ {
+		write(round, false)
+	}
+	if isWhole() {
+		t.Error("a table that does not fit is whole")
+	}
+	if index.Allow(64 << 20); !isWhole() {
+		t.Error("the table is not whole again")
+	}
+	check(t, index.Close())
+}
+
+func TestRowsThatAFailedClearLeftDoNotComeBack(t *testing.T) {
+	failing := &errorfs.Toggle{Injector: errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpOpen {
+			return errorfs.ErrInjected
+		}
+		return nil
+	})}
+	index := openIndex(t, configOn(errorfs.Wrap(vfs.NewMem(), failing)))
+	check(t, apply(index, 1, map[schema.TableID]rows{1: numbered(9, 1)}))
+	if failing.On(); index.Clear(1) == nil {
+		t.Fatal("the removal was taken in")
+	}
+	failing.Off()
+	check(t, apply(index, 2, map[schema.TableID]rows{1: numbered(3, 2)}))
+	expectTable(t, index, 1, numbered(3, 2))
+	check(t, index.Close())
 }

@@ -84,9 +84,9 @@ func (s *state) forget() {
 // maxCleanBytes is low since the row cache holds an entry in a tenth of the memory, and where Go's collector does not look.
 const maxCleanBytes = 16 << 20
 
-// trim forgets the entries that are clean, if they take more than some memory.
+// trim forgets the entries that are clean, if they take more than some memory. That costs a pass over the others.
 func (s *state) trim(most int) {
-	if s.bytes-s.dirtyBytes <= min(most, maxCleanBytes) || s.isWriting {
+	if s.bytes-s.dirtyBytes <= min(most, max(maxCleanBytes, s.dirtyBytes)) || s.isWriting {
 		return
 	}
 	s.cache, s.bytes = make(map[string]entry, len(s.dirty)), s.dirtyBytes
