@@ -15,9 +15,9 @@ import (
 	"tarn/lake/delta"
 )
 
-// formatVersion 2 has parked writes and the notes of a shape, 3 objects of marks, and 4 dense pages, endpoints, second
-// keys and materialized views. What an earlier version wrote is read as it is.
-const formatVersion = 4
+// formatVersion 2 has parked writes and the notes of a shape, 3 objects of marks, 4 dense pages, endpoints, second
+// keys and materialized views, and 5 sources. What an earlier version wrote is read as it is.
+const formatVersion = 5
 
 // Manifest is the whole database as of one commit.
 type Manifest struct {
@@ -28,6 +28,9 @@ type Manifest struct {
 	LastTable      schema.TableID     `json:"last_table"`
 	Views          []*schema.View     `json:"views,omitempty"`
 	Endpoints      []*schema.Endpoint `json:"endpoints,omitempty"`
+	Sources        []*schema.Source   `json:"sources,omitempty"`
+	// Positions has those of the sources, by ID.
+	Positions map[string]*schema.Position `json:"positions,omitempty"`
 	// LogPosition is set in a cluster: the commits after Commit come after this place in its log.
 	LogPosition *uint64 `json:"log_position,omitempty"`
 	Parts       []Part  `json:"-"`

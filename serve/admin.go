@@ -20,6 +20,13 @@ func serveTables(x *exchange) error {
 	return x.response.sendValue(tables, err)
 }
 
+func serveSources(x *exchange) error {
+	if err := x.onlyGet(); err != nil {
+		return err
+	}
+	return x.response.sendValue(x.node.Sources(&x.caller))
+}
+
 // serveProfile is about the process and not the data, so it does not go through the node.
 func serveProfile(x *exchange) error {
 	if err := x.caller.Require(access.Admin, "profiling"); err != nil {

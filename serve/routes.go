@@ -37,6 +37,7 @@ var routes = []route{
 	{name: "transaction", serve: serveTransaction},
 	{name: "live", serve: serveLive, forTenants: true, streams: true},
 	{name: "tables", serve: serveTables},
+	{name: "sources", serve: serveSources},
 	{name: "attach", serve: serveAttach, rest: anyRest},
 	{name: "refresh", serve: serveRefresh, rest: needsRest},
 	{name: "export", serve: serveExport, rest: needsRest},

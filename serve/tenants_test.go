@@ -56,11 +56,12 @@ var leastRole = map[access.Role][]string{
 	access.Nobody: {"healthz", "ready", "console", "consoleFile"},
 	access.Tenant: {"GET /q/mine", "POST /q mine", "GET /live?endpoint=mine"},
 	access.Reader: {
-		"lookup", "scan", "lookupBatch", "lookupTables", "query", "live", "tables", "export", "indexing", "metrics", "openapi",
+		"lookup", "scan", "lookupBatch", "lookupTables", "query", "live", "tables", "sources", "export", "indexing", "metrics", "openapi",
 		"endpoint", "endpoints", "board", "q_e", "GET /live?endpoint=e", "GET /q/missing", "GET /nowhere", "postgres SELECT 1",
 	},
 	access.Writer: {"execute", "append", "transaction", "refresh", "postgres DELETE FROM t WHERE id = 9"},
-	access.Admin:  {"attach", "queries", "check", "backup", "profile", "POST /sql DROP ENDPOINT IF EXISTS x", "postgres DROP ENDPOINT IF EXISTS x"},
+	access.Admin: {"attach", "queries", "check", "backup", "profile", "POST /sql DROP ENDPOINT IF EXISTS x", "postgres DROP ENDPOINT IF EXISTS x",
+		"POST /sql DROP SOURCE IF EXISTS x", "postgres DROP SOURCE IF EXISTS x"},
 }
 
 func TestEveryRouteAndDoorAgainstEveryKindOfToken(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	formatVersion      = 2
+	formatVersion      = 3
 	segmentMagic       = "TARNLOG\n"
 	segmentHeaderBytes = 48
 	frameHeaderBytes   = 37

@@ -19,6 +19,7 @@ type commands struct {
 	SQL     client.SQL     `cmd:"" name:"sql" help:"Run SQL, or open a shell."`
 	Get     client.Get     `cmd:"" help:"Look up a row by its key."`
 	Tables  client.Tables  `cmd:"" help:"List the tables."`
+	Sources client.Sources `cmd:"" help:"List the sources, with their state and lag."`
 	Attach  client.Attach  `cmd:"" help:"Serve Parquet files or a Delta table where they lie."`
 	Refresh client.Refresh `cmd:"" help:"Bring attached tables up to date with their files."`
 	Export  client.Export  `cmd:"" help:"Write a table as plain Parquet."`

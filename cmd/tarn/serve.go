@@ -38,10 +38,11 @@ type serveCommand struct {
 	Retain       time.Duration `default:"15m" env:"TARN_RETAIN" help:"How long a file stays for outside readers after the last Delta version that named it."`
 	LogLevel     slog.Level    `default:"info" env:"TARN_LOG_LEVEL" help:"debug, info, warn or error."`
 
-	Lake     lakeFlags     `embed:"" group:"Lake"`
-	Cluster  clusterFlags  `embed:"" group:"Cluster"`
-	Access   accessFlags   `embed:"" group:"Access"`
-	Postgres postgresFlags `embed:"" group:"Postgres"`
+	Lake     lakeFlags       `embed:"" group:"Lake"`
+	Cluster  clusterFlags    `embed:"" group:"Cluster"`
+	Access   accessFlags     `embed:"" group:"Access"`
+	Sources  connectionFlags `embed:"" group:"Sources"`
+	Postgres postgresFlags   `embed:"" group:"Postgres"`
 }
 
 func (serveCommand) Help() string {
@@ -95,6 +96,9 @@ func (c *serveCommand) Run() error {
 		return err
 	}
 	if err := c.Access.checkExposure(config.Access, address); err != nil {
+		return err
+	}
+	if err := c.Sources.read(); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", address.String())
@@ -171,6 +175,7 @@ func (c *serveCommand) open(ctx context.Context, shares memoryShares, ledger *me
 		Store: data, Executor: executor, CacheBytes: shares.results, PatchBytes: shares.patching, Memory: ledger,
 		SliceBytes: shares.slices, LoadBytes: shares.loads, QueryTimeout: c.QueryTimeout, SlowQuery: c.SlowQuery,
 		Attach: attach.Config{Allowed: allowed, Buckets: buckets, PollEvery: c.AttachPoll}, Logger: logger,
+		Connections: c.Sources.byName,
 	})
 	if err != nil {
 		return nil, nil, errors.Join(err, closeParts())

@@ -19,10 +19,14 @@ func (n *Node) runChore(ctx context.Context, statement sqltext.Statement) (Reply
 	return Reply{Wrote: true, Commit: commit}, err
 }
 
-// doChore runs CHECKPOINT or REFRESH.
+// doChore runs CHECKPOINT, REFRESH or a statement about a source.
 func (n *Node) doChore(ctx context.Context, statement sqltext.Statement) (schema.Commit, error) {
-	if verb, _ := statement.Verb(); verb == sqltext.Refresh {
+	switch verb, _ := statement.Verb(); verb {
+	case sqltext.Refresh:
 		err := n.refreshView(ctx, statement)
+		return n.store.Head().Commit, err
+	case sqltext.Source:
+		err := n.sources.Execute(ctx, statement)
 		return n.store.Head().Commit, err
 	}
 	// A view that is being built, or has failed, stays as it was published.

@@ -25,17 +25,20 @@ type Action struct {
 
 // The actions that are not SQL.
 var (
-	Appending  = Action{"an append", access.Writer}
-	Attaching  = Action{"attaching", access.Admin}
-	Refreshing = Action{"a refresh", access.Writer}
-	BackingUp  = Action{"a backup", access.Admin}
+	Appending      = Action{"an append", access.Writer}
+	Attaching      = Action{"attaching", access.Admin}
+	Refreshing     = Action{"a refresh", access.Writer}
+	BackingUp      = Action{"a backup", access.Admin}
+	listingSources = Action{"listing sources", access.Reader}
 )
 
 // ActionOf returns the action of a statement that is not a query.
 func ActionOf(statement sqltext.Statement) Action {
 	verb, at := statement.Verb()
 	action := Action{strings.ToUpper(string(statement.Token(at))), access.Admin}
-	if verb.ChangesRows() || verb == sqltext.Refresh || statement.Is(0, "COPY") {
+	if verb == sqltext.Source {
+		action.Name += " SOURCE"
+	} else if verb.ChangesRows() || verb == sqltext.Refresh || statement.Is(0, "COPY") {
 		action.role = access.Writer
 	}
 	return action

@@ -104,5 +104,5 @@ func (n *Node) Metrics() (all []prometheus.Collector) {
 		func() float64 { return n.gate.lag().Seconds() })
 	gauge("tarn_backlog_rows", "Rows that wait in the tail.", func() float64 { return float64(data.Head().TailRows) })
 	gauge("tarn_backlog_bytes", "The memory that they take.", func() float64 { return float64(data.Head().TailBytes) })
-	return append(all, n.endpoints)
+	return append(all, n.endpoints, n.sources)
 }

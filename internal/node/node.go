@@ -11,7 +11,9 @@ import (
 	"tarn/internal/base/memory"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/wait"
+	"tarn/internal/ingest/source"
 	"tarn/internal/node/endpoint"
+	"tarn/internal/node/sources"
 	"tarn/internal/node/upkeep"
 	"tarn/internal/store"
 	"tarn/internal/store/attach"
@@ -40,7 +42,9 @@ type Config struct {
 	// SlowQuery is the time from which a statement is logged. Zero logs none.
 	SlowQuery time.Duration
 	Attach    attach.Config
-	Logger    *slog.Logger
+	// Connections has what sources may follow, by folded name.
+	Connections map[string]source.Connection
+	Logger      *slog.Logger
 }
 
 // Node is safe for concurrent use. It exports none of its parts, so no door can go round it.
@@ -48,6 +52,7 @@ type Node struct {
 	store    *store.Store
 	executor *sqlexec.Executor
 	attached *attach.Manager
+	sources  *sources.Manager
 	slices   *slice.Set
 	logger   *slog.Logger
 
@@ -99,11 +104,16 @@ func New(config Config) (*Node, error) {
 	n.endpoints = &endpoints{queries: n.queries, gate: n.gate, logger: config.Logger, byName: map[string]*servedEndpoint{}}
 	n.watcher = newWatcher(data, keeper)
 	n.writer = &writer{store: data, executor: executor, attached: n.attached, bodies: &cache.Bodies, counts: &n.counts, slow: slow}
+	n.sources = sources.Start(sources.Config{
+		Store: data, Connections: config.Connections, Logger: config.Logger,
+		Admit: n.loads.await, Defaults: executor.Mirror.Defaults,
+	})
 	return n, nil
 }
 
 // Close stops the node's own work. The store and the executor stay open.
 func (n *Node) Close() {
+	n.sources.Close()
 	n.queries.keeper.Close()
 	n.attached.Close()
 	n.queries.cache.Close()

@@ -25,6 +25,8 @@ type TableInfo struct {
 	// Location is the table's Delta table, or else what was attached.
 	Location string         `json:"location"`
 	Source   *attach.Status `json:"source,omitempty"`
+	// MirroredBy names the source that keeps the table equal to one elsewhere.
+	MirroredBy string `json:"mirrored_by,omitempty"`
 	// Materialized is set for a materialized view.
 	Materialized *MaterializedInfo `json:"materialized,omitempty"`
 	// Error says why Rows is nil.
@@ -60,7 +62,7 @@ func (n *Node) Tables(caller *Caller) ([]TableInfo, schema.Commit, error) {
 		table := snapshot.Table(definition.ID)
 		info := TableInfo{
 			Name: table.Name, Key: table.KeyNames(), Bytes: table.Bytes(), Version: table.Version.Commit,
-			Producers: table.Producers(), Options: map[string]string{},
+			Producers: table.Producers(), Options: map[string]string{}, MirroredBy: table.MirroredBy,
 		}
 		// An index that is being rebuilt is worth waiting for, but a damaged table must not hide the others.
 		if rows, err := snapshot.Count(table); err == nil {

@@ -92,7 +92,7 @@ func (t *Transaction) Admit(caller *Caller, action Action) error {
 	return caller.Require(action.role, action.Name)
 }
 
-// Add queues a write, a definition, or a query that is to see those. CHECKPOINT or REFRESH must be the only step.
+// Add queues a write, a definition, or a query that is to see those. A chore, such as CHECKPOINT, must be the only step.
 func (t *Transaction) Add(caller *Caller, request Request) (err error) {
 	step, size := write.Step{Settings: request.settings()}, sizeOf(request.Params)
 	if last := t.Len() - 1; last >= 0 && bytes.Equal(t.steps.Steps[last].Statement.Source, request.SQL) {

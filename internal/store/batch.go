@@ -49,12 +49,13 @@ type Batch struct {
 	// keepsTombstones is set for a Replace that ends rows one by one.
 	keepsTombstones bool
 
-	entries []byte
-	weight  int
-	bulk    bool
-	sorter  *keySorter
-	order   keyOrder
-	files   *bulkFiles
+	entries  []byte
+	weight   int
+	bulk     bool
+	isStaged bool
+	sorter   *keySorter
+	order    keyOrder
+	files    *bulkFiles
 	// The batch of an attached table has these two, and its files hold only the index's.
 	attached   *lake.Attachment
 	pinned     *Snapshot
@@ -71,7 +72,7 @@ type Batch struct {
 // Write starts the Tx's batch for a table, whose rows are in this definition's layout. A Tx that holds the Catalog's
 // turn must give the definition that it leaves.
 func (tx *Tx) Write(table *schema.Table, mode Mode) (*Batch, error) {
-	if err := table.CheckWritable(); err != nil && !tx.isForViews {
+	if err := table.CheckWritable(); err != nil && !tx.isForViews && !tx.isForMirrorOf(table) {
 		return nil, err
 	}
 	if current := tx.store.Head().Table(table.ID); current != nil && mode != Replace && current.IndexFailed() {
@@ -252,15 +253,20 @@ func (b *Batch) becomeBulk() error {
 	return nil
 }
 
-// stage writes the files of a bulk batch, if they do not depend on the table's rows.
-func (b *Batch) stage(ctx context.Context) error {
-	if !b.bulk || b.dependent() {
+// Stage writes the files of a bulk batch, if they do not depend on the table's rows. The commit does that too, but
+// a batch that has all its rows need not hold its memory until then.
+func (b *Batch) Stage(ctx context.Context) error {
+	if !b.bulk || b.dependent() || b.isStaged {
 		return nil
 	}
-	if b.sorter != nil {
+	if b.isStaged = true; b.sorter != nil {
 		b.files.update.Expect(b.weight)
 		if err := b.emitSorted(ctx); err != nil {
 			return err
+		}
+		// Any other write has yet to find the rows that it replaces.
+		if b.mode == Replace {
+			b.sorter.discard()
 		}
 	}
 	return b.files.finish()

@@ -58,6 +58,8 @@ type proposal struct {
 	unique   []uniqueWrite
 	// follows has the progress that each materialized view must still have.
 	follows map[schema.TableID]*schema.Progress
+	// resumes, unless it is nil, has the position that a source must still have.
+	resumes *resumption
 	// atHead, unless it is nil, makes the record from the head. It then comes first in its group.
 	atHead func(head *Snapshot) error
 	// indexed lists the batches whose rows the index takes in. Their proposer holds Tiering.mu.
@@ -170,7 +172,7 @@ func checkConditions(head *Snapshot, group []*proposal) (accepted []*proposal) {
 				p.err = ErrOvertaken
 			}
 		}
-		if !p.followsOn(head, accepted) {
+		if !p.followsOn(head, accepted) || !p.resumes.holds(head, accepted) {
 			p.err = ErrOvertaken
 		}
 		if p.err == nil && !p.receipt.Duplicate && p.unique != nil {

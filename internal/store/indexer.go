@@ -322,6 +322,7 @@ func (k *keySorter) discard() {
 	_ = k.Close()
 	if k.lent != nil {
 		k.lent.Store(false)
+		k.lent = nil
 	}
 }
 

@@ -42,6 +42,10 @@ const (
 	endpointsSection
 	// The body is a materialized view's progress, as JSON. It follows the view's rows.
 	progressSection
+	// The table ID is 0, and the body is every source, as JSON.
+	sourcesSection
+	// The table ID is 0, and the body is a source's advance, as JSON.
+	positionSection
 )
 
 // An entry is its kind (one byte), a row ID (uvarint), a field with the key, which is NULL in a
@@ -73,6 +77,8 @@ type section struct {
 	definition *schema.Table
 	views      []*schema.View
 	endpoints  []*schema.Endpoint
+	sources    []*schema.Source
+	advance    *advance
 	entries    []tail.Entry
 	bulk       *bulkWrite
 	attached   *lake.Attachment
@@ -168,6 +174,13 @@ func (s *section) decode(body []byte) (err error) {
 		if err = json.Unmarshal(body, &s.endpoints); slices.Contains(s.endpoints, nil) {
 			return io.ErrUnexpectedEOF
 		}
+	case sourcesSection:
+		if err = json.Unmarshal(body, &s.sources); slices.Contains(s.sources, nil) {
+			return io.ErrUnexpectedEOF
+		}
+	case positionSection:
+		s.advance = new(advance)
+		return json.Unmarshal(body, s.advance)
 	case rowsSection:
 		s.entries, err = decodeEntries(body)
 	case filesSection:

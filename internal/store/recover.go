@@ -139,7 +139,7 @@ func (s *Store) openSharedLake(manifest *lake.Manifest) (_ *lake.Manifest, err e
 }
 
 func (l *timeline) snapshotOf(manifest *lake.Manifest) (*Snapshot, error) {
-	snapshot := &Snapshot{Commit: manifest.Commit, superseded: make(chan struct{})}
+	snapshot := &Snapshot{Commit: manifest.Commit, positions: manifest.Positions, superseded: make(chan struct{})}
 	for _, part := range manifest.Parts {
 		rows, parked := splitParked(part.Rows)
 		table := &Table{Table: part.Definition, Version: &version.Version{Commit: part.Version}, lake: rows, Progress: part.Progress, shared: newTableState()}
@@ -152,6 +152,7 @@ func (l *timeline) snapshotOf(manifest *lake.Manifest) (*Snapshot, error) {
 	}
 	snapshot.Catalog = schema.NewCatalog(manifest.CatalogVersion, snapshot.definitions(), manifest.Views...)
 	snapshot.Catalog = snapshot.Catalog.WithEndpoints(manifest.CatalogVersion, manifest.Endpoints)
+	snapshot.Catalog = snapshot.Catalog.WithSources(manifest.CatalogVersion, manifest.Sources)
 	l.noteTable(manifest.LastTable)
 	snapshot.endOutdated(snapshot.Commit)
 	snapshot.backdateViews()

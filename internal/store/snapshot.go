@@ -25,6 +25,8 @@ type Snapshot struct {
 	// Position is the end of a cluster's log, on its leader and in a store that has just been opened.
 	Position tail.Position
 
+	// positions has those of the sources, by ID. It is replaced and never changed.
+	positions  map[string]*schema.Position
 	base       *base
 	superseded chan struct{}
 }
@@ -135,7 +137,7 @@ func (s *Snapshot) Release() { s.base.unpin() }
 func (s *Snapshot) draft() *Snapshot {
 	return &Snapshot{
 		Commit: s.Commit, Catalog: s.Catalog, Tables: slices.Clone(s.Tables), Position: s.Position,
-		base: s.base, superseded: make(chan struct{}),
+		positions: s.positions, base: s.base, superseded: make(chan struct{}),
 	}
 }
 

@@ -280,7 +280,7 @@ func (t *Tiering) seal(term *term) (*Snapshot, *lake.Manifest, error) {
 	manifest := &lake.Manifest{
 		Database: t.database, Commit: draft.Commit, CatalogVersion: draft.Catalog.Version,
 		LastTable: schema.TableID(t.timeline.lastTable.Load()), Views: draft.Catalog.Views, Endpoints: draft.Catalog.Endpoints,
-		LogPosition: position,
+		Sources: draft.Catalog.Sources, Positions: draft.positions, LogPosition: position,
 	}
 	for _, table := range draft.Tables {
 		manifest.Parts = append(manifest.Parts, lake.Part{

@@ -218,6 +218,10 @@ func (l *timeline) apply(draft *Snapshot, sections []section) {
 			draft.recatalog(section.views)
 		case endpointsSection:
 			draft.Catalog = draft.Catalog.WithEndpoints(draft.Commit, section.endpoints)
+		case sourcesSection:
+			draft.setSources(section.sources)
+		case positionSection:
+			draft.advance(section.advance)
 		case rowsSection:
 			before := draft.Table(section.table).Version
 			table := draft.change(section.table)

@@ -38,8 +38,9 @@ type Tx struct {
 	created     map[schema.TableID]*tableState
 	batches     []*Batch
 	proposal    proposal
-	// isForViews is set for the commits of materialized views, and progress holds the sections that end their record.
+	// isForViews is set for the commits of materialized views.
 	isForViews bool
+	// progress holds the sections that end the record of a view or a source.
 	progress   []byte
 	staysSmall bool
 }
@@ -249,14 +250,14 @@ func (tx *Tx) finishBatches(ctx context.Context) error {
 	}
 	weights := map[schema.TableID]int64{}
 	for _, batch := range tx.batches {
-		if err := batch.stage(ctx); err != nil {
+		if err := batch.Stage(ctx); err != nil {
 			return err
 		}
 		if weights[batch.table.ID] = 1; batch.bulk || batch.dependent() || batch.weight > sharedUniqueWeight && enforcesAny(batch.table) {
 			weights[batch.table.ID] = wholeTurn
 		}
 		if !batch.bulk {
-			if err := tx.store.Tiering.awaitRoom(ctx); err != nil {
+			if err := tx.awaitRoom(ctx); err != nil {
 				return err
 			}
 		}
@@ -281,6 +282,16 @@ func (tx *Tx) finishBatches(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// awaitRoom has a source wait for as long as it takes, where a client is told to come back.
+func (tx *Tx) awaitRoom(ctx context.Context) error {
+	for {
+		err := tx.store.Tiering.awaitRoom(ctx)
+		if kind, _ := fault.Classify(err); kind != fault.Overloaded || tx.proposal.resumes == nil {
+			return err
+		}
+	}
 }
 
 // checkStillFits lets rows that were decoded before an ALTER TABLE commit after it, if the result

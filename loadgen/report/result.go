@@ -14,7 +14,7 @@ const (
 )
 
 // Groups are those of the workloads, in the order of a report.
-var Groups = []string{"lookups", "writes", "queries", "dashboards", "views", "tenants", "loads", "scale", "nodes"}
+var Groups = []string{"lookups", "writes", "queries", "dashboards", "views", "tenants", "loads", "sources", "scale", "nodes"}
 
 // Report is the outcome of a run.
 type Report struct {

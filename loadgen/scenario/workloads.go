@@ -5,6 +5,7 @@ package scenario
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"tarn/loadgen/kv"
@@ -58,7 +59,7 @@ const staleDashboard = "dashboard-stale-writer"
 
 // workloads run in this order. Those that are compared with a freshly loaded peer come before
 // the first write.
-var workloads = []workload{
+var workloads = slices.Concat([]workload{
 	{"lookup-1", "lookups", 1, 0.9, 0, lookups(1)},
 	{"lookup-8", "lookups", 8, 0.9, 0, lookups(0.9)},
 	{"lookup-64", "lookups", 64, 0.9, 0, weighedLookups},
@@ -132,7 +133,7 @@ var workloads = []workload{
 
 	{"replica-dir", "nodes", 0, 0, onCluster, replicated},
 	{"replica-s3", "nodes", 0, 0, onCluster | needsBucket, replicated},
-}
+}, kafkaWorkloads, flightWorkloads)
 
 func (w workload) has(anyOf traits) bool { return w.traits&anyOf != 0 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/pgtext"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 	"tarn/internal/node"
@@ -151,7 +152,7 @@ func copyOptions(s sqltext.Statement) (map[string]string, error) {
 		case !s.IsAny(at, "FORMAT", "HEADER", "FREEZE", "DELIMITER", "NULL", "QUOTE", "ESCAPE", "ENCODING"):
 			return nil, fault.Unsupported("the option %s of COPY is not supported", fault.Excerpt(s.Token(at)))
 		case s.Kind(next) == sqltext.OtherString && s.Token(next)[0]|0x20 == 'e':
-			options[name], at = string(copydata.Unescape(nil, s.Token(next)[2:len(s.Token(next))-1])), next+1
+			options[name], at = string(pgtext.Unescape(nil, s.Token(next)[2:len(s.Token(next))-1])), next+1
 		case s.Kind(next) == 0 || s.Kind(next) > sqltext.String:
 			return nil, errSyntax(s, next)
 		default:

@@ -125,7 +125,7 @@ func (p *portal) tag() string {
 		return "CHECKPOINT"
 	case sqltext.Refresh:
 		return "REFRESH MATERIALIZED VIEW"
-	case sqltext.Create, sqltext.Alter, sqltext.Drop:
+	case sqltext.Create, sqltext.Alter, sqltext.Drop, sqltext.Source:
 		object := p.Skip(p.Skip(1, "OR", "REPLACE"), "UNIQUE")
 		if p.Is(object, "MATERIALIZED") {
 			return strings.ToUpper(string(p.Token(0))) + " MATERIALIZED VIEW"

@@ -71,7 +71,7 @@ func (c *session) checkSyntax(script sqltext.Statement) error {
 				return err
 			}
 		}
-		commits = commits || verb == sqltext.Commit || verb.Defines()
+		commits = commits || verb == sqltext.Commit || verb == sqltext.Source || verb.Defines()
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ func (d *ddl) alterTable() error {
 		return d.missing()
 	}
 	old, err := analyze.FindTable(d.catalog, []string{d.name})
-	if err != nil {
+	if isMirror := old != nil && old.MirroredBy != ""; err != nil && (!isMirror || !d.setsOnlyClustering()) {
 		return err
 	}
 	if key := d.addedKey(); key != nil {
@@ -49,6 +49,13 @@ func (d *ddl) alterTable() error {
 	}
 	d.checkRows(old, table)
 	return d.define(old, table, sqltext.Statement{})
+}
+
+// setsOnlyClustering reports a statement that changes no row and no column, which a mirrored table therefore takes.
+func (d *ddl) setsOnlyClustering() bool {
+	s := d.Statement
+	return s.IsAny(d.rest, "SET", "RESET") && s.Is(d.rest+1, "(", "cluster_by") && s.Closing(d.rest+1) == s.Len()-1 &&
+		len(s.Slice(d.rest+2, s.Len()-1).Split(",")) == 1
 }
 
 // alterColumns finds out what the statement does by comparing the mirror's table before and after.

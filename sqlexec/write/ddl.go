@@ -1,6 +1,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -61,7 +62,7 @@ func (w *Writer) analyseDefinition(ctx context.Context, t *Transaction, step *St
 		err = d.alterTable()
 	}
 	if err == nil {
-		err = d.checkDependents()
+		err = cmp.Or(d.checkSources(), d.checkDependents())
 	}
 	step.definition.name = d.name
 	step.reads, step.isUnsteady = step.definition.plan.Tables, varies(step.definition.plan)
@@ -111,7 +112,7 @@ func (d *ddl) readHead() error {
 	}
 	d.isView, d.isEndpoint = s.Is(at, "VIEW"), s.Is(at, "ENDPOINT")
 	if !d.isView && !d.isEndpoint && !s.Is(at, "TABLE") {
-		return fault.Unsupported("%s is not supported: tarn has tables, indexes, views, materialized views and endpoints, which are never temporary", strings.ToUpper(s.Slice(0, min(at+1, s.Len())).String()))
+		return fault.Unsupported("%s is not supported: tarn has tables, indexes, views, materialized views, endpoints and sources, which are never temporary", strings.ToUpper(s.Slice(0, min(at+1, s.Len())).String()))
 	}
 	next := s.Skip(at+1, "IF", "EXISTS")
 	if s.Is(0, "CREATE") {
@@ -159,6 +160,19 @@ func (d *ddl) drop() error {
 		d.replaceView(view, nil)
 	} else {
 		d.replaceTable(table, nil)
+	}
+	return nil
+}
+
+// checkSources keeps the tables that sources write.
+func (d *ddl) checkSources() error {
+	for _, source := range d.catalog.Sources {
+		for _, name := range source.Tables {
+			old, table := d.catalog.Table(name), d.definition.after.Table(name)
+			if old != nil && (table == nil || table.ID != old.ID) {
+				return fault.Bad(fault.StateDependents, "table %q cannot be dropped, replaced or renamed, since source %q writes to it; drop that first", old.Name, source.Name)
+			}
+		}
 	}
 	return nil
 }

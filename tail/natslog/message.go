@@ -14,7 +14,7 @@ import (
 // A message is a CRC-32C of the rest (4 bytes), the format, the kind and the flags (1 byte each),
 // the writer (8 bytes) and a piece of an entry. Numbers are big-endian.
 const (
-	formatVersion = 2
+	formatVersion = 3
 	headerBytes   = 15
 )
 

@@ -65,14 +65,14 @@ func (l *Load) run(ctx context.Context, console *console) error {
 	if err != nil {
 		return err
 	}
-	var files sources
+	var files inputs
 	defer files.close()
 	for _, path := range l.Paths {
 		if err := files.add(string(path), console); err != nil {
 			return fail(exitRefused, "%w", err)
 		}
 	}
-	partitioned := !strings.EqualFold(query.Get("partitions"), "ignore") && slices.ContainsFunc(files, source.isPartitioned)
+	partitioned := !strings.EqualFold(query.Get("partitions"), "ignore") && slices.ContainsFunc(files, input.isPartitioned)
 	if partitioned && !query.Has("partitions") {
 		query.Set("partitions", "known")
 	}

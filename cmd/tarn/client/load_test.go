@@ -115,7 +115,7 @@ func TestFileThatChangesIsNeverSentWhole(t *testing.T) {
 	inDirectory(t, map[string]string{"feed": "12345"})
 	for _, size := range []int64{0, 4, 6} {
 		var sent strings.Builder
-		err := copySource(&sent, source{name: "feed", size: size})
+		err := copyInput(&sent, input{name: "feed", size: size})
 		if ExitCode(err) != exitRefused || size > 0 && int64(sent.Len()) >= size {
 			t.Errorf("a file that had %d bytes: sent %q, %v", size, sent.String(), err)
 		}

@@ -1,166 +1,82 @@
 package client
 
 import (
-	"errors"
+	"cmp"
+	"context"
+	"encoding/json"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
-	"unicode"
 
-	"tarn/internal/base/hive"
+	"tarn/internal/base/row"
+	"tarn/internal/base/schema"
 )
 
-// source is one file of a load. It can be read again and again.
-type source struct {
-	// name is what the user knows it by.
-	name string
-	size int64
-	// spool holds a copy of a pipe. Otherwise name is the file's path.
-	spool *os.File
+// Sources is the command that lists the sources.
+type Sources struct {
+	Format string `short:"f" placeholder:"NAME" help:"table (the default on a terminal), ndjson (in a pipe), json, csv, arrow, parquet or typed."`
+
+	connection
 }
 
-func (s source) open() (io.ReadCloser, error) {
-	if s.spool != nil {
-		return io.NopCloser(io.NewSectionReader(s.spool, 0, s.size)), nil
-	}
-	return os.Open(s.name)
+// sourceInfo is an element of GET /sources.
+type sourceInfo struct {
+	Name, Kind, State, Error string
+	Tables                   []string
+	Lag                      *float64 `json:"lag_seconds"`
+	Rows, Done, Total        int64
 }
 
-// partitions returns what the folders in the file's path say, as the server will read them.
-func (s source) partitions() []hive.Partition { return hive.ParsePath(filepath.ToSlash(s.name)) }
+// Run prints the list.
+func (s *Sources) Run() error { return s.run(context.Background(), systemConsole()) }
 
-func (s source) isPartitioned() bool { return len(s.partitions()) > 0 }
-
-// sources is the files of one load. Close it to free the copies of pipes.
-type sources []source
-
-func (s *sources) add(path string, console *console) error {
-	if path == "-" {
-		return s.addPipe("standard input", console.in)
-	}
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return err
-	case info.IsDir():
-		return s.addDirectory(path)
-	case info.Mode().IsRegular():
-		return s.addFile(path)
-	}
-	pipe, err := os.Open(path)
+func (s *Sources) run(ctx context.Context, console *console) error {
+	wanted, err := console.chooseFormat(s.Format)
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.addPipe(path, pipe), pipe.Close())
-}
-
-// addPipe copies a pipe to a file without a name, since a load may be hashed and sent again.
-func (s *sources) addPipe(name string, pipe io.Reader) error {
-	spool, err := os.CreateTemp("", "tarn-load-")
+	server, err := s.connect(console)
 	if err != nil {
-		return fmt.Errorf("keep a copy of %s: %w; set TMPDIR to a directory with room for it", name, err)
+		return err
 	}
-	size, err := int64(0), os.Remove(spool.Name())
-	if err == nil {
-		size, err = io.Copy(spool, pipe)
+	answer, err := server.fetch(ctx, request{path: "/sources", repeatable: true})
+	if err != nil {
+		return err
 	}
-	if *s = append(*s, source{name, size, spool}); err != nil {
-		return fmt.Errorf("keep a copy of %s: %w", name, err)
+	var elements []json.RawMessage
+	var sources []sourceInfo
+	if err := cmp.Or(server.decode(answer, &elements), server.decode(answer, &sources)); err != nil {
+		return err
+	}
+	if wanted == "json" || wanted == "ndjson" {
+		return console.printElements(elements, wanted)
+	}
+	if err := listingOf(sources).print(console, wanted); err != nil {
+		return err
+	}
+	for _, source := range sources {
+		if source.Error != "" && source.State != "following" && source.State != "copying" {
+			console.note("%s: %s", source.Name, printable(source.Error))
+		}
 	}
 	return nil
 }
 
-func (s *sources) addDirectory(dir string) error {
-	before := len(*s)
-	err := fs.WalkDir(os.DirFS(dir), ".", func(relative string, entry fs.DirEntry, err error) error {
-		path := filepath.Join(dir, relative)
-		switch {
-		case err != nil, relative == ".":
-			return err
-		case entry.Name() == "_delta_log":
-			return errors.New("it holds a Delta table, whose files may have deleted rows; export the table first")
-		case entry.IsDir() && entry.Name()[0] != '.' && strings.Contains(entry.Name(), "="):
-			// A partition, even if its column's name starts with an underscore.
-			return nil
-		case isBookkeeping(entry.Name()) && entry.IsDir():
-			return fs.SkipDir
-		case isBookkeeping(entry.Name()):
-			return nil
-		case !entry.IsDir():
-			return s.addFile(path)
+func listingOf(sources []sourceInfo) listing {
+	list := listing{columns: []schema.Field{
+		column("name", schema.Varchar), column("kind", schema.Varchar), column("state", schema.Varchar),
+		column("lag_seconds", schema.Double), column("rows", schema.BigInt), column("tables", schema.Varchar),
+	}}
+	for _, source := range sources {
+		if source.State == "copying" && source.Total > 0 {
+			source.State = fmt.Sprintf("copying, %d%%", min(99, 100*source.Done/source.Total))
 		}
-		return nil
-	})
-	switch {
-	case err != nil:
-		return fmt.Errorf("read the directory %s: %w", dir, err)
-	case len(*s) == before:
-		return fmt.Errorf("the directory %s has no data files", dir)
-	}
-	return nil
-}
-
-func (s *sources) addFile(path string) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	if !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a file", path)
-	}
-	*s = append(*s, source{name: path, size: info.Size()})
-	return nil
-}
-
-// isBookkeeping matches hidden files, and what Spark and Hadoop write beside their data, such as
-// _SUCCESS, _metadata and _temporary.
-func isBookkeeping(name string) bool {
-	extension := filepath.Ext(name)
-	return strings.HasPrefix(name, ".") || extension == ".crc" || strings.HasPrefix(name, "_") && extension == ""
-}
-
-func (s *sources) close() {
-	for _, source := range *s {
-		if source.spool != nil {
-			_ = source.spool.Close() // Nothing in it is wanted any more.
+		fields := row.AppendBytes(row.AppendBytes(row.AppendBytes(nil, source.Name), source.Kind), source.State)
+		if source.Lag == nil {
+			fields = row.AppendNull(fields)
+		} else {
+			fields = row.AppendDouble(fields, *source.Lag)
 		}
+		list.rows = append(list.rows, row.AppendBytes(row.AppendInt(fields, source.Rows), strings.Join(source.Tables, ", ")))
 	}
-}
-
-// dataExtension returns a name without its extensions, and the one that says what is inside.
-func dataExtension(name string) (stem, extension string) {
-	for {
-		extension = filepath.Ext(name)
-		name, extension = strings.TrimSuffix(name, extension), strings.ToLower(extension)
-		if extension != ".gz" && extension != ".zst" && extension != ".zstd" {
-			return name, extension
-		}
-	}
-}
-
-// tableNameOf derives a name that needs no quotes in SQL: sales-2026.csv.gz gives sales_2026.
-// A pipe gives none.
-func tableNameOf(path string) (string, error) {
-	if path == "-" {
-		return "", nil
-	}
-	info, err := os.Stat(path)
-	if err != nil || !info.IsDir() && !info.Mode().IsRegular() {
-		return "", err
-	}
-	absolute, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
-	}
-	// Spark names a directory of parts as if it were one file.
-	name := filepath.Base(absolute)
-	if stem, extension := dataExtension(name); !info.IsDir() || extension == ".parquet" || extension == ".csv" || extension == ".json" {
-		name = stem
-	}
-	return strings.Join(strings.FieldsFunc(name, func(r rune) bool {
-		return r != '_' && !unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark)
-	}), "_"), nil
+	return list
 }

@@ -139,12 +139,17 @@ func (s *server) printTables(ctx context.Context, name, wanted string) error {
 
 // printDescriptions passes on all that the server says of each table.
 func (c *console) printDescriptions(tables []tableInfo, wanted string) error {
-	out := json.NewEncoder(c.out)
-	out.SetEscapeHTML(false)
 	all := make([]json.RawMessage, len(tables))
 	for i, table := range tables {
 		all[i] = table.described
 	}
+	return c.printElements(all, wanted)
+}
+
+// printElements prints a list as json or ndjson.
+func (c *console) printElements(all []json.RawMessage, wanted string) error {
+	out := json.NewEncoder(c.out)
+	out.SetEscapeHTML(false)
 	if wanted == "json" {
 		return out.Encode(all)
 	}

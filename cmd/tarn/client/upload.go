@@ -31,7 +31,7 @@ func mediaTypeOf(name string) string {
 
 // upload is the body of a load: one file as it is, or files as the parts of a form.
 type upload struct {
-	files       sources
+	files       inputs
 	contentType string
 	// framing holds what comes before each file, and after the last.
 	framing [][]byte
@@ -39,7 +39,7 @@ type upload struct {
 }
 
 // newUpload makes a form of a single file too, if the server needs its name.
-func newUpload(files sources, named bool) (*upload, error) {
+func newUpload(files inputs, named bool) (*upload, error) {
 	u := &upload{files: files, contentType: mediaTypeOf(files[0].name), framing: make([][]byte, len(files)+1)}
 	if len(files) > 1 || named {
 		if err := u.frameAsParts(); err != nil {
@@ -86,16 +86,16 @@ func (u *upload) writeTo(out io.Writer) error {
 		if _, err := out.Write(frame); err != nil || i == len(u.files) {
 			return err
 		}
-		if err := copySource(out, u.files[i]); err != nil {
+		if err := copyInput(out, u.files[i]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// copySource keeps the last byte back until the file has ended there, so that a file that is
+// copyInput keeps the last byte back until the file has ended there, so that a file that is
 // still being written never makes a whole request.
-func copySource(out io.Writer, file source) error {
+func copyInput(out io.Writer, file input) error {
 	content, err := file.open()
 	if err != nil {
 		return fail(exitRefused, "%w", err)
@@ -125,7 +125,7 @@ func (u *upload) fingerprints(
 	var plain, placed [][]byte
 	for _, file := range u.files {
 		digest := sha256.New()
-		if err := copySource(io.MultiWriter(digest, progress), file); err != nil {
+		if err := copyInput(io.MultiWriter(digest, progress), file); err != nil {
 			return "", "", err
 		}
 		sum := digest.Sum(nil)

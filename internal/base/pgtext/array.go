@@ -1,4 +1,4 @@
-// Package pgtext reads the text of a Postgres array, such as {1,NULL,"a \"b\""}.
+// Package pgtext reads the text of a Postgres array, such as {1,NULL,"a \"b\""}, and backslash escapes.
 package pgtext
 
 import (

@@ -15,7 +15,7 @@ type View struct {
 	Query   string   `json:"query"`
 }
 
-// Catalog is the set of tables, views and endpoints as of one commit, or a part of that set.
+// Catalog is the set of tables, views, endpoints and sources as of one commit, or a part of that set.
 type Catalog struct {
 	// Version is the last commit, or draft, that changed a definition in it.
 	Version Commit
@@ -23,6 +23,7 @@ type Catalog struct {
 	Tables    []*Table
 	Views     []*View
 	Endpoints []*Endpoint
+	Sources   []*Source
 	// Materialized has those of Tables that are materialized views. Each comes after those that it reads.
 	Materialized []*Table
 
@@ -55,10 +56,10 @@ func NewCatalog(version Commit, tables []*Table, views ...*View) *Catalog {
 	return catalog
 }
 
-// Next returns the catalog that follows c, with the same endpoints. It remembers which definitions have stayed the same.
+// Next returns the catalog that follows c, with the same endpoints and sources. It remembers which definitions have stayed the same.
 func (c *Catalog) Next(version Commit, tables []*Table, views []*View) *Catalog {
 	next := NewCatalog(version, tables, views...)
-	next.Endpoints, next.endpointsByName = c.Endpoints, c.endpointsByName
+	next.Endpoints, next.endpointsByName, next.Sources = c.Endpoints, c.endpointsByName, c.Sources
 	for name, table := range next.byName {
 		if c.byName[name] == table {
 			next.definedAt[name] = c.definedAt[name]

@@ -70,6 +70,8 @@ type Table struct {
 	Options    Options  `json:"options,omitzero"`
 	// External is set for an attached table.
 	External *External `json:"source,omitempty"`
+	// MirroredBy names the source that keeps the table equal to one elsewhere. Nothing else may write to it.
+	MirroredBy string `json:"mirrored_by,omitempty"`
 	// Materialized is set for a materialized view, and IsState for the hidden table of one.
 	Materialized *Materialized `json:"materialized,omitempty"`
 	IsState      bool          `json:"is_state,omitempty"`
@@ -211,8 +213,11 @@ func (o Origin) Find(fields []Field, names map[int]string) int {
 	return slices.IndexFunc(fields, func(field Field) bool { return name != "" && Fold(field.Name) == Fold(name) })
 }
 
-// CheckWritable refuses to change an attached table or a materialized view.
+// CheckWritable refuses to change an attached table, a mirrored one or a materialized view.
 func (t *Table) CheckWritable() error {
+	if t.MirroredBy != "" {
+		return fault.Bad(fault.StateReadOnly, "table %q follows source %q, so it is read-only; change the original, or DROP SOURCE, which leaves the table", t.Name, t.MirroredBy)
+	}
 	if t.Materialized != nil {
 		return fault.Bad(fault.StateReadOnly, "%q is a materialized view, so it is read-only; change what it reads, or use CREATE OR REPLACE MATERIALIZED VIEW", t.Name)
 	}

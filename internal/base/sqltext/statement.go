@@ -189,6 +189,8 @@ const (
 	Drop
 	Checkpoint
 	Refresh
+	// Source is CREATE, ALTER or DROP SOURCE.
+	Source
 	Begin
 	Commit
 	Rollback
@@ -220,7 +222,9 @@ var verbs = [...][]string{
 // Verb returns what the statement does, and the index of the keyword that says so.
 func (s Statement) Verb() (Verb, int) {
 	at := 0
-	if s.Is(0, "FORCE", "CHECKPOINT") {
+	if s.IsAny(0, "CREATE", "ALTER", "DROP") && s.Is(s.Skip(1, "OR", "REPLACE"), "SOURCE") {
+		return Source, at
+	} else if s.Is(0, "FORCE", "CHECKPOINT") {
 		at = 1
 	} else if s.Is(0, "WITH") {
 		// The statement proper starts after the bracket that ends the last common table expression.
@@ -245,4 +249,4 @@ func (v Verb) Defines() bool { return v >= Create && v <= Drop }
 func (v Verb) ChangesRows() bool { return v >= Insert && v <= Truncate }
 
 // IsChore reports whether a statement is work that runs by itself, in no transaction.
-func (v Verb) IsChore() bool { return v == Checkpoint || v == Refresh }
+func (v Verb) IsChore() bool { return v == Checkpoint || v == Refresh || v == Source }

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strconv"
-	"strings"
+
+	"tarn/internal/base/pgtext"
 )
 
 // extendLine adds one more line to the record. It gives io.EOF only if there is no byte left.
@@ -61,7 +61,7 @@ func (r *Reader) nextText() error {
 		if raw, from := r.line[start:min(i, end)], len(r.unescaped); string(raw) == r.null {
 			r.fields = append(r.fields, nil)
 		} else {
-			r.unescaped = Unescape(r.unescaped, raw)
+			r.unescaped = pgtext.Unescape(r.unescaped, raw)
 			r.fields = append(r.fields, r.unescaped[from:])
 		}
 		if start = i + 1; i >= end {
@@ -69,43 +69,6 @@ func (r *Reader) nextText() error {
 		}
 	}
 	return nil
-}
-
-// Unescape appends text with its backslash escapes resolved.
-func Unescape(dst, text []byte) []byte {
-	for i := 0; i < len(text); i++ {
-		c := text[i]
-		if c == '\\' && i+1 < len(text) {
-			i++
-			if code, length := leadingCode(text[i:], 8, 3); length > 0 {
-				c, i = code, i+length-1
-			} else if code, length := leadingCode(text[i+1:], 16, 2); length > 0 && text[i] == 'x' {
-				c, i = code, i+length
-			} else if letter := strings.IndexByte("bfnrtv", text[i]); letter >= 0 {
-				c = "\b\f\n\r\t\v"[letter]
-			} else {
-				c = text[i]
-			}
-		}
-		dst = append(dst, c)
-	}
-	return dst
-}
-
-// leadingCode reads as many digits as it can, up to most.
-func leadingCode(text []byte, base, most int) (code byte, length int) {
-	digits := "01234567"
-	if base == 16 {
-		digits = "0123456789abcdefABCDEF"
-	}
-	for length < min(most, len(text)) && strings.IndexByte(digits, text[length]) >= 0 {
-		length++
-	}
-	if length > 0 {
-		number, _ := strconv.ParseUint(string(text[:length]), base, 16)
-		code = byte(number)
-	}
-	return code, length
 }
 
 // nextCSV is not encoding/csv, which cannot tell an empty string in quotes from NULL.

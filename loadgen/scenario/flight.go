@@ -1,0 +1,3 @@
+package scenario
+
+var flightWorkloads []workload
