@@ -55,9 +55,12 @@ func findPostgres(name string) (string, error) {
 	return slices.Max(paths), nil
 }
 
-// startPostgres makes a cluster and starts it. The cluster has a temporary directory of its own,
-// because it may belong to another user.
-func startPostgres(ctx context.Context, logDir string, bufferBytes int64) (_ *Postgres, err error) {
+// LogicalSettings let a source follow Postgres.
+var LogicalSettings = []string{"wal_level=logical", "max_wal_senders=64", "max_replication_slots=64"}
+
+// StartPostgres makes a cluster and starts it, with some settings in place of the usual ones. The cluster has a temporary
+// directory of its own, because it may belong to another user.
+func StartPostgres(ctx context.Context, logDir string, bufferBytes int64, settings ...string) (_ *Postgres, err error) {
 	initdb, err := findPostgres("initdb")
 	if err != nil {
 		return nil, err
@@ -84,13 +87,13 @@ func startPostgres(ctx context.Context, logDir string, bufferBytes int64) (_ *Po
 	host, port, _ := net.SplitHostPort(p.Addr)
 	command := []string{filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h", host, "-p", port,
 		"-c", fmt.Sprintf("shared_buffers=%dMB", max(128, bufferBytes>>20))}
-	for _, setting := range postgresSettings {
+	for _, setting := range slices.Concat(postgresSettings, settings) {
 		command = append(command, "-c", setting)
 	}
 	p.child, err = process.Start(ctx, process.Spec{
 		Name: "Postgres", Dir: logDir, Command: command, Prepare: asOwner,
 		StopSignal: syscall.SIGQUIT, // no last checkpoint
-		Ready:      func(ctx context.Context) bool { return p.exec(ctx) == nil },
+		Ready:      func(ctx context.Context) bool { return p.Exec(ctx) == nil },
 	})
 	return p, err
 }
@@ -140,18 +143,27 @@ func environment() []string {
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "PG") })
 }
 
-// stop ends the server and deletes the cluster.
-func (p *Postgres) stop() error {
+// Crash ends the server without a checkpoint, and starts it again.
+func (p *Postgres) Crash(ctx context.Context) error { return p.child.Restart(ctx) }
+
+// Stop ends the server and deletes the cluster.
+func (p *Postgres) Stop() error {
 	return errors.Join(p.child.Stop(nil), os.RemoveAll(p.dir))
 }
 
-func (l Login) connect(ctx context.Context) (*pgconn.PgConn, error) {
-	return pgconn.Connect(ctx, fmt.Sprintf("postgres://postgres:%s@%s/postgres?sslmode=disable", l.Password, l.Addr))
+// URL leads to a database.
+func (l Login) URL(database string) string {
+	return fmt.Sprintf("postgres://postgres:%s@%s/%s?sslmode=disable", l.Password, l.Addr, database)
 }
 
-// exec runs each statement in a transaction of its own.
-func (l Login) exec(ctx context.Context, statements ...string) error {
-	conn, err := l.connect(ctx)
+// Connect opens a connection to the database postgres.
+func (l Login) Connect(ctx context.Context) (*pgconn.PgConn, error) {
+	return pgconn.Connect(ctx, l.URL("postgres"))
+}
+
+// Exec runs each statement in a transaction of its own.
+func (l Login) Exec(ctx context.Context, statements ...string) error {
+	conn, err := l.Connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -166,7 +178,7 @@ func (l Login) exec(ctx context.Context, statements ...string) error {
 
 // Value runs a query that gives one value.
 func (l Login) Value(ctx context.Context, query string) (string, error) {
-	conn, err := l.connect(ctx)
+	conn, err := l.Connect(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -181,9 +193,21 @@ func (l Login) Value(ctx context.Context, query string) (string, error) {
 	return string(results[0].Rows[0][0]), nil
 }
 
+// LoadLikeKV makes the one table of the cluster that has kv's rows, and warms it.
+func (p *Postgres) LoadLikeKV(ctx context.Context, table string, keys int64) error {
+	err := p.Exec(ctx,
+		"CREATE FUNCTION to_seconds(n BIGINT) RETURNS INTERVAL LANGUAGE SQL AS $$SELECT n * INTERVAL '1 second'$$",
+		// Room in each page lets an update leave the index alone.
+		"CREATE TABLE "+table+" ("+kv.Columns+") WITH (fillfactor = 90)", insertSQL(table, keys))
+	if err != nil {
+		return err
+	}
+	return p.Warm(ctx, table)
+}
+
 // Warm vacuums a table, and reads it and its primary key into the server's buffers.
 func (p *Postgres) Warm(ctx context.Context, table string) error {
-	return p.exec(ctx, "VACUUM (FREEZE, ANALYZE) "+table, "CREATE EXTENSION IF NOT EXISTS pg_prewarm",
+	return p.Exec(ctx, "VACUUM (FREEZE, ANALYZE) "+table, "CREATE EXTENSION IF NOT EXISTS pg_prewarm",
 		fmt.Sprintf("SELECT pg_prewarm('%s'), pg_prewarm('%[1]s_pkey')", table))
 }
 
@@ -218,7 +242,7 @@ func (p *Postgres) TimeCopy(ctx context.Context, c Copy, times *report.Series) e
 		columns = strings.Replace(columns, " PRIMARY KEY", "", 1)
 		finish = "ALTER TABLE " + table + " ADD PRIMARY KEY (id); COMMIT"
 	}
-	conn, err := p.connect(ctx)
+	conn, err := p.Connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -245,5 +269,5 @@ func (p *Postgres) TimeCopy(ctx context.Context, c Copy, times *report.Series) e
 	if want := fmt.Sprintf("%d %s", keys, kv.Row{Key: keys - 1}.AppendJSON(nil)); err == nil && got != want {
 		err = fmt.Errorf("wrong count and last row in Postgres: got %s, want %s", got, want)
 	}
-	return errors.Join(err, p.exec(ctx, "DROP TABLE "+table))
+	return errors.Join(err, p.Exec(ctx, "DROP TABLE "+table))
 }

@@ -125,7 +125,7 @@ func (l Login) Preparing(statements map[string]string) drive.Endpoint {
 // dialPrepared logs in and prepares the statements under their names. It returns the bare socket,
 // for appendExecute and readPostgresReply.
 func (l Login) dialPrepared(ctx context.Context, statements map[string]string) (net.Conn, error) {
-	conn, err := l.connect(ctx)
+	conn, err := l.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}

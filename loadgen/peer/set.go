@@ -66,7 +66,7 @@ func (s *Set) Stop() (err error) {
 		err = s.valkey.Stop(nil)
 	}
 	if s.postgres != nil {
-		err = errors.Join(err, s.postgres.stop())
+		err = errors.Join(err, s.postgres.Stop())
 	}
 	if s.duckDB != nil {
 		err = errors.Join(err, s.duckDB.Close(nil))
@@ -101,7 +101,7 @@ func (s *Set) Postgres(ctx context.Context) (*Postgres, error) {
 	if s.postgres != nil {
 		return s.postgres, nil
 	}
-	p, err := startPostgres(ctx, s.Dir, s.Report.BudgetBytes)
+	p, err := StartPostgres(ctx, s.Dir, s.Report.BudgetBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -171,14 +171,7 @@ func (s *Set) loadPostgres(ctx context.Context) (to drive.Endpoint, err error) {
 	if err != nil {
 		return to, err
 	}
-	err = p.exec(ctx,
-		"CREATE FUNCTION to_seconds(n BIGINT) RETURNS INTERVAL LANGUAGE SQL AS $$SELECT n * INTERVAL '1 second'$$",
-		// Room in each page lets an update leave the index alone.
-		"CREATE TABLE kv ("+kv.Columns+") WITH (fillfactor = 90)", s.insertSQL())
-	if err != nil {
-		return to, err
-	}
-	return p.Preparing(postgresStatements), p.Warm(ctx, "kv")
+	return p.Preparing(postgresStatements), p.LoadLikeKV(ctx, "kv", int64(s.Keys))
 }
 
 func (s *Set) loadDuckDB(ctx context.Context) (to drive.Endpoint, err error) {
@@ -187,9 +180,9 @@ func (s *Set) loadDuckDB(ctx context.Context) (to drive.Endpoint, err error) {
 		return to, err
 	}
 	columns := strings.Replace(kv.Columns, " PRIMARY KEY", "", 1) // an index would not help a scan
-	return duck.Endpoint, duck.Execute(ctx, "CREATE TABLE kv ("+columns+"); "+s.insertSQL()+"; CHECKPOINT")
+	return duck.Endpoint, duck.Execute(ctx, "CREATE TABLE kv ("+columns+"); "+insertSQL("kv", int64(s.Keys))+"; CHECKPOINT")
 }
 
-func (s *Set) insertSQL() string {
-	return fmt.Sprintf("INSERT INTO kv SELECT %s FROM generate_series(0, %d::BIGINT) t(i)", kv.ValuesSQL, s.Keys-1)
+func insertSQL(table string, keys int64) string {
+	return fmt.Sprintf("INSERT INTO %s SELECT %s FROM generate_series(0, %d::BIGINT) t(i)", table, kv.ValuesSQL, keys-1)
 }

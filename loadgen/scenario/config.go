@@ -112,7 +112,7 @@ func (c Config) lacks(w workload) string {
 	switch {
 	case w.has(ownServer) && c.Server != "":
 		return "a server that the run starts itself, and not --url"
-	case w.has(needsPgbench) && !c.hasPeer(report.Postgres):
+	case w.has(needsPgbench|needsPostgres) && !c.hasPeer(report.Postgres):
 		return "--peers postgres"
 	case w.has(needsLog) && c.Log == "":
 		return "--log, such as NODES=0 make cluster prints"

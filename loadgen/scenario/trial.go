@@ -47,7 +47,7 @@ func (t *trial) run(ctx context.Context) error {
 	if err := t.server.Settle(ctx, quietBeforeWorkload); err != nil {
 		return err
 	}
-	if t.workload.has(hasTenants) {
+	if t.workload.has(hasTenants | needsPostgres) {
 		return t.measure(ctx) // the memory and the profile that matter are those of its own server
 	}
 	defer func() { t.takePeak(t.server) }()

@@ -33,6 +33,7 @@ const (
 	ownServer                       // it starts or restarts a server, or needs its flags or files
 	attaches
 	needsPgbench
+	needsPostgres
 	needsLog
 	needsBucket
 	hasTenants // it measures a server of its own, which has the tables of package tenants
@@ -120,6 +121,9 @@ var workloads = slices.Concat([]workload{
 	{"to-sql", "loads", 1, 0, long | ownServer | needsPgbench, toSQL},
 	{"tpch", "queries", 1, 0, long, tpch},
 	{"ingest", "loads", ingestProducers, 0, long, ingest},
+
+	{"source-lag", "sources", 8, 0, long | ownServer | needsPostgres, sourceLag},
+	{"source-copy", "sources", 1, 0, long | ownServer | needsPostgres, sourceCopy},
 
 	{"scale-uniform", scale, 64, 0.7, long, uniformLookups},
 	{"scale-zipf", scale, 64, 0.85, long, onKV(kv.ZipfLookup)},

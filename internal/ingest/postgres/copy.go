@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/pgtext"
+	"tarn/internal/base/relay"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
@@ -100,8 +102,9 @@ type copying struct {
 	sink     source.Sink
 	progress source.Progress
 
-	table             *schema.Table
-	batch             source.Batch
+	table *schema.Table
+	// toBatch stores rows while the next ones are read.
+	toBatch           *relay.Relay
 	fields, unescaped []byte
 }
 
@@ -134,17 +137,20 @@ func (c *copying) copyTable(ctx context.Context, tx source.Tx, o *origin) (err e
 	if c.table, err = c.fitTable(ctx, tx, o); err != nil {
 		return err
 	}
-	if c.batch, err = tx.Write(c.table, source.Replace); err != nil {
+	batch, err := tx.Write(c.table, source.Replace)
+	if err != nil {
 		return err
 	}
+	c.toBatch = relay.New(func(_ schema.RowID, fields []byte) error { return c.explainRow(c.table, batch.Put(fields, nil)) })
 	names := make([]string, len(o.Columns))
 	for i, a := range o.Columns {
 		names[i] = schema.Quote(a.Name)
 	}
-	if _, err := c.PgConn().CopyTo(ctx, c, "COPY (SELECT "+strings.Join(names, ", ")+" FROM "+o.rowsSQL()+") TO STDOUT"); err != nil {
+	_, err = c.PgConn().CopyTo(ctx, c, "COPY (SELECT "+strings.Join(names, ", ")+" FROM "+o.rowsSQL()+") TO STDOUT")
+	if err := cmp.Or(err, c.toBatch.Flush()); err != nil {
 		return err
 	}
-	return c.batch.Stage(ctx)
+	return batch.Stage(ctx)
 }
 
 // fitTable keeps an origin's table, with its indexes and the views on it, unless columns have changed in other ways
@@ -208,7 +214,7 @@ func (c *copying) Write(line []byte) (_ int, err error) {
 		c.sink.Report(c.progress)
 	}
 	c.fields = fields
-	return len(line), c.explainRow(c.table, c.batch.Put(fields, nil))
+	return len(line), c.toBatch.Add(0, fields)
 }
 
 // explainRow gives a remedy for a row that tarn does not take.

@@ -50,6 +50,7 @@ var fixtureWrites = []exchange{
 	statement("CREATE TABLE parked (id INTEGER PRIMARY KEY, v INTEGER); INSERT INTO parked VALUES (1, 1), (2, 1)"),
 	statement("CREATE TABLE repeated AS SELECT i * i AS square, ['a', '', NULL][1 + i % 3] AS word FROM range(600) r(i)"),
 	statement("CREATE ENDPOINT stored WITH (claims='id:org.id', optional='v', stale_ms=5, rps=9) AS SELECT id FROM plain WHERE id = $id OR v = $v"),
+	statement("CREATE UNIQUE INDEX by_id ON altered (id); CREATE MATERIALIZED VIEW tally WITH (key='v') AS SELECT v, count(*) AS n, max(id) AS last FROM plain GROUP BY v"),
 	statement("CREATE VIEW totals AS SELECT count(*) AS n, sum(v) AS total FROM plain; CHECKPOINT"),
 	statement("INSERT INTO parked VALUES (3, 2); DELETE FROM parked WHERE id = 1"),
 }
@@ -86,6 +87,7 @@ var fixtureQuestions = []exchange{
 	{Path: "/append/loads?producer=p0&seq=2", Body: numbered(0, 1, 99)},
 	{Path: "/append/loads?producer=p1&seq=3", Body: numbered(0, 1, 99)},
 	statement("SELECT count(*), sum(v) FROM loads"),
+	statement("DELETE FROM plain WHERE id = 11; FROM tally"), {Path: "/lookup/altered/20?index=by_id"},
 }
 
 // ask leaves out the replies to appends, which later versions may add to.
