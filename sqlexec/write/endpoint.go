@@ -87,8 +87,8 @@ func setEndpointOptions(endpoint *schema.Endpoint, list sqltext.Statement, param
 		return name, nil
 	}
 	for _, option := range list.Split(",") {
-		name, value := schema.Fold(option.Unquoted(0)), option.Unquoted(2)
-		if option.Len() != 3 || !option.Is(1, "=") || strings.TrimSpace(value) == "" || slices.Contains(given, name) {
+		name, value, isSound := option.Option(false)
+		if !isSound || slices.Contains(given, name) {
 			return fault.Bad(fault.StateSyntax, "syntax error in the option %s: give each once, as name='value'", fault.Excerpt(option.String()))
 		}
 		given = append(given, name)

@@ -98,8 +98,8 @@ func (d *ddl) describeMaterialized(catalog *schema.Catalog, query sqltext.Statem
 
 func (d *ddl) setMaterializedOptions(table *schema.Table, list sqltext.Statement) error {
 	for _, option := range list.Split(",") {
-		name, value := schema.Fold(option.Unquoted(0)), option.Unquoted(2)
-		if option.Len() != 3 || !option.Is(1, "=") || value == "" {
+		name, value, isSound := option.Option(false)
+		if !isSound {
 			return fault.Bad(fault.StateSyntax, "syntax error in the option %s: write name='value'", fault.Excerpt(option.String()))
 		}
 		var err error

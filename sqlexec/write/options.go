@@ -15,8 +15,8 @@ import (
 // setOptions applies a list of name='value', or with reset a list of names.
 func (d *ddl) setOptions(table *schema.Table, list sqltext.Statement, reset bool) error {
 	for _, option := range list.Split(",") {
-		name, value := schema.Fold(option.Unquoted(0)), option.Unquoted(2)
-		if reset && option.Len() != 1 || !reset && (option.Len() != 3 || !option.Is(1, "=") || value == "") {
+		name, value, isSound := option.Option(reset)
+		if !isSound {
 			return fault.Bad(fault.StateSyntax, "syntax error in the option %s: write SET (name='value') or RESET (name)", fault.Excerpt(option.String()))
 		}
 		var err error

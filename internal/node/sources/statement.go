@@ -2,10 +2,8 @@ package sources
 
 import (
 	"regexp"
-	"strings"
 
 	"tarn/internal/base/fault"
-	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
 )
 
@@ -92,9 +90,9 @@ func isList(s sqltext.Statement, open int) bool {
 func readOptions(list sqltext.Statement, onlyNames bool) (map[string]string, error) {
 	options := map[string]string{}
 	for _, option := range list.Split(",") {
-		name, value := schema.Fold(option.Unquoted(0)), option.Unquoted(2)
+		name, value, isSound := option.Option(onlyNames)
 		_, isRepeated := options[name]
-		if isRepeated || onlyNames && option.Len() != 1 || !onlyNames && (option.Len() != 3 || !option.Is(1, "=") || strings.TrimSpace(value) == "") {
+		if !isSound || isRepeated {
 			return nil, fault.Bad(fault.StateSyntax, "syntax error in the option %s: give each once, as name='value', or with RESET as a name", fault.Excerpt(name))
 		}
 		options[name] = value
