@@ -51,6 +51,9 @@ func (u *Update) Table() schema.TableID { return u.table }
 // Expect says about how many bytes will be put, so that no journal is begun in vain.
 func (u *Update) Expect(bytes int) { u.overlong = u.overlong || bytes > 2*maxJournalBytes }
 
+// DropJournal frees the update's memory, at the price of the table's rows in the row cache.
+func (u *Update) DropJournal() { u.overlong, u.journal = true, nil }
+
 // Put sets a key's row. A zero Row deletes the key.
 func (u *Update) Put(key []byte, r Row) error {
 	if err := u.openFile(); err != nil {

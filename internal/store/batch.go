@@ -253,20 +253,36 @@ func (b *Batch) becomeBulk() error {
 	return nil
 }
 
-// Stage writes the files of a bulk batch, if they do not depend on the table's rows. The commit does that too, but
-// a batch that has all its rows need not hold its memory until then.
+// Stage moves a batch that has all its rows to files, however small it is, so that a commit to many tables holds the
+// memory of only one. It leaves one alone that depends on the table's rows.
 func (b *Batch) Stage(ctx context.Context) error {
+	if b.dependent() {
+		return nil
+	}
+	if !b.bulk {
+		if err := b.becomeBulk(); err != nil {
+			return Retryable(err)
+		}
+	}
+	err := b.writeFiles(ctx)
+	if err == nil {
+		b.files.update.DropJournal()
+	}
+	if b.isStaged = true; b.sorter != nil {
+		b.sorter.discard()
+	}
+	return Retryable(err)
+}
+
+// writeFiles writes those of a bulk batch, if they do not depend on the table's rows.
+func (b *Batch) writeFiles(ctx context.Context) error {
 	if !b.bulk || b.dependent() || b.isStaged {
 		return nil
 	}
-	if b.isStaged = true; b.sorter != nil {
+	if b.sorter != nil {
 		b.files.update.Expect(b.weight)
 		if err := b.emitSorted(ctx); err != nil {
 			return err
-		}
-		// Any other write has yet to find the rows that it replaces.
-		if b.mode == Replace {
-			b.sorter.discard()
 		}
 	}
 	return b.files.finish()

@@ -128,7 +128,11 @@ func (f *bulkFiles) discard() {
 // findReplaced notes the rows that have the batch's keys. The table's tail is empty.
 func (b *Batch) findReplaced(ctx context.Context, snapshot *Snapshot) error {
 	each := b.eachStreamed
-	if !b.order.isStreaming {
+	if b.isStaged {
+		each = func(visit func(key, _ []byte) error) error {
+			return b.files.update.Each(func(key []byte, _ keyindex.Row) error { return visit(key, nil) })
+		}
+	} else if !b.order.isStreaming {
 		each = b.sorter.Each
 	} else if meets, err := b.order.meets(snapshot.base.index, b.table.ID); !meets || err != nil {
 		return err

@@ -250,7 +250,7 @@ func (tx *Tx) finishBatches(ctx context.Context) error {
 	}
 	weights := map[schema.TableID]int64{}
 	for _, batch := range tx.batches {
-		if err := batch.Stage(ctx); err != nil {
+		if err := batch.writeFiles(ctx); err != nil {
 			return err
 		}
 		if weights[batch.table.ID] = 1; batch.bulk || batch.dependent() || batch.weight > sharedUniqueWeight && enforcesAny(batch.table) {

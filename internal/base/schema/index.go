@@ -55,7 +55,7 @@ func (t *Table) HasIndex(id TableID) bool {
 // Enforces reports whether a write is refused that would give two rows one value of an index. Rows that come from
 // elsewhere cannot be refused.
 func (t *Table) Enforces(index *Index) bool {
-	return index.Unique && t.External == nil && t.Materialized == nil
+	return index.Unique && t.External == nil && t.MirroredBy == "" && t.Materialized == nil
 }
 
 // KeyOf returns the positions of an index's columns, or with nil those of the primary key.

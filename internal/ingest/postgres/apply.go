@@ -3,6 +3,8 @@ package postgres
 import (
 	"bytes"
 	"cmp"
+	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -21,6 +23,8 @@ type applier struct {
 	targets []target
 	earlier earlierRows
 	reader  messageReader
+	// only is the one target that is being written, or nil.
+	only *target
 
 	fields, oldFields, oldKey, newKey []byte
 }
@@ -52,14 +56,35 @@ func (a *applier) addColumns(added [][]schema.Column) error {
 			old := t.table
 			t.table = withColumns(old, columns)
 			if err := a.tx.Define(old, t.table); err != nil {
-				return err
+				return fmt.Errorf("a new column of %s cannot be taken unless it is changed in Postgres: %w", a.origins[i].Path, err)
 			}
 		}
 	}
 	return nil
 }
 
-func (a *applier) apply(transactions []*transaction) error {
+// Past togetherBytes the tables are written one after the other, and those with more than loggedBytes straight to the
+// lake. Otherwise each would hold some megabytes until the commit.
+const togetherBytes, loggedBytes = 8 << 20, 32 << 10
+
+func (a *applier) apply(ctx context.Context, transactions []*transaction) error {
+	if len(a.origins) == 1 || sizeOf(transactions) <= togetherBytes {
+		return a.applyTogether(transactions)
+	}
+	parts, err := a.reader.byOrigin(transactions, a.origins, a.sink.TempDir())
+	for i, part := range parts {
+		if a.only = &a.targets[i]; err == nil {
+			err = a.applyTogether(parts[i : i+1])
+		}
+		if err == nil && a.only.batch != nil && part.messages.Size > loggedBytes {
+			err = a.only.batch.Stage(ctx)
+		}
+		part.discard()
+	}
+	return err
+}
+
+func (a *applier) applyTogether(transactions []*transaction) error {
 	if slices.ContainsFunc(transactions, func(t *transaction) bool { return t.needsSurvey }) {
 		if err := a.each(transactions, maps.Clone(a.relations), a.survey, a.expectTruncate); err != nil {
 			return err
@@ -73,7 +98,8 @@ func (a *applier) apply(transactions []*transaction) error {
 
 // each visits the changes to the source's tables, and keeps relations up to date.
 func (a *applier) each(transactions []*transaction, relations map[uint32]*relation, change func(rowChange) error, truncate func(*target) error) error {
-	return a.reader.each(transactions, func(message pglogrepl.Message) (err error) {
+	return a.reader.each(transactions, func(encoded []byte) error {
+		message, err := pglogrepl.Parse(encoded)
 		switch m := message.(type) {
 		case *pglogrepl.RelationMessage:
 			relations[m.RelationID], err = a.bind(m, func(origin int) int { return a.targets[origin].firstNew })
@@ -99,7 +125,7 @@ func (a *applier) eachTruncated(oids []uint32, visit func(*target) error) error 
 		}
 		if count > 0 && count < len(o.Leaves) {
 			return errCopyAgain
-		} else if count > 0 {
+		} else if count > 0 && (a.only == nil || a.only == &a.targets[i]) {
 			if err := visit(&a.targets[i]); err != nil {
 				return err
 			}

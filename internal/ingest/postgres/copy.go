@@ -4,12 +4,16 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"tarn/internal/base/fault"
 	"tarn/internal/base/pgtext"
@@ -17,11 +21,13 @@ import (
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
+	"tarn/internal/base/wait"
 	"tarn/internal/ingest/source"
 )
 
-// copyTables replaces the rows of all tables, in one commit, by those in the snapshot of a new slot.
-func (s *session) copyTables(ctx context.Context, sink source.Sink) error {
+// copyTables replaces the rows of all tables, in one commit, by those in the snapshot of a new slot. It gives way to a
+// statement that has waited for it for some time.
+func (s *session) copyTables(ctx context.Context, sink source.Sink, patience time.Duration) error {
 	c := &copying{session: s, sink: sink, progress: source.Progress{IsCopying: true}}
 	sink.Report(c.progress)
 	// From here on the old slot is of no use, whatever becomes of this attempt.
@@ -39,11 +45,14 @@ func (s *session) copyTables(ctx context.Context, sink source.Sink) error {
 	if err != nil {
 		return err
 	}
-	origins, err := s.holdTables(ctx)
+	err = s.givingWay(ctx, patience, func(ctx context.Context) error {
+		origins, err := s.holdTables(ctx)
+		if err != nil {
+			return err
+		}
+		return c.run(ctx, origins, start)
+	})
 	if err != nil {
-		return err
-	}
-	if err := c.run(ctx, origins, start); err != nil {
 		return err
 	}
 	sink.Report(source.Progress{CurrentAt: began})
@@ -76,6 +85,40 @@ func (s *session) beginAtNewSlot(ctx context.Context) (start pglogrepl.LSN, err 
 		return 0, err
 	}
 	return pglogrepl.ParseLSN(slot.ConsistentPoint)
+}
+
+var errGaveWay = fault.New(fault.Conflict, fault.StateConflict, "the copy has given way to a statement in Postgres")
+
+// givingWay ends some work, and with it the session, once its locks have held a statement up for some time. All the
+// application's queries of that table would wait behind it.
+func (s *session) givingWay(ctx context.Context, patience time.Duration, work func(context.Context) error) error {
+	const query = "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND locktype = 'relation' AND $1 = ANY (pg_blocking_pids(pid)))"
+	const every = 250 * time.Millisecond
+	watcher, err := pgx.ConnectConfig(ctx, s.config)
+	if err != nil {
+		return err
+	}
+	var watching sync.WaitGroup
+	defer hangUp(watcher.PgConn())
+	defer watching.Wait()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	process := s.PgConn().PID()
+	watching.Go(func() {
+		for freeAt := time.Now(); wait.For(ctx, every) == nil; {
+			var isBlocking bool
+			// If the server cannot be asked, the work will find that too.
+			if err := watcher.QueryRow(ctx, query, process).Scan(&isBlocking); err != nil || !isBlocking {
+				freeAt = time.Now()
+			} else if time.Since(freeAt) >= patience {
+				end(errGaveWay)
+			}
+		}
+	})
+	if err := work(ctx); err != nil || ctx.Err() != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return nil
 }
 
 // holdTables locks the tables against what would hide their rows from the snapshot, such as TRUNCATE.
@@ -147,6 +190,9 @@ func (c *copying) copyTable(ctx context.Context, tx source.Tx, o *origin) (err e
 		names[i] = schema.Quote(a.Name)
 	}
 	_, err = c.PgConn().CopyTo(ctx, c, "COPY (SELECT "+strings.Join(names, ", ")+" FROM "+o.rowsSQL()+") TO STDOUT")
+	if refusal, isRefusal := errors.AsType[*pgconn.PgError](err); isRefusal {
+		refusal.Message += ", in " + o.Path
+	}
 	if err := cmp.Or(err, c.toBatch.Flush()); err != nil {
 		return err
 	}

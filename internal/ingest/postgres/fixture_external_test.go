@@ -62,7 +62,11 @@ func newPair(t *testing.T, setup string) *pair {
 	t.Parallel()
 	database := "d" + strings.ToLower(rand.Text())
 	check(t, shared.Exec(t.Context(), "CREATE DATABASE "+database))
-	p := &pair{t: t, url: shared.URL(database)}
+	return pairWith(t, shared.URL(database), setup)
+}
+
+func pairWith(t *testing.T, url, setup string) *pair {
+	p := &pair{t: t, url: url}
 	var err error
 	p.pg, err = pgx.Connect(t.Context(), p.url)
 	check(t, err)

@@ -1,12 +1,14 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/jackc/pglogrepl"
 
+	"tarn/internal/base/wait"
 	"tarn/internal/ingest/source"
 )
 
@@ -21,6 +23,11 @@ type follower struct {
 	relations map[uint32]*relation
 	// All changes up to reached have been committed, and stored is the last position that has. logEnd is Postgres's, of late.
 	reached, stored, logEnd pglogrepl.LSN
+	// seenAt has the end of the log when each new column was first seen, by the names of its table and itself.
+	seenAt map[[2]string]pglogrepl.LSN
+	// parents has the partitioned tables, and links stands for their partitions as of the last review.
+	parents []uint32
+	links   string
 }
 
 // reviewEvery is how soon a change of schema is noticed that the stream does not tell of. It is also how often the position
@@ -36,15 +43,18 @@ func (s *session) follow(ctx context.Context, sink source.Sink) error {
 	if err := s.checkSlot(ctx, from); err != nil {
 		return err
 	}
-	f := &follower{session: s, sink: sink, origins: origins, relations: map[uint32]*relation{}, reached: from, stored: from}
 	stream, end, err := s.startStream(ctx, from, sink.TempDir())
 	if err != nil {
 		return err
 	}
 	defer end()
+	f := &follower{
+		session: s, sink: sink, stream: stream, origins: origins, relations: map[uint32]*relation{},
+		reached: from, stored: from, seenAt: map[[2]string]pglogrepl.LSN{},
+	}
 	ticker := time.NewTicker(reviewEvery)
 	defer ticker.Stop()
-	for f.stream, err = stream, f.look(ctx); err == nil; {
+	for err = f.look(ctx); err == nil; {
 		select {
 		case <-ticker.C:
 			err = f.look(ctx)
@@ -70,7 +80,11 @@ func (f *follower) look(ctx context.Context) error {
 		return err
 	}
 	// The transaction that has added a column may have more changes, which are still on their way.
-	change, err := f.review(asking, now, func(*origin, string) bool { return f.reached >= f.logEnd })
+	change, err := f.review(asking, now, func(o *origin, column string) bool {
+		name := [2]string{o.Name, column}
+		f.seenAt[name] = cmp.Or(f.seenAt[name], f.logEnd)
+		return f.reached >= f.seenAt[name]
+	})
 	if err != nil {
 		return err
 	}
@@ -104,8 +118,8 @@ func (f *follower) take(ctx context.Context, transactions []*transaction) (err e
 		}
 	}
 	var change *schemaChange
-	if relations != nil {
-		change, err = f.reviewFor(ctx, relations)
+	if relations != nil || changing != nil && f.parents != nil {
+		change, err = f.reviewFor(ctx, changing, relations)
 	}
 	if err == nil && changing != nil {
 		err = f.commit(ctx, change, changing)
@@ -116,10 +130,16 @@ func (f *follower) take(ctx context.Context, transactions []*transaction) (err e
 	return err
 }
 
-// reviewFor adds just the columns that the stream has come to.
-func (f *follower) reviewFor(ctx context.Context, relations []*pglogrepl.RelationMessage) (*schemaChange, error) {
+// reviewFor finds what some transactions have done besides their changes, such as attaching a partition (P1). It adds just
+// the columns that the stream has come to.
+func (f *follower) reviewFor(ctx context.Context, transactions []*transaction, relations []*pglogrepl.RelationMessage) (*schemaChange, error) {
 	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
 	defer cancel()
+	links, err := f.awaitVisible(ctx, transactions)
+	if err != nil || relations == nil && links == f.links {
+		return nil, err
+	}
+	f.links = links
 	now, err := f.describe(ctx)
 	if err != nil {
 		return nil, err
@@ -132,13 +152,31 @@ func (f *follower) reviewFor(ctx context.Context, relations []*pglogrepl.Relatio
 	})
 }
 
+// awaitVisible returns once queries see some transactions, and what stands for the partitions then. The stream has a
+// commit before they do, and long before if it waits for a standby.
+func (f *follower) awaitVisible(ctx context.Context, transactions []*transaction) (links string, err error) {
+	// The stream has the low half of an ID, and the snapshot's newest gives the rest.
+	const query = `SELECT bool_and(pg_visible_in_snapshot((newest + ((id - newest) << 32 >> 32))::text::xid8, snapshot)),
+		(SELECT concat(count(*), ' ', sum(inhrelid::bigint + xmin::text::bigint)) FROM pg_inherits WHERE inhparent = ANY ($2))
+		FROM pg_current_snapshot() snapshot, CAST(pg_snapshot_xmax(snapshot)::text AS bigint) newest, unnest($1::bigint[]) id`
+	ids := make([]int64, len(transactions))
+	for i, t := range transactions {
+		ids[i] = int64(t.id)
+	}
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		var areVisible bool
+		if err := f.QueryRow(ctx, query, ids, f.parents).Scan(&areVisible, &links); areVisible || err != nil {
+			return links, err
+		}
+		if err := wait.For(ctx, pause); err != nil {
+			return "", err
+		}
+	}
+}
+
 // commit stores the position that has been reached. change may be nil.
 func (f *follower) commit(ctx context.Context, change *schemaChange, transactions []*transaction) error {
-	var size int64
-	for _, t := range transactions {
-		size += t.messages.Size
-	}
-	tx, err := f.sink.Begin(ctx, size)
+	tx, err := f.sink.Begin(ctx, sizeOf(transactions))
 	if err != nil {
 		return err
 	}
@@ -152,7 +190,7 @@ func (f *follower) commit(ctx context.Context, change *schemaChange, transaction
 			return err
 		}
 	}
-	if err := a.apply(transactions); err != nil {
+	if err := a.apply(ctx, transactions); err != nil {
 		return err
 	}
 	position, err := positionAt(f.reached, memo)

@@ -81,9 +81,16 @@ func TestExternalRandomTransactionsLeaveEqualTables(t *testing.T) {
 }
 
 func TestExternalALargeTransactionIsOneCommit(t *testing.T) {
-	p := follow(t, "tables='a, b'", "CREATE TABLE a (id int PRIMARY KEY, v text); CREATE TABLE b (LIKE a INCLUDING ALL); INSERT INTO b VALUES (0, "+large+")")
-	p.exec(`INSERT INTO a SELECT i * 7919 % 100003, md5(i::text) FROM generate_series(1, 60000) i; INSERT INTO b TABLE a;
-		UPDATE a SET v = 'x' WHERE id % 2 = 0; DELETE FROM b WHERE id % 3 = 1; UPDATE b SET id = -1 WHERE id = 0`)
+	p := follow(t, "tables='a, b, c, idle'", `CREATE TABLE a (id int PRIMARY KEY, v text); CREATE TABLE b (LIKE a INCLUDING ALL);
+		CREATE TABLE c (LIKE a INCLUDING ALL); CREATE TABLE idle (LIKE a INCLUDING ALL);
+		INSERT INTO b VALUES (0, `+large+`), (-5, 'gone'); INSERT INTO c TABLE b; INSERT INTO idle TABLE b`)
+	p.SQL("CREATE INDEX by_v ON b (v)")
+	p.exec(`INSERT INTO a SELECT i * 7919 % 100003, repeat(md5(i::text), 5) FROM generate_series(1, 30000) i; INSERT INTO b TABLE a;
+		UPDATE a SET v = 'x' WHERE id % 2 = 0; DELETE FROM b WHERE id % 3 = 1 OR id = -5; UPDATE b SET id = -1 WHERE id = 0;
+		TRUNCATE c; INSERT INTO c VALUES (1, 'new')`)
+	p.awaitEqual("c", "id, v")
+	p.awaitEqual("idle", "id, v")
+	expectIn(t, p.Must("GET", "/check", "").Body, `"findings":[]`)
 	p.awaitEqual("a", "id, v")
 	p.awaitEqual("b", "id, v")
 	if head := p.Store.Head(); head.Find([]byte("a")).Version.Commit != head.Find([]byte("b")).Version.Commit {
@@ -147,19 +154,20 @@ func TestExternalWhatCannotBeFollowedStopsTheSourceUntilItsRestart(t *testing.T)
 		script, mend string
 		isPaused     bool
 	}{
-		`column "v" was dropped`:        {script: "ALTER TABLE t DROP v; ALTER TABLE t ADD v text; INSERT INTO t VALUES (2, 'b')"},
-		`renamed to "w"`:                {script: "ALTER TABLE t RENAME v TO w", mend: "ALTER TABLE t ADD v int"},
-		`column "id" has another type`:  {script: "ALTER TABLE t ALTER id TYPE bigint; INSERT INTO t VALUES (1e10, 'b')"},
-		"its key is now (v)":            {script: "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v); UPDATE t SET id = 2"},
-		"has taken its name":            {script: "ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old INCLUDING ALL)"},
-		"has no table t":                {script: "DROP TABLE t", mend: "CREATE TABLE t (id int PRIMARY KEY, v int)"},
-		"no usable replica identity":    {script: "ALTER TABLE t REPLICA IDENTITY NOTHING", mend: "ALTER TABLE t REPLICA IDENTITY DEFAULT"},
-		"must have all rows of t":       {script: "DO $$BEGIN EXECUTE format('ALTER PUBLICATION %I DROP TABLE t', " + slot + "); END$$; DELETE FROM t"},
-		"no longer has the replication": {script: "DELETE FROM t; SELECT pg_drop_replication_slot(" + slot + ")", isPaused: true},
-		"has moved past":                {script: "SELECT pg_replication_slot_advance(" + slot + ", pg_current_wal_lsn())", isPaused: true},
+		`column "v" was dropped`:         {script: "ALTER TABLE t DROP v; ALTER TABLE t ADD v text; INSERT INTO t (id, v) VALUES (2, 'b')"},
+		`renamed to "w"`:                 {script: "ALTER TABLE t RENAME v TO w", mend: "ALTER TABLE t ADD v int"},
+		`column "id" has another type`:   {script: "ALTER TABLE t ALTER id TYPE bigint; INSERT INTO t VALUES (1e10, 'b')"},
+		`"g" is no longer generated`:     {script: "ALTER TABLE t ALTER g DROP EXPRESSION"},
+		"its key is now (v)":             {script: "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v); UPDATE t SET id = 2"},
+		"has taken its name":             {script: "ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old INCLUDING ALL)"},
+		"has no table t":                 {script: "DROP TABLE t", mend: "CREATE TABLE t (id int PRIMARY KEY, v int)"},
+		"no usable replica identity":     {script: "ALTER TABLE t REPLICA IDENTITY NOTHING", mend: "ALTER TABLE t REPLICA IDENTITY DEFAULT"},
+		"must have all rows of public.t": {script: "DO $$BEGIN EXECUTE format('ALTER PUBLICATION %I DROP TABLE t', " + slot + "); END$$; DELETE FROM t"},
+		"no longer has the replication":  {script: "DELETE FROM t; SELECT pg_drop_replication_slot(" + slot + ")", isPaused: true},
+		"has moved past":                 {script: "SELECT pg_replication_slot_advance(" + slot + ", pg_current_wal_lsn())", isPaused: true},
 	} {
 		t.Run(words, func(t *testing.T) {
-			p := follow(t, "tables='t'", "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')")
+			p := follow(t, "tables='t'", "CREATE TABLE t (id int PRIMARY KEY, v text, g int GENERATED ALWAYS AS (2) STORED); INSERT INTO t VALUES (1, 'a')")
 			if c.isPaused {
 				p.SQL("ALTER SOURCE app PAUSE")
 				p.await("the slot is idle", func() bool {
@@ -225,6 +233,7 @@ func TestExternalASourceThatCannotWorkIsRefusedAtOnce(t *testing.T) {
 		CREATE SCHEMA s; CREATE TABLE s.t (id int PRIMARY KEY); CREATE TABLE taken (id int PRIMARY KEY);
 		CREATE TABLE parts (id int PRIMARY KEY) PARTITION BY HASH (id); CREATE TABLE part PARTITION OF parts FOR VALUES WITH (modulus 1, remainder 0);
 		CREATE PUBLICATION filtered FOR TABLE t WHERE (id > 1); CREATE PUBLICATION inserts FOR TABLE t WITH (publish = 'insert');
+		CREATE PUBLICATION narrow FOR TABLE t (id);
 		CREATE PUBLICATION roots FOR TABLE parts WITH (publish_via_partition_root)`)
 	p.SQL("CREATE TABLE taken (id INT)")
 	for options, words := range map[string]string{
@@ -233,7 +242,7 @@ func TestExternalASourceThatCannotWorkIsRefusedAtOnce(t *testing.T) {
 		"tables='parts, part'": "twice", "tables='t, taken'": "there is one already", "tables='t; DROP TABLE t'": "a list such as",
 		"tables='t', as_text='t.x'": "no column", "tables='t', as_double='t.id'": "round the key", "topic='t'": "there are tables, publication",
 		"tables='t', publication='none'": "does not exist", "tables='t', publication='filtered'": "must have all rows",
-		"tables='t', publication='inserts'": "must publish", "tables='parts', publication='roots'": "publish_via_partition_root",
+		"tables='t', publication='narrow'": "rows and columns", "tables='t', publication='inserts'": "must publish", "tables='parts', publication='roots'": "publish_via_partition_root",
 	} {
 		p.expectRefusal("CREATE SOURCE app FROM shop WITH ("+options+")", words)
 	}

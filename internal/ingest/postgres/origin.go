@@ -3,6 +3,7 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,10 +23,16 @@ type origin struct {
 	// Columns leaves out generated ones, which the stream lacks. It is in the order of tarn's.
 	Columns []attribute `json:"columns"`
 	Key     []string    `json:"key"`
+	// LastColumn is the highest number of any column at the copy. One below it that turns up was generated.
+	LastColumn int16 `json:"last_column"`
+	// Published changes with whatever has the publication send its rows.
+	Published string `json:"published"`
 	// Leaves has the tables that hold its rows: its partitions, or itself.
 	Leaves []leaf `json:"leaves"`
 
-	isPartitioned bool
+	isPartitioned, hasGenerated bool
+	// parents has itself if it is partitioned, and its partitions that are.
+	parents []uint32
 	// rows is an estimate, and isRewritten is set if the rows have moved to new files since the transaction's snapshot.
 	rows        int64
 	isRewritten bool
@@ -126,12 +133,17 @@ func (s *session) describe(ctx context.Context) ([]*origin, error) {
 	return origins, s.checkChosen(origins)
 }
 
+var errUnlogged = errors.New("Postgres does not log the changes") //nolint:staticcheck // It starts with a name.
+
 func (o *origin) add(m member) error {
+	if m.Kind == "p" {
+		o.parents = append(o.parents, m.OID)
+	}
 	switch {
 	case m.Kind != "r" && m.Kind != "p":
 		return fault.Unsupported("%s is a view or a foreign table, whose changes Postgres does not log; follow ordinary tables", m.Path)
 	case !m.IsLogged:
-		return fault.Unsupported("Postgres does not log the changes of %s; run ALTER TABLE %[1]s SET LOGGED there", m.Path)
+		return fault.Unsupported("%w of %s; run ALTER TABLE %[2]s SET LOGGED there", errUnlogged, m.Path)
 	case m.Depth > 0 && m.Kind == "p":
 		return nil
 	case len(m.Key) == 0:
@@ -169,14 +181,18 @@ func checkDistinct(origins []*origin) error {
 }
 
 func (s *session) describeColumns(ctx context.Context, origins []*origin) error {
-	const query = `SELECT place - 1, attname, attnum, atttypid, atttypmod, attndims
+	const query = `SELECT place - 1, attname, attnum, atttypid, atttypmod, attndims, attgenerated <> ''
 		FROM unnest($1::oid[]) WITH ORDINALITY given(oid, place) JOIN pg_attribute ON attrelid = given.oid
-		WHERE attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY place, attnum`
+		WHERE attnum > 0 AND NOT attisdropped ORDER BY place, attnum`
 	var place int
 	var a attribute
+	var isGenerated bool
 	rows, _ := s.Query(ctx, query, oidsOf(origins)) // The rows have the error.
-	_, err := pgx.ForEachRow(rows, []any{&place, &a.Name, &a.Number, &a.Type, &a.Modifier, &a.Dimensions}, func() error {
-		origins[place].Columns = append(origins[place].Columns, a)
+	_, err := pgx.ForEachRow(rows, []any{&place, &a.Name, &a.Number, &a.Type, &a.Modifier, &a.Dimensions, &isGenerated}, func() error {
+		o := origins[place]
+		if o.LastColumn, o.hasGenerated = a.Number, o.hasGenerated || isGenerated; !isGenerated {
+			o.Columns = append(o.Columns, a)
+		}
 		return nil
 	})
 	return err
@@ -219,7 +235,7 @@ func (s *session) define(ctx context.Context, o *origin) (*schema.Table, error) 
 	}
 	table, err := schema.NewTable(o.Name, fields, o.Key)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", o.Path, err)
+		return nil, fmt.Errorf("%s cannot be a table here unless it is changed in Postgres: %w", o.Path, err)
 	}
 	table.MirroredBy = s.source.Name
 	return table, nil

@@ -65,6 +65,8 @@ type session struct {
 	options
 	config *pgx.ConnConfig
 	source *schema.Source
+	// version is Postgres's, once checkServer has run.
+	version int
 }
 
 // with closes the session after its use, and words its error.
@@ -78,9 +80,17 @@ func (c connection) with(ctx context.Context, definition *schema.Source, use fun
 		return source.Interrupted("connect to Postgres", err)
 	}
 	defer hangUp(conn.PgConn())
-	err = use(&session{conn, options, c.config, definition})
-	if refusal, isRefusal := errors.AsType[*pgconn.PgError](err); isRefusal && refusal.Code == fault.StateForbidden {
+	s := &session{Conn: conn, options: options, config: c.config, source: definition}
+	return s.explain(use(s))
+}
+
+func (s *session) explain(err error) error {
+	const dataClass = "22"
+	switch refusal, isRefusal := errors.AsType[*pgconn.PgError](err); {
+	case isRefusal && refusal.Code == fault.StateForbidden:
 		return fault.Bad(refusal.Code, "Postgres refuses: %s; grant that to the connection's role", refusal.Message)
+	case isRefusal && strings.HasPrefix(refusal.Code, dataClass):
+		return s.stop("Postgres cannot send a row: %s; correct it there", refusal.Message)
 	}
 	return source.Interrupted("go on with Postgres", err)
 }
@@ -136,18 +146,33 @@ func (c connection) Prepare(ctx context.Context, request source.Request) (plan s
 // errCopyAgain means that the stream does not tell all that has happened to a table.
 var errCopyAgain = errors.New("the tables must be copied again")
 
-func (c connection) Follow(ctx context.Context, definition *schema.Source, sink source.Sink) error {
-	return c.with(ctx, definition, func(s *session) (err error) {
-		if err = s.checkServer(ctx); err == nil && sink.Position().At != nil {
+func (c connection) Follow(ctx context.Context, definition *schema.Source, sink source.Sink) (err error) {
+	// A copy that keeps giving way holds Postgres's statements up for ever longer, or it might never end.
+	for patience := time.Second; err == nil || errors.Is(err, errGaveWay); patience *= 2 {
+		err = c.with(ctx, definition, func(s *session) error { return s.mirror(ctx, sink, patience) })
+	}
+	if kind, _ := fault.Classify(err); kind == fault.Invalid && sink.Position().At == nil {
+		// The slot is of no use, and would keep Postgres's log. If this fails, the next copy or DROP SOURCE tries again.
+		_ = c.Release(ctx, definition)
+	}
+	return err
+}
+
+// mirror returns only with an error.
+func (s *session) mirror(ctx context.Context, sink source.Sink, patience time.Duration) (err error) {
+	if err = s.checkServer(ctx); err == nil && sink.Position().At != nil {
+		err = s.follow(ctx, sink)
+	}
+	for err == nil || errors.Is(err, errCopyAgain) {
+		if err = s.copyTables(ctx, sink, patience); err == nil {
 			err = s.follow(ctx, sink)
 		}
-		for err == nil || errors.Is(err, errCopyAgain) {
-			if err = s.copyTables(ctx, sink); err == nil {
-				err = s.follow(ctx, sink)
-			}
-		}
-		return err
-	})
+	}
+	if errors.Is(err, errUnlogged) {
+		// The stream has a gap, so only a copy can go on.
+		return cmp.Or(commitPosition(ctx, sink, schema.Position{}), err)
+	}
+	return err
 }
 
 func (c connection) Release(ctx context.Context, definition *schema.Source) error {

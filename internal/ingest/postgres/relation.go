@@ -35,7 +35,7 @@ func (f *follower) bind(message *pglogrepl.RelationMessage, firstNew func(origin
 		}
 	}
 	if lacking := slices.Index(bound.places, -1); lacking >= 0 && lacking < firstNew(place) {
-		return nil, f.stop("Postgres does not send column %q of %s, which may be left out of the publication", o.Columns[lacking].Name, o.Path)
+		return nil, f.stop("Postgres has not sent column %q of %s", o.Columns[lacking].Name, o.Path)
 	}
 	if message.ReplicaIdentity != fullIdentity && !isSameSet(key, o.Key) {
 		return nil, f.stop("%s has changed in Postgres: it has had another replica identity", o.Path)

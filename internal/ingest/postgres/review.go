@@ -22,7 +22,9 @@ type schemaChange struct {
 // review compares what the tables reflect with what Postgres has now. It returns nil if that is the same, but for the
 // new columns that are not yet due.
 func (f *follower) review(ctx context.Context, now []*origin, isDue func(o *origin, column string) bool) (*schemaChange, error) {
+	f.parents = nil
 	for i, was := range f.origins {
+		f.parents = append(f.parents, now[i].parents...)
 		if problem := drift(was, now[i]); problem != "" {
 			return nil, f.stop("%s has changed in Postgres: %s", was.Path, problem)
 		}
@@ -32,6 +34,10 @@ func (f *follower) review(ctx context.Context, now []*origin, isDue func(o *orig
 	}
 	change, isChanged := &schemaChange{added: make([][]schema.Column, len(now))}, false
 	for i, was := range f.origins {
+		// The publication may have left changes out meanwhile.
+		if was.Published != now[i].Published {
+			return nil, errCopyAgain
+		}
 		next := *was
 		var err error
 		if next.Leaves, err = f.reviewLeaves(ctx, was, now[i]); err != nil {
@@ -73,6 +79,9 @@ func drift(was, now *origin) string {
 		case at != i:
 			return fmt.Sprintf("column %q is no longer generated", now.Columns[i].Name)
 		}
+	}
+	if added := now.Columns[len(was.Columns):]; len(added) > 0 && added[0].Number <= was.LastColumn {
+		return fmt.Sprintf("column %q is no longer generated", added[0].Name)
 	}
 	if !slices.Equal(was.Key, now.Key) {
 		return "its key is now (" + strings.Join(now.Key, ", ") + ")"

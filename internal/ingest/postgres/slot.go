@@ -12,23 +12,29 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"tarn/internal/base/fault"
-	"tarn/internal/base/schema"
 	"tarn/internal/base/wait"
 )
 
 // leastVersion is the first whose slots say that they are lost.
 const leastVersion = 13_00_00
 
+// checkServer also lifts the time limits that only some versions have.
 func (s *session) checkServer(ctx context.Context) error {
-	var version int
-	var level string
-	switch err := s.QueryRow(ctx, "SELECT current_setting('server_version_num')::int, current_setting('wal_level')").Scan(&version, &level); {
+	const query = `SELECT current_setting('server_version_num')::int, current_setting('wal_level'), current_setting('synchronous_standby_names'),
+		(SELECT count(set_config(name, '0', false)) FROM pg_settings WHERE name IN ('transaction_timeout', 'idle_session_timeout'))`
+	var level, standbys string
+	isThis := func(name string) bool {
+		return name == "*" || strings.EqualFold(name, s.config.RuntimeParams["application_name"])
+	}
+	switch err := s.QueryRow(ctx, query).Scan(&s.version, &level, &standbys, nil); {
 	case err != nil:
 		return err
-	case version < leastVersion:
-		return fault.Unsupported("a source needs Postgres 13 or later, and this is %d", version/1_00_00)
+	case s.version < leastVersion:
+		return fault.Unsupported("a source needs Postgres 13 or later, and this is %d", s.version/1_00_00)
 	case level != "logical":
 		return fault.Unsupported("Postgres has wal_level=%s, and a source needs logical. Run ALTER SYSTEM SET wal_level = logical there, and restart it", level)
+	case slices.ContainsFunc(strings.FieldsFunc(standbys, func(r rune) bool { return strings.ContainsRune(` ,()"`, r) }), isThis):
+		return fault.Unsupported("Postgres would take the source for a synchronous standby, and have its commits wait for it; name the real ones in synchronous_standby_names")
 	}
 	return nil
 }
@@ -60,73 +66,6 @@ func (s *session) checkRights(ctx context.Context, origins []*origin) error {
 		return nil
 	}
 	return s.checkPublication(ctx, origins)
-}
-
-// listOf leaves out the children of a table by inheritance, which are tables of their own.
-func listOf(origins []*origin) string {
-	paths := make([]string, len(origins))
-	for i, o := range origins {
-		paths[i] = o.rowsSQL()
-	}
-	return strings.Join(paths, ", ")
-}
-
-func (o *origin) rowsSQL() string {
-	if o.isPartitioned {
-		return o.Path
-	}
-	return "ONLY " + o.Path
-}
-
-// checkPublication needs every change of every row. Changes must come under their partitions' names, since Postgres
-// otherwise keeps quiet about the TRUNCATE of one. A partition that has gone since it was described does not count.
-func (s *session) checkPublication(ctx context.Context, origins []*origin) error {
-	const query = `WITH published AS (
-			SELECT c.oid FROM pg_publication_tables t JOIN pg_namespace n ON nspname = schemaname
-				JOIN pg_class c ON relnamespace = n.oid AND relname = tablename
-			WHERE pubname = $1 AND to_jsonb(t) ->> 'rowfilter' IS NULL)
-		SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate, pubviaroot, (
-			SELECT min(leaf::regclass::text) FROM unnest($2::oid[]) leaf
-			WHERE leaf NOT IN (SELECT oid FROM published) AND (leaf = ANY ($3) OR pg_partition_root(leaf) IS NOT NULL))
-		FROM pg_publication WHERE pubname = $1`
-	var leaves []uint32
-	for _, o := range origins {
-		leaves = append(leaves, o.leafOIDs()...)
-	}
-	var hasAllKinds, isViaRoot bool
-	var lacking *string
-	switch err := s.QueryRow(ctx, query, s.publication, leaves, oidsOf(origins)).Scan(&hasAllKinds, &isViaRoot, &lacking); {
-	case errors.Is(err, pgx.ErrNoRows):
-		return s.stopPublishing("does not exist")
-	case err != nil:
-		return err
-	case !hasAllKinds:
-		return s.stopPublishing("must publish insert, update, delete and truncate")
-	case isViaRoot && slices.ContainsFunc(origins, func(o *origin) bool { return o.isPartitioned }):
-		return s.stopPublishing("must not have publish_via_partition_root")
-	case lacking != nil:
-		return s.stopPublishing("must have all rows of " + *lacking)
-	}
-	return nil
-}
-
-func (s *session) stopPublishing(problem string) error {
-	if s.ownsPublication() {
-		return s.stop("the source's publication in Postgres, %s, %s", s.publication, problem)
-	}
-	return fault.Bad(fault.StateBadParameter, "the publication %q %s; correct that in Postgres. A source that has run then needs ALTER SOURCE %s RESTART",
-		fault.Excerpt(s.publication), problem, schema.Quote(s.source.Name))
-}
-
-// publish comes before the slot is made, whose stream reads the publication as it was at each change.
-func (s *session) publish(ctx context.Context) error {
-	// A table without an identity would refuse its own application's updates once it is published.
-	origins, err := s.describe(ctx)
-	if err != nil || !s.ownsPublication() {
-		return err
-	}
-	_, err = s.Exec(ctx, "CREATE PUBLICATION "+s.slot+" FOR TABLE "+listOf(origins))
-	return err
 }
 
 const stateInUse = "55006"
@@ -167,7 +106,11 @@ func (s *session) checkSlot(ctx context.Context, from pglogrepl.LSN) error {
 	case isAhead:
 		return s.stop("the replication slot %s has moved past this server's position, as after a restore from a backup, so changes are lost", s.slot)
 	}
-	return nil
+	end, err := s.logEnd(ctx)
+	if err == nil && end < from {
+		return s.stop("Postgres's log ends before this server's position, as after Postgres was restored, so the tables here have changes that it lacks")
+	}
+	return err
 }
 
 // logEnd is how far the stream can have come.

@@ -4,10 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
-	"io"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -22,18 +19,6 @@ import (
 	"tarn/internal/ingest/load"
 )
 
-// transaction is one of Postgres's, or with no messages only word that the stream has come so far.
-type transaction struct {
-	end pglogrepl.LSN
-	// at is when it was committed, by this machine's clock, or when the word was sent.
-	at time.Time
-	// messages has each after its length.
-	messages load.Spool
-	// relations has those among the messages. needsSurvey is set if a table is truncated, or a value left out.
-	relations   []*pglogrepl.RelationMessage
-	needsSurvey bool
-}
-
 const (
 	// queueBytes bounds the transactions that wait, and so what is gathered into one commit. A larger one waits alone.
 	queueBytes          = 2 << 20
@@ -43,11 +28,6 @@ const (
 	// silenceLimit is well past wal_sender_timeout, within half of which even a busy sender speaks.
 	silenceLimit = time.Minute
 )
-
-func (t *transaction) weight() int64 { return min(t.messages.Size+transactionOverhead, queueBytes) }
-
-// discard leaves a file that cannot be removed to the next start.
-func (t *transaction) discard() { _ = t.messages.Close() }
 
 // stream reads a slot on a goroutine of its own, so that Postgres hears from it however long a commit takes.
 type stream struct {
@@ -160,12 +140,12 @@ func (r *stream) takeChange(ctx context.Context, body []byte) error {
 	}
 	// Nothing in the commonest messages is of use before they are applied.
 	if kind := pglogrepl.MessageType(data.WALData[0]); kind == pglogrepl.MessageTypeInsert || kind == pglogrepl.MessageTypeDelete {
-		return r.keep(data.WALData)
+		return writeMessage(r.out, data.WALData)
 	}
 	message, err := pglogrepl.Parse(data.WALData)
 	switch message := message.(type) {
 	case *pglogrepl.BeginMessage:
-		r.open = &transaction{messages: load.Spool{Dir: r.tempDir}}
+		r.open = &transaction{id: message.Xid, messages: load.Spool{Dir: r.tempDir}}
 		r.out.Reset(&r.open.messages)
 		return nil
 	case *pglogrepl.CommitMessage:
@@ -183,13 +163,7 @@ func (r *stream) takeChange(ctx context.Context, body []byte) error {
 	default:
 		return err
 	}
-	return r.keep(data.WALData)
-}
-
-func (r *stream) keep(message []byte) error {
-	_, _ = r.out.Write(binary.AppendUvarint(r.out.AvailableBuffer(), uint64(len(message)))) // The writer keeps its error.
-	_, err := r.out.Write(message)
-	return err
+	return writeMessage(r.out, data.WALData)
 }
 
 // pass hands the open transaction on, once there is room.
@@ -218,39 +192,4 @@ func (r *stream) gather(first *transaction) (all []*transaction) {
 		r.room.Release(t.weight())
 	}
 	return all
-}
-
-// messageReader reads transactions back.
-type messageReader struct {
-	in      bufio.Reader
-	message []byte
-}
-
-func (m *messageReader) each(transactions []*transaction, visit func(pglogrepl.Message) error) error {
-	for _, t := range transactions {
-		for m.in.Reset(t.messages.From(0)); ; {
-			message, err := m.next()
-			if errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
-				return err
-			}
-			if err := visit(message); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (m *messageReader) next() (pglogrepl.Message, error) {
-	size, err := binary.ReadUvarint(&m.in)
-	if err != nil {
-		return nil, err
-	}
-	m.message = slices.Grow(m.message[:0], int(size))[:size]
-	if _, err := io.ReadFull(&m.in, m.message); err != nil {
-		return nil, err
-	}
-	return pglogrepl.Parse(m.message)
 }

@@ -104,6 +104,6 @@ type Batch interface {
 	Delete(fields []byte) error
 	TakesColumns() bool
 	PutColumns(rows column.Batch) (taken bool, err error)
-	// Stage may be called once a batch has all its rows, to free its memory.
+	// Stage may be called once a batch has all its rows. It moves them to files, and frees its memory.
 	Stage(ctx context.Context) error
 }

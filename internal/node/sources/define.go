@@ -66,46 +66,66 @@ func (m *Manager) change(ctx context.Context, s statement) error {
 		return fault.Bad(fault.StateDuplicateObject, "source %q already exists; alter it, or drop it first", old.Name)
 	case s.action == create:
 		id := strings.ToLower(rand.Text()[:16])
-		return m.prepare(ctx, nil, &schema.Source{Name: s.name, ID: id, Connection: s.connection, Options: s.options}, true)
+		next := &schema.Source{Name: s.name, ID: id, Connection: s.connection, Options: s.options}
+		plan, err := m.prepare(ctx, nil, next, nil)
+		if err != nil {
+			return err
+		}
+		return m.store(ctx, nil, next, plan.Create, &plan.Position)
 	case old == nil:
 		return fault.Bad(fault.StateUndefinedObject, "source %q does not exist; GET /sources lists those that do", s.name)
+	case s.action == resume && m.runnerOf(old).isWorking():
+		return nil
+	case s.action == set || s.action == restart:
+		return m.alter(ctx, old, s)
 	}
-	m.halt(old)
-	next := *old
-	switch s.action {
-	case drop:
+	if m.halt(old); s.action == drop {
 		return m.drop(ctx, old, s.force)
-	case pause, resume:
-		next.IsPaused = s.action == pause
-		return m.store(ctx, old, &next, nil, nil)
 	}
+	next := *old
+	next.IsPaused = s.action == pause
+	return m.store(ctx, old, &next, nil, nil)
+}
+
+// alter halts a source only for a change that will be taken, since a copy would start over.
+func (m *Manager) alter(ctx context.Context, old *schema.Source, s statement) error {
+	next := *old
 	next.Options = map[string]string{}
 	maps.Copy(next.Options, old.Options)
 	maps.Copy(next.Options, s.options)
 	maps.DeleteFunc(next.Options, func(_, value string) bool { return value == "" })
-	return m.prepare(ctx, old, &next, s.action == restart)
-}
-
-// prepare stores a source once its connection has checked it.
-func (m *Manager) prepare(ctx context.Context, old, next *schema.Source, anew bool) error {
-	connection, err := m.config.connectionOf(next)
+	position := func() *schema.Position {
+		if s.action == restart {
+			return nil
+		}
+		return m.config.Store.Head().SourcePosition(old)
+	}
+	from := position()
+	plan, err := m.prepare(ctx, old, &next, from)
 	if err != nil {
 		return err
 	}
-	head := m.config.Store.Head()
-	request := source.Request{Source: next, Catalog: head.Catalog, Before: old}
-	if position := head.SourcePosition(next); position != nil && !anew {
-		request.Position = *position
+	if m.halt(old); position() != from {
+		if plan, err = m.prepare(ctx, old, &next, position()); err != nil {
+			return err
+		}
 	}
-	next.Kind = connection.Kind()
-	asking, cancel := context.WithTimeout(ctx, askLimit)
-	defer cancel()
-	plan, err := connection.Prepare(asking, request)
+	return m.store(ctx, old, &next, plan.Create, &plan.Position)
+}
+
+// prepare has a source's connection check it, and completes it. from is nil if it is to start anew.
+func (m *Manager) prepare(ctx context.Context, old, next *schema.Source, from *schema.Position) (source.Plan, error) {
+	connection, err := m.config.connectionOf(next)
 	if err != nil {
-		return source.Interrupted("check the source", err)
+		return source.Plan{}, err
 	}
+	request := source.Request{Source: next, Catalog: m.config.Store.Head().Catalog, Before: old, Position: *cmp.Or(from, &schema.Position{})}
+	next.Kind, next.Tables = connection.Kind(), nil
+	ctx, cancel := context.WithTimeout(ctx, askLimit)
+	defer cancel()
+	plan, err := connection.Prepare(ctx, request)
 	next.Tables = plan.Tables
-	return m.store(ctx, old, next, plan.Create, &plan.Position)
+	return plan, source.Interrupted("check the source", err)
 }
 
 func (m *Manager) drop(ctx context.Context, old *schema.Source, force bool) error {

@@ -124,6 +124,16 @@ func (r *runner) Report(progress source.Progress) {
 	}
 }
 
+// isWorking is false for a nil runner.
+func (r *runner) isWorking() bool {
+	if r == nil {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.state == copying || r.state == following
+}
+
 func (r *runner) countRows(rows int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -135,7 +135,7 @@ func TestASinkThatHasBeenOvertakenWritesNothing(t *testing.T) {
 	if err := write(t.Context(), <-c.sinks, 0); err == nil {
 		t.Error("a change was written twice")
 	}
-	s.SQL("ALTER SOURCE app RESUME")
+	s.SQL("ALTER SOURCE app PAUSE; ALTER SOURCE app RESUME")
 	last := <-c.sinks
 	if s.SQL("DROP SOURCE app"); write(t.Context(), last, 1) == nil {
 		t.Error("a source that is dropped has written")
@@ -194,5 +194,7 @@ func TestBadStatementsAreRefusedByName(t *testing.T) {
 			t.Errorf("%s is repeated", statement)
 		}
 	}
-	await(t, s, `"state":"following"`, `"options":{}`)
+	s.SQL("ALTER SOURCE app SET (upto=3)")
+	expect(t, s, "ALTER SOURCE app RESUME; ALTER SOURCE app SET (speed=1)", 400, "there are upto")
+	await(t, s, `"state":"following"`, `"rows":3`)
 }
