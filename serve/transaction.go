@@ -13,13 +13,13 @@ import (
 	"tarn/internal/node/access"
 )
 
-// serveTransaction commits what a follower's Postgres door has gathered.
+// serveTransaction commits what a follower's Postgres or Flight door passes on.
 func serveTransaction(x *exchange) error {
 	config := &x.server.config
 	if err := cmp.Or(admitPost(x, node.Committing), x.target.noParameters(), x.body.bound(2*config.MaxLoadBytes, "twice --max-load-gb")); err != nil {
 		return err
 	}
-	reply, err := x.node.CommitForwarded(&x.caller, &x.body, config.MaxBodyBytes)
+	reply, err := x.node.CommitForwarded(&x.caller, &x.body, config.MaxBodyBytes, config.MaxLoadBytes)
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,9 @@ type AppendRequest struct {
 	// Create makes a missing table from the body, with Key as its primary key.
 	Create bool
 	Key    []string
+
+	// ifExists is for an Ingest.
+	ifExists IfExists
 }
 
 // Appended describes an append that was acknowledged.
@@ -68,7 +71,7 @@ func (n *Node) Append(caller *Caller, request *AppendRequest) (Appended, error) 
 		if err := caller.Require(access.Admin, "create=true"); err != nil {
 			return Appended{}, err
 		}
-		if head := n.store.Head(); head.Find(request.Table) == nil && head.Catalog.View(string(request.Table)) == nil {
+		if head := n.store.Head(); request.ifExists != KeepTable || head.Find(request.Table) == nil && head.Catalog.View(string(request.Table)) == nil {
 			return n.writer.appendToNew(ctx, request)
 		}
 	}
@@ -122,12 +125,11 @@ func (w *writer) appendToNew(ctx context.Context, request *AppendRequest) (Appen
 		return Appended{}, err
 	}
 	defer tx.Close()
-	if catalog := w.store.Head().Catalog; catalog.Table(table.Name) != nil || catalog.View(table.Name) != nil {
+	if defined, err := w.define(ctx, tx, table, request); err != nil {
+		return Appended{}, err
+	} else if !defined {
 		tx.Close()
 		return w.appendToExisting(ctx, request)
-	}
-	if err := tx.Define(table); err != nil {
-		return Appended{}, err
 	}
 	appended, err := w.load(ctx, tx, table, request)
 	if err != nil {
@@ -159,7 +161,7 @@ func (w *writer) load(ctx context.Context, tx *store.Tx, table *schema.Table, re
 	if request.Mode == Replace && appended.Rows == 0 && appended.RejectedRows > 0 {
 		return Appended{}, fault.Bad(fault.StateBadData, "mode=replace: all %d rows were rejected, so table %q is unchanged; the first: %s", appended.RejectedRows, table.Name, appended.Rejected[0].Error)
 	}
-	if request.Mode == Replace && appended.Rows == 0 {
+	if request.Mode == Replace && appended.Rows == 0 && request.ifExists != RemakeTable {
 		return Appended{}, fault.Bad(fault.StateBadData, "mode=replace: the body is empty, with no row to write; to empty table %q, use TRUNCATE", table.Name)
 	}
 	tx.Identify(table.ID, request.Producer)

@@ -40,12 +40,16 @@ type line struct {
 	Outcome *write.Outcome  `json:"outcome,omitempty"`
 	Basis   write.Basis     `json:"basis,omitzero"`
 	End     *forwardOutcome `json:"end,omitempty"`
+	Ingest  *Ingest         `json:"ingest,omitempty"`
 }
 
 // forwardOutcome ends both. It is empty in the request.
 type forwardOutcome struct {
 	Commit schema.Commit `json:"commit,omitempty"`
 	Rows   int64         `json:"rows,omitempty"`
+	// Duplicate and Mark are for an ingest.
+	Duplicate bool   `json:"duplicate,omitempty"`
+	Mark      uint64 `json:"mark,omitempty"`
 	// Error is empty after a commit. Failed is the index of the step at fault, or -1.
 	Error  string     `json:"error,omitempty"`
 	Kind   fault.Kind `json:"kind,omitempty"`
@@ -53,42 +57,69 @@ type forwardOutcome struct {
 	Failed int        `json:"failed,omitempty"`
 }
 
+// fail notes an error, unless that is nil.
+func (o *forwardOutcome) fail(err error) {
+	if err != nil {
+		o.Error = err.Error()
+		o.Kind, o.State = fault.Classify(err)
+	}
+}
+
+func (o *forwardOutcome) failure() error { return fault.New(o.Kind, o.State, "%s", o.Error) }
+
 var errLeads = errors.New("this node leads")
 
 // commitOnLeader fails with errLeads, and has then done nothing, if the commit is this node's to make.
-func (t *Transaction) commitOnLeader(ctx context.Context, caller *Caller) (write.Written, error) {
+func (t *Transaction) commitOnLeader(ctx context.Context, caller *Caller) (written write.Written, err error) {
+	err = t.node.onLeader(ctx, caller, t.forward, func(leader *NotLeader) (err error) {
+		written, err = t.send(ctx, leader, caller.Principal)
+		return err
+	})
+	if err == nil {
+		t.node.AwaitForwarded(written.Commit)
+	}
+	return written, err
+}
+
+// onLeader calls send until a leader has taken the request. It fails with errLeads if that is this node.
+func (n *Node) onLeader(ctx context.Context, caller *Caller, forward Forwarder, send func(*NotLeader) error) error {
 	forwarding := *caller
-	forwarding.Forwards = t.forward != nil
+	forwarding.Forwards = forward != nil
 	for began := time.Now(); ; {
-		err := t.node.gate.awaitLead(&forwarding)
+		err := n.gate.awaitLead(&forwarding)
 		leader, isElsewhere := errors.AsType[*NotLeader](err)
 		if err == nil {
-			return write.Written{}, errLeads
+			return errLeads
 		} else if !isElsewhere {
-			return write.Written{}, err
+			return err
 		}
-		written, err := t.send(ctx, leader, caller.Principal)
-		if !errors.Is(err, ErrNotTaken) {
-			t.node.AwaitForwarded(written.Commit)
-			return written, err
+		if err := send(leader); !errors.Is(err, ErrNotTaken) {
+			return err
 		} else if time.Since(began) > ForwardPatience {
-			return write.Written{}, leader.Refused(err)
+			return leader.Refused(err)
 		} else if err := wait.For(ctx, ForwardPause); err != nil {
-			return write.Written{}, err
+			return err
 		}
 	}
 }
 
-func (t *Transaction) send(ctx context.Context, leader *NotLeader, as access.Principal) (write.Written, error) {
+// pipe forwards what encode writes, and returns once that has ended too.
+func (forward Forwarder) pipe(ctx context.Context, leader *NotLeader, as access.Principal, encode func(io.Writer) error) (io.ReadCloser, error) {
 	body, out := io.Pipe()
 	encoded := make(chan struct{})
 	go func() {
 		defer close(encoded)
-		out.CloseWithError(t.encode(out))
+		out.CloseWithError(encode(out))
 	}()
-	reply, err := t.forward(ctx, leader, as, body)
+	reply, err := forward(ctx, leader, as, body)
 	body.CloseWithError(io.ErrClosedPipe)
-	if <-encoded; err != nil {
+	<-encoded
+	return reply, err
+}
+
+func (t *Transaction) send(ctx context.Context, leader *NotLeader, as access.Principal) (write.Written, error) {
+	reply, err := t.forward.pipe(ctx, leader, as, t.encode)
+	if err != nil {
 		return write.Written{}, err
 	}
 	defer func() { _ = reply.Close() }() // It has been read.
@@ -98,7 +129,7 @@ func (t *Transaction) send(ctx context.Context, leader *NotLeader, as access.Pri
 		return write.Written{}, leader.Silent(err)
 	case end.Error != "":
 		t.steps.Failed = min(end.Failed, t.Len()-1)
-		return write.Written{}, fault.New(end.Kind, end.State, "%s", end.Error)
+		return write.Written{}, end.failure()
 	}
 	return write.Written{Commit: end.Commit, Rows: end.Rows}, nil
 }

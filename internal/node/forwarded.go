@@ -20,13 +20,19 @@ import (
 // Committing is the action of a transaction that a follower has passed on. Each of its statements needs its own rights too.
 var Committing = Action{"a transaction", access.Writer}
 
-// CommitForwarded commits a transaction that a follower has passed on. The reply tells of its failure too.
-// maxMessageBytes is as for NewTransaction.
-func (n *Node) CommitForwarded(caller *Caller, body io.Reader, maxMessageBytes int64) (Reply, error) {
+// CommitForwarded commits a transaction or an ingest that a follower has passed on. The reply tells of its failure too.
+// maxMessageBytes is as for NewTransaction, and maxLoadBytes bounds an ingest.
+func (n *Node) CommitForwarded(caller *Caller, body io.Reader, maxMessageBytes, maxLoadBytes int64) (Reply, error) {
 	if err := n.Admit(caller, Committing); err != nil {
 		return Reply{}, err
 	}
-	t, in := n.NewTransaction(maxMessageBytes, nil), lineReader{Scanner: bufio.NewScanner(body)}
+	buffered := bufio.NewReaderSize(body, heldStreamBytes)
+	if start, err := buffered.Peek(len(ingestStart)); string(start) == ingestStart {
+		return n.ingestForwarded(caller, buffered, maxLoadBytes)
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		return Reply{}, err
+	}
+	t, in := n.NewTransaction(maxMessageBytes, nil), lineReader{Scanner: bufio.NewScanner(buffered)}
 	defer t.Truncate(0)
 	// An escape in JSON takes up to six bytes, and a row is in Base64.
 	in.Buffer(nil, int(6*maxMessageBytes)+2*schema.MaxRowBytes)
@@ -56,9 +62,8 @@ func (t *Transaction) replyToFollower(replies []Reply, written write.Written, fa
 		reply.Release()
 		err = errors.Join(err, out.Encode(line{Outcome: &t.steps.Steps[t.steps.Reported+i].Outcome}))
 	}
-	if failure != nil {
-		end.Error, end.Failed = failure.Error(), t.steps.Failed
-		end.Kind, end.State = fault.Classify(failure)
+	if end.fail(failure); failure != nil {
+		end.Failed = t.steps.Failed
 	}
 	if err = errors.Join(err, out.Encode(line{End: &end})); err != nil {
 		return Reply{}, fault.New(fault.Unavailable, fault.StateInDoubt, "the transaction may have been stored, but its reply was not: %w", err)
