@@ -23,7 +23,7 @@ func serveMetrics(x *exchange) error {
 	return nil
 }
 
-func (s *Server) newMetrics(n *node.Node) fasthttp.RequestHandler {
+func (s *Server) newMetrics(n *node.Node, others []prometheus.Collector) fasthttp.RequestHandler {
 	budget := prometheus.NewGauge(prometheus.GaugeOpts{Name: "tarn_memory_budget_bytes", Help: "What --memory-gb comes to."})
 	budget.Set(float64(s.config.MemoryBytes))
 	own := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
@@ -37,6 +37,7 @@ func (s *Server) newMetrics(n *node.Node) fasthttp.RequestHandler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewGoCollector())
 	registry.MustRegister(append(n.Metrics(), s.latencies, budget, own, build)...)
+	registry.MustRegister(others...)
 	return fasthttpadaptor.NewFastHTTPHandler(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 }
 

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/valyala/fasthttp"
 
 	"tarn/internal/base/fault"
@@ -92,9 +93,12 @@ func (s *Server) SetAccess(allowed Access, secure *tls.Config) {
 	s.forwarder.Store(new(sync.OnceValue(func() *http.Transport { return newForwarder(secure) })))
 }
 
-// Ready starts answering through a node.
-func (s *Server) Ready(n *node.Node) {
-	s.metrics = s.newMetrics(n)
+// Bodies is the account of large requests, which other doors share.
+func (s *Server) Bodies() *memory.Account { return s.bodies }
+
+// Ready starts answering through a node. others has the metrics of other doors.
+func (s *Server) Ready(n *node.Node, others ...prometheus.Collector) {
+	s.metrics = s.newMetrics(n, others)
 	s.node.Store(n)
 }
 

@@ -24,7 +24,7 @@ type accessFlags struct {
 	JWT            jwtFlags `embed:""`
 	JWKSURL        string   `name:"jwks-url" env:"TARN_JWKS_URL" placeholder:"URL" help:"Take tenants' tokens that the keys at this URL have signed, by RS256, ES256 or EdDSA."`
 	Insecure       bool     `env:"TARN_INSECURE" help:"Serve an address other than loopback without any token."`
-	TLSCert        string   `name:"tls-cert" env:"TARN_TLS_CERT" placeholder:"FILE" and:"tls" help:"Serve HTTPS, and Postgres over TLS, with this PEM certificate chain."`
+	TLSCert        string   `name:"tls-cert" env:"TARN_TLS_CERT" placeholder:"FILE" and:"tls" help:"Serve HTTPS, and Postgres and Flight over TLS, with this PEM certificate chain."`
 	TLSKey         string   `name:"tls-key" env:"TARN_TLS_KEY" placeholder:"FILE" and:"tls" help:"The certificate's PEM key."`
 	CORSOrigin     []string `name:"cors-origin" env:"TARN_CORS_ORIGIN" placeholder:"URL" help:"Origins whose pages may call the server, such as https://app.example, or *."`
 	AllowHost      []string `env:"TARN_ALLOW_HOST" placeholder:"NAME" help:"Host names that a server without tokens answers to, besides localhost and addresses."`
@@ -102,7 +102,7 @@ func readLines(flag, file string) (lines []string, err error) {
 
 // reloadOn reads the tokens and the certificate again at each signal, until ctx ends. If any of
 // them cannot be read, all stay as they were.
-func (f *accessFlags) reloadOn(ctx context.Context, signals <-chan os.Signal, http *serve.Server, postgres postgresDoor, logger *slog.Logger) {
+func (f *accessFlags) reloadOn(ctx context.Context, signals <-chan os.Signal, http *serve.Server, others doors, logger *slog.Logger) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -115,8 +115,8 @@ func (f *accessFlags) reloadOn(ctx context.Context, signals <-chan os.Signal, ht
 			continue
 		}
 		http.SetAccess(access, secure)
-		if postgres.server != nil {
-			postgres.server.SetAccess(access.Tokens, secure)
+		for _, d := range others {
+			d.server.SetAccess(access.Tokens, secure)
 		}
 		logger.Info("read the tokens and the certificate again")
 	}

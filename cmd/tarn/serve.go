@@ -43,6 +43,7 @@ type serveCommand struct {
 	Access   accessFlags     `embed:"" group:"Access"`
 	Sources  connectionFlags `embed:"" group:"Sources"`
 	Postgres postgresFlags   `embed:"" group:"Postgres"`
+	Flight   flightFlags     `embed:"" group:"Flight"`
 }
 
 func (serveCommand) Help() string {
@@ -108,13 +109,13 @@ func (c *serveCommand) Run() error {
 	if err := c.Cluster.locate(listener, config.TLS != nil); err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	server, served := serve.New(config), make(chan error, 2)
-	postgres, err := c.Postgres.listen(&c.Access, config, server.Forward, served)
+	server, served := serve.New(config), make(chan error, 3)
+	others, err := listen(&c.Access, config.Access, served, c.Postgres.door(config, server), c.Flight.door(config, server))
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	go func() { served <- server.Serve(listener) }()
-	go c.Access.reloadOn(stopping, hangUps, server, postgres, logger)
+	go c.Access.reloadOn(stopping, hangUps, server, others, logger)
 
 	n, closeNode, err := c.open(stopping, shares, config.Memory, logger)
 	if errors.Is(err, errStopped) {
@@ -122,9 +123,10 @@ func (c *serveCommand) Run() error {
 	} else if err != nil {
 		return err
 	}
-	server.Ready(n)
+	addresses, metrics := others.ready(n)
+	server.Ready(n, metrics...)
 	attributes := []any{"addr", listener.Addr().String(), "data", c.Data, "commit", n.Commit(), "memory_mib", shares.total >> 20}
-	logger.Info("serving", append(attributes, postgres.ready(n)...)...)
+	logger.Info("serving", append(attributes, addresses...)...)
 	select {
 	case err = <-served:
 	case <-stopping.Done():
@@ -132,8 +134,8 @@ func (c *serveCommand) Run() error {
 	// A second signal ends the process at once, which loses nothing either.
 	stop()
 	logger.Info("finishing the requests in flight")
-	awaitPostgres := postgres.shutdown(c.QueryTimeout)
-	return errors.Join(err, server.Shutdown(context.Background()), awaitPostgres(), closeNode())
+	awaitOthers := others.shutdown(c.QueryTimeout)
+	return errors.Join(err, server.Shutdown(context.Background()), awaitOthers(), closeNode())
 }
 
 func (c *serveCommand) open(ctx context.Context, shares memoryShares, ledger *memory.Ledger, logger *slog.Logger) (*node.Node, func() error, error) {

@@ -61,7 +61,7 @@ func (o *output) open(table *schema.Table, selected selection, form *format.Form
 	if selected.columns == nil {
 		selected.columns = table.Fields()
 	}
-	if o.batched = -1; form.Name == "arrow" || form.Name == "parquet" {
+	if o.batched = -1; form.Name == "arrow" || form == format.Flight || form.Name == "parquet" {
 		o.batched = 0
 	}
 	o.writer, err = form.Open(o, selected.columns)

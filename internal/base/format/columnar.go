@@ -30,13 +30,21 @@ type arrowWriter struct {
 }
 
 func openArrow(w io.Writer, columns []schema.Field) (Writer, error) {
-	columns = renamed(columns)
-	described := arrow.NewSchema(column.ArrowFields(columns), nil)
+	return newArrowWriter(w, columns), nil
+}
+
+// ArrowSchema is that of an answer with these columns.
+func ArrowSchema(columns []schema.Field) *arrow.Schema {
+	return arrow.NewSchema(column.ArrowFields(renamed(columns)), nil)
+}
+
+func newArrowWriter(w io.Writer, columns []schema.Field) *arrowWriter {
+	described, columns := ArrowSchema(columns), renamed(columns)
 	stream := ipc.NewWriter(w, ipc.WithSchema(described))
 	writer := &arrowWriter{batch: column.NewBatch(columns), described: described, stream: stream}
 	writer.rowSlots = countSlots(columns)
 	writer.check = rangeCheck{format: "Arrow", columns: columns, nanoIntervals: true}
-	return writer, nil
+	return writer
 }
 
 func countSlots(fields []schema.Field) int {

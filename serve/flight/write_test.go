@@ -1,0 +1,89 @@
+package flight_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	arrowflight "github.com/apache/arrow-go/v18/arrow/flight"
+	"google.golang.org/grpc/codes"
+
+	"tarn/serve/flight"
+)
+
+func TestAWriteSentAsAQueryRunsOnce(t *testing.T) {
+	f := start(t)
+	must(f.client.Execute(t.Context(), "CREATE TABLE log (n BIGINT)"))(t)
+	info := must(f.client.Execute(t.Context(), "INSERT INTO log VALUES (1), (2)"))(t)
+	f.holds("SELECT count(*) n FROM log", `[{"n":2}]`)
+	equal(t, info.TotalRecords, 2)
+	returning := must(f.client.Execute(t.Context(), "UPDATE log SET n = n + 10 WHERE n > 1 RETURNING n"))(t)
+	for range 2 {
+		equal(t, must(f.fetch(t.Context())(info, nil))(t).String(), fmt.Sprint("2|", f.Node.Commit()-1))
+		equal(t, must(f.fetch(t.Context())(returning, nil))(t).String(), "12")
+	}
+	_, err := readAll(f.client.DoGet(t.Context(), &arrowflight.Ticket{Ticket: []byte("SELECT 1; DELETE FROM log")}))
+	refused(t, err, codes.InvalidArgument, "a ticket only reads")
+	f.holds("SELECT sum(n) n FROM log", `[{"n":13}]`)
+}
+
+func TestManyReturnedRowsAreHeldForTheirOwner(t *testing.T) {
+	f := start(t, withTokens, func(c *flight.Config) { c.MaxBodyBytes = 4 << 10 })
+	f.SQL("CREATE TABLE log (n BIGINT)")
+	writer, insert := f.with("authorization", "Bearer w"), "INSERT INTO log FROM range(500) RETURNING n"
+	first := must(f.client.Execute(writer, insert))(t)
+	for range 2 {
+		equal(t, must(f.fetch(writer)(first, nil))(t).rows(), 500)
+	}
+	refused(t, errOf(f.fetch(f.with("authorization", "Bearer r"))(first, nil)), codes.NotFound, "the write is commit 2")
+	for range 64 {
+		must(f.client.Execute(writer, insert))(t)
+	}
+	refused(t, errOf(f.fetch(writer)(first, nil)), codes.NotFound, "not held here")
+}
+
+func TestACallIsOneCommit(t *testing.T) {
+	f := start(t)
+	c := f.connect()
+	commits := func(want int, do func()) {
+		t.Helper()
+		before := f.Node.Commit()
+		do()
+		equal(t, int(f.Node.Commit()-before), want)
+	}
+	commits(1, func() { must(c.execute(users, nil))(t) })
+	commits(1, func() {
+		equal(t, must(f.client.ExecuteUpdate(t.Context(), "BEGIN; INSERT INTO users VALUES (3, 'Cy'); DELETE FROM users WHERE id = 1; COMMIT"))(t), 2)
+	})
+	commits(1, func() {
+		equal(t, must(c.executeMany("UPDATE users SET name = $name WHERE id = $id", record(t, `[2, "B"], [3, null], [4, "D"]`, "id", bigint, "name", text)))(t), 2)
+	})
+	commits(1, func() {
+		equal(t, must(c.execute("INSERT INTO users VALUES (?, 'x')", record(t, `[8], [9]`, "", bigint)))(t).String()[:2], "2|")
+	})
+	commits(0, func() {
+		_, err := c.executeMany("INSERT INTO users VALUES (?, 'x')", record(t, `[20], [null], [21]`, "", bigint))
+		refused(t, err, codes.InvalidArgument, "23502")
+		refused(t, errOf(c.execute("DELETE FROM users; SELECT error('stop')", nil)), codes.InvalidArgument, "stop")
+		refused(t, errOf(c.executeMany("DELETE FROM users WHERE id = ?", nil)), codes.InvalidArgument, "have no values")
+		refused(t, errOf(c.execute("DELETE FROM users WHERE id = ? RETURNING *", record(t, `[8], [9]`, "", bigint))), codes.InvalidArgument, "RETURNING")
+		equal(t, must(c.executeMany("FROM users", nil))(t), 0)
+	})
+	f.holds("SELECT list(name ORDER BY id) n FROM users", `[{"n":["B",null,"x","x"]}]`)
+	equal(t, must(c.execute("DELETE FROM users WHERE id = ?; SELECT count(*) FROM users", record(t, `[9]`, "", bigint)))(t).String(), "3")
+
+	// These are more than a transaction has statements.
+	const many = 25_000
+	var rows strings.Builder
+	for i := range many {
+		fmt.Fprintf(&rows, `,[%d,"n"]`, 100+i)
+	}
+	commits(1, func() {
+		equal(t, must(c.executeMany("INSERT INTO users VALUES (?, ?)", record(t, rows.String()[1:], "", bigint, "", text)))(t), many)
+	})
+	f.holds("SELECT count(*) n FROM users", `[{"n":25003}]`)
+	for _, statement := range []string{"CHECKPOINT", "CREATE ENDPOINT one AS FROM users WHERE id = $id", "TRUNCATE users", "DROP ENDPOINT one"} {
+		must(c.execute(statement, nil))(t)
+	}
+	f.holds("FROM users", "[]")
+}
