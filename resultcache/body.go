@@ -146,6 +146,8 @@ type Builder struct {
 	reserved int64
 	// noFile is set once the disk has refused a body that may stay in memory.
 	noFile bool
+	// behind gives the outcome of a WriteBehind, and is nil if none is under way.
+	behind chan error
 }
 
 // NewBuilder starts a body that may be cached.
@@ -163,6 +165,7 @@ func (b *Builder) Write(data []byte) (int, error) {
 	body.Size += int64(len(data))
 	_, _ = b.hash.Write(data)
 	if body.file == nil && body.Size <= b.limits.maxBytes {
+		b.makeRoom()
 		if body.Bytes = append(body.Bytes, data...); b.noFile || b.reserve() {
 			return len(data), nil
 		}
@@ -176,6 +179,38 @@ func (b *Builder) Write(data []byte) (int, error) {
 		}
 	}
 	return body.file.Write(data)
+}
+
+// doubledBytes is the size from which a body's memory doubles. append adds a quarter, and so copies it five times over.
+const doubledBytes = 1 << 20
+
+func (b *Builder) makeRoom() {
+	if body := b.body; body.Size > max(int64(cap(body.Bytes)), doubledBytes) {
+		body.Bytes = append(make([]byte, 0, min(2*body.Size, b.limits.maxBytes)), body.Bytes...)
+	}
+}
+
+// WriteBehind is Write on another goroutine, once the one before has ended, whose error it returns.
+// data must stay as it is until the next WriteBehind or Wait, and Wait must come before a Write.
+func (b *Builder) WriteBehind(data []byte) error {
+	if err := b.Wait(); err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	b.behind = ended
+	go func() {
+		_, err := b.Write(data)
+		ended <- err
+	}()
+	return nil
+}
+
+// Wait returns the outcome of the last WriteBehind.
+func (b *Builder) Wait() (err error) {
+	if b.behind != nil {
+		err, b.behind = <-b.behind, nil
+	}
+	return err
 }
 
 // reserve reports whether there is room for the body's bytes.
@@ -206,9 +241,13 @@ func (b *Builder) unreserve() {
 
 // Finish returns the body, which has one user.
 func (b *Builder) Finish() *Body {
+	_ = b.Wait() // Whoever wants the body has waited already.
 	body := b.body
 	b.body = nil
 	body.Hash = b.hash.Sum64()
+	if size := len(body.Bytes); size > doubledBytes && cap(body.Bytes) > size+size/4 {
+		body.Bytes = bytes.Clone(body.Bytes)
+	}
 	if b.account == b.limits.sending && b.reserved > 0 {
 		body.freeBy(b.unreserve)
 	} else {

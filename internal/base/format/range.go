@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/big"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"tarn/internal/base/column"
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
@@ -42,13 +44,31 @@ func (c *rangeCheck) passes(batch column.Batch) bool {
 			if kind.Traits().Width < 16 {
 				continue
 			}
-		case schema.BooleanFamily, schema.FloatFamily, schema.TextFamily, schema.JSONFamily, schema.BlobFamily:
+		case schema.BooleanFamily, schema.FloatFamily, schema.TextFamily, schema.JSONFamily, schema.BlobFamily, schema.DecimalFamily, schema.UUIDFamily:
 			continue
+		case schema.DateFamily:
+			if allWithin[int32](v, row.InfiniteDate-1) {
+				continue
+			}
+		case schema.TimestampFamily:
+			if allWithin[int64](v, row.InfiniteTimestamp-1) {
+				continue
+			}
 		}
 		for slot := range v.Len {
 			if field = v.AppendField(field[:0], slot); !v.IsNull(slot) && !c.fits(v.Type.Kind, row.At(field, 0)) {
 				return false
 			}
+		}
+	}
+	return true
+}
+
+// allWithin may be wrong to say no, since it also looks at what lies under a NULL.
+func allWithin[T int32 | int64](v *column.Vector, limit int64) bool {
+	for _, value := range arrow.GetData[T](v.Data) {
+		if !within(int64(value), limit) {
+			return false
 		}
 	}
 	return true
