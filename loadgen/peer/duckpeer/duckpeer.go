@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net"
+	"net/url"
 	"strconv"
 	"time"
 
@@ -22,14 +23,16 @@ const keptConnections = 32
 // maxStatementBytes has room for a query that lists the values of a large answer.
 const maxStatementBytes = 256 << 20
 
+var settings = url.Values{"autoinstall_known_extensions": {"false"}, "autoload_known_extensions": {"false"}}
+
 // Serve answers POST /sql from the database in the file until ctx ends. Rows come back as JSON
 // objects. The header Elapsed-Ns has the time that the library took, which leaves out HTTP and JSON.
-// With rows=none, that is all the answer has.
+// With rows=none, that is all the answer has. POST /arrow is described at export.
 func Serve(ctx context.Context, listener net.Listener, file, token string) error {
 	if token == "" {
 		return errors.New("a token is needed, since DuckDB can reach files")
 	}
-	db, err := sql.Open("duckdb", file+"?autoinstall_known_extensions=false&autoload_known_extensions=false")
+	db, err := sql.Open("duckdb", file+"?"+settings.Encode())
 	if err != nil {
 		return err
 	}
@@ -39,6 +42,10 @@ func Serve(ctx context.Context, listener net.Listener, file, token string) error
 		case string(call.Path()) == "/ready":
 		case subtle.ConstantTimeCompare(call.Request.Header.Peek("Authorization"), []byte("Bearer "+token)) == 0:
 			call.Error("wrong token", fasthttp.StatusUnauthorized)
+		case string(call.Path()) == "/arrow":
+			if err := export(file, call); err != nil {
+				call.Error(err.Error(), fasthttp.StatusBadRequest)
+			}
 		default:
 			if err := answer(db, call); err != nil {
 				call.Error(err.Error(), fasthttp.StatusBadRequest)
