@@ -149,7 +149,7 @@ func define(terms *node.Ingest, options *pb.CommandStatementIngest_TableDefiniti
 
 func (c *call) ingest(terms node.Ingest, in *receiver) (node.Ingested, error) {
 	config := &c.server.config
-	terms.MaxBytes = config.MaxLoadBytes
+	terms.MaxBytes, in.endMark = config.MaxLoadBytes, c.terms["end"]
 	var received int64
 	in.count = func(bytes int) error {
 		if received += int64(bytes); received > terms.MaxBytes {

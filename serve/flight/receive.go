@@ -40,6 +40,8 @@ type receiver struct {
 	stream grpc.ServerStream
 	// count is told the size of each message, and may refuse it.
 	count func(bytes int) error
+	// endMark, unless it is empty, must be the metadata of the last message. pyarrow ends even a stream that it abandons.
+	endMark string
 
 	// message is the one being read, and head what is left of its prefix and header.
 	message *incoming
@@ -51,14 +53,17 @@ type receiver struct {
 
 // receive takes the next message, or the end.
 func (r *receiver) receive() {
+	isWhole := r.endMark == "" || r.message != nil && string(r.message.AppMetadata) == r.endMark
 	r.close()
 	next := &incoming{}
 	r.err = r.call.awaitClient(func() error { return r.stream.RecvMsg(next) })
 	if next.body != nil {
 		r.message = next
 	}
-	if errors.Is(r.err, io.EOF) {
+	if errors.Is(r.err, io.EOF) && isWhole {
 		r.head = appendPrefix(nil, 0)
+	} else if errors.Is(r.err, io.EOF) {
+		r.err = fault.Bad(fault.StateBadData, "the stream ended without the metadata %q that tarn-end names, and nothing was written", fault.Excerpt(r.endMark))
 	} else if refusal, isStatus := status.FromError(r.err); r.err == nil {
 		r.err = r.open()
 	} else if isStatus {

@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,7 +19,7 @@ type terms map[string]string
 
 var (
 	statementTerms = []string{"stale_ms", "after", "cache", "timeout_ms", "tz"}
-	ingestTerms    = []string{"mode", "create", "key", "producer", "seq", "prev_seq"}
+	ingestTerms    = []string{"mode", "create", "key", "producer", "seq", "prev_seq", "end"}
 )
 
 // addTerms takes those that the call does not have yet.
@@ -109,7 +108,7 @@ func wholeNumber(text string, least uint64) (uint64, error) {
 
 func milliseconds(text string, least uint64) (time.Duration, error) {
 	number, err := wholeNumber(text, least)
-	return time.Duration(min(number, math.MaxInt32)) * time.Millisecond, err
+	return time.Duration(min(number, 1<<40)) * time.Millisecond, err
 }
 
 func oneOf[T any](text string, choices map[string]T) (chosen T, err error) {

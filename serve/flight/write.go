@@ -159,16 +159,13 @@ func (c *call) infoOfWrite(b *batch, commit schema.Commit) (_ *pb.FlightInfo, er
 		}
 		total = b.rows
 	}
-	described, err := readAnswer(&result).schema()
-	if err != nil {
-		return nil, err
-	}
 	if result.Body != nil && result.Body.Size > min(maxTicketBytes, c.server.config.MaxBodyBytes/2) {
 		ticket.Held, b.last = c.server.held.add(c.caller.Principal, c.node.Hold(result)), node.Reply{}
 	} else if ticket.Result, err = io.ReadAll(result.Reader()); err != nil {
 		return nil, err
 	}
-	info := infoOf(ticket.ticket(), serialize(described))
+	// Given a schema, ADBC would fetch in the background, and log an error whenever nobody waits for that.
+	info := infoOf(ticket.ticket(), nil)
 	info.TotalRecords = total
 	return info, nil
 }
