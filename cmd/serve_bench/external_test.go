@@ -47,6 +47,10 @@ func TestExternalWorkloads(t *testing.T) {
 		}
 		wantResults(t, runBuilt(t, bin, only(workloads)), workloads)
 	})
+	t.Run("flight", func(t *testing.T) {
+		workloads := map[string][]string{"flight-in": itself, "flight-out": {report.DuckDB}}
+		wantResults(t, runBuilt(t, bin, "--peers=duckdb", only(workloads)), workloads)
+	})
 	t.Run("tenants", func(t *testing.T) {
 		workloads := map[string][]string{
 			"varied": itself, "sliding": itself, "one-text": itself, "unaided": itself, "varied-cold": itself,
