@@ -123,7 +123,7 @@ func TestABrokenStreamStoresNothing(t *testing.T) {
 	cancel()
 
 	sockets := make(chan net.Conn, 1)
-	cut := f.dial(grpc.WithContextDialer(func(_ context.Context, addr string) (net.Conn, error) {
+	cut := f.dial(grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 		socket, err := net.Dial("tcp", f.addr)
 		select {
 		case sockets <- socket:

@@ -92,7 +92,7 @@ func New(config Config) *Server {
 		grpc.MaxRecvMsgSize(arrowmeta.MaxBatchBytes + 1<<20), grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.MaxConcurrentStreams(maxCalls), grpc.ConnectionTimeout(stallLimit),
 		grpc.StaticStreamWindowSize(windowBytes), grpc.StaticConnWindowSize(4 * windowBytes),
-		grpc.ReadBufferSize(socketBytes), grpc.WriteBufferSize(socketBytes), grpc.SharedWriteBuffer(true),
+		grpc.ReadBufferSize(socketBytes), grpc.WriteBufferSize(socketBytes),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: stallLimit, MaxConnectionIdle: pauseLimit}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	}

@@ -19,6 +19,14 @@ void duckdb_destroy_arrow_options(void **options);
 void *duckdb_data_chunk_to_arrow(void *options, void *chunk, array *out);
 void duckdb_destroy_error_data(void **error);
 
+static void *options_of(void *connection) {
+	void *options;
+	duckdb_connection_get_arrow_options(connection, &options);
+	return options;
+}
+
+static void free_options(void *options) { duckdb_destroy_arrow_options(&options); }
+
 // export_chunk makes a record batch, adds its last column, a BIGINT, to total, and returns its rows, or -1.
 static int64_t export_chunk(void *options, void *chunk, int64_t *total) {
 	array batch = {0};
@@ -43,7 +51,6 @@ import (
 	"fmt"
 	"strconv"
 	"time"
-	"unsafe"
 
 	c "github.com/duckdb/duckdb-go-bindings"
 	"github.com/duckdb/duckdb-go/v2"
@@ -83,9 +90,8 @@ func exportResult(conn c.Connection, result *c.Result, call *fasthttp.RequestCtx
 	if c.ColumnType(result, c.ColumnCount(result)-1) != c.TypeBigInt {
 		return errors.New("the last column must be a BIGINT")
 	}
-	var options unsafe.Pointer
-	C.duckdb_connection_get_arrow_options(conn.Ptr, &options)
-	defer C.duckdb_destroy_arrow_options(&options)
+	options := C.options_of(conn.Ptr)
+	defer C.free_options(options)
 	var rows, total C.int64_t
 	for chunk := c.FetchChunk(*result); chunk.Ptr != nil; chunk = c.FetchChunk(*result) {
 		exported := C.export_chunk(options, chunk.Ptr, &total)
