@@ -164,7 +164,7 @@ func (c *call) infoOfWrite(b *batch, commit schema.Commit) (_ *pb.FlightInfo, er
 	} else if ticket.Result, err = io.ReadAll(result.Reader()); err != nil {
 		return nil, err
 	}
-	// Given a schema, ADBC would fetch in the background, and log an error whenever nobody waits for that.
+	// Without a schema here, ADBC shows the stream's, which has the commit.
 	info := infoOf(ticket.ticket(), nil)
 	info.TotalRecords = total
 	return info, nil
