@@ -45,6 +45,8 @@ type Plan struct {
 	Tables   []string
 	Create   []*schema.Table
 	Position schema.Position
+	// Spent names the options that have acted once, and are not stored.
+	Spent []string
 }
 
 // Sink takes the changes of one source. One goroutine at a time may use it, but any may Report.

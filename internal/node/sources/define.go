@@ -125,6 +125,9 @@ func (m *Manager) prepare(ctx context.Context, old, next *schema.Source, from *s
 	defer cancel()
 	plan, err := connection.Prepare(ctx, request)
 	next.Tables = plan.Tables
+	for _, name := range plan.Spent {
+		delete(next.Options, name)
+	}
 	return plan, source.Interrupted("check the source", err)
 }
 
