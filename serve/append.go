@@ -106,6 +106,8 @@ func readAppendParameters(x *exchange, request *node.AppendRequest) error {
 		return err
 	case request.Key != nil && !request.Create:
 		return fault.Bad(fault.StateBadParameter, "the parameter key needs create=true")
+	case !request.Options.Debezium && (request.Options.Decimals != 0 || request.Options.Placeholder != ""):
+		return fault.Bad(fault.StateBadParameter, "the parameters decimals and placeholder need format=debezium")
 	case producer == node.Producer{}:
 		return nil
 	case producer.Name == "" || producer.Seq == 0:

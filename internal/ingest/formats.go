@@ -18,6 +18,7 @@ import (
 	"tarn/internal/base/fault"
 	"tarn/internal/ingest/arrow"
 	"tarn/internal/ingest/csv"
+	"tarn/internal/ingest/debezium"
 	"tarn/internal/ingest/infer"
 	"tarn/internal/ingest/json"
 	"tarn/internal/ingest/load"
@@ -42,6 +43,9 @@ var formats = []fileFormat{
 	{json.MediaTypes, nil, json.Resembles, json.Read, json.Infer},
 	{csv.MediaTypes, nil, nil, csv.Read, csv.Infer},
 }
+
+// changeEvents is JSON too, so only an option chooses it.
+var changeEvents = fileFormat{read: debezium.Read, infer: debezium.Infer}
 
 // otherFiles has the signatures of compression, and of formats that are refused by name so that they
 // are not taken for CSV.

@@ -68,6 +68,13 @@ func (o *Options) Set(name, value string) (known bool, err error) {
 		wanted = "a name such as utf-8, windows-1250 or shift_jis"
 	case "null":
 		o.Nulls, valid = append(slices.Clip(o.Nulls), value), true
+	case "format":
+		o.Debezium, valid, wanted = true, word == "debezium", "debezium; other formats are recognised by their content"
+	case "decimals":
+		o.Decimals, valid = map[string]load.DecimalForm{"text": load.DecimalsAsText, "base64": load.DecimalsAsBase64}[word]
+		wanted = "text or base64"
+	case "placeholder":
+		o.Placeholder, valid, wanted = value, value != "", "the text of Debezium's unavailable.value.placeholder"
 	default:
 		return false, nil
 	}

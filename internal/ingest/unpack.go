@@ -80,6 +80,10 @@ func (u *unpacker) open(input *bufio.Reader, declared media, layers int) error {
 	case format == nil:
 		return fault.Unsupported(
 			"the file is %s; send JSON, CSV, TSV, Parquet or Arrow, plain or compressed with gzip or zstd", other)
+	case f.Options.Debezium && format.hasSignature != nil:
+		return fault.Bad(fault.StateBadParameter, "format=debezium is for JSON, and the file is Arrow or Parquet")
+	case f.Options.Debezium:
+		format = &changeEvents
 	}
 	f.Content, f.Head, f.MediaType = input, head, declared.name
 	text := format.hasSignature == nil

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -98,12 +99,7 @@ func (w *writer) appendToExisting(ctx context.Context, request *AppendRequest) (
 			return Appended{Receipt: store.Receipt{Commit: w.store.LastCommit(), Duplicate: true, Mark: mark}}, nil
 		}
 	}
-	tx, err := w.store.Begin(ctx)
-	if err != nil {
-		return Appended{}, err
-	}
-	defer tx.Close()
-	return w.load(ctx, tx, table.Table, request)
+	return w.load(ctx, table.Table, request, func() (*store.Tx, error) { return w.store.Begin(ctx) })
 }
 
 // appendToNew has the whole body on disk before it takes the catalog's turn.
@@ -120,19 +116,11 @@ func (w *writer) appendToNew(ctx context.Context, request *AppendRequest) (Appen
 	if err != nil {
 		return Appended{}, err
 	}
-	tx, err := w.store.Begin(ctx, store.Catalog)
-	if err != nil {
-		return Appended{}, err
-	}
-	defer tx.Close()
-	if defined, err := w.define(ctx, tx, table, request); err != nil {
-		return Appended{}, err
-	} else if !defined {
-		tx.Close()
+	appended, err := w.load(ctx, table, request, func() (*store.Tx, error) { return w.beginWithTable(ctx, table, request) })
+	if errors.Is(err, errMadeMeanwhile) {
+		request.Body = inferred.Body()
 		return w.appendToExisting(ctx, request)
-	}
-	appended, err := w.load(ctx, tx, table, request)
-	if err != nil {
+	} else if err != nil {
 		return Appended{}, err
 	}
 	inferred.AddWarnings(&appended.Result)
@@ -140,24 +128,72 @@ func (w *writer) appendToNew(ctx context.Context, request *AppendRequest) (Appen
 	return appended, nil
 }
 
-func (w *writer) load(ctx context.Context, tx *store.Tx, table *schema.Table, request *AppendRequest) (appended Appended, err error) {
-	batch, err := tx.Write(table, request.Mode)
+var errMadeMeanwhile = errors.New("the table has been made by another request")
+
+// beginWithTable starts a commit that makes a table.
+func (w *writer) beginWithTable(ctx context.Context, table *schema.Table, request *AppendRequest) (*store.Tx, error) {
+	tx, err := w.store.Begin(ctx, store.Catalog)
 	if err != nil {
-		return Appended{}, err
+		return nil, err
 	}
+	table.ID = 0 // A commit that was given up may have numbered it.
+	defined, err := w.define(ctx, tx, table, request)
+	if err == nil && !defined {
+		err = errMadeMeanwhile
+	}
+	if err != nil {
+		tx.Close()
+		return nil, err
+	}
+	return tx, nil
+}
+
+// appending is the commit of one append.
+type appending struct {
+	begin func() (*store.Tx, error)
+	table *schema.Table
+	tx    *store.Tx
+	batch *store.Batch
+}
+
+// start gives up the rows so far, if there are any.
+func (a *appending) start(mode Mode) (err error) {
+	a.close()
+	if a.tx, err = a.begin(); err == nil {
+		a.batch, err = a.tx.Write(a.table, mode)
+	}
+	return err
+}
+
+func (a *appending) close() {
+	if a.tx != nil {
+		a.tx.Close()
+	}
+}
+
+func (a *appending) put(r ingest.Row) error {
+	if r.Deleted {
+		return a.batch.Delete(r.Fields)
+	}
+	return a.batch.Put(r.Fields, r.Given)
+}
+
+func (w *writer) load(ctx context.Context, table *schema.Table, request *AppendRequest, begin func() (*store.Tx, error)) (appended Appended, err error) {
+	commit := &appending{begin: begin, table: table}
+	defer commit.close()
 	request.Options.Default = w.executor.Mirror.Defaults(ctx, table, "")
-	if batch.TakesColumns() {
-		request.Options.Columns = batch.PutColumns
-	}
-	appended.Result, err = ingest.Read(request.Body, table, request.Options, func(r ingest.Row) error {
-		if r.Deleted {
-			return batch.Delete(r.Fields)
+	if request.Options.Debezium {
+		appended.Result, err = w.readEvents(commit, request)
+	} else if err = commit.start(request.Mode); err == nil {
+		if commit.batch.TakesColumns() {
+			request.Options.Columns = commit.batch.PutColumns
 		}
-		return batch.Put(r.Fields, r.Given)
-	})
+		appended.Result, err = ingest.Read(request.Body, table, request.Options, commit.put)
+	}
 	if err != nil {
 		return Appended{}, err
 	}
+	tx, batch := commit.tx, commit.batch
 	if request.Mode == Replace && appended.Rows == 0 && appended.RejectedRows > 0 {
 		return Appended{}, fault.Bad(fault.StateBadData, "mode=replace: all %d rows were rejected, so table %q is unchanged; the first: %s", appended.RejectedRows, table.Name, appended.Rejected[0].Error)
 	}

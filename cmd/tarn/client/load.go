@@ -26,6 +26,7 @@ type Load struct {
 	Omit          []verbatim `sep:"none" placeholder:"ROWS" help:"Leave rows of CSV or JSON out: a line's number, row7 in JSON, last, or headers for repeats of the header. FILE: before one limits it to that file. Repeatable."`
 	Epoch         []verbatim `sep:"none" placeholder:"[COLUMN:]UNIT" help:"Read numbers as times since 1970, in s, ms, us or ns. A new table needs the column's name. Repeatable."`
 	Partitions    string     `placeholder:"known|all|ignore" help:"Which folders such as shop=north fill a column: those that the table or --key names (the default), all, or none."`
+	Debezium      bool       `help:"Read the files as Debezium's change events in JSON."`
 	Again         bool       `help:"Add the rows to a table without a key even if the same files were loaded before."`
 	connection
 }
@@ -122,6 +123,9 @@ func (l *Load) query() (url.Values, error) {
 	}
 	if l.IgnoreUnknown {
 		query.Set("unknown", "ignore")
+	}
+	if l.Debezium {
+		query.Set("format", "debezium")
 	}
 	return query, nil
 }

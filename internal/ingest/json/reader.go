@@ -65,6 +65,8 @@ type reader struct {
 	rows    rowSink
 	ahead   load.Ahead
 	inArray bool
+	// takesNull lets null stand for a row without members.
+	takesNull bool
 	// count numbers the current row.
 	count int64
 	// rowLine is where the current row starts, and previousLine where the one before it did.
@@ -74,7 +76,7 @@ type reader struct {
 var readers = sync.Pool{New: func() any { return new(reader) }}
 
 func (r *reader) release() {
-	r.Input, r.file, r.sink, r.rows.Assembler = nil, nil, nil, nil
+	r.Input, r.file, r.sink, r.rows.Assembler, r.takesNull = nil, nil, nil, nil, false
 	if cap(r.Data) <= load.MaxPooledBytes {
 		readers.Put(r)
 	}
@@ -215,7 +217,10 @@ func (r *reader) whole(scan func() error) (line int64, err error) {
 }
 
 func (r *reader) decodeRow() error {
-	if r.Peek() != '{' {
+	if next := r.Peek(); next == 'n' && r.takesNull {
+		r.sink.Begin()
+		return r.SkipValue()
+	} else if next != '{' {
 		return r.Unexpected("a row, which is an object")
 	}
 	r.sink.Begin()
@@ -224,15 +229,19 @@ func (r *reader) decodeRow() error {
 		if err != nil {
 			return err
 		}
-		if len(name) == 0 {
-			name = unnamedMember
-		}
-		return r.sink.member(&r.Decoder, name)
+		return r.sink.member(&r.Decoder, named(name))
 	})
 }
 
 // unnamedMember stands for the empty name, which no column can have.
 var unnamedMember = []byte("unnamed")
+
+func named(name []byte) []byte {
+	if len(name) == 0 {
+		return unnamedMember
+	}
+	return name
+}
 
 // skipRow steps over a bad row, and reports whether it could tell where the next one starts.
 func (r *reader) skipRow() bool {
@@ -284,7 +293,7 @@ func (j *rowSink) Begin() {
 func (j *rowSink) member(d *parse.Decoder, name []byte) error {
 	position, err := j.Find(name, j.following)
 	switch {
-	case err != nil:
+	case err != nil && (!j.Options.IgnoreUnknownNulls || d.Peek() != 'n'):
 		return err
 	case position == load.Dropped:
 		return d.SkipValue()

@@ -22,8 +22,10 @@ type Row struct {
 	// Deleted marks a delete. Columns left out are NULL: NOT NULL and defaults do not apply.
 	Deleted bool
 	// Given says for each column whether the body has it, as NULL too. It is nil unless
-	// Options.Partial is set, and valid during the call only.
+	// Options.Partial or HasUnchanged is set, and valid during the call only.
 	Given []bool
+	// HasUnchanged marks a row that is whole only with some values of the row that it replaces.
+	HasUnchanged bool
 }
 
 // Assembler makes rows from values that come in any order, whatever the body's format.
@@ -48,6 +50,8 @@ type Assembler struct {
 	spans   []parse.Span
 	ordered []byte
 	given   []bool
+	// unchanged has the positions that Keep was given.
+	unchanged []int
 }
 
 // Reset starts a body.
@@ -96,8 +100,25 @@ func (a *Assembler) TakesColumns(positions []int) bool {
 
 // Begin starts a row.
 func (a *Assembler) Begin() {
-	a.Values = a.Values[:0]
+	a.Values, a.unchanged = a.Values[:0], a.unchanged[:0]
 	clear(a.spans)
+}
+
+// Keep leaves a column the value that it has in the row that the current one replaces.
+func (a *Assembler) Keep(position int) { a.unchanged = append(a.unchanged, position) }
+
+// MarkDeleted makes the current row a delete.
+func (a *Assembler) MarkDeleted() error {
+	return a.Set(len(a.Table.Columns), row.AppendBool(a.Values, true), nil)
+}
+
+// Key returns the key of the current row, which is a delete, and emits nothing.
+func (a *Assembler) Key() ([]byte, error) {
+	fields, _, err := a.appendRow(nil)
+	if err != nil {
+		return nil, err
+	}
+	return row.AppendKey(nil, a.Table, fields)
 }
 
 // Set takes the outcome of appending the field of one column to a.Values.
@@ -133,7 +154,7 @@ func (a *Assembler) finish() (Row, error) {
 		return Row{}, err
 	}
 	a.ordered = fields
-	finished := Row{Fields: fields, Deleted: deleted, Given: a.givenColumns()}
+	finished := Row{Fields: fields, Deleted: deleted, Given: a.givenColumns(), HasUnchanged: len(a.unchanged) > 0}
 	return finished, a.emit(finished)
 }
 
@@ -179,12 +200,15 @@ func (a *Assembler) appendRow(fields []byte) (_ []byte, deleted bool, err error)
 }
 
 func (a *Assembler) givenColumns() []bool {
-	if !a.Options.Partial {
+	if !a.Options.Partial && len(a.unchanged) == 0 {
 		return nil
 	}
 	a.given = a.given[:0]
 	for _, place := range a.spans[:len(a.Table.Columns)] {
-		a.given = append(a.given, place.Given())
+		a.given = append(a.given, place.Given() || !a.Options.Partial)
+	}
+	for _, position := range a.unchanged {
+		a.given[position] = false
 	}
 	return a.given
 }

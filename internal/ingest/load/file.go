@@ -29,6 +29,10 @@ type Options struct {
 	Partial bool
 	// IgnoreUnknown drops the columns that the table lacks.
 	IgnoreUnknown bool
+	// IgnoreUnknownNulls drops those members of JSON that the table lacks and that are null.
+	IgnoreUnknownNulls bool
+	// Truncate is called for an event that empties the table, and so voids the rows before it.
+	Truncate func() error
 	// SkipBad reports a bad row in the Result and goes on. A row is bad if it is malformed, if a
 	// value does not fit, or if emit returns a fault of kind Invalid or TooLarge for it.
 	SkipBad bool
@@ -48,7 +52,19 @@ type Options struct {
 	HeaderLine     int64
 	Dates, Decimal parse.Convention
 	Nulls          []string
+	Debezium       bool
+	Decimals       DecimalForm
+	Placeholder    string
 }
+
+// DecimalForm says what a string in a column of numbers is, in Debezium's events without a schema.
+type DecimalForm int
+
+// The forms. Zero refuses a string that could be either.
+const (
+	DecimalsAsText DecimalForm = iota + 1
+	DecimalsAsBase64
+)
 
 // NoHeader is the HeaderLine of a file that has none.
 const NoHeader = -1
