@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"tarn/internal/base/schema"
+	"tarn/internal/ingest/kafka"
 	"tarn/internal/ingest/postgres"
 	"tarn/internal/ingest/source"
 	"tarn/internal/node/sources"
@@ -23,7 +24,7 @@ type connectionFlags struct {
 
 // connectionKinds has, by a URL's scheme, what checks the URL. None connects yet, and no error repeats its URL.
 var connectionKinds = map[string]func(url string) (source.Connection, error){
-	"postgres": postgres.Open, "postgresql": postgres.Open,
+	"postgres": postgres.Open, "postgresql": postgres.Open, "kafka": kafka.Open,
 }
 
 func (f *connectionFlags) read() error {
