@@ -28,7 +28,8 @@ func kafkaCatchUp(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(benchPartitions, benchTopic))
+	// Its log is in files, as a real broker's is.
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.DataDir(t.tempPath("broker")), kfake.SeedTopics(benchPartitions, benchTopic))
 	if err != nil {
 		return err
 	}

@@ -64,7 +64,9 @@ func Members(text []byte, visit func(name, value []byte) error) error {
 func IsNull(value []byte) bool { return len(value) == 0 || value[0] == 'n' }
 
 func openObject(s *parse.Scanner, text []byte) error {
-	if s.Reset(bytes.TrimPrefix(text, []byte("\ufeff"))); s.Peek() != '{' {
+	// This is quicker than Reset, and lines are not counted.
+	s.Data, s.Pos, s.Depth = bytes.TrimPrefix(text, []byte("\ufeff")), 0, 0
+	if s.Peek() != '{' {
 		return s.Unexpected("an object")
 	}
 	return nil

@@ -20,7 +20,8 @@ import (
 
 const (
 	// fetchBytes bounds what waits in memory from each broker, before it is decompressed. A larger batch comes alone.
-	fetchBytes = 2 << 20
+	// partitionBytes is one partition's part of that, so that none waits for another to catch up.
+	fetchBytes, partitionBytes = 4 << 20, 1 << 20
 	// maxBatchBytes bounds one of a producer's batches once it is decompressed.
 	maxBatchBytes = 64 << 20
 	// watchEvery is how soon a new partition is read, and a broker that is gone is missed.
@@ -48,9 +49,9 @@ func (c connection) Follow(ctx context.Context, definition *schema.Source, sink 
 	if err != nil {
 		return err
 	}
-	t, err := c.dial(s, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
+	t, err := c.dial(s, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.WithPools(new(recordPool)),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchMaxWait(watchEvery), kgo.MetadataMinAge(watchEvery),
-		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(fetchBytes), kgo.MaxDecompressBatchBytes(maxBatchBytes))
+		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(partitionBytes), kgo.MaxDecompressBatchBytes(maxBatchBytes))
 	if err != nil {
 		return err
 	}
@@ -176,6 +177,9 @@ func (f *follower) poll(ctx context.Context) error {
 	if records := fetches.Records(); len(records) > 0 {
 		if err := f.writer.write(records, waiting > 0); err != nil {
 			return err
+		}
+		if open := f.writer.open; open == nil || !open.holds {
+			recycle(records)
 		}
 	}
 	if waiting <= 0 {

@@ -18,7 +18,7 @@ import (
 
 const (
 	// maxCommitBytes and maxCommitTime bound a commit while catching up. Its rows go to files, and not to memory.
-	maxCommitBytes, maxCommitTime = 256 << 20, time.Second
+	maxCommitBytes, maxCommitTime = 1 << 30, 2 * time.Second
 	// maxHeldBytes bounds a commit whose records stay in memory.
 	maxHeldBytes = 16 << 20
 	// recordBytes is about what a record takes besides its key and its value.
