@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	// fetchBytes bounds what waits in memory from each broker, before it is decompressed. A larger batch comes alone.
-	// partitionBytes is one partition's part of that, so that none waits for another to catch up.
-	fetchBytes, partitionBytes = 4 << 20, 1 << 20
+	// A fetch asks each broker for between these sizes, and for a quarter of that from each partition. A larger batch comes alone.
+	minFetchBytes, maxFetchBytes = 64 << 10, 4 << 20
+	// pollBytes is about the memory that the records of one poll may take. Compressed, they may be a hundredth of that.
+	pollBytes = 32 << 20
 	// maxBatchBytes bounds one of a producer's batches once it is decompressed.
 	maxBatchBytes = 64 << 20
 	// watchEvery is how soon a new partition is read, and a broker that is gone is missed.
@@ -37,7 +38,8 @@ type follower struct {
 	writer *writer
 	lag    *lag
 	// known is the topic as it was found.
-	known position
+	known      position
+	fetchBytes int32
 }
 
 func (c connection) Follow(ctx context.Context, definition *schema.Source, sink source.Sink) error {
@@ -51,12 +53,12 @@ func (c connection) Follow(ctx context.Context, definition *schema.Source, sink 
 	}
 	t, err := c.dial(s, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.WithPools(new(recordPool)),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.FetchMaxWait(watchEvery), kgo.MetadataMinAge(watchEvery),
-		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(partitionBytes), kgo.MaxDecompressBatchBytes(maxBatchBytes))
+		kgo.FetchMaxBytes(minFetchBytes), kgo.FetchMaxPartitionBytes(minFetchBytes/4), kgo.MaxDecompressBatchBytes(maxBatchBytes))
 	if err != nil {
 		return err
 	}
 	defer t.client.Close()
-	f := &follower{settings: s, topic: t}
+	f := &follower{settings: s, topic: t, fetchBytes: minFetchBytes}
 	if f.known, err = f.check(ctx, at); err != nil {
 		return err
 	}
@@ -92,15 +94,15 @@ var errSuspect = errors.New("the topic has changed")
 func (f *follower) run(ctx context.Context) error {
 	polling, stop := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
-	defer watching.Wait()
-	defer stop(nil)
+	endWatch := func() { stop(nil); watching.Wait() }
+	defer endWatch()
 	f.consume(0, f.known.Offsets)
 	err := f.look(ctx)
 	watching.Go(func() { stop(f.watch(polling)) })
 	for err == nil {
 		err = cmp.Or(f.poll(polling), context.Cause(polling))
 	}
-	if ctx.Err() != nil {
+	if endWatch(); ctx.Err() != nil {
 		return err
 	}
 	// What has been read is sound, whatever came after it.
@@ -110,6 +112,9 @@ func (f *follower) run(ctx context.Context) error {
 	if errors.Is(err, errSuspect) {
 		_, err = f.check(ctx, f.writer.at)
 		return cmp.Or(err, f.errLost("a partition's log was cut, and has grown again"))
+	}
+	if isBad(err) {
+		_ = f.look(ctx) // It only brings the last report up to date.
 	}
 	return err
 }
@@ -175,6 +180,7 @@ func (f *follower) poll(ctx context.Context) error {
 		}
 	})
 	if records := fetches.Records(); len(records) > 0 {
+		f.fitFetches(sizeOf(records), waiting > 0)
 		if err := f.writer.write(records, waiting > 0); err != nil {
 			return err
 		}
@@ -186,6 +192,16 @@ func (f *follower) poll(ctx context.Context) error {
 		return cmp.Or(f.writer.commit(), failure)
 	}
 	return failure
+}
+
+// fitFetches sizes the next fetches by the memory that the last has taken.
+func (f *follower) fitFetches(bytes int64, moreFollow bool) {
+	if bytes > pollBytes {
+		f.fetchBytes = max(f.fetchBytes/2, minFetchBytes)
+	} else if bytes < pollBytes/4 && moreFollow {
+		f.fetchBytes = min(2*f.fetchBytes, maxFetchBytes)
+	}
+	f.topic.client.UpdateFetchMaxBytes(f.fetchBytes, f.fetchBytes/4)
 }
 
 func (f *follower) explainFetch(partition int32, err error) error {
