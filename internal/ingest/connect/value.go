@@ -56,7 +56,7 @@ func (c *Schemas) Unwrap(v Value) (_ Value, err error) {
 	return v, err
 }
 
-// Note adds a member to the columns of a new table.
+// Note adds a member to the columns of a new table. Once a schema has given its type, values without one do not count.
 func Note(table *infer.Table, name []byte, member Value, file string, at load.Place) error {
 	if load.IsReserved(name) {
 		return nil
@@ -67,7 +67,10 @@ func Note(table *infer.Table, name []byte, member Value, file string, at load.Pl
 	}
 	if member.Schema != nil {
 		declared := member.Schema.columnType()
+		column.Shape = infer.Shape{}
 		return column.Declare(declared, declared)
+	} else if column.IsDeclared() {
+		return nil
 	}
 	return column.NoteJSON(new(parse.Scanner), member.Text, file, at)
 }

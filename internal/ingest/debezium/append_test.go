@@ -75,6 +75,14 @@ func TestEncodingsWithASchema(t *testing.T) {
 	}
 }
 
+func TestOneSchemaSettlesANewColumn(t *testing.T) {
+	s := tarntest.Start(t)
+	const bare = `{"op":"c","after":{"v":1}}`
+	expect(t, post(s, "t", "&create=true", bare, `{"payload":`+bare+`,"schema":{"type":"struct","fields":[
+		{"field":"after","fields":[{"field":"v","name":"io.debezium.time.Date"}]}]}}`, bare), `"DATE"`)
+	expect(t, s.SQL("SELECT DISTINCT v FROM t"), `[{"v":"1970-01-02"}]`)
+}
+
 func TestEncodingsWithoutASchema(t *testing.T) {
 	s := tarntest.Start(t)
 	for _, c := range []struct{ column, query, value, want, refusal string }{

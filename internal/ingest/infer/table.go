@@ -57,6 +57,9 @@ func (c *Column) Declare(stored, meant schema.Type) (err error) {
 	return err
 }
 
+// IsDeclared reports whether some file has given the column a type.
+func (c *Column) IsDeclared() bool { return c.stored.Kind != 0 }
+
 func (g *Table) inKey(folded string) bool {
 	return slices.ContainsFunc(g.Options.Key, func(key string) bool { return schema.Fold(key) == folded })
 }

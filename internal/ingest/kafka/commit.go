@@ -79,10 +79,14 @@ func (c *commit) addColumns(fields []schema.Field, first *kgo.Record) (err error
 	var table *schema.Table
 	if c.table != nil {
 		table = withColumns(c.table, fields)
-	} else if table, err = c.writer.decoder.newTable(fields, first); err != nil {
-		return err
+	} else if table, err = c.writer.decoder.newTable(fields, first); err == nil {
+		err = c.writer.checkTable(table)
 	}
-	if err := new(load.Assembler).Reset(table.Indexed(), &c.writer.reading, nil); err != nil {
+	if kind, _ := fault.Classify(err); kind == fault.Invalid {
+		// The options are to blame, and would make every record bad.
+		const message = "the first records make no table: %w. Correct the options, or create the table and run ALTER SOURCE %s RESUME"
+		return parse.Fatal(fmt.Errorf(message, err, c.writer.name))
+	} else if err != nil {
 		return err
 	}
 	if err := c.tx.Define(c.table, table); err != nil {

@@ -126,6 +126,16 @@ func TestTombstoneNeedsAKeyedTable(t *testing.T) {
 	r.expectStop("offset 2", "no primary key")
 }
 
+func TestWrongKeyRejectsNoRecord(t *testing.T) {
+	r := newRig(t, 1, "")
+	r.send(0, `{"id":1}`)
+	r.create(", key='di', on_error='skip'")
+	r.expectStop(`the key column "di" is not among the columns: id`, "Correct the options")
+	r.SQL("ALTER SOURCE s SET (key='id')")
+	r.catchUp()
+	r.expect("SELECT count(*), (SELECT count(*) FROM t_rejects) FROM t", "1,0")
+}
+
 func TestCreateChecksAtOnce(t *testing.T) {
 	r := newRig(t, 1, "")
 	r.SQL("CREATE TABLE k (id INT PRIMARY KEY); CREATE VIEW v AS SELECT 1 AS id; CREATE MATERIALIZED VIEW m AS SELECT id FROM k")
