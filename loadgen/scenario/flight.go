@@ -19,11 +19,6 @@ import (
 	"tarn/loadgen/report"
 )
 
-var flightWorkloads = []workload{
-	{"flight-in", "sources", 1, 0, long | ownServer, onFlight(flightIn)},
-	{"flight-out", "sources", 1, 0, long | ownServer, onFlight(flightOut)},
-}
-
 const (
 	// flightRows is the size of one ingest and of one answer, at the usual size of kv.
 	flightRows = 5_000_000

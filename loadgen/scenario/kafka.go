@@ -17,8 +17,6 @@ import (
 	"tarn/loadgen/report"
 )
 
-var kafkaWorkloads = []workload{{"kafka-catch-up", "sources", 1, 0, long | ownServer, kafkaCatchUp}}
-
 const benchTopic, benchPartitions = "bench", 4
 
 // kafkaCatchUp compares a source on a full topic with one /append of the same rows. The broker is kfake, in this process.

@@ -5,7 +5,6 @@ package scenario
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"tarn/loadgen/kv"
@@ -60,7 +59,7 @@ const staleDashboard = "dashboard-stale-writer"
 
 // workloads run in this order. Those that are compared with a freshly loaded peer come before
 // the first write.
-var workloads = slices.Concat([]workload{
+var workloads = []workload{
 	{"lookup-1", "lookups", 1, 0.9, 0, lookups(1)},
 	{"lookup-8", "lookups", 8, 0.9, 0, lookups(0.9)},
 	{"lookup-64", "lookups", 64, 0.9, 0, weighedLookups},
@@ -124,6 +123,9 @@ var workloads = slices.Concat([]workload{
 
 	{"source-lag", "sources", 8, 0, long | ownServer | needsPostgres, sourceLag},
 	{"source-copy", "sources", 1, 0, long | ownServer | needsPostgres, sourceCopy},
+	{"kafka-catch-up", "sources", 1, 0, long | ownServer, kafkaCatchUp},
+	{"flight-in", "sources", 1, 0, long | ownServer, onFlight(flightIn)},
+	{"flight-out", "sources", 1, 0, long | ownServer, onFlight(flightOut)},
 
 	{"scale-uniform", scale, 64, 0.7, long, uniformLookups},
 	{"scale-zipf", scale, 64, 0.85, long, onKV(kv.ZipfLookup)},
@@ -137,7 +139,7 @@ var workloads = slices.Concat([]workload{
 
 	{"replica-dir", "nodes", 0, 0, onCluster, replicated},
 	{"replica-s3", "nodes", 0, 0, onCluster | needsBucket, replicated},
-}, kafkaWorkloads, flightWorkloads)
+}
 
 func (w workload) has(anyOf traits) bool { return w.traits&anyOf != 0 }
 

@@ -122,6 +122,17 @@ func (t *Table) AddColumn(column Column) {
 	t.Columns = append(t.Columns, column)
 }
 
+// WithColumns returns the unfinished definition that follows t, with more columns.
+func (t *Table) WithColumns(added []Column) *Table {
+	table := t.Clone()
+	for _, column := range added {
+		table.AddColumn(column)
+	}
+	table.StartLayout(t)
+	table.Revision++
+	return table
+}
+
 // StartLayout gives an unfinished definition the layout that follows old's.
 func (t *Table) StartLayout(old *Table) {
 	former := make([]Column, len(old.Columns))

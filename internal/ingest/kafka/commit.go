@@ -78,7 +78,11 @@ func (c *commit) addColumns(fields []schema.Field, first *kgo.Record) (err error
 	}
 	var table *schema.Table
 	if c.table != nil {
-		table = withColumns(c.table, fields)
+		columns := make([]schema.Column, len(fields))
+		for i, field := range fields {
+			columns[i] = schema.Column{Name: field.Name, Type: field.Type}
+		}
+		table = c.table.WithColumns(columns)
 	} else if table, err = c.writer.decoder.newTable(fields, first); err == nil {
 		err = c.writer.checkTable(table)
 	}

@@ -89,13 +89,3 @@ func (d *decoder) newTable(fields []schema.Field, first *kgo.Record) (*schema.Ta
 	}
 	return schema.NewTable(d.table, fields, names)
 }
-
-func withColumns(old *schema.Table, added []schema.Field) *schema.Table {
-	table := old.Clone()
-	for _, field := range added {
-		table.AddColumn(schema.Column{Name: field.Name, Type: field.Type})
-	}
-	table.StartLayout(old)
-	table.Revision++
-	return table
-}

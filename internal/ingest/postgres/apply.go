@@ -54,7 +54,7 @@ func (a *applier) addColumns(added [][]schema.Column) error {
 	for i, columns := range added {
 		if t := &a.targets[i]; columns != nil {
 			old := t.table
-			t.table = withColumns(old, columns)
+			t.table = old.WithColumns(columns)
 			if err := a.tx.Define(old, t.table); err != nil {
 				return fmt.Errorf("a new column of %s cannot be taken unless it is changed in Postgres: %w", a.origins[i].Path, err)
 			}

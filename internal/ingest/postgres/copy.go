@@ -217,20 +217,9 @@ func (c *copying) fitTable(ctx context.Context, tx source.Tx, o *origin) (*schem
 	case kept == len(wanted.Columns):
 		return old, nil
 	default:
-		wanted = withColumns(old, wanted.Columns[kept:])
+		wanted = old.WithColumns(wanted.Columns[kept:])
 	}
 	return wanted, tx.Define(old, wanted)
-}
-
-// withColumns returns the definition that follows another.
-func withColumns(old *schema.Table, added []schema.Column) *schema.Table {
-	table := old.Clone()
-	for _, column := range added {
-		table.AddColumn(column)
-	}
-	table.StartLayout(old)
-	table.Revision++
-	return table
 }
 
 const reportEveryRows = 1 << 14

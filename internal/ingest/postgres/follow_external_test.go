@@ -59,11 +59,12 @@ func TestExternalRandomTransactionsLeaveEqualTables(t *testing.T) {
 			}
 			p.exec(script + "; COMMIT")
 		}
-		if round%3 == 0 {
+		switch round % 6 {
+		case 0, 3:
 			p.SQL("ALTER SOURCE app RESUME")
-		} else if round%6 == 1 {
+		case 1:
 			p.Restart()
-		} else if round%6 == 2 {
+		case 2:
 			p.SQL("CHECKPOINT")
 		}
 		for _, table := range []string{"docs", "whole", "parts", "indexed"} {

@@ -71,7 +71,7 @@ func (m *Manager) change(ctx context.Context, s statement) error {
 		if err != nil {
 			return err
 		}
-		return m.store(ctx, nil, next, plan.Create, &plan.Position)
+		return m.storePlanned(ctx, nil, next, plan)
 	case old == nil:
 		return fault.Bad(fault.StateUndefinedObject, "source %q does not exist; GET /sources lists those that do", s.name)
 	case s.action == resume && m.runnerOf(old).isWorking():
@@ -110,7 +110,7 @@ func (m *Manager) alter(ctx context.Context, old *schema.Source, s statement) er
 			return err
 		}
 	}
-	return m.store(ctx, old, &next, plan.Create, &plan.Position)
+	return m.storePlanned(ctx, old, &next, plan)
 }
 
 // prepare has a source's connection check it, and completes it. from is nil if it is to start anew.
@@ -125,9 +125,6 @@ func (m *Manager) prepare(ctx context.Context, old, next *schema.Source, from *s
 	defer cancel()
 	plan, err := connection.Prepare(ctx, request)
 	next.Tables = plan.Tables
-	for _, name := range plan.Spent {
-		delete(next.Options, name)
-	}
 	return plan, source.Interrupted("check the source", err)
 }
 
@@ -144,6 +141,13 @@ func (m *Manager) drop(ctx context.Context, old *schema.Source, force bool) erro
 		m.config.Logger.Warn("a source was dropped, and the other server may still keep its log", "source", old.Name, "cause", err)
 	}
 	return m.store(ctx, old, nil, nil, nil)
+}
+
+func (m *Manager) storePlanned(ctx context.Context, old, next *schema.Source, plan source.Plan) error {
+	for _, name := range plan.Spent {
+		delete(next.Options, name)
+	}
+	return m.store(ctx, old, next, plan.Create, &plan.Position)
 }
 
 // store commits a source in the place of another, with new tables and a position. Any of them may be nil.
