@@ -13,7 +13,7 @@ func (service) DoAction(action *pb.Action, stream pb.FlightService_DoActionServe
 	c := callOf(stream.Context())
 	switch action.Type {
 	case flightsql.CreatePreparedStatementActionType:
-		command, err := c.unpack(action.Body)
+		command, err := unpack(action.Body)
 		request, isRequest := command.(*pb.ActionCreatePreparedStatementRequest)
 		if err != nil {
 			return err

@@ -80,22 +80,11 @@ func methodOf(full string) string {
 	return "other"
 }
 
-func serveUnary(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
-	err = serve(ctx, func() (err error) {
-		reply, err = handle(ctx, request)
-		return err
-	})
-	return reply, err
-}
-
-func serveStream(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	return serve(stream.Context(), func() error { return handle(service, stream) })
-}
-
-func serve(ctx context.Context, handle func() error) (err error) {
+func serve(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) (err error) {
+	ctx := stream.Context()
 	c := callOf(ctx)
 	if c == nil {
-		return handle()
+		return handle(service, stream)
 	}
 	// This context has gRPC's stream, for the headers of the reply.
 	c.ctx = ctx
@@ -113,7 +102,7 @@ func serve(ctx context.Context, handle func() error) (err error) {
 	if err := c.readHeaders(); err != nil {
 		return err
 	}
-	return handle()
+	return handle(service, countedStream{stream, c})
 }
 
 // finish returns the call's status.

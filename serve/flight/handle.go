@@ -70,10 +70,7 @@ func pack(message proto.Message) []byte {
 }
 
 // unpack reads a command or a ticket. One that is not Flight SQL's is SQL text, from a plain client.
-func (c *call) unpack(data []byte) (proto.Message, error) {
-	if err := c.count(len(data)); err != nil {
-		return nil, err
-	}
+func unpack(data []byte) (proto.Message, error) {
 	var packed anypb.Any
 	if proto.Unmarshal(data, &packed) != nil || !strings.HasPrefix(packed.TypeUrl, "type.googleapis.com/") {
 		return &pb.CommandStatementQuery{Query: string(data)}, nil
@@ -88,13 +85,13 @@ func (c *call) unpack(data []byte) (proto.Message, error) {
 	return message, nil
 }
 
-// command reads a descriptor, in which a path stands for all of a table.
-func (c *call) command(descriptor *pb.FlightDescriptor) (proto.Message, error) {
+// readCommand reads a descriptor, in which a path stands for all of a table.
+func readCommand(descriptor *pb.FlightDescriptor) (proto.Message, error) {
 	if descriptor.GetType() != pb.FlightDescriptor_PATH {
-		return c.unpack(descriptor.GetCmd())
+		return unpack(descriptor.GetCmd())
 	}
 	table, err := tableOf(descriptor)
-	return &pb.CommandStatementQuery{Query: "FROM " + schema.Quote(table)}, cmp.Or(err, c.count(len(table)))
+	return &pb.CommandStatementQuery{Query: "FROM " + schema.Quote(table)}, err
 }
 
 func tableOf(descriptor *pb.FlightDescriptor) (string, error) {

@@ -20,7 +20,7 @@ import (
 func (service) DoPut(stream pb.FlightService_DoPutServer) error {
 	c := callOf(stream.Context())
 	// The first message has the descriptor, and at most a schema.
-	in := &receiver{call: c, stream: stream, count: c.count}
+	in := &receiver{call: c, count: c.count}
 	defer in.close()
 	if in.receive(); in.err != nil && !errors.Is(in.err, io.EOF) {
 		return in.err
@@ -38,7 +38,7 @@ func (c *call) put(descriptor *pb.FlightDescriptor, in *receiver) (result []byte
 	if descriptor.Type == pb.FlightDescriptor_PATH {
 		return c.putTable(descriptor, in)
 	}
-	command, err := c.unpack(descriptor.Cmd)
+	command, err := unpack(descriptor.Cmd)
 	if err != nil {
 		return nil, err
 	}
@@ -150,15 +150,16 @@ func define(terms *node.Ingest, options *pb.CommandStatementIngest_TableDefiniti
 func (c *call) ingest(terms node.Ingest, in *receiver) (node.Ingested, error) {
 	config := &c.server.config
 	terms.MaxBytes, in.endMark = config.MaxLoadBytes, c.terms["end"]
+	if has, err := in.awaitSchema(); !has || err != nil {
+		return node.Ingested{}, cmp.Or(err, fault.Bad(fault.StateBadData, "the stream has no schema"))
+	}
+	// The node reads on only for a token that may write.
 	var received int64
 	in.count = func(bytes int) error {
 		if received += int64(bytes); received > terms.MaxBytes {
 			return fault.New(fault.TooLarge, fault.StateLimit, "the stream is larger than the limit of %d bytes, which --max-load-gb sets", terms.MaxBytes)
 		}
 		return nil
-	}
-	if has, err := in.awaitSchema(); !has || err != nil {
-		return node.Ingested{}, cmp.Or(err, fault.Bad(fault.StateBadData, "the stream has no schema"))
 	}
 	ingested, err := c.node.Ingest(&c.caller, terms, in, config.Forward)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 // GetFlightInfo runs a write, but leaves a query to DoGet (F2).
 func (service) GetFlightInfo(ctx context.Context, descriptor *pb.FlightDescriptor) (*pb.FlightInfo, error) {
 	c := callOf(ctx)
-	command, err := c.command(descriptor)
+	command, err := readCommand(descriptor)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func onlyRow(s *script, rows []params) (params, error) {
 // GetSchema runs nothing.
 func (service) GetSchema(ctx context.Context, descriptor *pb.FlightDescriptor) (*pb.SchemaResult, error) {
 	c := callOf(ctx)
-	command, err := c.command(descriptor)
+	command, err := readCommand(descriptor)
 	if err != nil {
 		return nil, err
 	} else if listed := listingOf(command); listed != nil {
@@ -95,7 +95,7 @@ func (service) GetSchema(ctx context.Context, descriptor *pb.FlightDescriptor) (
 // DoGet takes a ticket from GetFlightInfo, or the text of a query.
 func (service) DoGet(ticket *pb.Ticket, stream pb.FlightService_DoGetServer) error {
 	c := callOf(stream.Context())
-	command, err := c.unpack(ticket.Ticket)
+	command, err := unpack(ticket.Ticket)
 	if err != nil {
 		return err
 	} else if listed := listingOf(command); listed != nil {

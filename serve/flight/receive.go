@@ -7,8 +7,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/status"
 
 	"tarn/internal/base/arrowmeta"
 	"tarn/internal/base/fault"
@@ -36,9 +34,8 @@ func bodyLength(header []byte) (length int64, err error) {
 // receiver reads the messages of a DoPut as Arrow's stream, which the node checks as it does any other.
 // The stream has its end only if the client has ended it (F3).
 type receiver struct {
-	call   *call
-	stream grpc.ServerStream
-	// count is told the size of each message, and may refuse it.
+	call *call
+	// count is told of the bytes that arrive, and may refuse them.
 	count func(bytes int) error
 	// endMark, unless it is empty, must be the metadata of the last message. pyarrow ends even a stream that it abandons.
 	endMark string
@@ -56,7 +53,7 @@ func (r *receiver) receive() {
 	isWhole := r.endMark == "" || r.message != nil && string(r.message.AppMetadata) == r.endMark
 	r.close()
 	next := &incoming{}
-	r.err = r.call.awaitClient(func() error { return r.stream.RecvMsg(next) })
+	r.err = r.call.receive(next, r.count)
 	if next.body != nil {
 		r.message = next
 	}
@@ -64,10 +61,8 @@ func (r *receiver) receive() {
 		r.head = appendPrefix(nil, 0)
 	} else if errors.Is(r.err, io.EOF) {
 		r.err = fault.Bad(fault.StateBadData, "the stream ended without the metadata %q that tarn-end names, and nothing was written", fault.Excerpt(r.endMark))
-	} else if refusal, isStatus := status.FromError(r.err); r.err == nil {
+	} else if r.err == nil {
 		r.err = r.open()
-	} else if isStatus {
-		r.err = fault.Bad(fault.StateBadData, "the stream broke off, and nothing was written: %s", refusal.Message())
 	}
 	if r.err != nil {
 		r.close()
@@ -85,7 +80,7 @@ func (r *receiver) open() (err error) {
 	if claimed != int64(r.message.body.Remaining()) {
 		return arrowmeta.Malformed("a message's body is not as long as its header says")
 	}
-	return r.count(len(r.head) + int(claimed))
+	return nil
 }
 
 // awaitSchema reports false if the client has ended its stream without any Arrow data.

@@ -26,7 +26,6 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 
-	"tarn/internal/base/arrowmeta"
 	"tarn/internal/base/memory"
 	"tarn/internal/node"
 	"tarn/internal/node/access"
@@ -87,9 +86,9 @@ func New(config Config) *Server {
 	s := &Server{config: config, latencies: newLatencies(), schemas: memory.NewCache[*described](config.Memory, maxSchemaBytes)}
 	s.SetAccess(config.Tokens, config.TLS)
 	options := []grpc.ServerOption{
-		grpc.InTapHandle(s.admit), grpc.UnaryInterceptor(serveUnary), grpc.StreamInterceptor(serveStream),
+		grpc.InTapHandle(s.admit), grpc.StreamInterceptor(serve),
 		grpc.ForceServerCodecV2(newCodec()), grpc.WaitForHandlers(true),
-		grpc.MaxRecvMsgSize(arrowmeta.MaxBatchBytes + 1<<20), grpc.MaxHeaderListSize(maxHeaderBytes),
+		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.MaxConcurrentStreams(maxCalls), grpc.ConnectionTimeout(stallLimit),
 		grpc.StaticStreamWindowSize(windowBytes), grpc.StaticConnWindowSize(4 * windowBytes),
 		grpc.ReadBufferSize(socketBytes), grpc.WriteBufferSize(socketBytes),
@@ -101,8 +100,11 @@ func New(config Config) *Server {
 		options = append(options, grpc.Creds(credentials.NewTLS(&tls.Config{GetConfigForClient: current})))
 	}
 	s.grpc = grpc.NewServer(options...)
-	pb.RegisterFlightServiceServer(s.grpc, service{})
-	grpc_health_v1.RegisterHealthServer(s.grpc, health{server: s})
+	s.grpc.RegisterService(asStreams(pb.FlightService_ServiceDesc), service{})
+	s.grpc.RegisterService(&grpc.ServiceDesc{
+		ServiceName: grpc_health_v1.Health_ServiceDesc.ServiceName,
+		Streams:     []grpc.StreamDesc{{StreamName: "Check", Handler: s.checkHealth}},
+	}, nil)
 	return s
 }
 
@@ -134,16 +136,18 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	return nil
 }
 
-// health answers gRPC's standard check as GET /ready does.
-type health struct {
-	grpc_health_v1.UnimplementedHealthServer
-	server *Server
-}
+// maxHealthBytes bounds the one request that needs no token. It has only the name of a service.
+const maxHealthBytes = 1 << 10
 
-func (h health) Check(context.Context, *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
+// checkHealth answers gRPC's standard check as GET /ready does.
+func (s *Server) checkHealth(_ any, stream grpc.ServerStream) error {
+	uncounted := func(int) error { return nil }
+	if err := readMessage(stream.Context(), &grpc_health_v1.HealthCheckRequest{}, maxHealthBytes, uncounted); err != nil {
+		return statusOf(err).Err()
+	}
 	reply := &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_NOT_SERVING}
-	if n := h.server.node.Load(); n != nil && n.CheckReady() == nil {
+	if n := s.node.Load(); n != nil && n.CheckReady() == nil {
 		reply.Status = grpc_health_v1.HealthCheckResponse_SERVING
 	}
-	return reply, nil
+	return stream.SendMsg(reply)
 }
