@@ -36,7 +36,13 @@ func (b *batch) close() {
 	b.last.Release()
 }
 
+var errMarkedStatement = fault.Bad(fault.StateBadParameter,
+	"only an ingest takes tarn-seq and tarn-prev-seq, and a statement would run again at a retry; send the rows as an ingest, or leave those out")
+
 func (b *batch) add(s *script, values params) error {
+	if b.call.terms["seq"] != "" || b.call.terms["prev_seq"] != "" {
+		return errMarkedStatement
+	}
 	for _, statement := range s.statements {
 		if b.steps.IsCrowded() {
 			if err := b.run(false); err != nil {

@@ -87,3 +87,14 @@ func TestACallIsOneCommit(t *testing.T) {
 	}
 	f.holds("FROM users", "[]")
 }
+
+func TestAStatementRefusesAProducersMark(t *testing.T) {
+	f := start(t)
+	f.SQL("CREATE TABLE log (n BIGINT)")
+	marked, insert := f.with("tarn-producer", "p", "tarn-seq", "1"), "INSERT INTO log VALUES (1)"
+	refused(t, errOf(f.client.Execute(marked, insert)), codes.InvalidArgument, "only an ingest")
+	refused(t, errOf(f.client.ExecuteUpdate(marked, insert)), codes.InvalidArgument, "only an ingest")
+	equal(t, must(f.fetch(marked)(f.client.Execute(marked, "FROM log")))(t).rows(), 0)
+	// A connection may name the producer for all its ingests.
+	equal(t, must(f.client.ExecuteUpdate(f.with("tarn-producer", "p"), insert))(t), 1)
+}
