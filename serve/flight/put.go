@@ -149,7 +149,7 @@ func define(terms *node.Ingest, options *pb.CommandStatementIngest_TableDefiniti
 
 func (c *call) ingest(terms node.Ingest, in *receiver) (node.Ingested, error) {
 	config := &c.server.config
-	terms.MaxBytes, in.endMark = config.MaxLoadBytes, c.terms["end"]
+	terms.MaxBytes = config.MaxLoadBytes
 	if has, err := in.awaitSchema(); !has || err != nil {
 		return node.Ingested{}, cmp.Or(err, fault.Bad(fault.StateBadData, "the stream has no schema"))
 	}

@@ -37,8 +37,6 @@ type receiver struct {
 	call *call
 	// count is told of the bytes that arrive, and may refuse them.
 	count func(bytes int) error
-	// endMark, unless it is empty, must be the metadata of the last message. pyarrow ends even a stream that it abandons.
-	endMark string
 
 	// message is the one being read, and head what is left of its prefix and header.
 	message *incoming
@@ -50,7 +48,9 @@ type receiver struct {
 
 // receive takes the next message, or the end.
 func (r *receiver) receive() {
-	isWhole := r.endMark == "" || r.message != nil && string(r.message.AppMetadata) == r.endMark
+	// pyarrow ends even a stream that it abandons, so a client may name the metadata of its last message.
+	endMark := r.call.terms["end"]
+	isWhole := endMark == "" || r.message != nil && string(r.message.AppMetadata) == endMark
 	r.close()
 	next := &incoming{}
 	r.err = r.call.receive(next, r.count)
@@ -60,7 +60,7 @@ func (r *receiver) receive() {
 	if errors.Is(r.err, io.EOF) && isWhole {
 		r.head = appendPrefix(nil, 0)
 	} else if errors.Is(r.err, io.EOF) {
-		r.err = fault.Bad(fault.StateBadData, "the stream ended without the metadata %q that tarn-end names, and nothing was written", fault.Excerpt(r.endMark))
+		r.err = fault.Bad(fault.StateBadData, "the stream ended without the metadata %q that tarn-end names, and nothing was written", fault.Excerpt(endMark))
 	} else if r.err == nil {
 		r.err = r.open()
 	}

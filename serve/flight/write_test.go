@@ -1,10 +1,12 @@
 package flight_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	arrowflight "github.com/apache/arrow-go/v18/arrow/flight"
 	"google.golang.org/grpc/codes"
 
@@ -97,4 +99,26 @@ func TestAStatementRefusesAProducersMark(t *testing.T) {
 	equal(t, must(f.fetch(marked)(f.client.Execute(marked, "FROM log")))(t).rows(), 0)
 	// A connection may name the producer for all its ingests.
 	equal(t, must(f.client.ExecuteUpdate(f.with("tarn-producer", "p"), insert))(t), 1)
+}
+
+func TestAnUpdateAwaitsItsClosingWord(t *testing.T) {
+	f := start(t)
+	f.SQL("CREATE TABLE log (n BIGINT)")
+	send := func() putting {
+		return f.putValues(f.with("tarn-end", "done"), "INSERT INTO log VALUES (?)", record(t, `[1]`, "", bigint))
+	}
+	refused(t, errOf(send().end()), codes.InvalidArgument, "without the metadata")
+	f.holds("FROM log", "[]")
+	whole := send()
+	check(t, whole.WriteMetadata([]byte("done")))
+	must(whole.end())(t)
+	f.holds("FROM log", `[{"n":1}]`)
+}
+
+// putValues has sent a statement with rows of parameters, as a plain client does, and leaves the stream open.
+func (f *fixture) putValues(ctx context.Context, sql string, rows arrow.RecordBatch) putting {
+	p := put(ctx, f.t, f.client, "")
+	p.SetFlightDescriptor(&arrowflight.FlightDescriptor{Type: arrowflight.DescriptorCMD, Cmd: []byte(sql)})
+	check(f.t, p.Write(rows))
+	return p
 }
