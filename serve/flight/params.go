@@ -1,6 +1,7 @@
 package flight
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -74,7 +75,13 @@ func eachBinding(s *script, in *receiver, visit func(sql string, values params) 
 			b, err = bind(s, columns)
 		}
 		return err
-	}, func(fields []byte) error { return visit(b.sql, b.values(fields)) })
+	}, func(fields []byte) error {
+		// One small message can hold millions of rows.
+		if err := context.Cause(in.call.ctx); err != nil {
+			return err
+		}
+		return visit(b.sql, b.values(fields))
+	})
 	return b != nil, err
 }
 

@@ -3,10 +3,12 @@ package flight_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	arrowflight "github.com/apache/arrow-go/v18/arrow/flight"
 	"google.golang.org/grpc/codes"
 
@@ -121,4 +123,21 @@ func (f *fixture) putValues(ctx context.Context, sql string, rows arrow.RecordBa
 	p.SetFlightDescriptor(&arrowflight.FlightDescriptor{Type: arrowflight.DescriptorCMD, Cmd: []byte(sql)})
 	check(f.t, p.Write(rows))
 	return p
+}
+
+// An answer from the cache never waits, and so never notices that its client has gone.
+func TestRowsOfParametersEndWithTheirClient(t *testing.T) {
+	f := start(t)
+	const many, hits = 1 << 22, `tarn_queries_total{outcome="hit"}`
+	nulls := arrow.NewSchema([]arrow.Field{{Type: arrow.Null, Nullable: true}}, nil)
+	ctx, cancel := context.WithCancel(t.Context())
+	f.putValues(ctx, "SELECT ?", array.NewRecordBatch(nulls, []arrow.Array{array.NewNull(many)}, many))
+	for f.Metric(hits) == 0 {
+		runtime.Gosched()
+	}
+	cancel()
+	f.awaitCalls("DoPut", 1)
+	if f.Metric(hits) >= many-1 {
+		t.Error("the query ran for every row")
+	}
 }
