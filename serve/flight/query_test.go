@@ -165,6 +165,7 @@ func TestParameters(t *testing.T) {
 		{"SELECT name FROM users WHERE id IN ?", record(t, `[[2]]`, "", arrow.ListOf(integer)), "Bo"},
 		{"SELECT name FROM users WHERE id = ANY(?)", record(t, `[[2]]`, "", arrow.ListOf(integer)), "Bo"},
 		{"SELECT id FROM users ORDER BY id LIMIT ?", record(t, `[1]`, "", integer), "1"},
+		{"SELECT id FROM users ORDER BY id LIMIT?", record(t, `[1]`, "", integer), "1"},
 		{"SELECT '?', ? -- ?", record(t, `[0.5]`, "", arrow.PrimitiveTypes.Float64), "?|0.5"},
 		{"SELECT ?; SELECT ?", record(t, `[1, 2]`, "", bigint, "", bigint), "2"},
 	} {

@@ -106,7 +106,8 @@ func (s *script) keyOf(param int) string {
 func (s *script) respell(spell func(at, param int) string) string {
 	edits := make(map[int]string, len(s.places))
 	for at, param := range s.places {
-		edits[at] = spell(at, param)
+		// A ? may touch the word before it, as in LIMIT?.
+		edits[at] = " " + spell(at, param)
 	}
 	return s.Edited(edits)
 }
