@@ -72,8 +72,12 @@ func (n *Node) Ingest(caller *Caller, terms Ingest, stream io.Reader, forward Fo
 func (n *Node) ingestHere(caller *Caller, terms Ingest, stream io.Reader) (Ingested, error) {
 	request := &AppendRequest{Table: []byte(terms.Table), Body: stream, Mode: terms.Mode, Key: terms.Key, Producer: terms.Producer}
 	request.Options.ContentType, request.Options.MaxBytes = arrow.MediaTypes[0], terms.MaxBytes
+	head := n.store.Head()
+	if terms.IfExists == RefuseTable && head.Catalog.View(terms.Table) != nil {
+		return Ingested{}, errTableExists(terms.Table)
+	}
 	// Only an ingest that does define a table needs the admin token.
-	table := n.store.Head().Find(request.Table)
+	table := head.Find(request.Table)
 	request.Create = terms.Create && table == nil || terms.IfExists != KeepTable && table != nil
 	if request.ifExists = terms.IfExists; table != nil {
 		if err := request.meet(table); err != nil {

@@ -36,6 +36,8 @@ func TestModesOfIngest(t *testing.T) {
 	refused(t, errOf(c.ingest("t", "append", people(`[1, "a"]`))), codes.NotFound, `"t" does not exist`)
 	expect("create", people(`[1, "a"], [2, "b"]`), "1|a;2|b", "tarn-key", "id")
 	refused(t, errOf(c.ingest("T", "create", people(`[3, "c"]`))), codes.AlreadyExists, "42P07")
+	f.SQL("CREATE VIEW v AS SELECT 1")
+	refused(t, errOf(c.ingest("v", "create", people(`[3, "c"]`))), codes.AlreadyExists, "42P07")
 	expect("append", people(`[2, "B"]`), "1|a;2|B")
 	expect("create_append", people(`[3, "c"]`), "1|a;2|B;3|c")
 	expect("append", record(t, `[3]`, "id", bigint), "1|a;2|B;3|c", "tarn-mode", "merge")
