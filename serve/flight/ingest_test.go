@@ -2,6 +2,8 @@ package flight_test
 
 import (
 	"context"
+	"encoding/base64"
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -207,7 +209,11 @@ func TestMalformedMessagesAreRefused(t *testing.T) {
 			t.Errorf("damage %d: %v", i, err)
 		}
 	}
-	for _, handle := range []string{"x", `{"result":"/////wgAAAA="}`, `{"result":"/////wAAAAA="}`, `{"sql":"SELECT $1","rows":[{"1":[[1]]}]}`} {
+	header := sound.messages[1].DataHeader
+	noSchema := binary.LittleEndian.AppendUint32([]byte("\xff\xff\xff\xff"), uint32(len(header)))
+	noSchema = slices.Concat(noSchema, header, sound.messages[1].DataBody, []byte("\xff\xff\xff\xff\x00\x00\x00\x00"))
+	forged := `{"result":"` + base64.StdEncoding.EncodeToString(noSchema) + `"}`
+	for _, handle := range []string{"x", forged, `{"result":"/////wgAAAA="}`, `{"result":"/////wAAAAA="}`, `{"sql":"SELECT $1","rows":[{"1":[[1]]}]}`} {
 		ticket := must(flightsql.CreateStatementQueryTicket([]byte(handle)))(t)
 		refused(t, errOf(readAll(f.client.DoGet(t.Context(), &arrowflight.Ticket{Ticket: ticket}))), codes.InvalidArgument, "not one that tarn has given")
 	}

@@ -210,8 +210,13 @@ func isSound(answer []byte) bool {
 	rest := answer
 	for messages := (arrowmeta.Stream{Input: bytes.NewReader(answer)}); bytes.HasPrefix(rest, []byte("\xff\xff\xff\xff")); {
 		header, body, err := messages.Next()
-		if err != nil {
-			return errors.Is(err, io.EOF) && len(rest) < len(answer)
+		if errors.Is(err, io.EOF) && len(rest) < len(answer) {
+			_, err = (&answerReader{rest: answer}).schema()
+			return err == nil
+		} else if err != nil {
+			return false
+		} else if claimed, err := bodyLength(header); err != nil || claimed != int64(len(body)) {
+			return false
 		}
 		rest = rest[prefixBytes+len(header)+len(body):]
 	}
