@@ -150,6 +150,8 @@ func define(terms *node.Ingest, options *pb.CommandStatementIngest_TableDefiniti
 func (c *call) ingest(terms node.Ingest, in *receiver) (node.Ingested, error) {
 	config := &c.server.config
 	terms.MaxBytes = config.MaxLoadBytes
+	// tarn-timeout-ms is for statements, but is often set for a whole connection.
+	c.caller.Timeout = 0
 	if has, err := in.awaitSchema(); !has || err != nil {
 		return node.Ingested{}, cmp.Or(err, fault.Bad(fault.StateBadData, "the stream has no schema"))
 	}

@@ -63,9 +63,9 @@ func TestFlightOnAFollower(t *testing.T) {
 		many, sum       = "SELECT i AS id, 1 AS v FROM range(1000000) t(i)", "SELECT count(*) AS n, sum(v) AS s FROM t"
 	)
 
-	t.Log("an ingest reaches the leader with its token, key and mark, and a refusal comes back with its code")
+	t.Log("an ingest reaches the leader with its token, key and mark and no time limit, and a refusal comes back with its code")
 	expectIn(t, ingest(as("write"), many, fail), "PermissionDenied")
-	marked := as("admin", "tarn-key", "id", "tarn-producer", "p", "tarn-seq", "1")
+	marked := as("admin", "tarn-key", "id", "tarn-producer", "p", "tarn-seq", "1", "tarn-timeout-ms", "1")
 	expectIn(t, ingest(marked, many, fail), "1000000 <nil>")
 	expectIn(t, follower.must("/lookup/t/7?stale_ms=60000", ""), `[{"id":7,"v":1}]`)
 	expectIn(t, ingest(marked, many, fail), "0 <nil>")
