@@ -6,9 +6,6 @@ import (
 	"tarn/internal/node"
 )
 
-// maxProducerBytes bounds a name that is kept for as long as its table.
-const maxProducerBytes = 256
-
 func serveAppend(x *exchange) error {
 	if err := admitPost(x, node.Appending); err != nil {
 		return err
@@ -110,11 +107,7 @@ func readAppendParameters(x *exchange, request *node.AppendRequest) error {
 		return fault.Bad(fault.StateBadParameter, "the parameters decimals and placeholder need format=debezium")
 	case producer == node.Producer{}:
 		return nil
-	case producer.Name == "" || producer.Seq == 0:
-		return fault.Bad(fault.StateBadParameter, "the parameters producer and seq go together, and prev_seq needs both")
-	case len(producer.Name) > maxProducerBytes:
-		return fault.Bad(fault.StateLimit, "parameter producer: the name is longer than %d bytes", maxProducerBytes)
 	}
 	request.Producer = &producer
-	return nil
+	return node.CheckProducer(&producer)
 }

@@ -212,3 +212,18 @@ func (w *writer) load(ctx context.Context, table *schema.Table, request *AppendR
 	w.counts.rowsIn.Add(appended.Rows)
 	return appended, nil
 }
+
+// maxProducerBytes bounds a name that is kept for as long as its table.
+const maxProducerBytes = 256
+
+// CheckProducer refuses a producer that is not whole. nil is none.
+func CheckProducer(producer *Producer) error {
+	switch {
+	case producer == nil:
+	case producer.Name == "" || producer.Seq == 0:
+		return fault.Bad(fault.StateBadParameter, "the parameters producer and seq go together, and prev_seq needs both")
+	case len(producer.Name) > maxProducerBytes:
+		return fault.Bad(fault.StateLimit, "parameter producer: the name is longer than %d bytes", maxProducerBytes)
+	}
+	return nil
+}

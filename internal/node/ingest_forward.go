@@ -9,7 +9,6 @@ import (
 	"errors"
 	"io"
 
-	"tarn/internal/base/fault"
 	"tarn/internal/node/access"
 )
 
@@ -91,19 +90,4 @@ func (n *Node) ingestForwarded(caller *Caller, body *bufio.Reader, maxLoadBytes 
 	end.fail(err)
 	reply, err := json.Marshal(line{End: &end})
 	return Reply{Bytes: append(reply, '\n'), Commit: end.Commit}, err
-}
-
-// maxProducerBytes bounds a name that is kept for as long as its table.
-const maxProducerBytes = 256
-
-// CheckProducer refuses a producer that is not whole. nil is none.
-func CheckProducer(producer *Producer) error {
-	switch {
-	case producer == nil:
-	case producer.Name == "" || producer.Seq == 0:
-		return fault.Bad(fault.StateBadParameter, "producer and seq go together, and prev_seq needs both")
-	case len(producer.Name) > maxProducerBytes:
-		return fault.Bad(fault.StateLimit, "the producer's name is longer than %d bytes", maxProducerBytes)
-	}
-	return nil
 }
