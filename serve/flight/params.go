@@ -53,13 +53,17 @@ func bind(s *script, columns []schema.Field) (*binding, error) {
 			b.positions[i] = i
 		}
 	}
+	valuesAt := s.plainValues()
 	b.sql = s.respell(func(at, param int) string {
+		t := columns[b.positions[param]].Type
+		// A decimal is cast to its column's type anyway, and with a cast of its own each row would be a run of DuckDB.
+		isInserted := at > valuesAt && s.Tokens[at].Depth == 1 && s.IsAny(at-1, "(", ",") && s.IsAny(at+1, ")", ",")
 		// An integer's width does not matter to an equality, and a cast could keep that from being answered by key.
 		isCompared := s.Is(at-1, "=") && (s.Kind(at+1) != sqltext.Symbol || s.IsAny(at+1, ")", ";"))
-		if t := columns[b.positions[param]].Type; !carriesType(t) && (!isCompared || !t.Kind.IsInteger()) {
-			return "CAST($" + b.keys[param] + " AS " + t.String() + ")"
+		if carriesType(t) || isCompared && t.Kind.IsInteger() || isInserted && isExactNumber(t) {
+			return "$" + b.keys[param]
 		}
-		return "$" + b.keys[param]
+		return "CAST($" + b.keys[param] + " AS " + t.String() + ")"
 	})
 	return b, nil
 }
@@ -101,14 +105,23 @@ func carriesType(t schema.Type) bool {
 	return t.Kind == schema.Boolean || t.Kind == schema.BigInt || t.Kind == schema.Varchar
 }
 
+// isExactNumber reports a decimal that the node reads from a JSON number without loss, even with a zero before its point.
+func isExactNumber(t schema.Type) bool {
+	const mostDigits = 38
+	return t.Kind == schema.Decimal && t.Scale < mostDigits
+}
+
 func valueOf(t *schema.Type, value []byte) any {
 	switch {
 	case value == nil:
 		return nil
 	case t.Kind == schema.Boolean:
 		return row.Bool(value)
-	case t.Kind.IsInteger(), t.Kind.Family() == schema.FloatFamily && math.Abs(row.Float(value)) <= math.MaxFloat64:
+	case t.Kind.IsInteger(), isExactNumber(*t), t.Kind.Family() == schema.FloatFamily && math.Abs(row.Float(value)) <= math.MaxFloat64:
 		return json.Number(row.AppendText(nil, t, value))
+	case t.Kind == schema.Decimal:
+		// With that zero it has a digit too many, and the node would bind it as a DOUBLE.
+		return strings.Replace(string(row.AppendText(nil, t, value)), "0.", ".", 1)
 	case t.Kind == schema.List && carriesType(*t):
 		list := []any{}
 		for _, element := range row.Split(nil, value) {

@@ -112,6 +112,20 @@ func (s *script) respell(spell func(at, param int) string) string {
 	return s.Edited(edits)
 }
 
+// plainValues returns the index of VALUES if the script is one INSERT of such rows and nothing else, and otherwise Len.
+func (s *script) plainValues() int {
+	start := s.Find(0, "VALUES")
+	if !s.Is(0, "INSERT") || len(s.statements) > 1 {
+		return s.Len()
+	}
+	for i, token := range s.Tokens {
+		if i < start && s.IsAny(i, "SELECT", "FROM", "WITH") || i > start && token.Depth == 0 && !s.IsAny(i, "(", ")", ",", ";") {
+			return s.Len()
+		}
+	}
+	return start
+}
+
 func (s *script) writes() bool {
 	return slices.ContainsFunc(s.statements, func(statement sqltext.Statement) bool {
 		verb, _ := statement.Verb()

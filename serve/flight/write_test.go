@@ -1,9 +1,11 @@
 package flight_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -139,5 +141,33 @@ func TestRowsOfParametersEndWithTheirClient(t *testing.T) {
 	f.awaitCalls("DoPut", 1)
 	if f.Metric(hits) >= many-1 {
 		t.Error("the query ran for every row")
+	}
+}
+
+func TestDecimalsAreInsertedAsPlainRows(t *testing.T) {
+	f := start(t)
+	f.SQL("CREATE TABLE prices (exact DECIMAL(10, 3), rounded DECIMAL(4, 1), whole INT, wide DOUBLE, spelled VARCHAR)")
+	c, decimal := f.connect(), &arrow.Decimal128Type{Precision: 5, Scale: 2}
+	// These are more than a transaction has statements.
+	const many = 10_500
+	must(c.executeMany("INSERT INTO prices (exact) VALUES (?)", record(t, strings.Repeat(`,["1.25"]`, many)[1:], "", decimal)))(t)
+	equal(t, f.query("SELECT sum(exact)::VARCHAR FROM prices").String(), "13125.000")
+	columns := slices.Repeat([]any{"", decimal}, 5)
+	for _, rest := range []string{"", " RETURNING 1"} {
+		f.SQL("DELETE FROM prices")
+		must(c.executeMany("INSERT INTO prices VALUES (?, ?, ?, ?, ?)"+rest, record(t, "["+strings.Repeat(`,"-2.50"`, 5)[1:]+"]", columns...)))(t)
+		equal(t, f.query("SELECT COLUMNS(*)::VARCHAR FROM prices").String(), "-2.500|-2.5|-3|-2.5|-2.50")
+	}
+	f.SQL("DELETE FROM prices")
+	must(c.executeMany("INSERT INTO prices (exact) VALUES (?) UNION SELECT 2.5", record(t, `["2.50"]`, "", decimal)))(t)
+	f.holds("SELECT count(*) n FROM prices", `[{"n":1}]`)
+	for _, scale := range []int{0, 1, 20, 37, 38} {
+		digits := "12345678901234567890123456789012345678"
+		value := strings.TrimSuffix("-"+cmp.Or(digits[:38-scale], "0")+"."+digits[38-scale:], ".")
+		widest := record(t, `["`+value+`"]`, "", &arrow.Decimal128Type{Precision: 38, Scale: int32(scale)})
+		f.SQL(fmt.Sprintf("CREATE OR REPLACE TABLE widest (n DECIMAL(38, %d))", scale))
+		must(c.executeMany("INSERT INTO widest VALUES (?)", widest))(t)
+		equal(t, f.query("SELECT ltrim(n::VARCHAR, '-0') FROM widest").String(), strings.TrimLeft(value, "-0"))
+		equal(t, must(c.execute("SELECT count(*) FROM widest WHERE n = ?", widest))(t).String(), "1")
 	}
 }
