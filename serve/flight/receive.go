@@ -57,11 +57,12 @@ func (r *receiver) receive() {
 	if next.body != nil {
 		r.message = next
 	}
-	if errors.Is(r.err, io.EOF) && isWhole {
+	switch {
+	case errors.Is(r.err, io.EOF) && isWhole:
 		r.head = appendPrefix(nil, 0)
-	} else if errors.Is(r.err, io.EOF) {
+	case errors.Is(r.err, io.EOF):
 		r.err = fault.Bad(fault.StateBadData, "the stream ended without the metadata %q that tarn-end names, and nothing was written", fault.Excerpt(endMark))
-	} else if r.err == nil {
+	case r.err == nil:
 		r.err = r.open()
 	}
 	if r.err != nil {

@@ -39,7 +39,7 @@ func readMessage(ctx context.Context, message any, limit int64, count func(bytes
 	}
 	// A byte that says whether the message is compressed, and its size.
 	var header [5]byte
-	if err := in.ReadMessageHeader(header[:]); err == io.EOF {
+	if err := in.ReadMessageHeader(header[:]); err == io.EOF { //nolint:errorlint // A lost connection may wrap it.
 		return err
 	} else if err != nil {
 		return errBrokenOff(err)
