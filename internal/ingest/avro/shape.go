@@ -2,7 +2,6 @@ package avro
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,9 +10,6 @@ import (
 
 	"tarn/internal/ingest/connect"
 )
-
-// nullable is a parameter that marks a union of one type with null. It is described as that type.
-const nullable = "avro.nullable"
 
 var connectTypes = map[string]string{"int": "int32", "long": "int64", "enum": "string", "fixed": "bytes", "record": "struct", "error": "struct"}
 
@@ -32,7 +28,7 @@ func (known shapes) of(node *avro.SchemaNode, namespace string) *connect.Schema 
 	describe(s, node)
 	if s.Type == "struct" || node.Type == "enum" || node.Type == "fixed" {
 		s.Field = fullName(node.Name, node.Namespace)
-		namespace = s.Field[:max(0, strings.LastIndexByte(s.Field, '.'))]
+		namespace = namespaceOf(s.Field)
 		// A record may refer to itself, and its copies share the fields that are filled in below.
 		s.Fields = make([]*connect.Schema, len(node.Fields))
 		known[s.Field] = new(*s)
@@ -58,7 +54,9 @@ func fullName(name, namespace string) string {
 	return namespace + "." + name
 }
 
-// ofUnion relies on each branch's Field being the name that tags its values.
+func namespaceOf(name string) string { return name[:max(0, strings.LastIndexByte(name, '.'))] }
+
+// ofUnion describes a union of one type with null as that type. Each branch's Field is the name that tags its values.
 func (known shapes) ofUnion(node *avro.SchemaNode, namespace string) *connect.Schema {
 	union := &connect.Schema{Type: connect.Union}
 	for i := range node.Branches {
@@ -67,11 +65,7 @@ func (known shapes) ofUnion(node *avro.SchemaNode, namespace string) *connect.Sc
 	if union.Fields = slices.DeleteFunc(union.Fields, func(s *connect.Schema) bool { return s.Type == "null" }); len(union.Fields) != 1 {
 		return union
 	}
-	only := union.Fields[0]
-	parameters := map[string]string{nullable: "true"}
-	maps.Copy(parameters, only.Parameters)
-	only.Parameters = parameters
-	return only
+	return union.Fields[0]
 }
 
 // describe gives a schema its meaning. What Kafka Connect's converter has noted counts for more than a logical type.

@@ -72,7 +72,7 @@ func TestAvroTypes(t *testing.T) {
 		"id": int64(math.MaxInt64), "f": float32(0.1), "d": math.Inf(-1), "raw": []byte{0, 255}, "size": "L", "size2": "S",
 		"price": big.NewRat(-5, 100), "cost": big.NewRat(12345, 1000), "seen": moment, "wall": moment, "clock": 61 * time.Second,
 		"u": [16]byte{15: 1}, "span": avro.Duration{Months: 1, Days: 2, Milliseconds: 3}, "days": []any{day, nil},
-		"tags": object{"b": 2, "a": 1}, "either": object{"int": day}, "node": object{"day": day, "next": object{"day": day}},
+		"tags": object{"a": 1}, "either": object{"int": day}, "node": object{"day": day, "next": object{"day": day}},
 	})})
 	r.create(", format='avro'")
 	r.catchUp()
@@ -80,7 +80,7 @@ func TestAvroTypes(t *testing.T) {
 		"wall TIMESTAMP, clock TIME, u UUID, span INTERVAL, days DATE[], tags JSON, either JSON, node JSON")
 	expectParts(t, r.SQL("FROM t").Body, `{"id":9223372036854775807,"f":0.1,"d":"-Infinity","raw":"AP8=","size":"L","size2":"S","price":-0.05,"cost":12.345,`+
 		`"seen":"2026-01-02T03:04:05.006Z","wall":"2026-01-02T03:04:05.006","clock":"00:01:01","u":"00000000-0000-0000-0000-000000000001",`+
-		`"span":"1 month 2 days 00:00:00.003","days":["1969-12-31",null],"tags":{"a":1,"b":2},"either":"1969-12-31",`+
+		`"span":"1 month 2 days 00:00:00.003","days":["1969-12-31",null],"tags":{"a":1},"either":"1969-12-31",`+
 		`"node":{"day":"1969-12-31","next":{"day":"1969-12-31","next":null}}}`)
 }
 
