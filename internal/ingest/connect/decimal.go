@@ -33,7 +33,7 @@ func (p *speller) decimal(dst []byte, s *Schema, to *schema.Type) ([]byte, error
 	p.field, err = base64.StdEncoding.AppendDecode(p.field[:0], text)
 	isBase64, scale := err == nil && len(p.field) > 0, int(to.Scale)
 	switch {
-	case s == nil && (p.decimals == load.DecimalsAsText || p.decimals == 0 && (!isBase64 || string(text) == "Infinity")):
+	case s == nil && (p.decimals == load.DecimalsAsText || p.decimals == 0 && !isBase64 || isNotFinite(text)):
 		return format.AppendString(dst, text), nil
 	case !isBase64:
 		return nil, fault.Bad(fault.StateBadText, "%q is no decimal in base64", fault.Excerpt(text))
@@ -48,6 +48,11 @@ func (p *speller) decimal(dst []byte, s *Schema, to *schema.Type) ([]byte, error
 		return nil, fault.Bad(fault.StateBadText, "%q has no scale; make the column a DECIMAL with that of the original", fault.Excerpt(text))
 	}
 	return appendDecimal(dst, p.field, scale)
+}
+
+// isNotFinite knows Java's words, which Debezium writes for a float whatever its form of decimals.
+func isNotFinite(text []byte) bool {
+	return string(text) == "NaN" || string(bytes.TrimPrefix(text, []byte("-"))) == "Infinity"
 }
 
 func (p *speller) variableDecimal(dst []byte) ([]byte, error) {

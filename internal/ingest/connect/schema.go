@@ -4,6 +4,7 @@ package connect
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 	"time"
 
@@ -23,6 +24,9 @@ type Schema struct {
 	Fields []*Schema `json:"fields"`
 	Items  *Schema   `json:"items"`
 	Values *Schema   `json:"values"`
+
+	// byField is filled on first use, so a Schema is for one goroutine.
+	byField map[string]*Schema
 }
 
 // Union is a Type that only Avro has. Its value is an object with one of its Fields.
@@ -100,14 +104,18 @@ func HasMeaning(name string) bool { return meanings[name].kind != 0 }
 
 // Member returns the schema of a struct's field, or nil. s may be nil.
 func (s *Schema) Member(name string) *Schema {
-	if s != nil {
-		for _, field := range s.Fields {
-			if field != nil && field.Field == name {
-				return field
+	if s == nil {
+		return nil
+	}
+	if s.byField == nil {
+		s.byField = map[string]*Schema{}
+		for _, field := range slices.Backward(s.Fields) {
+			if field != nil {
+				s.byField[field.Field] = field
 			}
 		}
 	}
-	return nil
+	return s.byField[name]
 }
 
 // bareScale is that of a decimal whose values each have their own. Postgres's bare numeric gets it too.
@@ -148,22 +156,29 @@ func (s *Schema) decimalType() schema.Type {
 }
 
 // Schemas remembers those that JSON has carried, as each value repeats its own. The zero value is ready for use.
-type Schemas struct{ byText map[string]*Schema }
+type Schemas struct {
+	byText map[string]*Schema
+	bytes  int
+}
 
-// maxSchemas is more than a topic has in use at one time. Beyond it, all are forgotten.
-const maxSchemas = 16
+// maxSchemaBytes bounds the text of one schema, and of all that are remembered, since it can take 40 times that once it
+// is read. That of an event with as many columns as a table can have is about half of it.
+const maxSchemaBytes = 2 << 20
 
 // Parse reads the member "schema".
 func (c *Schemas) Parse(text []byte) (*Schema, error) {
 	if known := c.byText[string(text)]; known != nil {
 		return known, nil
 	}
+	if len(text) > maxSchemaBytes {
+		return nil, fault.Bad(fault.StateLimit, "the schema is over %d MiB; have Kafka Connect leave it out, or use Avro", maxSchemaBytes>>20)
+	}
 	parsed := new(Schema)
 	if err := json.Unmarshal(text, parsed); err != nil || parsed.Type == "" {
 		return nil, fault.Bad(fault.StateBadData, "%#q is no schema of Kafka Connect", fault.Excerpt(text))
 	}
-	if c.byText == nil || len(c.byText) == maxSchemas {
-		c.byText = map[string]*Schema{}
+	if c.bytes += len(text); c.byText == nil || c.bytes > maxSchemaBytes {
+		c.byText, c.bytes = map[string]*Schema{}, len(text)
 	}
 	c.byText[string(text)] = parsed
 	return parsed, nil

@@ -1,9 +1,11 @@
 package connect
 
 import (
+	"bytes"
 	"fmt"
 
 	"tarn/internal/base/format"
+	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/ingest/infer"
 	"tarn/internal/ingest/json"
@@ -100,6 +102,10 @@ func (r *Row) Set(name []byte, member Value) (err error) {
 	if r.text, err = r.speller.value(r.text[:0], member.Schema, &column.Type); err != nil {
 		return fmt.Errorf("column %q: %w", column.Name, err)
 	}
+	if column.Type.Kind == schema.JSON && member.Text[0] == '"' && json.IsNull(bytes.TrimSpace(r.text)) {
+		// The document null is a value, which package json would take for none.
+		return r.rows.Set(position, row.AppendBytes(r.rows.Values, "null"), nil)
+	}
 	return r.object.Set(name, r.text)
 }
 
@@ -116,6 +122,10 @@ var anyJSON = schema.Type{Kind: schema.JSON}
 
 // value is given the value's schema or nil, and the type that it goes to.
 func (p *speller) value(dst []byte, s *Schema, to *schema.Type) ([]byte, error) {
+	// A decimal of a few bytes can have thousands of digits, and a list any number of them.
+	if len(dst) > parse.MaxRowText {
+		return nil, parse.ErrRowTooLarge
+	}
 	means := meaning{kind: to.Kind}
 	if s != nil {
 		means = meanings[s.Name]

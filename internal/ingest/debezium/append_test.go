@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"tarn/internal/ingest/parse"
 	"tarn/internal/testkit/tarntest"
 )
 
@@ -103,6 +104,10 @@ func TestEncodingsWithoutASchema(t *testing.T) {
 		{"DECIMAL(9,2)", "", `{"scale":3,"value":"Dw=="}`, "", "does not fit"},
 		{"DECIMAL(9,2)[]", "", `["MDk="]`, "", "decimals=base64"},
 		{"DOUBLE", "&decimals=base64", `"MDk="`, "", "has no scale"},
+		{"DOUBLE", "&decimals=base64", `"NaN"`, `"NaN"`, ""},
+		{"DOUBLE", "&decimals=base64", `"Infinity"`, `"Infinity"`, ""},
+		{"JSON NOT NULL", "", `"null"`, `null`, ""},
+		{"JSON NOT NULL", "", `null`, "", "is NOT NULL"},
 		{"JSON", "", `"[1]"`, `[1]`, ""},
 	} {
 		s.SQL("CREATE OR REPLACE TABLE t (v " + c.column + ")")
@@ -164,4 +169,30 @@ func TestOperations(t *testing.T) {
 	s.SQL("CREATE TABLE plain (id INT, v VARCHAR)")
 	expect(t, post(s, "plain", "", insert(1), `{"op":"u","after":{"id":1}}`), "needs a primary key")
 	expect(t, s.Do(http.MethodPost, "/append/t?decimals=text", "{}"), "need format=debezium")
+}
+
+func TestUnchangedKeyKeepsItsRow(t *testing.T) {
+	s := tarntest.Start(t)
+	s.SQL("CREATE TABLE t (id VARCHAR PRIMARY KEY, n INT)")
+	post(s, "t", "", `{"op":"c","after":{"id":"a","n":1}}`, `{"op":"u","before":{"id":"a"},"after":{"id":`+unchanged+`,"n":2}}`)
+	expect(t, post(s, "t", "", `{"op":"u","after":{"id":`+unchanged+`,"n":3}}`), "REPLICA IDENTITY FULL")
+	expect(t, s.SQL("FROM t"), `[{"id":"a","n":2}]`)
+}
+
+func TestRowThatMovesLeavesItsOldKeyWhateverItsOldVersion(t *testing.T) {
+	s := tarntest.Start(t)
+	for _, before := range []string{`{"id":1}`, `{"id":1,"v":0}`, `{"id":1,"v":"x"}`} {
+		s.SQL("CREATE OR REPLACE TABLE t (id INT PRIMARY KEY, v INT) WITH (version_column='v')")
+		post(s, "t", "&on_error=skip", `{"op":"c","after":{"id":1,"v":1}}`, `{"op":"u","before":`+before+`,"after":{"id":2,"v":2}}`)
+		expect(t, s.SQL("FROM t"), `[{"id":2,"v":2}]`)
+	}
+}
+
+func TestEventsAreBounded(t *testing.T) {
+	s := tarntest.Start(t)
+	s.SQL("CREATE TABLE t (v DECIMAL(9,2)[])")
+	decimals := strings.Repeat(`{"scale":-16000,"value":"AQ=="},`, 4000)
+	expect(t, post(s, "t", "", `{"op":"c","after":{"v":[`+decimals+`null]}}`), parse.ErrRowTooLarge.Error()[:20])
+	fields := strings.Repeat("{},", 1<<20)
+	expect(t, post(s, "t", "", `{"schema":{"type":"struct","fields":[`+fields+`{}]},"payload":null}`), "the schema is over")
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"tarn/internal/base/fault"
+	"tarn/internal/base/schema"
 	"tarn/internal/ingest/connect"
 	"tarn/internal/ingest/json"
 	"tarn/internal/ingest/load"
@@ -38,6 +39,8 @@ type Reader struct {
 	connect.Schemas
 	row          connect.Row
 	placeholders placeholders
+	// before has the members of the current event's old row by their folded names, once one has been asked for.
+	before map[string]connect.Value
 }
 
 // Parse takes an envelope apart. It may be wrapped with its schema.
@@ -101,6 +104,7 @@ func (r *Reader) Apply(e Event, rows *load.Assembler) error {
 	case e.Op == Delete:
 		return r.Delete(e.Before, rows)
 	}
+	r.before = nil
 	moves := e.Op == Update && r.changesKey(e, rows)
 	r.row.Begin(rows)
 	err := e.After.Members(func(name []byte, member connect.Value) error {
@@ -113,37 +117,40 @@ func (r *Reader) Apply(e Event, rows *load.Assembler) error {
 		err = rows.Finish()
 	}
 	if err == nil && moves {
-		err = r.Delete(e.Before, rows)
+		// The version is that of the new row, so that no fault in the old one leaves the event half done.
+		err = r.emitDelete(e.Before, e.After, rows)
 	}
 	return err
 }
 
-// keep fills in an unchanged value. Only a row that moves to another key cannot leave that to the table.
+// keep fills in an unchanged value. Only a key, or a row that moves to another, cannot leave that to the table.
 func (r *Reader) keep(e Event, name []byte, rows *load.Assembler, moves bool) error {
 	position, isKnown := rows.Table.ColumnIndex(name)
-	if before := memberOf(e.Before, name); !json.IsNull(before.Text) && !r.placeholders.has(rows.Options, before.Text) && (moves || !isKnown) {
-		return r.row.Set(name, before)
+	needsValue := moves || isKnown && slices.Contains(rows.Table.Key, position)
+	if needsValue || !isKnown {
+		if before := r.memberBefore(e, name); !json.IsNull(before.Text) && !r.placeholders.has(rows.Options, before.Text) {
+			return r.row.Set(name, before)
+		}
 	}
 	switch {
 	case !isKnown:
 		return nil
-	case moves || !rows.Table.Keyed():
+	case needsValue || !rows.Table.Keyed():
 		return errNoEarlierRow
 	}
 	rows.Keep(position)
 	return nil
 }
 
-func memberOf(object connect.Value, wanted []byte) (found connect.Value) {
-	if isObject(object) {
-		_ = object.Members(func(name []byte, member connect.Value) error { // Parse has checked the text.
-			if bytes.EqualFold(name, wanted) {
-				found = member
-			}
+func (r *Reader) memberBefore(e Event, name []byte) connect.Value {
+	if r.before == nil && isObject(e.Before) {
+		r.before = map[string]connect.Value{}
+		_ = e.Before.Members(func(name []byte, member connect.Value) error { // Parse has checked the text.
+			r.before[schema.Fold(string(name))] = member
 			return nil
 		})
 	}
-	return found
+	return r.before[schema.Fold(string(name))]
 }
 
 // changesKey is for a table whose key is not the original's. For that, Debezium sends a delete and an insert.
@@ -153,7 +160,16 @@ func (r *Reader) changesKey(e Event, rows *load.Assembler) bool {
 	}
 	var keys [2][]byte
 	for i, state := range []connect.Value{e.Before, e.After} {
-		err := r.beginDelete(state, rows)
+		r.row.Begin(rows)
+		err := eachOf(state, rows.Table, rows.Table.Key, func(name []byte, member connect.Value) error {
+			if r.placeholders.has(rows.Options, member.Text) {
+				return r.keep(e, name, rows, true)
+			}
+			return r.row.Set(name, member)
+		})
+		if err == nil {
+			err = rows.MarkDeleted()
+		}
 		if err == nil {
 			keys[i], err = rows.Key()
 		}
@@ -166,25 +182,32 @@ func (r *Reader) changesKey(e Event, rows *load.Assembler) bool {
 
 // Delete emits a delete of the key that an object has.
 func (r *Reader) Delete(object connect.Value, rows *load.Assembler) error {
-	if err := r.beginDelete(object, rows); err != nil {
+	return r.emitDelete(object, object, rows)
+}
+
+// emitDelete reads only the key and the version, since Debezium may fill the other columns with anything.
+func (r *Reader) emitDelete(withKey, withVersion connect.Value, rows *load.Assembler) error {
+	table := rows.Table
+	r.row.Begin(rows)
+	err := eachOf(withKey, table, table.Key, r.row.Set)
+	if version := table.Position(table.Options.VersionColumn); err == nil && version >= 0 && !slices.Contains(table.Key, version) {
+		err = eachOf(withVersion, table, []int{version}, r.row.Set)
+	}
+	if err == nil {
+		err = rows.MarkDeleted()
+	}
+	if err != nil {
 		return err
 	}
 	return rows.Finish()
 }
 
-// beginDelete reads only the key and the version, since Debezium may fill the other columns with anything.
-func (r *Reader) beginDelete(object connect.Value, rows *load.Assembler) error {
-	table := rows.Table
-	r.row.Begin(rows)
-	err := object.Members(func(name []byte, member connect.Value) error {
-		position, isKnown := table.ColumnIndex(name)
-		if isKnown && (slices.Contains(table.Key, position) || table.Columns[position].ID == table.Options.VersionColumn) {
-			return r.row.Set(name, member)
+// eachOf visits the members of an object that are for some columns.
+func eachOf(object connect.Value, table *schema.Table, positions []int, visit func(name []byte, member connect.Value) error) error {
+	return object.Members(func(name []byte, member connect.Value) error {
+		if position, isKnown := table.ColumnIndex(name); isKnown && slices.Contains(positions, position) {
+			return visit(name, member)
 		}
 		return nil
 	})
-	if err != nil {
-		return err
-	}
-	return rows.MarkDeleted()
 }

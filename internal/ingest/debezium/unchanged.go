@@ -79,8 +79,11 @@ const maxKeys = 1 << 20
 
 var keySeed = maphash.MakeSeed()
 
-// Written reports whether the commit has written a key, and if so whether it has left a row.
+// Written reports whether the commit has written a key, and if so whether it has left a row. Past maxKeys, any may have.
 func (k *Keys) Written(key []byte) (isWritten, isPresent bool) {
+	if len(k.isPresent) == maxKeys {
+		return true, true
+	}
 	isPresent, isWritten = k.isPresent[maphash.Bytes(keySeed, key)]
 	return isWritten, isPresent
 }
