@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
+
+	"tarn/internal/base/schema"
 )
 
 func TestTableIsMadeAndGrows(t *testing.T) {
@@ -161,4 +164,31 @@ func TestCreateChecksAtOnce(t *testing.T) {
 			t.Errorf("%s gave %d %s", options, reply.Status, reply.Body)
 		}
 	}
+}
+
+func TestRecordThatMakesNoColumnsIsBadAlone(t *testing.T) {
+	var wide strings.Builder
+	for i := range schema.MaxColumns {
+		fmt.Fprintf(&wide, `"c%d":1,`, i)
+	}
+	bad := []string{`{"x\u0000":1}`, "{" + wide.String() + `"last":1}`}
+	r := newRig(t, 1, "")
+	r.send(0, bad[0], `{"a":1}`, bad[0], bad[1])
+	r.create(", on_error='skip'")
+	r.catchUp()
+	r.send(0, `{"a":2,"b":1}`, bad[0], bad[1], `{"a":3}`)
+	r.catchUp()
+	r.expectColumns("a BIGINT, b BIGINT")
+	r.expect("SELECT a FROM t ORDER BY a", "1", "2", "3")
+	r.expect("SELECT kafka_offset FROM t_rejects ORDER BY 1", "0", "2", "3", "5", "6")
+}
+
+func TestListTooDeepForATableBecomesJSON(t *testing.T) {
+	r := newRig(t, 1, "")
+	deep := strings.Repeat(`"type":"array","items":{`, 100) + strings.Repeat("}", 100)
+	r.send(0, `{"op":"c","after":{"a":1}}`,
+		`{"schema":{"type":"struct","fields":[{"field":"after","fields":[{"field":"deep",`+deep+`}]}]},"payload":{"op":"c","after":{"deep":[]}}}`)
+	r.create(", format='debezium'")
+	r.catchUp()
+	r.expectColumns("a BIGINT, deep JSON")
 }

@@ -1,12 +1,15 @@
 package kafka
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"tarn/internal/base/fault"
 	"tarn/internal/base/schema"
 	"tarn/internal/ingest/connect"
+	"tarn/internal/ingest/debezium"
 	"tarn/internal/ingest/infer"
 	"tarn/internal/ingest/json"
 	"tarn/internal/ingest/load"
@@ -22,13 +25,14 @@ func (d *decoder) newColumns(table *schema.Table, records []*kgo.Record) ([]sche
 	if table != nil && load.NamesEpoch(options.Epochs, "") {
 		options.Epochs = nil // A unit alone is only for columns that exist.
 	}
-	survey, err := infer.NewTable(&options)
+	inferred, err := infer.NewTable(&options)
 	if err != nil {
 		return nil, err
 	}
+	survey := survey{Table: inferred, decoder: d, table: table, names: map[string]bool{}}
 	for i, r := range records[:min(len(records), maxSurveyed)] {
 		// The bad ones after the first are met again in their turn.
-		if err := d.survey(survey, table, r); err != nil && (i == 0 || !isBad(err)) {
+		if err := survey.note(r); err != nil && (i == 0 || !isBad(err)) {
 			return nil, err
 		}
 		if len(survey.Columns) == 0 {
@@ -37,38 +41,75 @@ func (d *decoder) newColumns(table *schema.Table, records []*kgo.Record) ([]sche
 	}
 	fields, _, err := survey.Choose()
 	for i := range fields {
-		if hasStruct(fields[i].Type) {
-			// A STRUCT could not take a member that later records add.
+		if needsJSON(fields[i].Type) {
 			fields[i].Type = schema.Type{Kind: schema.JSON}
 		}
 	}
 	return fields, err
 }
 
-func hasStruct(t schema.Type) bool {
-	return t.Kind == schema.Struct || t.Kind == schema.List && hasStruct(t.Fields[0].Type)
+// maxListDepth is well within what a table can store.
+const maxListDepth = 16
+
+// needsJSON is true of a STRUCT too, which could not take a member that later records add.
+func needsJSON(t schema.Type) bool {
+	for depth := 0; t.Kind == schema.List && depth < maxListDepth; depth++ {
+		t = t.Fields[0].Type
+	}
+	return t.Kind.IsNested()
 }
 
-// survey leaves a member that has no schema and is null for the record that shows its type.
-func (d *decoder) survey(survey *infer.Table, table *schema.Table, r *kgo.Record) error {
-	event, err := d.read(r)
-	if err == nil {
-		// A record that is not sound JSON shows nothing.
-		err = d.columns(event, func([]byte, connect.Value) error { return nil })
-	}
+// survey gathers the columns that a table lacks. The table may be nil.
+type survey struct {
+	*infer.Table
+	decoder *decoder
+	table   *schema.Table
+	// names has the folded ones of the columns so far.
+	names map[string]bool
+}
+
+// note takes nothing from a record whose members cannot all be columns, or the first record would get the blame.
+func (s *survey) note(r *kgo.Record) error {
+	event, err := s.decoder.read(r)
 	if err != nil {
 		return err
 	}
-	return d.columns(event, func(name []byte, member connect.Value) error {
-		if member.Schema == nil && json.IsNull(member.Text) {
+	room, added := schema.MaxColumns-len(s.names), map[string]bool{}
+	if s.table != nil {
+		room -= len(s.table.Columns)
+	}
+	err = s.eachUnknown(event, func(name []byte, _ connect.Value) error {
+		folded := schema.Fold(string(name))
+		if s.names[folded] {
 			return nil
 		}
-		if table != nil {
-			if _, isKnown := table.ColumnIndex(name); isKnown {
+		if added[folded] = true; len(added) > room {
+			return fault.Bad(fault.StateLimit, "the record's fields would give the table more than %d columns", schema.MaxColumns)
+		}
+		_, err := schema.NewTable("any", []schema.Field{{Name: string(name), Type: schema.Type{Kind: schema.Varchar}}}, nil)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	maps.Copy(s.names, added)
+	return s.eachUnknown(event, func(name []byte, member connect.Value) error {
+		return connect.Note(s.Table, name, member, "", load.Place{})
+	})
+}
+
+// eachUnknown leaves a member that has no schema and is null for the record that shows its type.
+func (s *survey) eachUnknown(e debezium.Event, visit func(name []byte, member connect.Value) error) error {
+	return s.decoder.columns(e, func(name []byte, member connect.Value) error {
+		if member.Schema == nil && json.IsNull(member.Text) || load.IsReserved(name) {
+			return nil
+		}
+		if s.table != nil {
+			if _, isKnown := s.table.ColumnIndex(name); isKnown {
 				return nil
 			}
 		}
-		return connect.Note(survey, name, member, "", load.Place{})
+		return visit(name, member)
 	})
 }
 
