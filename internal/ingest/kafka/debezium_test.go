@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const unchanged = "__debezium_unavailable_value"
@@ -88,4 +89,38 @@ func TestDebeziumMakesItsTableAndRefusesToGuess(t *testing.T) {
 	r.expectColumns("id INTEGER, day DATE, body VARCHAR")
 	r.expect("FROM t", "1,1970-01-04,")
 	r.expect("SELECT regexp_extract(error, 'no earlier row|no order') FROM t_rejects ORDER BY kafka_offset", "no earlier row", "no order")
+}
+
+func TestDebeziumFillsATableWithAnotherKey(t *testing.T) {
+	r := newRig(t, 1, "")
+	insert := func(id int) *kgo.Record { return change("c", id, "null", state(id, id, fmt.Sprint("b", id))) }
+	remove := func(id int) *kgo.Record { return change("d", id, state(id, id, fmt.Sprint("b", id)), "null") }
+	r.produce(insert(1), insert(2), insert(3), remove(1), tombstone(`{"id":1}`), remove(2))
+	r.create(", format='debezium', key='body'")
+	r.catchUp()
+	r.Restart()
+	r.produce(tombstone(`{"id":2}`))
+	r.catchUp()
+	r.expect("SELECT id FROM t", "3")
+
+	// Compaction leaves only the tombstone, which cannot say what to delete.
+	r.SQL("ALTER SOURCE s PAUSE")
+	r.produce(remove(3))
+	r.produce(tombstone(`{"id":3}`))
+	r.produce(insert(4))
+	r.compact()
+	r.SQL("ALTER SOURCE s RESUME")
+	r.expectStop("offset 8", "lacks a column of the table's key")
+}
+
+func (r *rig) compact() {
+	r.t.Helper()
+	request := kmsg.NewPtrIncrementalAlterConfigsRequest()
+	request.Resources = []kmsg.IncrementalAlterConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "t",
+		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "cleanup.policy", Value: new("compact")}},
+	}}
+	_, err := request.RequestWith(r.t.Context(), r.producer)
+	check(r.t, err)
+	r.cluster.Compact()
 }

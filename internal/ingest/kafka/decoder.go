@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sr"
@@ -109,6 +110,8 @@ func (d *decoder) deleteKey(r *kgo.Record, rows *load.Assembler) error {
 	if err == nil && d.format == jsonFormat && key.Schema == nil {
 		// It is spelled as in a row, and not as Debezium would.
 		err = d.deletePlain(key, rows)
+	} else if err == nil && d.format == debeziumFormat && !hasKeyOf(table, key) {
+		err = errOtherKey
 	} else if err == nil {
 		err = d.events.Delete(key, rows)
 	}
@@ -116,6 +119,20 @@ func (d *decoder) deleteKey(r *kgo.Record, rows *load.Assembler) error {
 		return fmt.Errorf("the key %#q: %w", fault.Excerpt(r.Key), err)
 	}
 	return err
+}
+
+// errOtherKey is for a table whose key is not Debezium's. Only the event of a delete has the other columns.
+var errOtherKey = fault.Bad(fault.StateBadData, "it lacks a column of the table's key, and no delete with the whole row has come right before it")
+
+func hasKeyOf(table *schema.Table, key connect.Value) bool {
+	missing := slices.Clone(table.Key)
+	_ = json.Members(key.Text, func(name, _ []byte) error { // A key that is no sound JSON lacks the rest.
+		if position, isKnown := table.ColumnIndex(name); isKnown {
+			missing = slices.DeleteFunc(missing, func(each int) bool { return each == position })
+		}
+		return nil
+	})
+	return len(missing) == 0
 }
 
 func (d *decoder) deletePlain(key connect.Value, rows *load.Assembler) error {

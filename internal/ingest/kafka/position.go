@@ -67,6 +67,16 @@ func (o *offsets) pass(r *kgo.Record) {
 	o.Offsets[r.Partition], o.Epochs[r.Partition] = r.Offset+1, r.LeaderEpoch
 }
 
+// adjoins reports whether no offset is missing before a record. Those between the position and it are given.
+func (o *offsets) adjoins(between []*kgo.Record, r *kgo.Record) bool {
+	for _, earlier := range slices.Backward(between) {
+		if earlier.Partition == r.Partition {
+			return earlier.Offset+1 == r.Offset
+		}
+	}
+	return int(r.Partition) < len(o.Offsets) && o.Offsets[r.Partition] == r.Offset
+}
+
 // behind counts the offsets that are left before ends. Transactions take some of them, and compaction leaves gaps.
 func behind(offsets, ends []int64) (count int64) {
 	for partition, end := range ends {

@@ -126,6 +126,9 @@ func (w *writer) take(records []*kgo.Record) (taken int, err error) {
 func (w *writer) takeEach(records []*kgo.Record, from, to int) (int, error) {
 	for i := from; i < to; i++ {
 		err := w.takeFirst(records[i:])
+		if errors.Is(err, errOtherKey) && records[i].Value == nil && w.open.to.adjoins(records[:i], records[i]) {
+			continue // Debezium sends a delete right before its tombstone, and compaction has not removed that.
+		}
 		if isBad(err) && w.rejects != "" {
 			err = w.open.reject(records[i], err)
 		}
