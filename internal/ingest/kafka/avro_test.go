@@ -133,3 +133,15 @@ func TestDebeziumInAvro(t *testing.T) {
 	r.expectColumns("id INTEGER, small SMALLINT, body BLOB, made TIMESTAMP, price DECIMAL(38,2), bare DECIMAL(38,10), bare2 DECIMAL(38,10)")
 	r.expect("SELECT id, small, decode(body), epoch(made), price, bare + bare2 FROM t", "1,28,large,1,1.25,3.0000000000")
 }
+
+func TestServerThatIsNoRegistryRejectsNoRecord(t *testing.T) {
+	r := newAvroRig(t)
+	r.registry.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		_, err := w.Write([]byte(`{"status":"ok"}`))
+		return err == nil
+	})
+	r.send(0, "\x00\x00\x00\x00\x01\x02")
+	r.create(", format='avro', on_error='skip'")
+	expectParts(t, r.await("failing", func(s sources.Status) bool { return s.Error != "" }).Error, "has no schema; check registry=")
+	r.expect("SELECT count(*) FROM t_rejects", "0")
+}

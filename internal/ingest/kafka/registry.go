@@ -57,6 +57,9 @@ func (r *registry) fetch(id int) (*avro.Schema, error) {
 	if err != nil {
 		return nil, explainRegistry(id, err)
 	}
+	if found.Schema == "" {
+		return nil, unavailable("the schema registry's reply has no schema; check registry= in the connection's URL")
+	}
 	if found.Type != sr.TypeAvro {
 		return nil, fault.Unsupported("schema %d is one of %s, and only Avro is supported", id, found.Type)
 	}
