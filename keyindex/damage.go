@@ -15,12 +15,14 @@ import (
 // database is one Pebble database. After a Reset, the old one lasts as long as its views.
 type database struct {
 	*pebble.DB
-	config        *Config
-	files         mappedFS
-	shield        *shield
-	rows          *rowCache
-	blocks        *pebble.Cache
-	fileBytes     atomic.Int64
+	config    *Config
+	files     mappedFS
+	shield    *shield
+	rows      *rowCache
+	blocks    *pebble.Cache
+	fileBytes atomic.Int64
+	// manifests counts those that Pebble has begun.
+	manifests     atomic.Int64
 	filters       filterChoice
 	writerOptions sstable.WriterOptions
 	readerOptions sstable.ReaderOptions

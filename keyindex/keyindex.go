@@ -93,10 +93,13 @@ func (x *Index) open() (err error) {
 		Cache:              db.blocks,
 		FormatMajorVersion: pebble.FormatFlushableIngestExcises,
 		// Everything arrives by ingestion, so there is nothing for a WAL or a memtable to hold.
-		DisableWAL:    true,
-		MemTableSize:  256 << 10,
-		Logger:        pebbleLogger{db},
-		EventListener: &pebble.EventListener{DataCorruption: db.noteCorruption},
+		DisableWAL:          true,
+		MemTableSize:        256 << 10,
+		Logger:              pebbleLogger{db},
+		MaxManifestFileSize: manifestBytes,
+		EventListener: &pebble.EventListener{
+			DataCorruption: db.noteCorruption, ManifestCreated: func(pebble.ManifestCreateInfo) { db.manifests.Add(1) },
+		},
 	}
 	options.Levels[0] = pebble.LevelOptions{
 		FilterPolicy:         bloom.FilterPolicy(10),

@@ -29,7 +29,7 @@ func (l *Lake) Collect(inUse []*Table) (spared bool, err error) {
 		}
 	}
 	l.mu.Unlock()
-	for _, table := range inUse {
+	for _, table := range slices.Concat(inUse, l.stagedTables()) {
 		for _, file := range table.Files {
 			for _, name := range file.objectsWithVector() {
 				spared = spared || unused[name]
@@ -59,7 +59,28 @@ func (l *Lake) Collect(inUse []*Table) (spared bool, err error) {
 			l.retire(name)
 		}
 	}
-	return spared, err
+	return spared, errors.Join(err, l.sweep())
+}
+
+// SweptStorage is a Storage in which an object that was never committed can leave parts that no listing shows.
+type SweptStorage interface {
+	// Sweep removes the parts of the objects that are abandoned.
+	Sweep(isAbandoned func(name string) bool) error
+}
+
+const sweepEvery = time.Hour
+
+func (l *Lake) sweep() error {
+	storage, isSwept := l.storage.(SweptStorage)
+	if !isSwept || time.Since(l.sweptAt) < sweepEvery {
+		return nil
+	}
+	l.sweptAt = time.Now()
+	return storage.Sweep(func(name string) bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return ownObject.MatchString(name) && !l.objects[name]
+	})
 }
 
 func mayBePublished(name string) bool {

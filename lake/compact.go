@@ -44,22 +44,42 @@ func (t *Table) Compactable() []*File {
 	return wasteful
 }
 
-// Outdated chooses one file that an outside reader would misread, or none. Such a reader knows neither
-// the value that a new column has in old rows, nor how a type was widened.
+// Outdated chooses one file that an outside reader would misread, or none.
 func (t *Table) Outdated(definition *schema.Table) []*File {
-	for _, file := range t.Files {
-		if file.Layout == definition.Layout || file.Tombstones != 0 {
-			continue
-		}
-		former := definition.ColumnsAt(file.Layout)
-		for _, column := range definition.Columns {
-			position := slices.IndexFunc(former, func(old schema.Column) bool { return old.ID == column.ID })
-			if position < 0 && len(column.Fill) > 0 && row.At(column.Fill, 0) != nil || position >= 0 && !former[position].Type.Equal(column.Type) {
-				return []*File{file}
-			}
-		}
+	if at := slices.IndexFunc(t.Files, func(file *File) bool { return file.isOutdated(definition) }); at >= 0 {
+		return []*File{t.Files[at]}
 	}
 	return nil
+}
+
+// isOutdated is for a reader that knows neither the value that a new column has in old rows, nor how a type was widened,
+// nor that a name has moved to another column.
+func (f *File) isOutdated(definition *schema.Table) bool {
+	if f.Layout == definition.Layout || f.Tombstones != 0 {
+		return false
+	}
+	former := definition.ColumnsAt(f.Layout)
+	return slices.ContainsFunc(definition.Columns, func(column schema.Column) bool {
+		if at := slices.IndexFunc(former, func(old schema.Column) bool { return old.ID == column.ID }); at >= 0 {
+			return !former[at].Type.Equal(column.Type) || former[at].Stored != column.Stored
+		}
+		return len(column.Fill) > 0 && row.At(column.Fill, 0) != nil || schema.IsStoredName(former, column.Stored)
+	})
+}
+
+// Impure chooses files to rewrite together that have dead rows or are outdated, or none.
+func (t *Table) Impure(definition *schema.Table) (chosen []*File) {
+	var bytes int64
+	for _, file := range t.Files {
+		if !file.hasDeadRows() && !file.isOutdated(definition) || chosen != nil && file.Tombstones != chosen[0].Tombstones {
+			continue
+		}
+		if bytes += file.liveBytes(); chosen != nil && (bytes > largeFileBytes || len(chosen) == mergeFiles) {
+			break
+		}
+		chosen = append(chosen, file)
+	}
+	return chosen
 }
 
 // Rewrite copies the live rows of files that were chosen. End with the Writer's Release or Discard.

@@ -38,19 +38,22 @@ func storedValue(t schema.Type, value []byte) []byte {
 	return value
 }
 
-func TestDuckDBReadsTheSameValues(t *testing.T) {
+func openDuckDB(t *testing.T) *sql.DB {
 	db, err := sql.Open("duckdb", "?autoinstall_known_extensions=false&autoload_known_extensions=false")
 	check(t, err)
-	defer func() { check(t, db.Close()) }()
+	t.Cleanup(func() { check(t, db.Close()) })
+	return db
+}
+
+func TestDuckDBReadsTheSameValues(t *testing.T) {
+	db := openDuckDB(t)
 	lake, _ := openLake(t, vfs.Default, t.TempDir())
 	table := rowtest.Table(1, rowtest.Types()...)
 	rows := randomRows(table, 1, 1, 24)
 	path := lake.storage.Locate(writeRows(t, lake, table, rows)[0].Name + ".parquet")
 
 	for position, column := range table.Columns {
-		id := column.ID
-		nextName := func(string) string { id++; return fmt.Sprintf("c%08d", id) }
-		name, stored := fmt.Sprintf("c%08d", id), rowtest.Retyped(column.Type, storedType, nextName)
+		name, stored := column.Name, rowtest.Retyped(column.Type, storedType)
 		var expected []string
 		for _, id := range rows.ids() {
 			value := rowtest.Converted(column.Type, row.At(rows[id], position), storedValue)

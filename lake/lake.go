@@ -22,6 +22,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"tarn/internal/base/durable"
 	"tarn/internal/base/schema"
@@ -40,15 +41,19 @@ type Lake struct {
 	writer string
 	fenced error
 	shared bool
-	// root names the current manifest, and installed all its objects.
+	// root names the current manifest, which is of a commit, and installed all its objects.
 	root      string
+	commit    schema.Commit
 	installed map[string]bool
 	parts     map[schema.TableID]installedPart
 	// published lacks the tables whose Delta log is yet to be read.
 	published map[schema.TableID]*publication
+	// plain has what is known of the versions of such tables.
+	plain map[schema.TableID]*plainVersions
 	// retired holds the objects that wait for Expire. expiring has them oldest first, with any that were revived.
 	retired  map[string]*retiredObject
 	expiring []*retiredObject
+	sweptAt  time.Time
 
 	mu sync.Mutex
 	// objects holds every object, and whether a running write holds it.
@@ -65,6 +70,7 @@ func Open(storage Storage) (*Lake, *Manifest, error) {
 	l := &Lake{
 		storage: storage, writer: rand.Text(), objects: map[string]bool{}, pins: map[*Pin]bool{},
 		published: map[schema.TableID]*publication{}, retired: map[string]*retiredObject{},
+		plain: map[schema.TableID]*plainVersions{},
 	}
 	names, err := l.list()
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 )
 
 // formatVersion 2 has parked writes and the notes of a shape, 3 objects of marks, 4 dense pages, endpoints, second
-// keys and materialized views, and 5 sources. What an earlier version wrote is read as it is.
+// keys and materialized views, and 5 sources, stored names, statistics and erasures. What an earlier version wrote is read as it is.
 const formatVersion = 5
 
 // Manifest is the whole database as of one commit.
@@ -31,6 +31,7 @@ type Manifest struct {
 	Sources        []*schema.Source   `json:"sources,omitempty"`
 	// Positions has those of the sources, by ID.
 	Positions map[string]*schema.Position `json:"positions,omitempty"`
+	Erasures  Erasures                    `json:"erasures,omitempty"`
 	// LogPosition is set in a cluster: the commits after Commit come after this place in its log.
 	LogPosition *uint64 `json:"log_position,omitempty"`
 	Parts       []Part  `json:"-"`
@@ -167,7 +168,7 @@ func (l *Lake) Install(manifest *Manifest) error {
 }
 
 func (l *Lake) noteInstalled(manifest *Manifest, parts map[schema.TableID]installedPart) {
-	l.root = manifestName(l.sequence)
+	l.root, l.commit = manifestName(l.sequence), manifest.Commit
 	l.parts, l.installed = parts, map[string]bool{l.root: true}
 	for _, part := range manifest.Parts {
 		l.installed[parts[part.Definition.ID].name] = true
@@ -214,7 +215,7 @@ func (l *Lake) writeVectors(table schema.TableID, files []*File) (err error) {
 	data := []byte{bitmapFileVersion}
 	places := map[*File]*vectorPlace{}
 	for _, file := range files {
-		if file.vector.Load() != nil || file.liveRows() == file.Rows {
+		if file.vector.Load() != nil || !file.hasDeadRows() {
 			continue
 		}
 		offset := len(data)

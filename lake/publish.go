@@ -19,13 +19,6 @@ import (
 // checkpointEvery bounds the commits that a reader replays, and that are kept for it.
 const checkpointEvery = 20
 
-// The writer feature is one that no other program knows, so that none writes or vacuums here.
-var publishedProtocol = &delta.Protocol{
-	Reader: 3, Writer: 7,
-	ReaderFeatures: []string{"columnMapping", "deletionVectors", "timestampNtz"},
-	WriterFeatures: []string{"columnMapping", "deletionVectors", "timestampNtz", "tarnManaged"},
-}
-
 // publication is the newest version of a table's Delta log.
 type publication struct {
 	*delta.Snapshot
@@ -33,6 +26,8 @@ type publication struct {
 	version, checkpoint int64
 	// part names the part that the version stands for, if that is known.
 	part string
+	// erasedAt is that of the last erasure which is known to have had a checkpoint after it.
+	erasedAt int64
 	// lastCheckpoint is what that file should hold, and storedLastCheckpoint what it does. Nil is no file.
 	lastCheckpoint, storedLastCheckpoint []byte
 	// broken means that readers need a new checkpoint, and damaged names those that they must not find.
@@ -50,10 +45,11 @@ func logObject(table schema.TableID, name string) string {
 }
 
 // Publish gives each table of the installed manifest a Delta version, unless it has not changed or
-// still has Outdated files, and repairs its log. retention is that of Expire. It must not be called
+// its files have yet to be rewritten, and repairs its log. retention is that of Expire. It must not be called
 // concurrently with Install or Collect.
 func (l *Lake) Publish(manifest *Manifest, retention time.Duration) (failures error) {
 	maps.DeleteFunc(l.published, func(table schema.TableID, _ *publication) bool { return l.parts[table].name == "" })
+	maps.DeleteFunc(l.plain, func(table schema.TableID, _ *plainVersions) bool { return !l.parts[table].isPlain() })
 	loaded := map[schema.TableID]*publication{}
 	for _, part := range manifest.Parts {
 		if table := part.Definition.ID; part.hasDeltaLog() && l.published[table] == nil {
@@ -73,10 +69,14 @@ func (l *Lake) Publish(manifest *Manifest, retention time.Duration) (failures er
 	for _, part := range manifest.Parts {
 		table := part.Definition.ID
 		current := l.published[table]
-		if current == nil || current.part == l.parts[table].name || part.Rows.Outdated(part.Definition) != nil || !l.isFitToRead(table) {
+		if current == nil || current.part == l.parts[table].name && current.erasedAt == manifest.Erasures[table].At {
 			continue
 		}
-		if err := l.publish(manifest, part, current, retention); err != nil {
+		next := l.nextVersion(table)
+		if next == nil {
+			continue
+		}
+		if err := l.publish(manifest, next, current, retention); err != nil {
 			// A write that has failed may be stored all the same, so the log is read again.
 			delete(l.published, table)
 			failures = errors.Join(failures, l.notPublished(part, err))
@@ -105,19 +105,21 @@ func (l *Lake) checkNewest() error {
 }
 
 // publish writes _last_checkpoint last. Until then, a start looks at every checkpoint and finishes a repair.
-func (l *Lake) publish(manifest *Manifest, part Part, current *publication, retention time.Duration) error {
-	table := part.Definition.ID
-	actions, err := changesTo(current.Snapshot, manifest.Database, part)
+func (l *Lake) publish(manifest *Manifest, next *Version, current *publication, retention time.Duration) error {
+	table := next.Definition.ID
+	actions, err := changesTo(current.Snapshot, manifest.Database, next.Part)
 	if err != nil {
 		return err
 	}
 	// A checkpoint is never replaced, so a repair needs a version of its own.
 	if len(actions) > 0 || current.broken {
-		if err := l.putCommit(table, current, manifest.Commit, actions); err != nil {
+		if err := l.putCommit(table, current, next.commit, actions); err != nil {
 			return err
 		}
 	}
-	if current.version-current.checkpoint > checkpointEvery || current.broken {
+	// The statistics in earlier commits may have erased values, and those commits can go only after a checkpoint.
+	erasedAt := manifest.Erasures[table].At
+	if behind := current.version - current.checkpoint; behind > checkpointEvery || current.broken || behind > 0 && current.erasedAt != erasedAt {
 		current.ExpireTombstones(time.Now().Add(-retention))
 		if err := l.putCheckpoint(table, current); err != nil {
 			return err
@@ -131,7 +133,8 @@ func (l *Lake) publish(manifest *Manifest, part Part, current *publication, rete
 	if err := l.putLastCheckpoint(table, current); err != nil {
 		return err
 	}
-	current.part, current.broken, current.damaged = l.parts[table].name, false, nil
+	current.part, current.erasedAt, current.broken, current.damaged = next.name, erasedAt, false, nil
+	l.unstage(table)
 	return nil
 }
 
@@ -184,10 +187,11 @@ func (p *publication) pointsToCheckpoint() bool {
 
 // changesTo returns the commit that takes a version to a part, and mends what is wrong with it.
 func changesTo(from *delta.Snapshot, database uuid.UUID, part Part) (actions []delta.Action, err error) {
-	if !reflect.DeepEqual(from.Protocol, publishedProtocol) {
-		actions = append(actions, delta.Action{Protocol: publishedProtocol})
+	protocol := protocolOf(part, from.Protocol)
+	if !reflect.DeepEqual(from.Protocol, protocol) {
+		actions = append(actions, delta.Action{Protocol: protocol})
 	}
-	metadata, err := metadataOf(database, part.Definition)
+	metadata, err := metadataOf(database, part.Definition, protocol)
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +203,7 @@ func changesTo(from *delta.Snapshot, database uuid.UUID, part Part) (actions []d
 		if file.Tombstones != 0 {
 			continue
 		}
-		add, err := addOf(file, now)
+		add, err := addOf(file, part.Definition, now)
 		if err != nil {
 			return nil, err
 		}
@@ -219,13 +223,22 @@ func changesTo(from *delta.Snapshot, database uuid.UUID, part Part) (actions []d
 	return actions, nil
 }
 
-const statsForm = `{"numRecords":%d}`
+// statsStart is followed by any other members.
+const statsStart = `{"numRecords":%d`
 
-func addOf(file *File, now int64) (add *delta.Add, err error) {
+func addOf(file *File, table *schema.Table, now int64) (add *delta.Add, err error) {
+	stats := file.stats
+	if file.Layout != table.Layout {
+		stats = delta.StatsUnder(stats, file.Rows, table.Columns, table.ColumnsAt(file.Layout))
+	}
 	add = &delta.Add{
 		Path: path.Base(file.Name) + ".parquet", Partition: map[string]string{}, Size: file.Bytes, Modified: now,
-		DataChange: true, Stats: fmt.Sprintf(statsForm, file.Rows),
+		DataChange: true, Stats: fmt.Sprintf(statsStart, file.Rows) + stats,
 	}
+	if stats != "" && file.hasDeadRows() {
+		add.Stats += `,"tightBounds":false`
+	}
+	add.Stats += "}"
 	if place := file.vector.Load(); place != nil {
 		add.Vector, err = delta.NewVector(path.Base(place.Name), place.Offset, place.Bytes, file.Rows-file.liveRows())
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -134,13 +133,13 @@ const requiredFields = "the writer's version and features, the table's ID or a f
 
 func isComplete(snapshot *delta.Snapshot) bool {
 	_, known := countRows(snapshot)
-	return known && snapshot.Metadata.ID != "" && reflect.DeepEqual(snapshot.Protocol, publishedProtocol)
+	return known && snapshot.Metadata.ID != "" && snapshot.Protocol.Writer != 0 && slices.Contains(snapshot.Protocol.WriterFeatures, managedFeature)
 }
 
 func countRows(snapshot *delta.Snapshot) (total int64, known bool) {
 	for _, add := range snapshot.Files {
 		var rows int64
-		if _, err := fmt.Sscanf(add.Stats, statsForm, &rows); err != nil {
+		if _, err := fmt.Sscanf(add.Stats, statsStart, &rows); err != nil {
 			return 0, false
 		}
 		if total += rows; add.Vector != nil {

@@ -44,7 +44,7 @@ func expectSoundLog(t *testing.T, fs vfs.FS, rows int64) *delta.Snapshot {
 	var newest *delta.Snapshot
 	for _, checkpoint := range log.listing.Checkpoints {
 		newest, err = delta.Reader(log.read).Checkpoint(checkpoint.Parts)
-		if check(t, err); newest.Protocol.Writer != 7 || len(newest.Protocol.WriterFeatures) != 4 || newest.Metadata.ID == "" {
+		if check(t, err); newest.Protocol.Writer != 7 || !slices.Contains(newest.Protocol.WriterFeatures, managedFeature) || newest.Metadata.ID == "" {
 			t.Fatalf("%v has %+v and the ID %q", checkpoint.Parts, newest.Protocol, newest.Metadata.ID)
 		}
 	}

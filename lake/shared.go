@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -75,7 +76,8 @@ func (l *Lake) TakeOver() error {
 	maps.DeleteFunc(l.objects, func(_ string, held bool) bool { return !held })
 	l.mu.Unlock()
 	clear(l.retired)
-	l.expiring, l.published = nil, map[schema.TableID]*publication{}
+	clear(l.plain)
+	l.expiring, l.published, l.sweptAt = nil, map[schema.TableID]*publication{}, time.Time{}
 	_, err := l.list()
 	return err
 }

@@ -29,7 +29,7 @@ type storedGroup struct {
 func (w *Writer) splice(ctx context.Context, inputs []*File) (spliced bool, err error) {
 	var rows, bytes int64
 	for _, file := range inputs {
-		if file.liveRows() != file.Rows || file.Layout != w.table.Layout {
+		if file.hasDeadRows() || file.Layout != w.table.Layout {
 			return false, nil
 		}
 		rows, bytes = rows+file.Rows, bytes+file.Bytes

@@ -47,7 +47,9 @@ type File struct {
 // content is shared by all versions of a file.
 type content struct {
 	FileInfo
-	ids      *roaring64.Bitmap
+	ids *roaring64.Bitmap
+	// stats has members for the statistics of a Delta log. Files from before format 5 have none.
+	stats    string
 	verified atomic.Bool
 	// isNew is set for a file that this process has written, and groups once a SpanReader has measured it.
 	isNew  atomic.Bool
@@ -67,6 +69,8 @@ func (f *File) objectsWithVector() []string {
 }
 
 func (f *File) liveRows() int64 { return int64(f.live.GetCardinality()) }
+
+func (f *File) hasDeadRows() bool { return f.liveRows() < f.Rows }
 
 func (f *File) liveBytes() int64 {
 	return int64(float64(f.Bytes) * float64(f.liveRows()) / float64(f.Rows))
@@ -144,20 +148,6 @@ func (l *Lake) readBitmap(name string, offset, size int64) (*roaring64.Bitmap, e
 		return nil, l.damaged(name, err.Error())
 	}
 	return bitmap, nil
-}
-
-// OpenFile returns a file that a log record names, with all its rows live.
-func (l *Lake) OpenFile(info FileInfo) (*File, error) {
-	ids, err := l.readBitmap(info.Name+".ids", 1, wholeObject)
-	if err != nil {
-		return nil, err
-	}
-	if int64(ids.GetCardinality()) != info.Rows {
-		return nil, l.damaged(info.Name+".ids", "it has the IDs of another file")
-	}
-	file := &File{content: &content{FileInfo: info, ids: ids}, live: ids}
-	l.noteWritten(file.content)
-	return file, nil
 }
 
 // eachRow visits the position and ID of every row of a file (L2).

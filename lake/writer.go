@@ -133,7 +133,8 @@ func (w *Writer) endFile() error {
 	}
 	w.lake.noteWritten(file.content)
 	file.ids.RunOptimize()
-	ids, err := delta.AppendBitmap([]byte{bitmapFileVersion}, file.ids)
+	file.stats = delta.StatsOf(file.parquet.Statistics(delta.IndexedColumns), file.Rows)
+	ids, err := file.encodeIDs()
 	if err != nil {
 		return err
 	}

@@ -19,11 +19,14 @@ func (n *Node) runChore(ctx context.Context, statement sqltext.Statement) (Reply
 	return Reply{Wrote: true, Commit: commit}, err
 }
 
-// doChore runs CHECKPOINT, REFRESH or a statement about a source.
+// doChore runs CHECKPOINT, REFRESH, VACUUM FULL or a statement about a source.
 func (n *Node) doChore(ctx context.Context, statement sqltext.Statement) (schema.Commit, error) {
 	switch verb, _ := statement.Verb(); verb {
 	case sqltext.Refresh:
 		err := n.refreshView(ctx, statement)
+		return n.store.Head().Commit, err
+	case sqltext.Erase:
+		err := n.erase(ctx, statement)
 		return n.store.Head().Commit, err
 	case sqltext.Source:
 		err := n.sources.Execute(ctx, statement)
@@ -56,4 +59,31 @@ func (n *Node) refreshView(ctx context.Context, s sqltext.Statement) error {
 			return n.executor.Views.Refresh(ctx, view)
 		}
 	})
+}
+
+// erase takes Postgres's other options too, which change nothing here.
+func (n *Node) erase(ctx context.Context, s sqltext.Statement) error {
+	at := s.Skip(s.Skip(s.Skip(s.Skip(2, "FREEZE"), "VERBOSE"), "ANALYZE"), "ANALYSE")
+	if s.Is(1, "(") {
+		at = s.Closing(1) + 1
+	}
+	var tables []schema.TableID
+	catalog, errSyntax := n.store.Head().Catalog, fault.Bad(fault.StateSyntax, "syntax error: write VACUUM FULL [table, …]")
+	if at > s.Len() || s.Is(s.Len()-1, ",") {
+		return errSyntax
+	}
+	for _, item := range s.From(at).Split(",") {
+		path, end := item.Name(0)
+		if len(path) == 0 || end < item.Len() {
+			return errSyntax
+		}
+		name, isUsers := analyze.UserName(path)
+		if isUsers && catalog.View(name) != nil {
+			return fault.Bad(fault.StateBadStatement, "%q is a view, which stores no rows; name the tables that it reads", name)
+		} else if !isUsers || catalog.Table(name) == nil {
+			return analyze.NoTable(catalog, strings.Join(path, "."))
+		}
+		tables = append(tables, catalog.Table(name).ID)
+	}
+	return n.eraser.Erase(ctx, tables)
 }

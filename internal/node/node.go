@@ -13,6 +13,7 @@ import (
 	"tarn/internal/base/wait"
 	"tarn/internal/ingest/source"
 	"tarn/internal/node/endpoint"
+	"tarn/internal/node/erasure"
 	"tarn/internal/node/sources"
 	"tarn/internal/node/upkeep"
 	"tarn/internal/store"
@@ -53,6 +54,7 @@ type Node struct {
 	executor *sqlexec.Executor
 	attached *attach.Manager
 	sources  *sources.Manager
+	eraser   *erasure.Eraser
 	slices   *slice.Set
 	logger   *slog.Logger
 
@@ -108,11 +110,13 @@ func New(config Config) (*Node, error) {
 		Store: data, Connections: config.Connections, Logger: config.Logger,
 		Admit: n.loads.await, Defaults: executor.Mirror.Defaults,
 	})
+	n.eraser = erasure.Start(erasure.Config{Store: data, Executor: executor, Slices: n.slices, Logger: config.Logger})
 	return n, nil
 }
 
 // Close stops the node's own work. The store and the executor stay open.
 func (n *Node) Close() {
+	n.eraser.Close()
 	n.sources.Close()
 	n.queries.keeper.Close()
 	n.attached.Close()

@@ -84,7 +84,7 @@ func (n *Node) runStep(ctx context.Context, caller *Caller, buffer []byte, reque
 	switch s.verb {
 	case sqltext.Query, sqltext.Explain:
 		return n.queries.read(ctx, buffer, reading{Request: request, caller: caller, statement: s.statements[0]})
-	case sqltext.Checkpoint, sqltext.Refresh, sqltext.Source:
+	case sqltext.Checkpoint, sqltext.Refresh, sqltext.Source, sqltext.Erase:
 		return n.runChore(ctx, s.statements[0])
 	}
 	if s.writes() {

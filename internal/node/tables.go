@@ -92,6 +92,12 @@ func (n *Node) Tables(caller *Caller) ([]TableInfo, schema.Commit, error) {
 		if names := table.ClusterNames(); names != nil {
 			info.Options["cluster_by"] = strings.Join(names, ",")
 		}
+		if table.Options.IsPlain {
+			info.Options["publish"] = "plain"
+		}
+		if table.Options.EraseAfter != "" {
+			info.Options["erase_after"] = table.Options.EraseAfter
+		}
 		if info.Location, info.Source = n.store.Location(table.ID), n.attached.Status(table); info.Source != nil {
 			info.Location = info.Source.Path
 		}

@@ -83,30 +83,46 @@ func (c *Compactor) compactOnce(ctx context.Context, id schema.TableID,
 	if inputs == nil {
 		return false, nil
 	}
-	var rewritten *lake.Writer
-	err := c.contain(func() (err error) {
-		rewritten, err = c.lake.Rewrite(ctx, table.Table, inputs)
+	rewritten, err := c.replace(ctx, began, table, table.Table, inputs)
+	if c.role.checkTerm(began) != nil && rewritten == nil {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	// A round that came before this would have spared files that no live row is in.
+	c.tiering.mu.Lock()
+	defer c.tiering.mu.Unlock()
+	rewritten.Release()
+	c.tiering.tidy = false
+	return true, nil
+}
+
+// replace rewrites some files in a definition's layout, and puts the result in their place in the head. It needs mu.
+// The caller releases the writer.
+func (c *Compactor) replace(ctx context.Context, began *term, table *Table, definition *schema.Table,
+	inputs []*lake.File) (rewritten *lake.Writer, err error) {
+	err = c.contain(func() (err error) {
+		rewritten, err = c.lake.Rewrite(ctx, definition, inputs)
 		return err
 	})
 	if err != nil {
 		table.noteDamage(c.lake, inputs, err)
-		return false, err
+		return nil, err
 	}
 	c.tiering.mu.Lock()
 	defer c.tiering.mu.Unlock()
-	if c.role.checkTerm(began) != nil {
+	if err := c.role.checkTerm(began); err != nil {
 		rewritten.Discard()
-		return false, nil
+		return nil, err
 	}
-	defer rewritten.Release()
 	c.timeline.amend(true, func(draft *Snapshot) {
-		if current := draft.edit(id); current != nil {
+		if current := draft.edit(table.ID); current != nil {
 			current.lake = current.lake.Compacted(inputs, rewritten)
 		}
 	})
 	c.tiering.tidy = false
 	c.stats.Compactions.Add(1)
-	return true, nil
+	return rewritten, nil
 }
 
 // tombstoneLife is how long, at least, a deleted key remembers its version.

@@ -139,7 +139,7 @@ func (s *Store) openSharedLake(manifest *lake.Manifest) (_ *lake.Manifest, err e
 }
 
 func (l *timeline) snapshotOf(manifest *lake.Manifest) (*Snapshot, error) {
-	snapshot := &Snapshot{Commit: manifest.Commit, positions: manifest.Positions, superseded: make(chan struct{})}
+	snapshot := &Snapshot{Commit: manifest.Commit, positions: manifest.Positions, erasures: manifest.Erasures, superseded: make(chan struct{})}
 	for _, part := range manifest.Parts {
 		rows, parked := splitParked(part.Rows)
 		table := &Table{Table: part.Definition, Version: &version.Version{Commit: part.Version}, lake: rows, Progress: part.Progress, shared: newTableState()}

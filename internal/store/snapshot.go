@@ -27,6 +27,7 @@ type Snapshot struct {
 
 	// positions has those of the sources, by ID. It is replaced and never changed.
 	positions  map[string]*schema.Position
+	erasures   lake.Erasures
 	base       *base
 	superseded chan struct{}
 }
@@ -137,7 +138,7 @@ func (s *Snapshot) Release() { s.base.unpin() }
 func (s *Snapshot) draft() *Snapshot {
 	return &Snapshot{
 		Commit: s.Commit, Catalog: s.Catalog, Tables: slices.Clone(s.Tables), Position: s.Position,
-		positions: s.positions, base: s.base, superseded: make(chan struct{}),
+		positions: s.positions, erasures: s.erasures, base: s.base, superseded: make(chan struct{}),
 	}
 }
 

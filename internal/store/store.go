@@ -180,7 +180,11 @@ func (s *Store) Location(table schema.TableID) string { return s.lake.Location(t
 // Publish is a checkpoint, after which every table's Delta version has every commit so far.
 func (s *Store) Publish(ctx context.Context) error {
 	began := s.Role.term.Load()
-	return errors.Join(s.Compactor.rewrite(ctx, outdated), s.Tiering.Checkpoint(), s.Role.checkTerm(began))
+	err := s.Compactor.rewrite(ctx, outdated)
+	if tables := s.Head().impurePlain(true); tables != nil {
+		err = errors.Join(err, s.Compactor.purge(ctx, tables))
+	}
+	return errors.Join(err, s.Tiering.Checkpoint(), s.Role.checkTerm(began))
 }
 
 // retryPause keeps a failing round from running back to back.
@@ -211,6 +215,7 @@ func (s *Store) startBackground() {
 	}
 	s.workers.Go(func() { s.Tiering.run(ctx) })
 	s.workers.Go(func() { s.compactUntil(ctx) })
+	s.workers.Go(func() { s.purgePlainUntil(ctx) })
 	s.workers.Go(func() { s.indexer.warmUntil(ctx) })
 }
 

@@ -280,7 +280,7 @@ func (t *Tiering) seal(term *term) (*Snapshot, *lake.Manifest, error) {
 	manifest := &lake.Manifest{
 		Database: t.database, Commit: draft.Commit, CatalogVersion: draft.Catalog.Version,
 		LastTable: schema.TableID(t.timeline.lastTable.Load()), Views: draft.Catalog.Views, Endpoints: draft.Catalog.Endpoints,
-		Sources: draft.Catalog.Sources, Positions: draft.positions, LogPosition: position,
+		Sources: draft.Catalog.Sources, Positions: draft.positions, Erasures: draft.erasures, LogPosition: position,
 	}
 	for _, table := range draft.Tables {
 		manifest.Parts = append(manifest.Parts, lake.Part{
@@ -354,6 +354,7 @@ func putNewest(update *keyindex.Update, generations []tail.View) error {
 func (t *Tiering) publishTiered(manifest *lake.Manifest) {
 	t.tiered = manifest.Commit
 	t.timeline.amend(true, func(draft *Snapshot) {
+		draft.erasures = manifest.Erasures
 		for _, part := range manifest.Parts {
 			if table := draft.edit(part.Definition.ID); table != nil {
 				table.lake, table.parked.files = splitParked(part.Rows)

@@ -42,7 +42,7 @@ func (i *Info) UnmarshalJSON(data []byte) error {
 type Protocol struct {
 	Reader         int32    `json:"minReaderVersion" parquet:"minReaderVersion"`
 	Writer         int32    `json:"minWriterVersion" parquet:"minWriterVersion"`
-	ReaderFeatures []string `json:"readerFeatures" parquet:"readerFeatures,list"`
+	ReaderFeatures []string `json:"readerFeatures,omitempty" parquet:"readerFeatures,list,optional"`
 	WriterFeatures []string `json:"writerFeatures" parquet:"writerFeatures,list"`
 }
 

@@ -42,8 +42,8 @@ type Field struct {
 
 // Mapping is a field's name and ID in the files.
 type Mapping struct {
-	ID   int    `json:"delta.columnMapping.id"`
-	Name string `json:"delta.columnMapping.physicalName"`
+	ID   int    `json:"delta.columnMapping.id,omitempty"`
+	Name string `json:"delta.columnMapping.physicalName,omitempty"`
 }
 
 // MarshalJSON writes a primitive type as its name.

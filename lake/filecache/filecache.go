@@ -182,3 +182,14 @@ func (c *Cache) remove(e *entry) {
 		_ = os.Remove(e.path)
 	}
 }
+
+// ForgetUnless is Forget for all other keys than those to keep.
+func (c *Cache) ForgetUnless(keep func(key string) bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key, e := range c.entries {
+		if !keep(key) {
+			c.drop(e)
+		}
+	}
+}

@@ -58,6 +58,9 @@ func (a Address) Join(name string) Address {
 	return Address{a.Bucket, a.Key + name}
 }
 
+// prefix starts the keys of the objects under an address.
+func (a Address) prefix() string { return strings.TrimPrefix(a.Key+"/", "/") }
+
 func (a Address) String() string { return strings.TrimSuffix(Scheme+a.Bucket+"/"+a.Key, "/") }
 
 // Settings say how to reach the store. With none, the AWS variables and shared files do.
@@ -68,6 +71,8 @@ type Settings struct {
 	Stall time.Duration
 	// Backoff bounds the pause before the first retry, and doubles for each. Zero means 200 ms.
 	Backoff time.Duration
+	// PartBytes is the size above which an object is uploaded in parts. Zero means 256 MiB.
+	PartBytes int64
 }
 
 const (
@@ -77,8 +82,9 @@ const (
 
 // client is safe for concurrent use.
 type client struct {
-	api     *awss3.Client
-	retryer aws.Retryer
+	api       *awss3.Client
+	retryer   aws.Retryer
+	partBytes int64
 }
 
 // connect reads the settings and sends nothing. Every HTTP request is counted in requests.
@@ -101,7 +107,7 @@ func (s Settings) connect(ctx context.Context, requests *atomic.Int64) (*client,
 		}
 		o.HTTPClient = countingClient{o.HTTPClient, requests}
 	})
-	return &client{api, retryer}, nil
+	return &client{api, retryer, cmp.Or(s.PartBytes, defaultPartBytes)}, nil
 }
 
 // retryer adds to the SDK's rules, which cover broken connections, 5xx and SlowDown.

@@ -4,7 +4,9 @@ package s3_test
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,7 +15,6 @@ import (
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/credentials"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
@@ -54,9 +55,7 @@ func startSeaweed(t *testing.T) (s3.Settings, *awss3.Client) {
 		}
 	})
 	settings := s3.Settings{Endpoint: "http://" + addrs[0], AccessKey: "test", SecretKey: "test"}
-	admin := awss3.New(awss3.Options{
-		BaseEndpoint: &settings.Endpoint, Region: "us-east-1", Credentials: credentials.NewStaticCredentialsProvider("test", "test", ""), Retryer: aws.NopRetryer{},
-	})
+	admin := adminOf(settings)
 	eventually(t, "SeaweedFS makes a bucket", func() bool {
 		_, err := admin.CreateBucket(t.Context(), &awss3.CreateBucketInput{Bucket: aws.String("bucket")})
 		return err == nil
@@ -78,6 +77,14 @@ func TestExternalSuitesOnSeaweedFS(t *testing.T) {
 			check(t, put(storage, want[i], nil))
 		}
 		expectNames(t, storage, "", want...)
+	})
+	t.Run("large objects", func(t *testing.T) {
+		testLargeObjects(t, settings)
+		large := s3.Lake{Settings: settings, URL: "s3://bucket/large"}
+		large.PartBytes = leastPart
+		if err := put(open(t, large.Open), "a", randomBytes(leastPart+1)); !errors.Is(err, fs.ErrExist) {
+			t.Errorf("a taken name gave %v", err)
+		}
 	})
 	t.Run("a bucket with Object Lock holds a lake", func(t *testing.T) {
 		bucket := aws.String("locked")

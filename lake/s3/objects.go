@@ -32,10 +32,7 @@ func fileOf(at Address, bytes *int64, modified *time.Time, etag *string) *lake.A
 
 // list returns every object under a prefix, at any depth.
 func (c *client) list(ctx context.Context, under Address) (files []*lake.AttachedFile, err error) {
-	prefix := under.Key
-	if prefix != "" {
-		prefix += "/"
-	}
+	prefix := under.prefix()
 	request := &awss3.ListObjectsV2Input{Bucket: &under.Bucket, Prefix: &prefix}
 	for {
 		page, err := c.api.ListObjectsV2(ctx, request)
@@ -114,11 +111,14 @@ func (c *client) replace(ctx context.Context, at Address, content []byte) error 
 	return explain(err)
 }
 
-// create stores an object with one PUT, or fails with fs.ErrExist if another has the name.
-// One PUT takes 5 GB, far more than a file of the lake, and leaves no parts behind when it fails.
-func (c *client) create(ctx context.Context, at Address, content *io.SectionReader, digest []byte) error {
+// create stores an object, or fails with fs.ErrExist if another has the name.
+func (c *client) create(ctx context.Context, at Address, content *io.SectionReader, digest []byte) (err error) {
 	mark := rand.Text()
-	err := c.putIfAbsent(ctx, putRequest(at, content, digest), mark)
+	if content.Size() > c.partBytes {
+		err = c.putInParts(ctx, at, content, mark)
+	} else {
+		err = c.putIfAbsent(ctx, putRequest(at, content, digest), mark)
+	}
 	if err == nil {
 		return nil
 	}

@@ -81,6 +81,8 @@ func (s *storage) Replace(name string, content []byte) error {
 	return s.client.replace(s.ctx, s.root.Join(name), content)
 }
 
+func (s *storage) Forget(keep func(name string) bool) { s.cache.ForgetUnless(keep) }
+
 func (s *storage) Uncached() lake.Storage { return uncached{s} }
 
 type uncached struct{ *storage }

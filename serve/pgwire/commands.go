@@ -42,7 +42,9 @@ func commandOf(s sqltext.Statement) command {
 	case s.Is(0, "PREPARE"):
 		return prepare
 	case s.IsAny(0, "VACUUM", "ANALYZE", "UNLISTEN"):
-		return doNothing
+		if verb, _ := s.Verb(); verb != sqltext.Erase {
+			return doNothing
+		}
 	case s.IsAny(0, "LISTEN", "NOTIFY", "LOCK", "GRANT", "REVOKE", "DO"):
 		return refuse
 	}

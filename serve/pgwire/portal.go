@@ -123,6 +123,8 @@ func (p *portal) tag() string {
 		return "TRUNCATE TABLE"
 	case sqltext.Checkpoint:
 		return "CHECKPOINT"
+	case sqltext.Erase:
+		return "VACUUM"
 	case sqltext.Refresh:
 		return "REFRESH MATERIALIZED VIEW"
 	case sqltext.Create, sqltext.Alter, sqltext.Drop, sqltext.Source:

@@ -240,6 +240,9 @@ func TestDefinitionsThatPostgresToolsSend(t *testing.T) {
 		INSERT INTO a (id, filler) VALUES (2, 'new') => INSERT 0 1
 		SELECT public.id, filler FROM public.a AS public => 2|new
 		VACUUM ANALYZE a => VACUUM
+		VACUUM FULL public.a, b => VACUUM
+		VACUUM (ANALYZE, FULL) missing => 42P01: missing
+		VACUUM (FULL false) missing => VACUUM
 		TRUNCATE TABLE a, missing => 42P01: missing
 		DROP TABLE a, missing => 42P01: missing
 		SELECT count(*) FROM a => 1

@@ -16,6 +16,7 @@ import (
 
 	"tarn/internal/base/schema"
 	"tarn/internal/base/sqltext"
+	"tarn/internal/base/wait"
 	"tarn/internal/store"
 	"tarn/sqlexec/duck"
 	"tarn/sqlexec/limit"
@@ -131,6 +132,8 @@ type Holder struct {
 	mu      sync.Mutex
 	current *Instance
 	open    func(damaged bool) (*Instance, error)
+	// using counts the calls of Use that have an instance.
+	using atomic.Int64
 }
 
 // Hold opens the first instance. open is told whether the last one's file was damaged.
@@ -146,23 +149,62 @@ func HoldWhenNeeded(open func(damaged bool) (*Instance, error)) *Holder { return
 func (h *Holder) acquire() (*Instance, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if err := h.ensureOpen(); err != nil {
+		return nil, err
+	}
+	h.current.users.Add(1)
+	h.using.Add(1)
+	return h.current, nil
+}
+
+// ensureOpen needs mu.
+func (h *Holder) ensureOpen() error {
 	damaged := false
 	if h.current != nil && h.current.failed.Load() {
 		h.current.Close()
 		damaged, h.current = h.current.damaged.Load(), nil
 	}
 	if h.open == nil {
-		return nil, errors.New("the executor is closed")
+		return errors.New("the executor is closed")
 	}
 	if h.current == nil {
 		opened, err := h.open(damaged)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		h.current = opened
 	}
-	h.current.users.Add(1)
-	return h.current, nil
+	return nil
+}
+
+// Replace holds new users back for a time that grows from firstHold to lastHold, and then lets them go on for as long again.
+const firstHold, lastHold = 20 * time.Millisecond, time.Second
+
+// Replace opens an instance with a new file, at a moment when nobody uses the old one.
+func (h *Holder) Replace(ctx context.Context) error {
+	for hold := firstHold; ; hold = min(2*hold, lastHold) {
+		if isReplaced, err := h.replaceWithin(hold); isReplaced || err != nil {
+			return err
+		}
+		if err := wait.For(ctx, hold); err != nil {
+			return err
+		}
+	}
+}
+
+func (h *Holder) replaceWithin(hold time.Duration) (isReplaced bool, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for end := time.Now().Add(hold); h.using.Load() > 0; time.Sleep(time.Millisecond) {
+		if time.Now().After(end) {
+			return false, nil
+		}
+	}
+	if err := h.ensureOpen(); err != nil {
+		return false, err
+	}
+	h.current.Condemn()
+	return true, h.ensureOpen()
 }
 
 // Use lends use the instance at a catalog that includes wanted, or at any if that is nil. It translates the error.
@@ -171,6 +213,7 @@ func (h *Holder) Use(ctx context.Context, wanted *schema.Catalog, use func(*Decl
 	if err != nil {
 		return err
 	}
+	defer h.using.Add(-1)
 	defer in.users.Done()
 	declared, err := in.Declare(ctx, wanted)
 	if err == nil {

@@ -89,7 +89,7 @@ func (scan *lakeScan) queries(paths map[string]string) (queries []string) {
 			files[i] = paths[span.Name]
 		}
 		source := "read_parquet(" + instance.ListLiteral("VARCHAR", files) +
-			", hive_partitioning = false, can_have_nan = true)"
+			", hive_partitioning = false, can_have_nan = true) AS stored(" + aliasesOf(scan.copied.table, r.spans[0].Layout) + ")"
 		var conditions []string
 		if r.cut {
 			conditions = append(conditions, fmt.Sprintf("%s BETWEEN %d AND %d", rowID, r.spans[0].First, r.spans[0].Last))

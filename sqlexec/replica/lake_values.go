@@ -52,11 +52,11 @@ func fillOf(column schema.Column) []byte {
 func lakeColumns(table *schema.Table, layout uint32) string {
 	stored, list := table.ColumnsAt(layout), make([]string, len(table.Columns))
 	for i, column := range table.Columns {
-		c := converter{table: table.ID, field: int(column.ID)}
+		c := converter{table: table.ID}
 		position := slices.IndexFunc(stored, func(old schema.Column) bool { return old.ID == column.ID })
 		if position < 0 {
 			list[i] = c.constant(column.Type, fillOf(column))
-		} else if list[i] = c.convert(lake.FieldName(c.field), stored[position].Type, 0); !stored[position].Type.Equal(column.Type) {
+		} else if list[i] = c.column(&stored[position]); !stored[position].Type.Equal(column.Type) {
 			// Only a row that has been deleted can fail to fit the wider type.
 			list[i] = "TRY_CAST(" + list[i] + " AS " + column.Type.String() + ")"
 		}
@@ -67,9 +67,26 @@ func lakeColumns(table *schema.Table, layout uint32) string {
 
 // converter spells the way from what a file has of one column to its values, whatever a query's time zone.
 type converter struct {
-	table schema.TableID
-	// field is the ID of the last struct field that it has met, and at first the column's.
-	field int
+	table  schema.TableID
+	stored *schema.Column
+	// ordinal counts the struct fields that it has met.
+	ordinal int
+}
+
+func (c *converter) column(stored *schema.Column) string {
+	c.stored = stored
+	return c.convert(aliasOf(stored), stored.Type, 0)
+}
+
+// aliasOf is what a query calls a file's column, whose own name might hide one of DuckDB's, or another's alias.
+func aliasOf(column *schema.Column) string { return fmt.Sprint(`"#column `, column.ID, `"`) }
+
+func aliasesOf(table *schema.Table, layout uint32) string {
+	aliases := []string{rowID}
+	for _, column := range table.ColumnsAt(layout) {
+		aliases = append(aliases, aliasOf(&column))
+	}
+	return strings.Join(aliases, ", ")
 }
 
 func (c *converter) convert(value string, t schema.Type, depth int) string {
@@ -88,8 +105,8 @@ func (c *converter) convert(value string, t schema.Type, depth int) string {
 	case t.Kind == schema.Struct:
 		fields := make([]string, len(t.Fields))
 		for i, field := range t.Fields {
-			c.field++
-			stored := fmt.Sprintf("struct_extract(%s, '%s')", value, lake.FieldName(c.field))
+			c.ordinal++
+			stored := fmt.Sprintf("struct_extract(%s, %s)", value, sqltext.Quote(c.stored.StoredName(c.ordinal, field.Name)))
 			fields[i] = schema.Quote(field.Name) + " := " + c.convert(stored, field.Type, depth+1)
 		}
 		return fmt.Sprintf("CASE WHEN %s IS NOT NULL THEN struct_pack(%s) END", value, strings.Join(fields, ", "))
@@ -102,7 +119,7 @@ func (c *converter) convert(value string, t schema.Type, depth int) string {
 	return "CAST(" + value + " AS " + t.String() + ")"
 }
 
-// isStoredAsItself reports whether DuckDB finds this very type in a file. A struct's fields have other names there.
+// isStoredAsItself reports whether DuckDB finds this very type in a file. A struct's fields may have other names there.
 func isStoredAsItself(t schema.Type) bool {
 	if !t.Kind.IsNested() {
 		return lake.StoredType(t).Equal(t)

@@ -122,6 +122,9 @@ func Open(life context.Context, config Config) (r *Replica, err error) {
 // Close waits for running statements. It saves nothing: the file stays as of its last checkpoint (X4).
 func (r *Replica) Close() { r.holder.Close() }
 
+// StartAnew removes the replica's file, whose free blocks keep the rows that were deleted. All copies are then made again.
+func (r *Replica) StartAnew(ctx context.Context) error { return r.holder.Replace(ctx) }
+
 // with lends use the copies of a catalog that includes this one.
 func (r *Replica) with(ctx context.Context, catalog *schema.Catalog, use func(*copySet) error) error {
 	return r.holder.Use(ctx, catalog, func(declared *instance.Declared) error {

@@ -147,6 +147,21 @@ func (s *Set) dropOnceFree(t *Table) {
 	}
 }
 
+// Drop forgets the slices of some tables, with those that lie on disk. Requests load them anew.
+func (s *Set) Drop(ctx context.Context, tables []schema.TableID) error {
+	for _, t := range s.all() {
+		if !slices.Contains(tables, t.Definition.ID) {
+			continue
+		}
+		if err := t.acquire(ctx); err != nil {
+			return err
+		}
+		s.drop(t, nil)
+		t.release()
+	}
+	return nil
+}
+
 // warn logs a failure that has no ordinary cause, such as a change of schema or of attached files.
 func (s *Set) warn(t *Table, err error) {
 	if kind, _ := fault.Classify(err); kind == fault.Internal && s.life.Err() == nil && !isPassing(err) {

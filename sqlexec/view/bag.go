@@ -148,6 +148,8 @@ func (b bag) addTo(p *page, item []byte, count int64) (after int64) {
 		child := b.child(p, at)
 		if after = b.addTo(child, item, count); child.isFull() {
 			b.split(p, at, child, item)
+		} else if after == 0 && p.counts[at] != 0 && at > 0 && bytes.HasPrefix(item, p.items[at]) {
+			b.renewBound(p, at)
 		}
 	}
 	if b.touch(p, 0); after < 0 {
@@ -157,6 +159,24 @@ func (b bag) addTo(p *page, item []byte, count int64) (after int64) {
 		b.remove(p, at)
 	}
 	return after
+}
+
+// renewBound keeps a bound the start of its child's first item, so that nothing stays of one that has been erased.
+func (b bag) renewBound(p *page, at int) {
+	first, old := bag{b.state, b.child(p, at)}.at(0), p.items[at]
+	if b.err == nil && !bytes.HasPrefix(first, old) {
+		p.items[at] = boundBetween(old, first)
+		p.bytes += len(p.items[at]) - len(old)
+	}
+}
+
+// boundBetween returns the shortest start of an item that is above an earlier one.
+func boundBetween(below, item []byte) []byte {
+	shared := 0
+	for shared < len(below) && below[shared] == item[shared] {
+		shared++
+	}
+	return bytes.Clone(item[:shared+1])
 }
 
 func (b bag) insert(p *page, at int, item []byte, count int64) {
@@ -184,11 +204,7 @@ func (b bag) split(parent *page, at int, child *page, added []byte) {
 	}
 	bound := child.items[cut]
 	if child.isLeaf() {
-		shared := 0
-		for below := child.items[cut-1]; shared < len(below) && below[shared] == bound[shared]; {
-			shared++
-		}
-		bound = bytes.Clone(bound[:shared+1])
+		bound = boundBetween(child.items[cut-1], bound)
 	}
 	id, sibling := b.newPage(child, cut)
 	if !sibling.isLeaf() {

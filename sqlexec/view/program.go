@@ -46,7 +46,7 @@ type program struct {
 }
 
 // stateFormat is to be raised with any change to what operators store. Views are then built anew.
-const stateFormat = 1
+const stateFormat = 2
 
 // source hands the changes of a table to the operators that read it.
 type source struct {

@@ -18,7 +18,7 @@ func (d *ddl) alterTable() error {
 		return d.missing()
 	}
 	old, err := analyze.FindTable(d.catalog, []string{d.name})
-	if isMirror := old != nil && old.MirroredBy != ""; err != nil && (!isMirror || !d.setsOnlyClustering()) {
+	if isMirror := old != nil && old.MirroredBy != ""; err != nil && (!isMirror || !d.setsOnlyStorage()) {
 		return err
 	}
 	if key := d.addedKey(); key != nil {
@@ -43,6 +43,9 @@ func (d *ddl) alterTable() error {
 	if err != nil {
 		return err
 	}
+	if table.Options.IsPlain && !table.HasOwnNames() {
+		table.StoreOwnNames(old)
+	}
 	// All of a transaction's rows are committed under its last definition.
 	if table.Options.VersionColumn != old.Options.VersionColumn && d.isWritten(old.ID) {
 		return fault.Unsupported("a transaction cannot change the version_column of table %q after writing to it; do that first", old.Name)
@@ -51,11 +54,12 @@ func (d *ddl) alterTable() error {
 	return d.define(old, table, sqltext.Statement{})
 }
 
-// setsOnlyClustering reports a statement that changes no row and no column, which a mirrored table therefore takes.
-func (d *ddl) setsOnlyClustering() bool {
+// setsOnlyStorage reports a statement that changes no row and no column, which a mirrored table therefore takes.
+func (d *ddl) setsOnlyStorage() bool {
 	s := d.Statement
-	return s.IsAny(d.rest, "SET", "RESET") && s.Is(d.rest+1, "(", "cluster_by") && s.Closing(d.rest+1) == s.Len()-1 &&
-		len(s.Slice(d.rest+2, s.Len()-1).Split(",")) == 1
+	isOther := func(option sqltext.Statement) bool { return !option.IsAny(0, "cluster_by", "publish", "erase_after") }
+	return s.IsAny(d.rest, "SET", "RESET") && s.Is(d.rest+1, "(") && s.Closing(d.rest+1) == s.Len()-1 &&
+		!slices.ContainsFunc(s.Slice(d.rest+2, s.Len()-1).Split(","), isOther)
 }
 
 // alterColumns finds out what the statement does by comparing the mirror's table before and after.
@@ -141,7 +145,7 @@ func (d *ddl) defaultedColumn() string {
 func changeColumns(old, table, tried *schema.Table, defaulted string) error {
 	for i, before := range old.Columns {
 		after := tried.Columns[i]
-		after.ID, after.Fill = before.ID, before.Fill
+		after.ID, after.Stored, after.Fill = before.ID, before.Stored, before.Fill
 		// The trial has read every default anew in this statement's time zone, which must not move one.
 		isFixed := before.Type.Kind == schema.TimestampTZ && after.Default != ""
 		if isFixed && schema.Fold(before.Name) != defaulted {

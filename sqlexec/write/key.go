@@ -37,7 +37,8 @@ func (d *ddl) addKey(old *schema.Table, key []string) error {
 
 // withKey returns the definition of a new table that is old with a key.
 func withKey(old *schema.Table, key []string) (*schema.Table, error) {
-	table := &schema.Table{Name: old.Name, Options: schema.Options{TTL: old.Options.TTL}}
+	table := &schema.Table{Name: old.Name, Options: old.Options}
+	table.Options.ClusterBy = nil
 	for i, column := range old.Columns {
 		column.Fill = nil
 		table.AddColumn(column)

@@ -116,8 +116,10 @@ func (d *ddl) setMaterializedOptions(table *schema.Table, list sqltext.Statement
 			table.Materialized.Every, err = d.readPeriod(value)
 		case "cluster_by":
 			table.Options.ClusterBy, err = optionColumns(table, value)
+		case "publish":
+			table.Options.IsPlain, err = readPublish(value)
 		default:
-			return fault.Unsupported("the option %q is not supported; a materialized view has key, refresh and cluster_by", fault.Excerpt(name))
+			return fault.Unsupported("the option %q is not supported; a materialized view has key, refresh, cluster_by and publish", fault.Excerpt(name))
 		}
 		if err != nil {
 			return fmt.Errorf("option %s: %w", name, err)

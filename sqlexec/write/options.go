@@ -29,14 +29,27 @@ func (d *ddl) setOptions(table *schema.Table, list sqltext.Statement, reset bool
 			table.Options.TTL, err = value, d.checkTTL(value)
 		case "cluster_by":
 			table.Options.ClusterBy, err = optionColumns(table, value)
+		case "publish":
+			table.Options.IsPlain, err = readPublish(value)
+		case "erase_after":
+			if table.Options.EraseAfter, table.Options.EraseWithin = value, 0; !reset {
+				table.Options.EraseWithin, err = d.readPeriod(value)
+			}
 		default:
-			return fault.Unsupported("the table option %q is not supported; there are version_column, ttl_column, ttl and cluster_by", fault.Excerpt(name))
+			return fault.Unsupported("the table option %q is not supported; there are version_column, ttl_column, ttl, cluster_by, publish and erase_after", fault.Excerpt(name))
 		}
 		if err != nil {
 			return fmt.Errorf("option %s: %w", name, err)
 		}
 	}
 	return nil
+}
+
+func readPublish(value string) (isPlain bool, err error) {
+	if value != "" && schema.Fold(value) != "plain" {
+		return false, fault.Bad(fault.StateBadParameter, "%q is not known; write publish='plain', or RESET (publish)", fault.Excerpt(value))
+	}
+	return value != "", nil
 }
 
 func optionColumn(table *schema.Table, name string) (schema.ColumnID, error) {

@@ -62,7 +62,7 @@ func TestDuckDBReadsParquetAsWritten(t *testing.T) {
 	rows := ordinaryRows(columns, 24)
 	path := saveParquet(t, columns, rows...)
 	for position, column := range columns {
-		typ := rowtest.Retyped(column.Type, parquetType, func(name string) string { return name })
+		typ := rowtest.Retyped(column.Type, parquetType)
 		var expected []string
 		for i, fields := range rows {
 			value := rowtest.Converted(column.Type, row.At(fields, position), parquetValue)

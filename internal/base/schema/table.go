@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding/json"
 	"slices"
+	"time"
 
 	"tarn/internal/base/fault"
 )
@@ -40,6 +41,9 @@ type Column struct {
 	Name    string   `json:"name"`
 	Type    Type     `json:"type"`
 	NotNull bool     `json:"not_null,omitempty"`
+	// Stored is its name in the lake's files, where the fields of its structs then have their own. If it is empty, all are
+	// named by their IDs.
+	Stored string `json:"stored,omitempty"`
 	// Default is the SQL of the default, or empty.
 	Default string `json:"default,omitempty"`
 	// DefaultField is the default as an encoded field, when it is a constant.
@@ -61,9 +65,9 @@ type Table struct {
 	Indexes []Index `json:"indexes,omitempty"`
 	// Revision counts the changes to the table's name, columns and clustering.
 	Revision uint32 `json:"revision,omitempty"`
-	// Layout numbers the list of column IDs and types. Every stored row carries it.
+	// Layout numbers the list of column IDs, types and stored names. Every stored row carries it.
 	Layout uint32 `json:"layout"`
-	// Former holds the IDs and types of the columns of each earlier layout.
+	// Former holds those of each earlier layout.
 	Former [][]Column `json:"former,omitempty"`
 	// LastColumn is the highest ColumnID given out.
 	LastColumn ColumnID `json:"last_column"`
@@ -90,6 +94,11 @@ type Options struct {
 	TTL       string   `json:"ttl,omitempty"`
 	// ClusterBy lists the columns by which the executor keeps the rows sorted.
 	ClusterBy []ColumnID `json:"cluster_by,omitempty"`
+	// IsPlain keeps the published table free of deletion vectors and column mapping.
+	IsPlain bool `json:"plain,omitempty"`
+	// A deleted row is erased within EraseWithin, which was written as EraseAfter.
+	EraseAfter  string        `json:"erase_after,omitempty"`
+	EraseWithin time.Duration `json:"erase_within_ns,omitempty"`
 }
 
 // Clone returns an unfinished definition that equals t.
@@ -114,11 +123,14 @@ func (t *Table) Indexed() *Table {
 	return t
 }
 
-// AddColumn gives a column of an unfinished definition its ID. The IDs that follow it are
+// AddColumn gives a column of an unfinished definition its stored name and its ID. The IDs that follow it are
 // kept for the fields of its structs, in order.
 func (t *Table) AddColumn(column Column) {
 	column.ID = t.LastColumn + 1
 	t.LastColumn = column.ID + ColumnID(column.Type.structFields())
+	if t.External == nil {
+		column.Stored = t.unusedName(column)
+	}
 	t.Columns = append(t.Columns, column)
 }
 
@@ -137,7 +149,7 @@ func (t *Table) WithColumns(added []Column) *Table {
 func (t *Table) StartLayout(old *Table) {
 	former := make([]Column, len(old.Columns))
 	for i, column := range old.Columns {
-		former[i] = Column{ID: column.ID, Type: column.Type}
+		former[i] = Column{ID: column.ID, Type: column.Type, Stored: column.Stored}
 	}
 	t.Layout, t.Former = old.Layout+1, append(slices.Clip(old.Former), former)
 }

@@ -77,19 +77,18 @@ func (j *columnJob) writeIDs(s *shredder) (err error) {
 		for slot := from; slot < min(from+batchRows, j.to); slot++ {
 			s.run = append(s.run, idCell(j.firstID+int64(slot-j.from)))
 		}
-		_, err = j.writer.parquet.ColumnWriters()[0].WriteRowValues(valuesOf(s.run))
+		err = j.writer.writeLeaf(0, s.run)
 	}
 	return err
 }
 
 // writeColumn goes by short runs, since a page can end only between them.
 func (j *columnJob) writeColumn(s *shredder, n *node, v *column.Vector) (err error) {
-	writers := j.writer.parquet.ColumnWriters()
 	for from := j.from; from < j.to && err == nil; {
 		to := min(from+batchRows, j.to)
 		if s.run = appendPlain(s.run[:0], n, v, from, to); len(s.run) > 0 {
 			from += len(s.run)
-			_, err = writers[n.firstLeaf].WriteRowValues(valuesOf(s.run))
+			err = j.writer.writeLeaf(n.firstLeaf, s.run)
 			continue
 		}
 		var field []byte
@@ -99,7 +98,7 @@ func (j *columnJob) writeColumn(s *shredder, n *node, v *column.Vector) (err err
 			bytes += len(field)
 		}
 		for leaf := n.firstLeaf; leaf < n.endLeaf && err == nil; leaf++ {
-			_, err = writers[leaf].WriteRowValues(valuesOf(s.leaves[leaf]))
+			err = j.writer.writeLeaf(leaf, s.leaves[leaf])
 			s.leaves[leaf] = s.leaves[leaf][:0]
 		}
 		s.arena = s.arena[:0]

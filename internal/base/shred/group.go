@@ -19,14 +19,17 @@ type Group struct {
 	Bytes int64
 	// coded says which leaves have a dictionary. It is nil unless all pages are as a dense Writer would start them.
 	coded []bool
+	// withoutNaN lists the leaves of floats of which that is known.
+	withoutNaN []int
 }
 
 // Groups lists a file's row groups.
 func Groups(file *parquet.File) []Group {
 	list, _ := file.Lookup(sizesKey)
+	withoutNaN := readWithoutNaN(file)
 	noted, groups := strings.Fields(list), make([]Group, len(file.RowGroups()))
 	for i, stored := range file.Metadata().RowGroups {
-		group := Group{RowGroup: file.RowGroups()[i], coded: codedLeaves(stored.Columns)}
+		group := Group{RowGroup: file.RowGroups()[i], coded: codedLeaves(stored.Columns), withoutNaN: withoutNaN}
 		for column := range stored.Columns {
 			chunk := &stored.Columns[column].MetaData
 			group.Bytes += max(chunk.TotalUncompressedSize, chunk.SizeStatistics.UnencodedByteArrayDataBytes)

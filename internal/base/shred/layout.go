@@ -29,7 +29,7 @@ type Mapping struct {
 	StandIn func(t schema.Type) schema.Type
 	// Label gives the name and the field ID of a column (ordinal 0) and then of each of the struct
 	// fields in it, depth first.
-	Label func(column, ordinal int) (label string, id int)
+	Label func(column, ordinal int, name string) (label string, id int)
 }
 
 // Layout is the Parquet schema of a list of columns.
@@ -43,9 +43,11 @@ type Layout struct {
 // node is a column or a part of one, with its place in Parquet's leaves and levels.
 type node struct {
 	// label is the name in the file of a column or a struct's field.
-	label    string
-	typ      *schema.Type
+	label string
+	typ   *schema.Type
+	// form and stored are set for a leaf.
 	form     form
+	stored   parquet.Type
 	children []*node
 	// The node's leaves are firstLeaf up to but not including endLeaf.
 	firstLeaf, endLeaf int
@@ -92,7 +94,7 @@ type builder struct {
 func (b *builder) addField(group *orderedGroup, field *schema.Field, depth, defined, repeated int) *node {
 	label, id := field.Name, 0
 	if b.Label != nil {
-		label, id = b.Label(b.column, b.ordinal)
+		label, id = b.Label(b.column, b.ordinal, field.Name)
 	}
 	b.ordinal++
 	n, stored := b.build(&field.Type, depth, defined, repeated)
@@ -131,7 +133,7 @@ func (b *builder) build(t *schema.Type, depth, defined, repeated int) (n *node, 
 			standIn = b.StandIn(standIn)
 		}
 		stored = parquetType(standIn)
-		n.form = formOf(t.Kind, stored)
+		n.form, n.stored = formOf(t.Kind, stored), stored.Type()
 		b.leaves++
 	}
 	n.endLeaf = b.leaves

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go"
@@ -40,6 +41,8 @@ type Writer struct {
 	parquet *parquet.GenericWriter[any]
 	// sizes is the value of sizesKey.
 	sizes []byte
+	// floats has the kind of each leaf that holds floats, for as long as none of them is NaN.
+	floats []floatKind
 	// shredder holds the batch, and helpers take columns.
 	shredder
 	helpers      []shredder
@@ -72,7 +75,7 @@ func NewWriter(out io.Writer, layout *Layout, options ...parquet.WriterOption) *
 		// A page's header would hold its least and greatest value twice each, whatever their size.
 		parquet.DataPageStatistics(false))
 	w := &Writer{GroupRows: GroupRows, layout: layout, out: out, options: options}
-	w.leaves = make([][]cell, layout.leaves)
+	w.leaves, w.floats = make([][]cell, layout.leaves), layout.floatKinds()
 	return w
 }
 
@@ -138,6 +141,11 @@ func (w *Writer) WriteGroup(group Group) error {
 	w.start(func(_ int, n *node) bool { return group.coded[n.firstLeaf] })
 	w.group = amount{int(group.NumRows()), int(group.Bytes)}
 	w.endGroup()
+	for leaf := range w.floats {
+		if !slices.Contains(group.withoutNaN, leaf) {
+			w.floats[leaf] = noFloat
+		}
+	}
 	_, err := w.parquet.WriteRowGroup(group.RowGroup)
 	return err
 }
@@ -150,6 +158,7 @@ func (w *Writer) Close() error {
 	w.start(func(int, *node) bool { return false })
 	if w.endGroup(); w.Dense {
 		w.parquet.SetKeyValueMetadata(sizesKey, string(bytes.TrimSpace(w.sizes)))
+		w.parquet.SetKeyValueMetadata(withoutNaNKey, w.listWithoutNaN())
 	}
 	return w.parquet.Close()
 }
@@ -164,8 +173,8 @@ func (w *Writer) writeBatch() error {
 		}
 		return nil
 	}))
-	for leaf, column := range w.parquet.ColumnWriters() {
-		if _, err := column.WriteRowValues(valuesOf(w.leaves[leaf])); err != nil {
+	for leaf := range w.leaves {
+		if err := w.writeLeaf(leaf, w.leaves[leaf]); err != nil {
 			return err
 		}
 		w.leaves[leaf] = w.leaves[leaf][:0]

@@ -191,6 +191,8 @@ const (
 	Refresh
 	// Source is CREATE, ALTER or DROP SOURCE.
 	Source
+	// Erase is VACUUM FULL.
+	Erase
 	Begin
 	Commit
 	Rollback
@@ -224,6 +226,8 @@ func (s Statement) Verb() (Verb, int) {
 	at := 0
 	if s.IsAny(0, "CREATE", "ALTER", "DROP") && s.Is(s.Skip(1, "OR", "REPLACE"), "SOURCE") {
 		return Source, at
+	} else if s.isFullVacuum() {
+		return Erase, at
 	} else if s.Is(0, "FORCE", "CHECKPOINT") {
 		at = 1
 	} else if s.Is(0, "WITH") {
@@ -242,6 +246,15 @@ func (s Statement) Verb() (Verb, int) {
 	return Query, at
 }
 
+func (s Statement) isFullVacuum() bool {
+	if !s.Is(0, "VACUUM", "(") {
+		return s.Is(0, "VACUUM", "FULL")
+	}
+	return slices.ContainsFunc(s.Slice(2, s.Closing(1)).Split(","), func(option Statement) bool {
+		return option.Is(0, "FULL") && !slices.Contains([]string{"false", "off", "0"}, strings.ToLower(option.Unquoted(1)))
+	})
+}
+
 // Defines reports whether v creates, alters or drops.
 func (v Verb) Defines() bool { return v >= Create && v <= Drop }
 
@@ -249,4 +262,4 @@ func (v Verb) Defines() bool { return v >= Create && v <= Drop }
 func (v Verb) ChangesRows() bool { return v >= Insert && v <= Truncate }
 
 // IsChore reports whether a statement is work that runs by itself, in no transaction.
-func (v Verb) IsChore() bool { return v == Checkpoint || v == Refresh || v == Source }
+func (v Verb) IsChore() bool { return v == Checkpoint || v == Refresh || v == Source || v == Erase }

@@ -69,18 +69,14 @@ func nestedLiteral(t schema.Type, values [][]byte) string {
 	return "struct_pack(" + strings.Join(parts, ", ") + ")"
 }
 
-// Retyped returns a type with every part that is not nested replaced by change, and the fields of
-// its structs, in order, renamed by rename.
-func Retyped(t schema.Type, change func(schema.Type) schema.Type, rename func(string) string) schema.Type {
+// Retyped returns a type with every part that is not nested replaced by change.
+func Retyped(t schema.Type, change func(schema.Type) schema.Type) schema.Type {
 	if !t.Kind.IsNested() {
 		return change(t)
 	}
 	changed := schema.Type{Kind: t.Kind}
 	for _, field := range t.Fields {
-		if t.Kind == schema.Struct {
-			field.Name = rename(field.Name)
-		}
-		changed.Fields = append(changed.Fields, schema.Field{Name: field.Name, Type: Retyped(field.Type, change, rename)})
+		changed.Fields = append(changed.Fields, schema.Field{Name: field.Name, Type: Retyped(field.Type, change)})
 	}
 	return changed
 }

@@ -115,6 +115,19 @@ func (s *Server) Put(key string, content []byte) {
 	s.check(err)
 }
 
+// Get reads an object without a request. It returns nil if there is none.
+func (s *Server) Get(key string) []byte {
+	s.t.Helper()
+	object, err := s.backend.GetObject(Bucket, key, nil)
+	if gofakes3.HasErrorCode(err, gofakes3.ErrNoSuchKey) {
+		return nil
+	}
+	s.check(err)
+	content, err := io.ReadAll(object.Contents)
+	s.check(err)
+	return content
+}
+
 // Delete removes an object without a request.
 func (s *Server) Delete(key string) {
 	s.t.Helper()

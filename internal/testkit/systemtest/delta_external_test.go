@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,27 +37,36 @@ rows = pa.table(reader.register("t", table).execute("SELECT * FROM t ORDER BY id
 print(json.dumps(rows.to_pylist(), separators=(",", ":")), end="")
 `
 
-func readDelta(location string) (string, error) {
+func python(script string, arguments ...string) (string, error) {
 	var failure strings.Builder
-	python := exec.Command("python3", "-c", readWithDeltaRS, location)
+	python := exec.Command("python3", append([]string{"-c", script}, arguments...)...)
 	python.Stderr = &failure
 	output, err := python.Output()
 	if err != nil {
-		err = fmt.Errorf("delta-rs, which make tools installs: %w\n%s", err, &failure)
+		err = fmt.Errorf("python, whose modules make tools installs: %w\n%s", err, &failure)
 	}
 	return string(output), err
 }
 
-// expectPublished holds delta-rs's reading of table t to the server's own.
+func (s *server) location(table string) string {
+	var tables []struct{ Name, Location string }
+	check(s.t, json.Unmarshal([]byte(s.must("/tables", "")), &tables))
+	return tables[slices.IndexFunc(tables, func(each struct{ Name, Location string }) bool { return each.Name == table })].Location
+}
+
+// expectReadBy holds a script's reading of a table to the server's own.
+func (s *server) expectReadBy(script, table string) {
+	s.t.Helper()
+	got, err := python(script, s.location(table))
+	check(s.t, err)
+	if want := s.sql("FROM " + table + " ORDER BY id"); got != want {
+		s.t.Fatalf("others read\n%.500s, not\n%.500s", got, want)
+	}
+}
+
 func (s *server) expectPublished() {
 	s.t.Helper()
-	var tables []struct{ Location string }
-	check(s.t, json.Unmarshal([]byte(s.must("/tables", "")), &tables))
-	got, err := readDelta(tables[0].Location)
-	check(s.t, err)
-	if want := s.sql("FROM t ORDER BY id"); got != want {
-		s.t.Fatalf("delta-rs reads\n%.500s, not\n%.500s", got, want)
-	}
+	s.expectReadBy(readWithDeltaRS, "t")
 	expectIn(s.t, s.must("/check", ""), `"findings":[]`)
 }
 
@@ -109,7 +119,7 @@ func TestExternalDeltaLogOfRelease1IsRepaired(t *testing.T) {
 	dir := t.TempDir()
 	check(t, os.CopyFS(dir, os.DirFS("../../../lake/testdata/damaged_delta_log")))
 	location := filepath.Join(dir, "lake/tables/1")
-	_, err := readDelta(location)
+	_, err := python(readWithDeltaRS, location)
 	expectIn(t, fmt.Sprint(err), "Invalid protocol action")
 	expectIn(t, run(t, 1, "check", "--data", dir), "62.checkpoint.parquet lacks")
 	s := serve(t, dir)
