@@ -87,12 +87,12 @@ const (
 	parkedStamp = 1
 )
 
-// parkedColumns describes the rows of such a file.
+// parkedColumns describes the rows of such a file. No manifest has it, so the files keep the names that their IDs give.
 func parkedColumns(table *Table) *schema.Table {
-	columns := &schema.Table{ID: table.ID, Name: table.Name, Layout: parkedLayout}
-	columns.AddColumn(schema.Column{Name: "commit", Type: schema.Type{Kind: schema.BigInt}})
-	columns.AddColumn(schema.Column{Name: "entry", Type: schema.Type{Kind: schema.Blob}})
-	return columns
+	return &schema.Table{ID: table.ID, Name: table.Name, Layout: parkedLayout, LastColumn: 2, Columns: []schema.Column{
+		{ID: 1, Name: "commit", Type: schema.Type{Kind: schema.BigInt}},
+		{ID: 2, Name: "entry", Type: schema.Type{Kind: schema.Blob}},
+	}}
 }
 
 // canUnpark reports whether a table has its index again, so that a round can tier what is parked.
