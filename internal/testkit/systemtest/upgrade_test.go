@@ -51,6 +51,8 @@ var fixtureWrites = []exchange{
 	statement("CREATE TABLE repeated AS SELECT i * i AS square, ['a', '', NULL][1 + i % 3] AS word FROM range(600) r(i)"),
 	statement("CREATE ENDPOINT stored WITH (claims='id:org.id', optional='v', stale_ms=5, rps=9) AS SELECT id FROM plain WHERE id = $id OR v = $v"),
 	statement("CREATE UNIQUE INDEX by_id ON altered (id); CREATE MATERIALIZED VIEW tally WITH (key='v') AS SELECT v, count(*) AS n, max(id) AS last FROM plain GROUP BY v"),
+	statement("CREATE TABLE erased (id INTEGER PRIMARY KEY, a INTEGER, b INTEGER) WITH (publish='plain', erase_after='1 year'); INSERT INTO erased VALUES (1, 2, 3), (4, 5, 6)"),
+	statement("CHECKPOINT; DELETE FROM erased WHERE id = 4; ALTER TABLE erased DROP a; ALTER TABLE erased RENAME b TO a; VACUUM FULL erased"),
 	statement("CREATE VIEW totals AS SELECT count(*) AS n, sum(v) AS total FROM plain; CHECKPOINT"),
 	statement("INSERT INTO parked VALUES (3, 2); DELETE FROM parked WHERE id = 1"),
 }
@@ -88,14 +90,19 @@ var fixtureQuestions = []exchange{
 	{Path: "/append/loads?producer=p1&seq=3", Body: numbered(0, 1, 99)},
 	statement("SELECT count(*), sum(v) FROM loads"),
 	statement("DELETE FROM plain WHERE id = 11; FROM tally"), {Path: "/lookup/altered/20?index=by_id"},
+	statement("FROM erased"), statement("FROM stored_topic ORDER BY id"), statement("FROM logged_topic ORDER BY id"), {Path: "/sources"},
 }
 
-// ask leaves out the replies to appends, which later versions may add to.
+// ask leaves out what else is in the replies to appends and in the list of sources, which later versions may add to.
 func ask(s *server, question exchange) string {
 	answer := s.must(question.Path, question.Body)
 	var appended struct{ Duplicate bool }
 	if json.Unmarshal([]byte(answer), &appended) == nil && appended.Duplicate {
 		return "duplicate"
+	} else if question.Path == "/sources" {
+		var sources []struct{ Name, State, Position any }
+		check(s.t, json.Unmarshal([]byte(answer), &sources))
+		return fmt.Sprint(sources)
 	}
 	return answer
 }
@@ -104,7 +111,8 @@ func writeFixture(t *testing.T, dir string) {
 	check(t, os.Mkdir(dir, 0o750))
 	writeAttachedFiles(t, filepath.Join(dir, "attached"))
 	attached := copyAttachedFiles(t, dir)
-	s := serve(t, t.TempDir(), "--allow-attach", attached)
+	s := serve(t, t.TempDir(), "--allow-attach", attached, "--connection", "bus=kafka://"+startTopic(t))
+	s.readTopic("stored_topic")
 	for producer := range manyProducers {
 		s.must(fmt.Sprintf("/append/loads?create=true&producer=p%d&seq=2", producer), numbered(producer, producer+1, 1))
 	}
@@ -115,6 +123,7 @@ func writeFixture(t *testing.T, dir string) {
 	for _, write := range fixtureLogWrites {
 		s.must(write.Path, write.Body)
 	}
+	s.readTopic("logged_topic")
 	flip(t, damaged, damagedByte)
 	for _, part := range []string{"lake", "log"} {
 		check(t, os.CopyFS(filepath.Join(dir, "data", part), os.DirFS(filepath.Join(s.dir, part))))
