@@ -115,13 +115,16 @@ func (t *Table) Compacted(inputs []*File, rewritten *Writer) *Table {
 	for _, file := range inputs {
 		ended.Or(file.live)
 	}
-	others := &Table{}
+	var others []*File
 	for _, file := range t.Files {
 		if slices.ContainsFunc(inputs, func(input *File) bool { return input.content == file.content }) {
 			ended.AndNot(file.live)
 		} else {
-			others.Files = append(others.Files, file)
+			others = append(others, file)
 		}
 	}
-	return others.Changed(t.Through, rewritten.files, ended)
+	// Only the new files lose rows, since those of an input that the table lacks may live on in another file.
+	compacted := new(Table).Changed(t.Through, rewritten.files, ended)
+	compacted.Files = append(others, compacted.Files...)
+	return compacted
 }

@@ -14,24 +14,14 @@ import (
 
 // purge tiers the tail, and then rewrites some tables without the rows that are dead by then. The next round publishes
 // the result.
-func (c *Compactor) purge(ctx context.Context, tables []schema.TableID) (err error) {
+func (c *Compactor) purge(ctx context.Context, tables []schema.TableID) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	began, needed := c.role.term.Load(), c.timeline.Head().Commit
-	roundErr := c.tiering.round()
-	c.tiering.mu.Lock()
-	if err := c.role.checkTerm(began); err != nil || c.tiering.tiered < needed {
-		c.tiering.mu.Unlock()
-		return cmp.Or(err, roundErr, errLeaderChanged)
+	began := c.role.term.Load()
+	versions, pin, err := c.tiering.pinVersions(began, tables)
+	if err != nil {
+		return err
 	}
-	var versions []*lake.Version
-	for _, id := range tables {
-		if installed := c.lake.Installed(id); installed != nil {
-			versions = append(versions, installed)
-		}
-	}
-	pin := c.lake.Pin()
-	c.tiering.mu.Unlock()
 	defer pin.Release()
 	for _, version := range versions {
 		if failure := c.purgeTable(ctx, began, version); failure != nil {
@@ -39,6 +29,25 @@ func (c *Compactor) purge(ctx context.Context, tables []schema.TableID) (err err
 		}
 	}
 	return Retryable(err)
+}
+
+// pinVersions runs a round, and returns some tables as its manifest has them. Those are then the head's files too,
+// which an earlier manifest's may not be.
+func (t *Tiering) pinVersions(began *term, tables []schema.TableID) (versions []*lake.Version, _ *lake.Pin, _ error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.roundLocked(); errors.Is(err, errTailStays) {
+		return nil, nil, err
+	}
+	if err := t.role.checkTerm(began); err != nil {
+		return nil, nil, err
+	}
+	for _, id := range tables {
+		if installed := t.lake.Installed(id); installed != nil {
+			versions = append(versions, installed)
+		}
+	}
+	return versions, t.lake.Pin(), nil
 }
 
 func (c *Compactor) purgeTable(ctx context.Context, began *term, version *lake.Version) error {

@@ -147,9 +147,13 @@ func (t *Tiering) run(ctx context.Context) {
 }
 
 // round mends the index and tiers the tail.
-func (t *Tiering) round() (err error) {
+func (t *Tiering) round() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	return t.roundLocked()
+}
+
+func (t *Tiering) roundLocked() (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = t.role.halt(cause)
