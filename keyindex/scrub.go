@@ -15,19 +15,17 @@ import (
 // file that there has been, so Scrub needs it to be replaced soon.
 const manifestBytes = 16 << 10
 
-// Scrub rewrites the files of some tables, or with nil of all, without the keys and rows that a view no longer has.
-// No earlier view may be open. It is safe beside every other method.
-func (x *Index) Scrub(ctx context.Context, view *View, tables []schema.TableID) error {
-	s := scrubbing{x, view.db}
-	if tables == nil {
-		if err := s.rewrite(ctx, 0, math.MaxUint32); err != nil {
-			return err
+// Scrub rewrites the files of all but some tables, without the keys and rows that a view no longer has. So it reaches
+// those that have been cleared too. No earlier view may be open. It is safe beside every other method.
+func (x *Index) Scrub(ctx context.Context, view *View, spared []schema.TableID) error {
+	s, from := scrubbing{x, view.db}, schema.TableID(1)
+	for _, to := range append(slices.Sorted(slices.Values(spared)), math.MaxUint32) {
+		if from < to {
+			if err := s.rewrite(ctx, from, to); err != nil {
+				return err
+			}
 		}
-	}
-	for _, table := range tables {
-		if err := s.rewrite(ctx, table, table+1); err != nil {
-			return err
-		}
+		from = to + 1
 	}
 	// Pebble keeps one earlier MANIFEST.
 	for wanted := s.db.manifests.Load() + 2; s.db.manifests.Load() < wanted; {

@@ -76,6 +76,7 @@ func (s *Store) forgetAll(ctx context.Context, id schema.TableID) error {
 }
 
 // Scrub rids this node's key index, and its copies of a bucket's files, of what some tables no longer have in the lake.
+// Whatever has been dropped goes too, since it may have been a second key, a view or a predecessor of one of them.
 // It first waits for those who still read an earlier state.
 func (s *Store) Scrub(ctx context.Context, tables []schema.TableID) error {
 	if err := s.awaitEarlierReaders(ctx); err != nil {
@@ -85,18 +86,17 @@ func (s *Store) Scrub(ctx context.Context, tables []schema.TableID) error {
 	s.lake.ForgetUnused()
 	view := s.index.View()
 	s.Tiering.mu.Unlock()
-	ids := slices.Clone(tables)
-	for _, id := range tables {
-		if table := s.Head().Table(id); table != nil {
-			for _, index := range table.Indexes {
-				ids = append(ids, index.ID)
-			}
+	var spared []schema.TableID
+	for _, table := range s.Head().Tables {
+		if slices.Contains(tables, table.ID) || slices.Contains(tables, AllTables) {
+			continue
+		}
+		spared = append(spared, table.ID)
+		for _, index := range table.Indexes {
+			spared = append(spared, index.ID)
 		}
 	}
-	if slices.Contains(tables, AllTables) {
-		ids = nil
-	}
-	return errors.Join(s.index.Scrub(ctx, view, ids), view.Close())
+	return errors.Join(s.index.Scrub(ctx, view, spared), view.Close())
 }
 
 func (l *timeline) awaitEarlierReaders(ctx context.Context) error {

@@ -157,3 +157,19 @@ func TestATableErasesByItselfOnEveryNodeAndInABucket(t *testing.T) {
 		n.expectTheRest()
 	}
 }
+
+func TestVacuumFullOfATableReachesItsDroppedSecondKey(t *testing.T) {
+	dir := t.TempDir()
+	s := serve(t, dir)
+	// The second key comes to share a file of the index with tables that are not erased, and none with its own.
+	const filler = `CREATE TABLE %s (id INTEGER PRIMARY KEY, v VARCHAR);
+		INSERT INTO %[1]s SELECT i, string_agg(sha256(i || ' ' || j)) FROM range(3000) a(i), range(30) b(j) GROUP BY i`
+	s.sql("CREATE TABLE t (id INTEGER PRIMARY KEY, v VARCHAR); INSERT INTO t VALUES (1, 'z" + secret + "')")
+	s.sql(fmt.Sprintf(filler, "earlier"))
+	s.sql("CREATE INDEX by_v ON t (v)")
+	s.sql(fmt.Sprintf(filler, "later"))
+	s.sql("VACUUM FULL; DROP INDEX by_v; DELETE FROM t")
+	expectHolders(t, holders(t, dir), "derived/index/")
+	s.sql("VACUUM FULL t")
+	awaitErased(t, filepath.Join(dir, "derived"))
+}
