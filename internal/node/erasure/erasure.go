@@ -128,7 +128,16 @@ func (e *Eraser) eraseDue(ctx context.Context) error {
 	if due == nil || e.Store.Role.Follows() {
 		return nil
 	}
-	return e.Erase(ctx, due)
+	err := e.Erase(ctx, due)
+	if err == nil || len(due) == 1 {
+		return err
+	}
+	// One table's failure must not keep the others' rows.
+	var failures error
+	for _, id := range due {
+		failures = errors.Join(failures, e.Erase(ctx, []schema.TableID{id}))
+	}
+	return failures
 }
 
 // scrub follows the erasures that this node has not.

@@ -116,3 +116,17 @@ func TestAnErasureIsRefusedWhileAViewMayHoldTheRows(t *testing.T) {
 	s.SQL("UPDATE t SET v = '2'; VACUUM FULL t")
 	expectIn(t, s.SQL("FROM numbers"), `[{"n":2}]`)
 }
+
+func TestATableThatCannotBeErasedHoldsUpNoOther(t *testing.T) {
+	s := tarntest.Start(t)
+	s.SQL("CREATE TABLE stuck (v VARCHAR); CREATE TABLE t (v VARCHAR); INSERT INTO stuck VALUES ('1')")
+	s.SQL("CREATE MATERIALIZED VIEW numbers WITH (refresh='1 day') AS SELECT v::INTEGER AS n FROM stuck")
+	s.SQL("UPDATE stuck SET v = 'word'")
+	s.SQL("BEGIN; ALTER TABLE stuck SET (erase_after='1 day'); ALTER TABLE t SET (erase_after='1 day'); COMMIT")
+	id := s.Store.Head().Catalog.Table("t").ID
+	for deadline := time.Now().Add(20 * time.Second); s.Store.Head().Erasures()[id].At == 0; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the table was not erased")
+		}
+	}
+}
