@@ -3,6 +3,7 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -132,8 +133,9 @@ type Holder struct {
 	mu      sync.Mutex
 	current *Instance
 	open    func(damaged bool) (*Instance, error)
-	// using counts the calls of Use that have an instance.
-	using atomic.Int64
+	// using counts the calls of Use that have an instance, and recent those of them that began after takeRecent.
+	using  atomic.Int64
+	recent *atomic.Int64
 }
 
 // Hold opens the first instance. open is told whether the last one's file was damaged.
@@ -145,16 +147,20 @@ func Hold(open func(damaged bool) (*Instance, error)) (*Holder, error) {
 // HoldWhenNeeded is Hold, but opens nothing before the first use.
 func HoldWhenNeeded(open func(damaged bool) (*Instance, error)) *Holder { return &Holder{open: open} }
 
-// acquire returns the instance with one more of its users, for the caller to mark done.
-func (h *Holder) acquire() (*Instance, error) {
+// acquire returns the instance with one more of its users, and the count of recent ones, for the caller to take back.
+func (h *Holder) acquire() (*Instance, *atomic.Int64, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err := h.ensureOpen(); err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	if h.recent == nil {
+		h.recent = new(atomic.Int64)
 	}
 	h.current.users.Add(1)
 	h.using.Add(1)
-	return h.current, nil
+	h.recent.Add(1)
+	return h.current, h.recent, nil
 }
 
 // ensureOpen needs mu.
@@ -177,27 +183,39 @@ func (h *Holder) ensureOpen() error {
 	return nil
 }
 
-// Replace holds new users back for a time that grows from firstHold to lastHold, and then lets them go on for as long again.
-const firstHold, lastHold = 20 * time.Millisecond, time.Second
+// Replace holds new users back for a time that grows from firstHold to lastHold, until one suffices for the others to end.
+// Users that always overlap and each take longer than lastHold keep it waiting, rather than have all others time out.
+const firstHold, lastHold = 20 * time.Millisecond, 10 * time.Second
 
 // Replace opens an instance with a new file, at a moment when nobody uses the old one.
 func (h *Holder) Replace(ctx context.Context) error {
-	for hold := firstHold; ; hold = min(2*hold, lastHold) {
-		if isReplaced, err := h.replaceWithin(hold); isReplaced || err != nil {
+	for hold := firstHold; ; hold = min(4*hold, lastHold) {
+		if isReplaced, err := h.replaceWithin(ctx, hold); isReplaced || err != nil {
 			return err
 		}
-		if err := wait.For(ctx, hold); err != nil {
-			return err
+		// Those who outlasted the hold end first, so that one long statement does not cause hold after hold.
+		for late := h.takeRecent(); late.Load() > 0; {
+			if err := wait.For(ctx, 10*time.Millisecond); err != nil {
+				return err
+			}
 		}
 	}
 }
 
-func (h *Holder) replaceWithin(hold time.Duration) (isReplaced bool, err error) {
+func (h *Holder) takeRecent() *atomic.Int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	recent := cmp.Or(h.recent, new(atomic.Int64))
+	h.recent = nil
+	return recent
+}
+
+func (h *Holder) replaceWithin(ctx context.Context, hold time.Duration) (isReplaced bool, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for end := time.Now().Add(hold); h.using.Load() > 0; time.Sleep(time.Millisecond) {
-		if time.Now().After(end) {
-			return false, nil
+		if ctx.Err() != nil || time.Now().After(end) {
+			return false, ctx.Err()
 		}
 	}
 	if err := h.ensureOpen(); err != nil {
@@ -209,10 +227,11 @@ func (h *Holder) replaceWithin(hold time.Duration) (isReplaced bool, err error) 
 
 // Use lends use the instance at a catalog that includes wanted, or at any if that is nil. It translates the error.
 func (h *Holder) Use(ctx context.Context, wanted *schema.Catalog, use func(*Declared) error) error {
-	in, err := h.acquire()
+	in, recent, err := h.acquire()
 	if err != nil {
 		return err
 	}
+	defer recent.Add(-1)
 	defer h.using.Add(-1)
 	defer in.users.Done()
 	declared, err := in.Declare(ctx, wanted)

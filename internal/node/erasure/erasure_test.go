@@ -1,6 +1,7 @@
 package erasure_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"tarn/internal/testkit/tarntest"
+	"tarn/sqlexec/instance"
+	"tarn/sqlexec/replica"
 )
 
 func expectIn(t *testing.T, reply tarntest.Reply, want string) {
@@ -129,4 +132,37 @@ func TestATableThatCannotBeErasedHoldsUpNoOther(t *testing.T) {
 			t.Fatal("the table was not erased")
 		}
 	}
+}
+
+func TestAnErasureEndsThoughLongQueriesOverlap(t *testing.T) {
+	s := tarntest.Start(t)
+	ctx, end := context.WithTimeout(t.Context(), 20*time.Second)
+	var queries sync.WaitGroup
+	// Each query lasts until the next has begun, or for over a second.
+	var begin func(begun chan struct{})
+	begin = func(begun chan struct{}) {
+		queries.Go(func() {
+			_, _ = s.Executor.Replica.Use(ctx, replica.Request{Catalog: s.Store.Head().Catalog}, func(*instance.Session) error {
+				if close(begun); ctx.Err() != nil {
+					return nil
+				}
+				next := make(chan struct{})
+				begin(next)
+				select {
+				case <-next:
+				case <-ctx.Done():
+				case <-time.After(1100 * time.Millisecond):
+				}
+				return nil
+			})
+		})
+	}
+	first := make(chan struct{})
+	begin(first)
+	<-first
+	if err := s.Executor.Replica.StartAnew(ctx); err != nil {
+		t.Error(err)
+	}
+	end()
+	queries.Wait()
 }
