@@ -90,11 +90,14 @@ func appendBound(dst []byte, s *shred.Statistic, value []byte, isUpper bool) []b
 		return appendTextBound(dst, value, isUpper)
 	case t.Kind == schema.Float, t.Kind == schema.Double:
 		number := row.Float(value)
-		if number == 0 {
-			// Some readers put the negative zero below the other.
-			number = map[bool]float64{false: math.Copysign(0, -1)}[isUpper]
-		} else if math.IsInf(number, 0) {
+		// Some readers put the negative zero below the other.
+		switch {
+		case math.IsInf(number, 0):
 			return dst
+		case number == 0 && isUpper:
+			number = 0
+		case number == 0:
+			number = math.Copysign(0, -1)
 		}
 		return strconv.AppendFloat(dst, number, 'e', -1, 64)
 	case t.Kind == schema.Date, t.Kind == schema.Timestamp, t.Kind == schema.TimestampTZ:
