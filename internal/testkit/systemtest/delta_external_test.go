@@ -34,7 +34,7 @@ if checkpoints:
 reader = QueryBuilder()
 reader.execute("SET datafusion.execution.target_partitions = 1")
 rows = pa.table(reader.register("t", table).execute("SELECT * FROM t ORDER BY id").read_all())
-print(json.dumps(rows.to_pylist(), separators=(",", ":")), end="")
+print(json.dumps(rows.to_pylist(), separators=(",", ":"), ensure_ascii=False), end="")
 `
 
 func python(script string, arguments ...string) (string, error) {
