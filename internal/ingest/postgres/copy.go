@@ -214,6 +214,8 @@ func (c *copying) fitTable(ctx context.Context, tx source.Tx, o *origin) (*schem
 	kept := min(len(old.Columns), len(wanted.Columns))
 	switch {
 	case !slices.Equal(old.Key, wanted.Key) || !slices.EqualFunc(old.Columns, wanted.Columns[:kept], isSame):
+		wanted.Options = old.Options
+		wanted.Options.ClusterBy = nil
 	case kept == len(wanted.Columns):
 		return old, nil
 	default:

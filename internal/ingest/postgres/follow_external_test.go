@@ -185,10 +185,11 @@ func TestExternalWhatCannotBeFollowedStopsTheSourceUntilItsRestart(t *testing.T)
 				t.Error("the metrics do not show it")
 			}
 			p.exec(c.mend)
-			p.SQL("ALTER SOURCE app RESTART")
+			p.SQL("ALTER TABLE t SET (erase_after='1 year'); ALTER SOURCE app RESTART")
 			p.catchUp()
 			p.exec("INSERT INTO t (id, v) VALUES (3, '3')")
 			p.awaitEqual("t", "id, v")
+			expectIn(t, p.Store.Head().Catalog.Table("t").Options.EraseAfter, "1 year")
 		})
 	}
 }
