@@ -224,13 +224,14 @@ var verbs = [...][]string{
 // Verb returns what the statement does, and the index of the keyword that says so.
 func (s Statement) Verb() (Verb, int) {
 	at := 0
-	if s.IsAny(0, "CREATE", "ALTER", "DROP") && s.Is(s.Skip(1, "OR", "REPLACE"), "SOURCE") {
+	switch {
+	case s.IsAny(0, "CREATE", "ALTER", "DROP") && s.Is(s.Skip(1, "OR", "REPLACE"), "SOURCE"):
 		return Source, at
-	} else if s.isFullVacuum() {
+	case s.isFullVacuum():
 		return Erase, at
-	} else if s.Is(0, "FORCE", "CHECKPOINT") {
+	case s.Is(0, "FORCE", "CHECKPOINT"):
 		at = 1
-	} else if s.Is(0, "WITH") {
+	case s.Is(0, "WITH"):
 		// The statement proper starts after the bracket that ends the last common table expression.
 		for at = 1; at < s.Len(); at++ {
 			if s.Tokens[at].Depth == s.Tokens[0].Depth && s.Is(at-1, ")") && !s.IsAny(at, ",", "AS", "USING") {

@@ -107,12 +107,14 @@ func (d *decoder) deleteKey(r *kgo.Record, rows *load.Assembler) error {
 	if err == nil && !isObject(key.Text) {
 		key, err = d.nameKey(key, table)
 	}
-	if err == nil && d.format == jsonFormat && key.Schema == nil {
+	switch {
+	case err != nil:
+	case d.format == jsonFormat && key.Schema == nil:
 		// It is spelled as in a row, and not as Debezium would.
 		err = d.deletePlain(key, rows)
-	} else if err == nil && d.format == debeziumFormat && !hasKeyOf(table, key) {
+	case d.format == debeziumFormat && !hasKeyOf(table, key):
 		err = errOtherKey
-	} else if err == nil {
+	default:
 		err = d.events.Delete(key, rows)
 	}
 	if err != nil && !errors.Is(err, errCommitFirst) {
