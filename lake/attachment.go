@@ -3,6 +3,7 @@ package lake
 import (
 	"encoding/json"
 	"io/fs"
+	"math"
 	"slices"
 	"time"
 
@@ -16,13 +17,33 @@ import (
 // Attachment is the files of an attached table at one commit. It is immutable, and the lake
 // neither reads nor removes what it names.
 type Attachment struct {
-	// DeltaVersion is set for a Delta table.
-	DeltaVersion *int64 `json:"delta_version,omitempty"`
+	Revision
+	// Deciding is a digest of the columns whose values choose the rows that are served, if any do.
+	Deciding string `json:"deciding,omitempty"`
 	// Origins goes with the table's columns.
 	Origins []schema.Origin `json:"origins"`
 	Shapes  []*Shape        `json:"shapes"`
 	// Files is in order of rank: of two rows with one key, the later counts.
 	Files []*AttachedFile `json:"files"`
+}
+
+// Revision says which state of a source is attached. It is empty for plain files.
+type Revision struct {
+	DeltaVersion *int64 `json:"delta_version,omitempty"`
+}
+
+// The formats of sources.
+const (
+	Parquet = "parquet"
+	Delta   = "delta"
+)
+
+// Format names the source's format.
+func (r Revision) Format() string {
+	if r.DeltaVersion != nil {
+		return Delta
+	}
+	return Parquet
 }
 
 // Shape is the schema that some files have in common.
@@ -76,9 +97,10 @@ type AttachedFile struct {
 	First schema.RowID `json:"first_row"`
 	// Vector identifies the deletion vector that Deleted came from.
 	Vector string `json:"vector,omitempty"`
-	// These rows are not in the table: deleted ones, those whose key a later row has, and those
-	// with a NULL in their key.
+	// These rows are not in the table: deleted ones, those that fail the table's condition, those
+	// whose key another row has won, and those with a NULL in their key.
 	Deleted  Positions `json:"deleted,omitzero"`
+	Excluded Positions `json:"excluded,omitzero"`
 	Shadowed Positions `json:"shadowed,omitzero"`
 	Keyless  Positions `json:"keyless,omitzero"`
 }
@@ -109,6 +131,14 @@ func (p Positions) Count() int64 {
 		return 0
 	}
 	return int64(p.bitmap.GetCardinality())
+}
+
+// Last returns the highest row, or -1.
+func (p Positions) Last() int64 {
+	if p.bitmap == nil {
+		return -1
+	}
+	return int64(min(p.bitmap.Maximum(), math.MaxInt64))
 }
 
 // MarshalJSON writes the bitmap in base64.
@@ -173,7 +203,7 @@ func (a *Attachment) Live() *roaring64.Bitmap {
 	live := roaring64.New()
 	for _, file := range a.Files {
 		live.AddRange(uint64(file.First), uint64(file.First)+uint64(file.Rows))
-		for _, gone := range []Positions{file.Deleted, file.Shadowed, file.Keyless} {
+		for _, gone := range []Positions{file.Deleted, file.Excluded, file.Shadowed, file.Keyless} {
 			if gone.bitmap != nil {
 				live.AndNot(file.IDsOf(gone))
 			}

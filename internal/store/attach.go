@@ -53,7 +53,7 @@ func (tx *Tx) Attach(ctx context.Context, table *schema.Table, next *lake.Attach
 		return nil, nil
 	}
 	b.pinned = tx.store.Acquire()
-	change := &KeyChange{batch: b, ended: roaring64.New(), Needed: roaring64.New()}
+	change := &KeyChange{batch: b, ended: roaring64.New(), Needed: roaring64.New(), edits: map[int]*leftOut{}}
 	var previous []*lake.AttachedFile
 	if current := b.pinned.Table(table.ID); b.mode == Upsert && current != nil {
 		if err := current.checkIndexed(); err != nil {
@@ -77,60 +77,75 @@ type KeyChange struct {
 	index *keyindex.View
 	// ended holds the rows that leave the index.
 	ended *roaring64.Bitmap
-	// byID is ordered by the files' row IDs.
-	byID []*rankedFile
+	// byID holds the files' ranks, in the order of their row IDs.
+	byID []int32
+	// edits holds, by rank, the files in which other rows may be left out than before.
+	edits map[int]*leftOut
 }
 
-type rankedFile struct {
-	*lake.AttachedFile
-	rank              int
-	shadowed, keyless *roaring64.Bitmap
+type leftOut struct{ shadowed, keyless *roaring64.Bitmap }
+
+func (c *KeyChange) edit(rank int) *leftOut {
+	if c.edits[rank] == nil {
+		file := c.batch.attached.Files[rank]
+		c.edits[rank] = &leftOut{file.Shadowed.Bitmap(), file.Keyless.Bitmap()}
+	}
+	return c.edits[rank]
+}
+
+func liveIDs(file *lake.AttachedFile) *roaring64.Bitmap {
+	return file.IDs(file.Deleted, file.Excluded, file.Shadowed, file.Keyless)
 }
 
 func (c *KeyChange) compare(previous []*lake.AttachedFile) {
+	files := c.batch.attached.Files
 	before := map[schema.RowID]*lake.AttachedFile{}
 	for _, file := range previous {
 		before[file.First] = file
 	}
-	for rank, file := range c.batch.attached.Files {
-		ranked := &rankedFile{file, rank, roaring64.New(), roaring64.New()}
-		c.byID = append(c.byID, ranked)
+	for rank, file := range files {
 		old := before[file.First]
 		delete(before, file.First)
 		if old == nil {
-			c.Needed.Or(file.IDs(file.Deleted))
+			c.Needed.Or(file.IDs(file.Deleted, file.Excluded))
 			continue
 		}
-		ranked.shadowed, ranked.keyless = old.Shadowed.Bitmap(), old.Keyless.Bitmap()
+		file.Shadowed, file.Keyless = old.Shadowed, old.Keyless
 		if old.Vector != file.Vector {
-			deleted := file.Deleted.Bitmap()
-			c.ended.Or(roaring64.And(old.IDs(old.Deleted, old.Shadowed, old.Keyless), file.IDsOf(file.Deleted)))
-			c.Needed.Or(roaring64.AndNot(old.IDsOf(old.Deleted), file.IDsOf(file.Deleted)))
-			ranked.shadowed.AndNot(deleted)
-			ranked.keyless.AndNot(deleted)
+			c.ended.Or(roaring64.And(liveIDs(old), file.IDsOf(file.Deleted)))
+			c.Needed.Or(roaring64.And(old.IDsOf(old.Deleted), file.IDs(file.Deleted, file.Excluded)))
+			deleted, edit := file.Deleted.Bitmap(), c.edit(rank)
+			edit.shadowed.AndNot(deleted)
+			edit.keyless.AndNot(deleted)
 		}
 	}
 	for _, removed := range before {
-		c.ended.Or(removed.IDs(removed.Deleted, removed.Shadowed, removed.Keyless))
+		c.ended.Or(liveIDs(removed))
 	}
-	// A row that has lost to one that now ends gets another chance.
-	for _, file := range c.byID {
-		if !c.ended.IsEmpty() && !file.shadowed.IsEmpty() {
-			c.Needed.Or(file.IDsOf(lake.NewPositions(file.shadowed)))
-			file.shadowed = roaring64.New()
+	c.byID = make([]int32, len(files))
+	for rank, file := range files {
+		c.byID[rank] = int32(rank)
+		// A row that has lost to one that now ends gets another chance.
+		if !c.ended.IsEmpty() && file.Shadowed.Count() > 0 {
+			edit := c.edit(rank)
+			c.Needed.Or(file.IDsOf(lake.NewPositions(edit.shadowed)))
+			edit.shadowed = roaring64.New()
 		}
 	}
-	slices.SortFunc(c.byID, func(a, b *rankedFile) int { return cmp.Compare(a.First, b.First) })
+	slices.SortFunc(c.byID, func(a, b int32) int { return cmp.Compare(files[a].First, files[b].First) })
 }
 
-func (c *KeyChange) fileOf(id schema.RowID) (file *rankedFile, position uint64) {
-	index, found := slices.BinarySearchFunc(c.byID, id, func(file *rankedFile, id schema.RowID) int {
-		return cmp.Compare(file.First, id)
+// placeOf returns the rank of a row's file, and its position there.
+func (c *KeyChange) placeOf(id schema.RowID) (rank int, position uint64) {
+	files := c.batch.attached.Files
+	index, found := slices.BinarySearchFunc(c.byID, id, func(rank int32, id schema.RowID) int {
+		return cmp.Compare(files[rank].First, id)
 	})
 	if !found {
 		index--
 	}
-	return c.byID[index], uint64(id - c.byID[index].First)
+	rank = int(c.byID[index])
+	return rank, uint64(id - files[rank].First)
 }
 
 // sortEnded searches the index for the keys of the rows that end, since their files may be gone.
@@ -163,12 +178,12 @@ func (c *KeyChange) Add(id schema.RowID, fields []byte) (err error) {
 		b.value = row.AppendStored(b.value[:0], b.table.Layout, fields)
 		return b.sorter.put(b.key, keyindex.Row{ID: id, Stored: b.value})
 	}
-	file, position := c.fileOf(id)
+	rank, position := c.placeOf(id)
 	if _, state := fault.Classify(err); state == fault.StateNotNull {
-		file.keyless.Add(position)
+		c.edit(rank).keyless.Add(position)
 		return nil
 	}
-	return fmt.Errorf("%s, row %d: %w", file.Path, position+1, cmp.Or(err, errRowTooLarge))
+	return fmt.Errorf("%s, row %d: %w", b.attached.Files[rank].Path, position+1, cmp.Or(err, errRowTooLarge))
 }
 
 // Finish writes the index's update, and notes in each file the rows that are left out.
@@ -176,13 +191,15 @@ func (c *KeyChange) Finish(ctx context.Context) error {
 	if err := c.resolveKeys(ctx); err != nil {
 		return Retryable(err)
 	}
-	for _, file := range c.byID {
-		file.Shadowed, file.Keyless = lake.NewPositions(file.shadowed), lake.NewPositions(file.keyless)
+	for rank, edit := range c.edits {
+		file := *c.batch.attached.Files[rank]
+		file.Shadowed, file.Keyless = lake.NewPositions(edit.shadowed), lake.NewPositions(edit.keyless)
+		c.batch.attached.Files[rank] = &file
 	}
 	return Retryable(c.batch.files.finish())
 }
 
-// resolveKeys gives each key to the row with the highest rank.
+// resolveKeys gives each key to the row with the highest version, and among those the highest rank.
 func (c *KeyChange) resolveKeys(ctx context.Context) (err error) {
 	var cursor *keyindex.Cursor
 	if c.index != nil {
@@ -194,6 +211,7 @@ func (c *KeyChange) resolveKeys(ctx context.Context) (err error) {
 	var current []byte
 	var held schema.RowID
 	var best keyindex.Row
+	versions := newVersionOrder(c.batch.table)
 	flush := func() error {
 		if best.ID == held {
 			return ctx.Err()
@@ -212,12 +230,12 @@ func (c *KeyChange) resolveKeys(ctx context.Context) (err error) {
 					return err
 				}
 				if held = found.ID; !c.ended.Contains(uint64(held)) {
-					best.ID = held
+					best.ID, best.Stored = held, append(best.Stored, found.Stored...)
 				}
 			}
 		}
 		if value != nil {
-			if challenger := keyindex.DecodeRow(value); c.contest(challenger.ID, best.ID) {
+			if challenger := keyindex.DecodeRow(value); c.contest(challenger, best, versions) {
 				best.ID, best.Stored = challenger.ID, append(best.Stored[:0], challenger.Stored...)
 			}
 		}
@@ -227,17 +245,47 @@ func (c *KeyChange) resolveKeys(ctx context.Context) (err error) {
 }
 
 // contest reports whether challenger wins, and notes the loser.
-func (c *KeyChange) contest(challenger, holder schema.RowID) (wins bool) {
-	if holder == 0 {
+func (c *KeyChange) contest(challenger, holder keyindex.Row, versions *versionOrder) (wins bool) {
+	if holder.ID == 0 {
 		return true
 	}
-	loser, position := c.fileOf(challenger)
-	other, otherPosition := c.fileOf(holder)
-	if wins = cmp.Or(cmp.Compare(loser.rank, other.rank), cmp.Compare(position, otherPosition)) > 0; wins {
-		loser, position = other, otherPosition
+	rank, position := c.placeOf(challenger.ID)
+	otherRank, otherPosition := c.placeOf(holder.ID)
+	order := cmp.Or(versions.compare(challenger.Stored, holder.Stored), cmp.Compare(rank, otherRank), cmp.Compare(position, otherPosition))
+	if order > 0 {
+		rank, position = otherRank, otherPosition
 	}
-	loser.shadowed.Add(position)
-	return wins
+	c.edit(rank).shadowed.Add(position)
+	return order > 0
+}
+
+// versionOrder compares stored rows by a table's version column, with NULL lowest. A nil one finds all equal.
+type versionOrder struct {
+	table  *schema.Table
+	column int
+	a, b   []byte
+}
+
+func newVersionOrder(table *schema.Table) *versionOrder {
+	if column, has := table.ColumnIndex([]byte(table.External.VersionColumn)); has {
+		return &versionOrder{table: table, column: column}
+	}
+	return nil
+}
+
+func (v *versionOrder) compare(a, b []byte) int {
+	if v == nil {
+		return 0
+	}
+	v.a, v.b = v.appendVersion(v.a[:0], a), v.appendVersion(v.b[:0], b)
+	return bytes.Compare(v.a, v.b)
+}
+
+func (v *versionOrder) appendVersion(dst, stored []byte) []byte {
+	if value := row.At(row.Fields(v.table, stored), v.column); value != nil {
+		return row.AppendKeyPart(dst, v.table.Columns[v.column].Type.Kind, value)
+	}
+	return dst
 }
 
 // AttachedIndex builds a follower's index of an attached table, whose winning rows the leader has chosen.

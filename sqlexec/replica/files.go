@@ -120,6 +120,18 @@ func (f *Files) ReadAttached(ctx context.Context, table *schema.Table, attached 
 	})
 }
 
+// ReadMatching visits the rows of some files for which a condition holds. Its caller vouches for the SQL.
+func (f *Files) ReadMatching(ctx context.Context, table *schema.Table, attached *lake.Attachment, condition string, visit lake.Visitor) error {
+	return f.holder.WithSession("", func(s *instance.Session) error {
+		read := func(query string) error { return eachWithID(ctx, s, "("+query+") WHERE ("+condition+")", visit) }
+		// A condition that is wrong is refused also while there are no rows.
+		if err := read(noRows(table)); err != nil {
+			return err
+		}
+		return f.scanInPieces(ctx, table, attached, attached.Live(), read)
+	})
+}
+
 // eachWithID visits the rows of a relation that has a table's columns and the row ID.
 func eachWithID(ctx context.Context, s *instance.Session, relation string, visit lake.Visitor) error {
 	return s.Each(ctx, "SELECT "+rowID+", * EXCLUDE ("+rowID+") FROM "+relation, nil, func(fields []byte) error {

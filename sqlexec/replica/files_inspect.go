@@ -62,7 +62,7 @@ func (f *Files) withFooters(ctx context.Context, files []*lake.AttachedFile, use
 func readFooters(ctx context.Context, s *instance.Session, files []*lake.AttachedFile, paths localPaths) error {
 	durations := make([]map[string][]arrowmeta.Unit, len(files))
 	for i, file := range files {
-		footer, err := paths.footerOf(file)
+		footer, err := paths.footerOf(file, true)
 		if err != nil {
 			return err
 		}
@@ -88,13 +88,18 @@ func readFooters(ctx context.Context, s *instance.Session, files []*lake.Attache
 	return nil
 }
 
-func (c localPaths) footerOf(file *lake.AttachedFile) (*parquetmeta.Footer, error) {
+// footerOf can verify the pages too, which DuckDB does not.
+func (c localPaths) footerOf(file *lake.AttachedFile, verify bool) (*parquetmeta.Footer, error) {
 	opened, err := os.Open(c.pathOf(file))
 	if err != nil {
 		return nil, fault.Bad(fault.StateBadData, "%w", err)
 	}
 	defer func() { _ = opened.Close() }()
-	footer, err := parquetmeta.ReadFooter(io.NewSectionReader(opened, 0, file.Bytes), math.MaxInt32)
+	content := io.NewSectionReader(opened, 0, file.Bytes)
+	footer, err := parquetmeta.ReadFooter(content, math.MaxInt32)
+	if err == nil && verify {
+		err = footer.VerifyPages(content)
+	}
 	if err == nil {
 		return footer, nil
 	}
@@ -153,7 +158,7 @@ func (f *Files) ShapeOf(ctx context.Context, file *lake.AttachedFile) (shape *la
 		}
 	}
 	return shape, f.withFooters(ctx, files, func(s *instance.Session, paths localPaths) error {
-		footer, err := paths.footerOf(file)
+		footer, err := paths.footerOf(file, false)
 		if err != nil {
 			return err
 		}

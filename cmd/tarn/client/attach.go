@@ -10,15 +10,19 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
+	"tarn/internal/base/schema"
 	"tarn/internal/base/wait"
 )
 
 // Attach is the command that makes a read-only table of files where they lie.
 type Attach struct {
-	Table string   `arg:"" name:"name" help:"The name of the new table."`
-	Path  string   `arg:"" help:"A Parquet file, a directory of them or a Delta table, on the server's machine or at s3://bucket/prefix."`
-	Key   []string `placeholder:"A,B" help:"Index these columns, for lookups by key."`
-	Copy  bool     `help:"Copy the rows into the executor too, which makes SQL faster and takes disk."`
+	Table         string   `arg:"" name:"name" help:"The name of the new table."`
+	Path          string   `arg:"" help:"A Parquet file, a directory of them or a Delta table, on the server's machine or at s3://bucket/prefix."`
+	Key           []string `placeholder:"A,B" help:"Index these columns, for lookups by key."`
+	Copy          bool     `help:"Copy the rows into the executor too, which makes SQL faster and takes disk."`
+	VersionColumn string   `placeholder:"COLUMN" help:"Of the rows with one key, serve that with the highest value here."`
+	Where         string   `placeholder:"CONDITION" help:"Serve only the rows for which this holds."`
+	Columns       []string `placeholder:"A,B" help:"Serve only these columns, and those of the key and the version."`
 	connection
 }
 
@@ -29,6 +33,7 @@ func (*Attach) Help() string {
 Examples:
 
   tarn attach users /data/users --key id
+  tarn attach features /data/daily --key user_id --version-column day --where "day >= '2026-01-01'"
   tarn attach events /data/events.delta --copy
   tarn attach orders s3://bucket/orders --key id`
 }
@@ -49,7 +54,10 @@ func (a *Attach) run(ctx context.Context, console *console) error {
 	} else if err != nil || strings.Contains(a.Path, "://") {
 		return fail(exitRefused, "%s is not the path of a local file or directory, nor s3://bucket/prefix", a.Path)
 	}
-	body, err := json.Marshal(map[string]any{"path": path, "key": a.Key, "copy": a.Copy})
+	body, err := json.Marshal(struct {
+		schema.External
+		Key []string `json:"key"`
+	}{schema.External{Path: path, Copy: a.Copy, VersionColumn: a.VersionColumn, Where: a.Where, Columns: a.Columns}, a.Key})
 	if err != nil {
 		return err
 	}
@@ -118,6 +126,7 @@ func (s *server) index(ctx context.Context, table string, r request) error {
 		Rows, Files, Commit int64
 		DuplicateKeys       int64 `json:"duplicate_keys"`
 		NullKeys            int64 `json:"null_keys"`
+		Warning             string
 		Unfinished          []string
 	}
 	if err := s.decode(answer, &outcome); err != nil {
@@ -125,6 +134,9 @@ func (s *server) index(ctx context.Context, table string, r request) error {
 	}
 	if outcome.DuplicateKeys > 0 {
 		s.console.note("Left out: %s whose key a later row has.", counted(outcome.DuplicateKeys, "row"))
+	}
+	if outcome.Warning != "" {
+		s.console.note("Warning: %s.", outcome.Warning)
 	}
 	if outcome.NullKeys > 0 {
 		s.console.note("Left out: %s with a NULL key.", counted(outcome.NullKeys, "row"))

@@ -213,6 +213,11 @@ type External struct {
 	Path string `json:"path"`
 	// Copy has the executor keep the rows, where it would read the files for each query.
 	Copy bool `json:"copy,omitempty"`
+	// VersionColumn decides among the rows of one key: its highest value wins.
+	VersionColumn string `json:"version_column,omitempty"`
+	// Where and Columns, if set, choose the part of the source that is served.
+	Where   string   `json:"where,omitempty"`
+	Columns []string `json:"columns,omitempty"`
 }
 
 // Origin says how a column of an attached table, or a part of one, is found in its files.

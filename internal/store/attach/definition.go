@@ -12,11 +12,12 @@ import (
 	"tarn/lake/filetype"
 )
 
-// describe finds the shapes of the files, which have been inspected, and the columns of a directory.
-func (l *listing) describe(ctx context.Context, reader FileReader, old *schema.Table, key []string,
-	known []*lake.Shape) (shapes []*lake.Shape, err error) {
-	var samples []*lake.AttachedFile
-	for _, file := range l.files {
+// inspect reads the footers of the added files, and returns the shapes of all, of which some may be known.
+func inspect(ctx context.Context, reader FileReader, added, all []*lake.AttachedFile, known []*lake.Shape) (shapes []*lake.Shape, err error) {
+	if err := reader.Inspect(ctx, added); err != nil {
+		return nil, err
+	}
+	for _, file := range all {
 		matches := func(shape *lake.Shape) bool { return shape.Digest == file.Shape }
 		if slices.ContainsFunc(shapes, matches) {
 			continue
@@ -27,31 +28,39 @@ func (l *listing) describe(ctx context.Context, reader FileReader, old *schema.T
 		} else if shape, err = reader.ShapeOf(ctx, file); err != nil {
 			return nil, err
 		}
-		shapes, samples = append(shapes, shape), append(samples, file)
+		shapes = append(shapes, shape)
+	}
+	return shapes, nil
+}
+
+// describe finds the columns of a directory.
+func (l *listing) describe(ctx context.Context, r *refresh, shapes []*lake.Shape) (err error) {
+	old, samples := r.old, make([]*lake.AttachedFile, len(shapes))
+	for i, shape := range shapes {
+		samples[i] = l.files[slices.IndexFunc(l.files, func(file *lake.AttachedFile) bool { return file.Shape == shape.Digest })]
 	}
 	switch {
-	case l.deltaVersion != nil:
-		return shapes, nil
 	case len(shapes) == 0:
 		l.columns = old.Fields()
 	case len(shapes) == 1 && !slices.ContainsFunc(shapes[0].Columns, func(column schema.Field) bool { return column.Name == "" }):
 		l.columns = slices.Clone(shapes[0].Columns)
 	default:
-		if l.columns, err = reader.ColumnsOf(ctx, samples); err != nil {
-			return nil, fmt.Errorf("the files' columns do not fit one table: %w", err)
+		if l.columns, err = r.reader.ColumnsOf(ctx, samples); err != nil {
+			return fmt.Errorf("the files' columns do not fit one table: %w", err)
 		}
 	}
-	l.arrangeColumns(old)
-	return shapes, l.correctTypes(old, key, shapes, samples)
+	l.arrangeColumns(old, r.reads)
+	return l.correctTypes(old, slices.Concat(r.key, old.KeyNames()), shapes, samples)
 }
 
 // arrangeColumns keeps the order and the spelling that a directory's columns already have.
-func (l *listing) arrangeColumns(old *schema.Table) {
+func (l *listing) arrangeColumns(old *schema.Table, reads func(column string) bool) {
 	for _, column := range l.partitionColumns() {
 		if !slices.ContainsFunc(l.columns, func(inFile schema.Field) bool { return schema.Fold(inFile.Name) == schema.Fold(column.Name) }) {
 			l.columns = append(l.columns, column)
 		}
 	}
+	l.columns = slices.DeleteFunc(l.columns, func(column schema.Field) bool { return !reads(column.Name) })
 	place := func(column schema.Field) int {
 		if position, has := old.ColumnIndex([]byte(column.Name)); has {
 			return position
@@ -67,9 +76,9 @@ func (l *listing) arrangeColumns(old *schema.Table) {
 	}
 }
 
-// evolve returns the definition for the listing's columns, which is old if they are the same. It
+// evolve returns the definition for these columns, which is old if they are the same. It
 // reports whether the rows that are in the index still mean what they did.
-func (l *listing) evolve(old *schema.Table, before, next *lake.Attachment) (table *schema.Table, rowsHold bool, err error) {
+func (l layout) evolve(old *schema.Table, before, next *lake.Attachment) (table *schema.Table, rowsHold bool, err error) {
 	// successors maps an old column's position to its new one, by how it is found in the files.
 	successors := make([]int, len(old.Columns))
 	for i, origin := range before.Origins {

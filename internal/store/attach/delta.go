@@ -2,9 +2,11 @@ package attach
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -58,9 +60,11 @@ func (l *deltaLog) update(source *deltaSource) (err error) {
 	if err != nil {
 		return unreadable(err)
 	}
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
+	var names []string
+	for _, entry := range entries {
+		if !isEmptyCheckpoint(entry) {
+			names = append(names, entry.Name())
+		}
 	}
 	log := delta.List(names)
 	if log.Version < 0 {
@@ -82,6 +86,15 @@ func (l *deltaLog) update(source *deltaSource) (err error) {
 		}
 	}
 	return l.load(source, log, log.Newest())
+}
+
+// isEmptyCheckpoint finds what a writer leaves that stops before its checkpoint's first byte.
+func isEmptyCheckpoint(entry fs.DirEntry) bool {
+	if !strings.Contains(entry.Name(), ".checkpoint.") {
+		return false
+	}
+	info, err := entry.Info()
+	return err == nil && info.Size() == 0
 }
 
 func badData(format string, args ...any) error { return fault.Bad(fault.StateBadData, format, args...) }
@@ -182,15 +195,19 @@ func (s *deltaSource) stat(name string) (*lake.AttachedFile, error) {
 	return file, nil
 }
 
-func (l *deltaLog) list(source *deltaSource, known map[string]*lake.AttachedFile) (*listing, error) {
-	err := l.update(source)
-	if err == nil {
+func (l *deltaLog) list(ctx context.Context, r *refresh) (*listing, error) {
+	files, root, err := r.openRoot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	source := &deltaSource{files: files, root: root, before: r.before.Files, keyed: r.old.Keyed() || len(r.key) > 0}
+	if err = l.update(source); err == nil {
 		err = l.snapshot.Check()
 	}
 	if err != nil {
 		return nil, err
 	}
-	found := &listing{deltaVersion: new(l.version)}
+	found := &listing{Revision: lake.Revision{DeltaVersion: new(l.version)}}
 	if found.columns, found.origins, err = l.snapshot.Columns(); err != nil {
 		return nil, err
 	}
@@ -208,7 +225,7 @@ func (l *deltaLog) list(source *deltaSource, known map[string]*lake.AttachedFile
 				file.Partition[schema.Fold(column)] = value
 			}
 		}
-		if old := known[file.Path]; old != nil && old.Vector == file.Vector {
+		if old := r.known()[file.Path]; old != nil && old.Vector == file.Vector {
 			file.Deleted = old.Deleted
 		} else if file.Deleted, err = readVector(source.files, source.root, add.Vector); err != nil {
 			return nil, fmt.Errorf("read the deletion vector of %s: %w", file.Path, unreadable(err))

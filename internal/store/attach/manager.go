@@ -39,6 +39,8 @@ type FileReader interface {
 	ColumnsOf(ctx context.Context, files []*lake.AttachedFile) ([]schema.Field, error)
 	ReadAttached(ctx context.Context, table *schema.Table, attached *lake.Attachment, ids *roaring64.Bitmap,
 		visit lake.Visitor) error
+	// ReadMatching visits the rows for which a condition in SQL holds, be they deleted or not.
+	ReadMatching(ctx context.Context, table *schema.Table, attached *lake.Attachment, condition string, visit lake.Visitor) error
 	// Copy loads a table whose source asks for a copy.
 	Copy(ctx context.Context, table schema.TableID) error
 	// Transient reports whether a read that failed with err can start over, as when a file changed under it.
@@ -150,7 +152,8 @@ func (m *Manager) Attach(ctx context.Context, name string, source schema.Externa
 	default:
 		return fault.Bad(fault.StateBadParameter, "path: %q is not an absolute path on the server's machine, nor s3://bucket/prefix", fault.Excerpt(source.Path))
 	}
-	if err := checkFree(m.store.Head().Catalog, name); err != nil {
+	source, err := checkOptions(source, key)
+	if err := cmp.Or(err, checkFree(m.store.Head().Catalog, name)); err != nil {
 		return err
 	}
 	w := &watch{}
@@ -274,10 +277,10 @@ func (m *Manager) due() (tables []*schema.Table) {
 
 // watch is what is known of one source beyond its commits.
 type watch struct {
-	// turn is held during a refresh, and guards table, log and others.
+	// turn is held during a refresh, and guards table, format and others.
 	turn   sync.Mutex
 	table  schema.TableID
-	log    deltaLog
+	format format
 	others map[string]lake.Stamp
 	// rows counts those that the running refresh is to index.
 	rows, rowsRead atomic.Int64
@@ -317,14 +320,19 @@ func (m *Manager) finish(w *watch, name string, err error) {
 
 // Status describes an attached table to users.
 type Status struct {
-	Path         string `json:"path"`
-	Format       string `json:"format"`
-	DeltaVersion *int64 `json:"delta_version,omitempty"`
-	Copy         bool   `json:"copy"`
-	Files        int    `json:"files"`
+	Path   string `json:"path"`
+	Format string `json:"format"`
+	lake.Revision
+	VersionColumn string   `json:"version_column,omitempty"`
+	Where         string   `json:"where,omitempty"`
+	Columns       []string `json:"columns,omitempty"`
+	Copy          bool     `json:"copy"`
+	Files         int      `json:"files"`
 	// DuplicateKeys and NullKeys count the rows that are left out for these reasons.
 	DuplicateKeys int64 `json:"duplicate_keys"`
 	NullKeys      int64 `json:"null_keys"`
+	// Warning says what the user may not have meant.
+	Warning string `json:"warning,omitempty"`
 	// Unfinished names files that are left out until they are whole.
 	Unfinished []string `json:"unfinished"`
 	// Rounded names the columns whose decimals of over 38 digits are served as the nearest DOUBLE.
@@ -341,13 +349,14 @@ func (m *Manager) Status(table *store.Table) *Status {
 	if attached == nil {
 		return nil
 	}
-	status := &Status{Path: table.External.Path, Format: "parquet", DeltaVersion: attached.DeltaVersion, Copy: table.External.Copy, Files: len(attached.Files), Unfinished: []string{}}
-	status.Rounded = roundedColumns(table.Table, attached)
-	if attached.DeltaVersion != nil {
-		status.Format = "delta"
+	source := table.External
+	status := &Status{
+		Path: source.Path, Format: attached.Format(), Revision: attached.Revision, Copy: source.Copy,
+		VersionColumn: source.VersionColumn, Where: source.Where, Columns: source.Columns,
+		Files: len(attached.Files), DuplicateKeys: duplicateKeys(attached), Unfinished: []string{},
 	}
+	status.Rounded, status.Warning = roundedColumns(table.Table, attached), warningOf(source, status.DuplicateKeys)
 	for _, file := range attached.Files {
-		status.DuplicateKeys += file.Shadowed.Count()
 		status.NullKeys += file.Keyless.Count()
 	}
 	m.mu.Lock()
@@ -356,6 +365,13 @@ func (m *Manager) Status(table *store.Table) *Status {
 		status.Unfinished, status.CheckedAt, status.Error = append(status.Unfinished, w.unfinished...), w.checked.UTC(), w.failure
 	}
 	return status
+}
+
+func duplicateKeys(attached *lake.Attachment) (rows int64) {
+	for _, file := range attached.Files {
+		rows += file.Shadowed.Count()
+	}
+	return rows
 }
 
 // Progress is how far the indexing of a table has come.

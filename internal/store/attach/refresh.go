@@ -11,23 +11,8 @@ import (
 	"tarn/internal/base/schema"
 	"tarn/internal/store"
 	"tarn/lake"
-	"tarn/lake/delta"
 	"tarn/lake/filetype"
-	"tarn/lake/s3"
 )
-
-// listing is what a source holds now.
-type listing struct {
-	// files is in order of rank.
-	files      []*lake.AttachedFile
-	unfinished []string
-	// partitionNames lists the names that a directory's folders have before their equals signs.
-	partitionNames []string
-	deltaVersion   *int64
-	// A Delta table's listing comes with these, and a directory's gets them from describe.
-	columns []schema.Field
-	origins []schema.Origin
-}
 
 // refresh brings one table to its files. For a new table, old has no ID and no columns.
 type refresh struct {
@@ -39,40 +24,59 @@ type refresh struct {
 	key []string
 	// anew is set if no row of the index can stay.
 	anew bool
+	selection
+	// These are filled in when they are first needed.
+	prefix *prefixTree
+	byPath map[string]*lake.AttachedFile
 }
 
-func (r *refresh) run(ctx context.Context) error {
-	known := make(map[string]*lake.AttachedFile, len(r.before.Files))
-	for _, file := range r.before.Files {
-		known[file.Path] = file
+// known returns the files that are attached, by their paths.
+func (r *refresh) known() map[string]*lake.AttachedFile {
+	if r.byPath == nil {
+		r.byPath = make(map[string]*lake.AttachedFile, len(r.before.Files))
+		for _, file := range r.before.Files {
+			r.byPath[file.Path] = file
+		}
 	}
-	found, err := r.list(ctx, known)
+	return r.byPath
+}
+
+func (r *refresh) run(ctx context.Context) (err error) {
+	r.source = r.old.External
+	if r.where, err = parseCondition(r.source.Where); err != nil {
+		return err
+	}
+	found, err := r.list(ctx)
 	if err != nil {
 		return err
 	}
 	r.noteListing(found.unfinished)
-	added, changed := found.carry(known)
+	added, changed := found.carry(r.known())
 	r.anew = r.anew || reranked(r.before.Files, found.files)
-	if r.old.ID == 0 && found.deltaVersion == nil && len(added) == 0 {
-		return errNoFiles(r.old.External.Path, found.unfinished)
+	if r.old.ID == 0 && found.isPlain() && len(added) == 0 {
+		return errNoFiles(r.source.Path, found.unfinished)
 	}
-	if !changed && !r.anew && (found.deltaVersion == nil || reflect.DeepEqual(found.columns, r.old.Fields()) && reflect.DeepEqual(found.origins, r.before.Origins)) {
+	if !changed && !r.anew && (found.isPlain() || r.hasLayout(found)) {
 		return nil
 	}
-	next := &lake.Attachment{DeltaVersion: found.deltaVersion, Files: found.files}
-	if err := r.reader.Inspect(ctx, added); err != nil {
+	next := &lake.Attachment{Revision: found.Revision, Files: found.files}
+	if next.Shapes, err = inspect(ctx, r.reader, added, found.files, r.before.Shapes); err != nil {
 		return err
 	}
-	if next.Shapes, err = found.describe(ctx, r.reader, r.old, slices.Concat(r.key, r.old.KeyNames()), r.before.Shapes); err != nil {
-		return err
+	if found.isPlain() {
+		if err := found.describe(ctx, r, next.Shapes); err != nil {
+			return err
+		}
 	}
-	next.Origins = found.origins
-	table, err := r.define(found, next)
+	table, err := r.define(ctx, found, next)
 	if err != nil {
 		return err
 	}
 	if err := r.commit(ctx, table, next); err != nil {
 		return err
+	}
+	if warning := warningOf(r.source, duplicateKeys(next)); warning != "" && duplicateKeys(r.before) == 0 {
+		r.logger.Warn("in an attached table, "+warning, "table", table.Name)
 	}
 	if rounded := roundedColumns(table, next); len(rounded) > len(roundedColumns(r.old, r.before)) {
 		r.logger.Warn("an attached table rounds decimals of over 38 digits to DOUBLE; tarn load keeps every digit",
@@ -88,23 +92,11 @@ func errNoFiles(path string, unfinished []string) error {
 	return badData("%s holds no Parquet file and no Delta table; other formats can be copied in with tarn load", path)
 }
 
-func (r *refresh) list(ctx context.Context, known map[string]*lake.AttachedFile) (_ *listing, err error) {
-	var files tree = r.config.Allowed
-	root := r.old.External.Path
-	if s3.IsURL(root) {
-		files, err = r.listPrefix(ctx, root)
-	} else {
-		root, err = files.resolve(root)
-	}
-	if err != nil {
-		return nil, err
-	}
-	// Without its log, a Delta table's directory would show the rows that it has deleted.
-	if _, err := files.lstat(join(root, delta.LogDir)); err == nil || r.before.DeltaVersion != nil {
-		keyed := r.old.Keyed() || len(r.key) > 0
-		return r.log.list(&deltaSource{files: files, root: root, before: r.before.Files, keyed: keyed}, known)
-	}
-	return listParquet(files, root, known)
+// hasLayout reports whether the table already has the columns that follow from a listing.
+func (r *refresh) hasLayout(found *listing) bool {
+	served, deciding, err := r.narrow(found.layout)
+	return err == nil && deciding.digest() == r.before.Deciding &&
+		reflect.DeepEqual(served.columns, r.old.Fields()) && reflect.DeepEqual(served.origins, r.before.Origins)
 }
 
 // carry gives the files that are known what was found out about them, and returns those to inspect.
@@ -116,6 +108,7 @@ func (l *listing) carry(known map[string]*lake.AttachedFile) (added []*lake.Atta
 			continue
 		}
 		file.First, file.Rows, file.Shape, changed = old.First, old.Rows, old.Shape, changed || file.Vector != old.Vector
+		file.Excluded = old.Excluded
 		if !filetype.Inspected(file) {
 			added = append(added, file)
 		}
@@ -123,23 +116,38 @@ func (l *listing) carry(known map[string]*lake.AttachedFile) (added []*lake.Atta
 	return added, changed || len(added) > 0 || len(l.files) != len(known)
 }
 
-func (r *refresh) define(found *listing, next *lake.Attachment) (table *schema.Table, err error) {
-	for _, file := range next.Files {
-		if deleted := file.Deleted.Bitmap(); !deleted.IsEmpty() && deleted.Maximum() >= uint64(file.Rows) {
+// define returns the table's definition, and chooses the rows of next that it serves.
+func (r *refresh) define(ctx context.Context, found *listing, next *lake.Attachment) (table *schema.Table, err error) {
+	for _, file := range found.files {
+		if file.Deleted.Last() >= file.Rows {
 			return nil, badData("the deletion vector of %s names rows that the file does not have", file.Path)
 		}
 	}
-	if r.old.ID == 0 {
-		return schema.NewAttached(r.old.Name, found.columns, r.key, r.old.External)
+	if found.isPlain() && len(next.Files) == 0 {
+		// An empty directory has only the columns that are served, and no row to test.
+		r.where = condition{}
 	}
-	table, rowsHold, err := found.evolve(r.old, r.before, next)
-	// The two kinds of source rank their files differently.
-	if r.anew || !rowsHold || (r.before.DeltaVersion == nil) != (next.DeltaVersion == nil) {
+	served, deciding, err := r.narrow(found.layout)
+	if err != nil {
+		return nil, err
+	}
+	next.Origins, next.Deciding = served.origins, deciding.digest()
+	var rowsHold bool
+	if r.old.ID == 0 {
+		table, err = schema.NewAttached(r.old.Name, served.columns, r.key, r.source)
+	} else {
+		table, rowsHold, err = served.evolve(r.old, r.before, next)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Each format ranks its files in its own way.
+	if r.anew || !rowsHold || r.before.Format() != next.Format() || r.before.Deciding != next.Deciding {
 		for _, file := range next.Files {
 			file.First = 0
 		}
 	}
-	return table, err
+	return table, r.exclude(ctx, r.reader, found.files, deciding, next.Shapes)
 }
 
 // commit takes its turns last, so that a long indexing holds up no statement.
