@@ -25,23 +25,37 @@ type Attachment struct {
 	Shapes  []*Shape        `json:"shapes"`
 	// Files is in order of rank: of two rows with one key, the later counts.
 	Files []*AttachedFile `json:"files"`
+	// Kept counts the first files that are those of the attachment before, while this one is being committed.
+	Kept int `json:"-"`
+}
+
+// Extend puts the files of the attachment before ahead of a's own. The two then share them.
+func (a *Attachment) Extend(before *Attachment) {
+	added := slices.DeleteFunc(a.Shapes, func(shape *Shape) bool { return slices.Contains(before.Shapes, shape) })
+	a.Shapes, a.Files, a.Kept = slices.Concat(before.Shapes, added), slices.Concat(before.Files, a.Files), len(before.Files)
 }
 
 // Revision says which state of a source is attached. It is empty for plain files.
 type Revision struct {
 	DeltaVersion *int64 `json:"delta_version,omitempty"`
+	// IcebergSnapshot is text, since many readers of JSON would round it. It is "" before the first snapshot.
+	IcebergSnapshot *string `json:"iceberg_snapshot,omitempty"`
 }
 
 // The formats of sources.
 const (
 	Parquet = "parquet"
 	Delta   = "delta"
+	Iceberg = "iceberg"
 )
 
 // Format names the source's format.
 func (r Revision) Format() string {
-	if r.DeltaVersion != nil {
+	switch {
+	case r.DeltaVersion != nil:
 		return Delta
+	case r.IcebergSnapshot != nil:
+		return Iceberg
 	}
 	return Parquet
 }
@@ -95,7 +109,7 @@ type AttachedFile struct {
 	Rows      int64             `json:"rows"`
 	// First is the ID of the first row, and the others follow. It is 0 until the store gives one.
 	First schema.RowID `json:"first_row"`
-	// Vector identifies the deletion vector that Deleted came from.
+	// Vector identifies the deletion vector, or the delete files, that Deleted came from.
 	Vector string `json:"vector,omitempty"`
 	// These rows are not in the table: deleted ones, those that fail the table's condition, those
 	// whose key another row has won, and those with a NULL in their key.

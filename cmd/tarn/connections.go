@@ -13,13 +13,15 @@ import (
 	"tarn/internal/ingest/postgres"
 	"tarn/internal/ingest/source"
 	"tarn/internal/node/sources"
+	"tarn/lake/iceberg"
 )
 
 type connectionFlags struct {
-	Given []string `name:"connection" env:"TARN_CONNECTION" sep:"none" placeholder:"NAME=URL" help:"A server that sources can follow, such as shop=postgres://… or bus=kafka://…. It can be repeated, or have several lines."`
+	Given []string `name:"connection" env:"TARN_CONNECTION" sep:"none" placeholder:"NAME=URL" help:"A server that sources can follow, such as shop=postgres://… or bus=kafka://…, or an Iceberg catalog, such as lake=iceberg+https://…. It can be repeated, or have several lines."`
 	File  string   `name:"connection-file" env:"TARN_CONNECTION_FILE" placeholder:"FILE" help:"A file with such lines. Unlike a flag, it does not show among the system's processes."`
 
-	byName map[string]source.Connection
+	byName   map[string]source.Connection
+	catalogs map[string]*iceberg.Catalog
 }
 
 // connectionKinds has, by a URL's scheme, what checks the URL. None connects yet, and no error repeats its URL.
@@ -28,7 +30,7 @@ var connectionKinds = map[string]func(url string) (source.Connection, error){
 }
 
 func (f *connectionFlags) read() error {
-	f.byName = map[string]source.Connection{}
+	f.byName, f.catalogs = map[string]source.Connection{}, map[string]*iceberg.Catalog{}
 	for _, given := range f.Given {
 		// An administrator can read the arguments at /debug/pprof/cmdline.
 		for i := range os.Args {
@@ -71,10 +73,14 @@ func (f *connectionFlags) add(name, url string) (err error) {
 	scheme, _, _ := strings.Cut(url, "://")
 	open := connectionKinds[scheme]
 	switch name = schema.Fold(name); {
-	case open == nil:
-		return fmt.Errorf("the URL must start with one of %s://", strings.Join(slices.Sorted(maps.Keys(connectionKinds)), "://, "))
-	case f.byName[name] != nil:
+	case open == nil && !slices.Contains(iceberg.CatalogSchemes, scheme):
+		schemes := append(slices.Sorted(maps.Keys(connectionKinds)), iceberg.CatalogSchemes...)
+		return fmt.Errorf("the URL must start with one of %s://", strings.Join(schemes, "://, "))
+	case f.byName[name] != nil || f.catalogs[name] != nil:
 		return errors.New("the name is given twice")
+	case open == nil:
+		f.catalogs[name], err = iceberg.OpenCatalog(url)
+		return err
 	}
 	f.byName[name], err = open(url)
 	return err

@@ -20,7 +20,7 @@ type commands struct {
 	Get     client.Get     `cmd:"" help:"Look up a row by its key."`
 	Tables  client.Tables  `cmd:"" help:"List the tables."`
 	Sources client.Sources `cmd:"" help:"List the sources, with their state and lag."`
-	Attach  client.Attach  `cmd:"" help:"Serve Parquet files or a Delta table where they lie."`
+	Attach  client.Attach  `cmd:"" help:"Serve Parquet files, or a Delta or Iceberg table, where they lie."`
 	Refresh client.Refresh `cmd:"" help:"Bring attached tables up to date with their files."`
 	Export  client.Export  `cmd:"" help:"Write a table as plain Parquet."`
 	Token   tokenCommand   `cmd:"" help:"Sign a tenant's token, for trying endpoints."`

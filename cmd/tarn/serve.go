@@ -176,7 +176,7 @@ func (c *serveCommand) open(ctx context.Context, shares memoryShares, ledger *me
 	n, err := node.New(node.Config{
 		Store: data, Executor: executor, CacheBytes: shares.results, PatchBytes: shares.patching, Memory: ledger,
 		SliceBytes: shares.slices, LoadBytes: shares.loads, QueryTimeout: c.QueryTimeout, SlowQuery: c.SlowQuery,
-		Attach: attach.Config{Allowed: allowed, Buckets: buckets, PollEvery: c.AttachPoll}, Logger: logger,
+		Attach: attach.Config{Allowed: allowed, Buckets: buckets, Catalogs: c.Sources.catalogs, PollEvery: c.AttachPoll}, Logger: logger,
 		Connections: c.Sources.byName,
 	})
 	if err != nil {

@@ -36,7 +36,7 @@ func refreshing(ctx context.Context, attached *attach.Manager, attempt func() er
 		if !hasChanged || refreshes == maxRefreshes {
 			return err
 		}
-		if failure := attached.Refresh(ctx, changed.Table); ctx.Err() != nil {
+		if failure := attached.Recheck(ctx, changed.Table); ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if failure != nil {
 			return fmt.Errorf("%w. A refresh failed: %s", err, failure.Error())

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,9 +21,35 @@ import (
 // Attached returns the files of an attached table, or nil.
 func (t *Table) Attached() *lake.Attachment { return t.lake.Attached }
 
-func (t *Table) attach(commit schema.Commit, files *lake.Attachment) {
-	t.lake = &lake.Table{Through: commit, Attached: files}
-	for _, file := range files.Files {
+// attachRecord is the body of an attachSection. It leaves out the files that are kept as they were.
+type attachRecord struct {
+	lake.Attachment
+	// Keeps counts the first files of the attachment before, which Files follows. Edited replaces some of them, by rank.
+	Keeps  int                        `json:"keeps,omitempty"`
+	Edited map[int]*lake.AttachedFile `json:"edited,omitempty"`
+}
+
+func decodeAttachRecord(body []byte) (*attachRecord, error) {
+	record := new(attachRecord)
+	err := json.Unmarshal(body, record)
+	for rank, file := range record.Edited {
+		if rank < 0 || rank >= record.Keeps || file == nil {
+			return nil, errors.New("it edits a file that it does not keep")
+		}
+	}
+	return record, err
+}
+
+func (t *Table) attach(commit schema.Commit, record *attachRecord) {
+	files := record.Attachment
+	if record.Keeps > 0 {
+		files.Files = slices.Concat(t.Attached().Files, record.Files)
+		for rank, file := range record.Edited {
+			files.Files[rank] = file
+		}
+	}
+	t.lake = &lake.Table{Through: commit, Attached: &files}
+	for _, file := range record.Files {
 		t.shared.noteRow(file.First + schema.RowID(idsOf(file)) - 1)
 	}
 }
@@ -33,15 +60,18 @@ func idsOf(file *lake.AttachedFile) uint64 { return uint64(max(file.Rows, 1)) }
 // Attach makes next the files of a table. It takes no turn, so its caller must not attach to one table
 // twice at once. For a keyed table it returns a KeyChange, which must be finished before the commit.
 //
-// The files of next are the caller's own copies, which Attach completes. One that stays has its
+// The files of next are the caller's own copies, which Attach completes, but for those that are Kept. One that stays has its
 // First row ID, and a new one has 0. If none stays, the index is built anew.
 func (tx *Tx) Attach(ctx context.Context, table *schema.Table, next *lake.Attachment) (*KeyChange, error) {
 	b, err := tx.newBatch(table, Replace)
 	if err != nil {
 		return nil, err
 	}
-	b.current, b.attached = true, next
-	for _, file := range next.Files {
+	b.current, b.attached = true, &attachRecord{*next, next.Kept, map[int]*lake.AttachedFile{}}
+	if b.attached.Files = next.Files[next.Kept:]; next.Kept > 0 {
+		b.mode = Upsert
+	}
+	for _, file := range b.attached.Files {
 		if file.First != 0 {
 			b.mode = Upsert
 			continue
@@ -53,7 +83,7 @@ func (tx *Tx) Attach(ctx context.Context, table *schema.Table, next *lake.Attach
 		return nil, nil
 	}
 	b.pinned = tx.store.Acquire()
-	change := &KeyChange{batch: b, ended: roaring64.New(), Needed: roaring64.New(), edits: map[int]*leftOut{}}
+	change := &KeyChange{batch: b, files: next.Files, ended: roaring64.New(), Needed: roaring64.New(), edits: map[int]*leftOut{}}
 	var previous []*lake.AttachedFile
 	if current := b.pinned.Table(table.ID); b.mode == Upsert && current != nil {
 		if err := current.checkIndexed(); err != nil {
@@ -73,6 +103,7 @@ type KeyChange struct {
 	Needed *roaring64.Bitmap
 
 	batch *Batch
+	files []*lake.AttachedFile
 	// index is nil if it has nothing that stays.
 	index *keyindex.View
 	// ended holds the rows that leave the index.
@@ -87,7 +118,7 @@ type leftOut struct{ shadowed, keyless *roaring64.Bitmap }
 
 func (c *KeyChange) edit(rank int) *leftOut {
 	if c.edits[rank] == nil {
-		file := c.batch.attached.Files[rank]
+		file := c.files[rank]
 		c.edits[rank] = &leftOut{file.Shadowed.Bitmap(), file.Keyless.Bitmap()}
 	}
 	return c.edits[rank]
@@ -98,12 +129,13 @@ func liveIDs(file *lake.AttachedFile) *roaring64.Bitmap {
 }
 
 func (c *KeyChange) compare(previous []*lake.AttachedFile) {
-	files := c.batch.attached.Files
+	files, kept := c.files, c.batch.attached.Keeps
 	before := map[schema.RowID]*lake.AttachedFile{}
-	for _, file := range previous {
+	for _, file := range previous[min(kept, len(previous)):] {
 		before[file.First] = file
 	}
-	for rank, file := range files {
+	for rank := kept; rank < len(files); rank++ {
+		file := files[rank]
 		old := before[file.First]
 		delete(before, file.First)
 		if old == nil {
@@ -137,7 +169,7 @@ func (c *KeyChange) compare(previous []*lake.AttachedFile) {
 
 // placeOf returns the rank of a row's file, and its position there.
 func (c *KeyChange) placeOf(id schema.RowID) (rank int, position uint64) {
-	files := c.batch.attached.Files
+	files := c.files
 	index, found := slices.BinarySearchFunc(c.byID, id, func(rank int32, id schema.RowID) int {
 		return cmp.Compare(files[rank].First, id)
 	})
@@ -183,7 +215,7 @@ func (c *KeyChange) Add(id schema.RowID, fields []byte) (err error) {
 		c.edit(rank).keyless.Add(position)
 		return nil
 	}
-	return fmt.Errorf("%s, row %d: %w", b.attached.Files[rank].Path, position+1, cmp.Or(err, errRowTooLarge))
+	return fmt.Errorf("%s, row %d: %w", c.files[rank].Path, position+1, cmp.Or(err, errRowTooLarge))
 }
 
 // Finish writes the index's update, and notes in each file the rows that are left out.
@@ -192,9 +224,11 @@ func (c *KeyChange) Finish(ctx context.Context) error {
 		return Retryable(err)
 	}
 	for rank, edit := range c.edits {
-		file := *c.batch.attached.Files[rank]
+		file := *c.files[rank]
 		file.Shadowed, file.Keyless = lake.NewPositions(edit.shadowed), lake.NewPositions(edit.keyless)
-		c.batch.attached.Files[rank] = &file
+		if c.files[rank] = &file; rank < c.batch.attached.Keeps {
+			c.batch.attached.Edited[rank] = &file
+		}
 	}
 	return Retryable(c.batch.files.finish())
 }

@@ -12,7 +12,6 @@ import (
 	"tarn/internal/base/fault"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
-	"tarn/lake"
 	"tarn/tail"
 )
 
@@ -57,7 +56,7 @@ type Batch struct {
 	order    keyOrder
 	files    *bulkFiles
 	// The batch of an attached table has these two, and its files hold only the index's.
-	attached   *lake.Attachment
+	attached   *attachRecord
 	pinned     *Snapshot
 	skipped    int64
 	key, value []byte

@@ -36,7 +36,7 @@ const (
 	filesSection
 	// The body is a producer's new mark (uvarint), then its name.
 	markSection
-	// The body is all of an attached table's files, as JSON.
+	// The body is an attachRecord, as JSON.
 	attachSection
 	// The table ID is 0, and the body is every endpoint, as JSON.
 	endpointsSection
@@ -81,7 +81,7 @@ type section struct {
 	advance    *advance
 	entries    []tail.Entry
 	bulk       *bulkWrite
-	attached   *lake.Attachment
+	attached   *attachRecord
 	progress   *schema.Progress
 	producer   string
 	mark       uint64
@@ -199,8 +199,7 @@ func (s *section) decode(body []byte) (err error) {
 		s.progress = new(schema.Progress)
 		return json.Unmarshal(body, s.progress)
 	case attachSection:
-		s.attached = new(lake.Attachment)
-		return json.Unmarshal(body, s.attached)
+		s.attached, err = decodeAttachRecord(body)
 	default:
 		return fmt.Errorf("section %d: %w", s.tag, durable.ErrNewerFormat)
 	}

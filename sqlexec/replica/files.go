@@ -170,12 +170,15 @@ func (f *Files) withLocalPaths(ctx context.Context, files []*lake.AttachedFile, 
 	return err
 }
 
+// pieceFiles bounds the footers that one statement holds.
+const pieceFiles = 1000
+
 // pieces groups files so that the downloads of each group leave half the cache to other statements.
 func (f *Files) pieces(files []*lake.AttachedFile) (groups [][]*lake.AttachedFile) {
 	var bytes int64
 	for _, file := range files {
 		bytes += file.Bytes
-		if groups == nil || inBucket(file) && f.buckets != nil && bytes > f.buckets.Room()/2 {
+		if groups == nil || len(groups[len(groups)-1]) == pieceFiles || inBucket(file) && f.buckets != nil && bytes > f.buckets.Room()/2 {
 			groups, bytes = append(groups, nil), file.Bytes
 		}
 		groups[len(groups)-1] = append(groups[len(groups)-1], file)
@@ -186,7 +189,16 @@ func (f *Files) pieces(files []*lake.AttachedFile) (groups [][]*lake.AttachedFil
 // scanInPieces hands read queries that together give the rows with these IDs.
 func (f *Files) scanInPieces(ctx context.Context, table *schema.Table, attached *lake.Attachment, ids *roaring64.Bitmap, read func(query string) error) error {
 	piece := *attached
-	wanted := slices.DeleteFunc(slices.Clone(attached.Files), func(file *lake.AttachedFile) bool { return !file.IDs().Intersects(ids) })
+	if ids.IsEmpty() {
+		return nil
+	}
+	var wanted []*lake.AttachedFile
+	lowest := ids.Minimum()
+	for _, file := range attached.Files {
+		if uint64(file.First)+uint64(file.Rows) > lowest && file.IDs().Intersects(ids) {
+			wanted = append(wanted, file)
+		}
+	}
 	for _, piece.Files = range f.pieces(wanted) {
 		scan := newFileScan(table, &piece, ids)
 		err := f.withLocalPaths(ctx, scan.files, func(paths localPaths) error { return read(scan.sql(paths)) })

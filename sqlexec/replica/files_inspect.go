@@ -9,7 +9,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"slices"
 	"strings"
 
 	"tarn/internal/base/arrowmeta"
@@ -23,16 +22,11 @@ import (
 	"tarn/sqlexec/instance"
 )
 
-// inspectedFiles bounds the footers that one statement holds.
-const inspectedFiles = 1000
-
 // Inspect reads the files' footers, and sets their Rows and Shape. A file whose Rows it changes loses its IDs.
 func (f *Files) Inspect(ctx context.Context, files []*lake.AttachedFile) error {
-	for chunk := range slices.Chunk(files, inspectedFiles) {
-		for _, some := range f.pieces(chunk) {
-			if err := f.inspect(ctx, some); err != nil {
-				return err
-			}
+	for _, some := range f.pieces(files) {
+		if err := f.inspect(ctx, some); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -17,12 +17,13 @@ import (
 // Attach is the command that makes a read-only table of files where they lie.
 type Attach struct {
 	Table         string   `arg:"" name:"name" help:"The name of the new table."`
-	Path          string   `arg:"" help:"A Parquet file, a directory of them or a Delta table, on the server's machine or at s3://bucket/prefix."`
+	Path          string   `arg:"" help:"A Parquet file, a directory of them, or a Delta or Iceberg table, on the server's machine, at s3://bucket/prefix or at iceberg://connection/namespace/table."`
 	Key           []string `placeholder:"A,B" help:"Index these columns, for lookups by key."`
 	Copy          bool     `help:"Copy the rows into the executor too, which makes SQL faster and takes disk."`
 	VersionColumn string   `placeholder:"COLUMN" help:"Of the rows with one key, serve that with the highest value here."`
 	Where         string   `placeholder:"CONDITION" help:"Serve only the rows for which this holds."`
 	Columns       []string `placeholder:"A,B" help:"Serve only these columns, and those of the key and the version."`
+	Snapshot      string   `placeholder:"NAME" help:"Serve this branch, tag or snapshot ID of an Iceberg table."`
 	connection
 }
 
@@ -35,7 +36,8 @@ Examples:
   tarn attach users /data/users --key id
   tarn attach features /data/daily --key user_id --version-column day --where "day >= '2026-01-01'"
   tarn attach events /data/events.delta --copy
-  tarn attach orders s3://bucket/orders --key id`
+  tarn attach orders s3://bucket/orders --key id
+  tarn attach sales iceberg://lake/shop/sales --snapshot audited`
 }
 
 // Run returns when the table is served.
@@ -49,15 +51,15 @@ func (a *Attach) run(ctx context.Context, console *console) error {
 		return err
 	}
 	path, err := filepath.Abs(a.Path)
-	if strings.HasPrefix(a.Path, "s3://") {
+	if strings.HasPrefix(a.Path, "s3://") || strings.HasPrefix(a.Path, "iceberg://") {
 		path = a.Path
 	} else if err != nil || strings.Contains(a.Path, "://") {
-		return fail(exitRefused, "%s is not the path of a local file or directory, nor s3://bucket/prefix", a.Path)
+		return fail(exitRefused, "%s is not the path of a local file or directory, nor s3://bucket/prefix, nor iceberg://connection/namespace/table", a.Path)
 	}
 	body, err := json.Marshal(struct {
 		schema.External
 		Key []string `json:"key"`
-	}{schema.External{Path: path, Copy: a.Copy, VersionColumn: a.VersionColumn, Where: a.Where, Columns: a.Columns}, a.Key})
+	}{schema.External{Path: path, Copy: a.Copy, Snapshot: a.Snapshot, VersionColumn: a.VersionColumn, Where: a.Where, Columns: a.Columns}, a.Key})
 	if err != nil {
 		return err
 	}

@@ -209,10 +209,12 @@ func (t *Table) ClusterNames() (names []string) {
 
 // External makes a table a read-only one over files that another program writes.
 type External struct {
-	// Path is absolute. It names a Parquet file, a directory of them or a Delta table.
+	// Path is absolute. It names a Parquet file, a directory of them, or a Delta or Iceberg table.
 	Path string `json:"path"`
 	// Copy has the executor keep the rows, where it would read the files for each query.
 	Copy bool `json:"copy,omitempty"`
+	// Snapshot is the branch, tag or snapshot ID of an Iceberg table, if another than the current one is served.
+	Snapshot string `json:"snapshot,omitempty"`
 	// VersionColumn decides among the rows of one key: its highest value wins.
 	VersionColumn string `json:"version_column,omitempty"`
 	// Where and Columns, if set, choose the part of the source that is served.
@@ -226,6 +228,8 @@ type Origin struct {
 	// in the files.
 	Name    string `json:"name"`
 	FieldID *int   `json:"field_id,omitempty"`
+	// Aliases, if set, are its names in the files that have no field IDs.
+	Aliases []string `json:"aliases,omitempty"`
 	// Partition takes the value from the file's partition values.
 	Partition bool `json:"partition,omitempty"`
 	// Fields goes with those of the type. Without it they are found by their own names.
@@ -234,6 +238,9 @@ type Origin struct {
 
 // Find returns the index of the field that the origin names, or -1. names maps a file's field IDs.
 func (o Origin) Find(fields []Field, names map[int]string) int {
+	if len(names) == 0 && o.Aliases != nil {
+		return slices.IndexFunc(fields, func(field Field) bool { return slices.Contains(o.Aliases, field.Name) })
+	}
 	name := o.Name
 	if o.FieldID != nil {
 		name = names[*o.FieldID]

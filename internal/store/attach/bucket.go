@@ -49,15 +49,21 @@ func (n *node) Mode() fs.FileMode {
 	return 0
 }
 
+// unlisted returns a tree that has to ask for each object.
+func (r *refresh) unlisted(ctx context.Context) *prefixTree {
+	return &prefixTree{
+		ctx: ctx, sources: r.config.Buckets, isNew: r.old.ID == 0,
+		nodes: map[string]*node{}, children: map[string][]fs.DirEntry{}, others: map[string]lake.Stamp{},
+	}
+}
+
 func (r *refresh) listPrefix(ctx context.Context, root string) (*prefixTree, error) {
 	files, err := r.config.Buckets.List(ctx, root)
 	if err != nil {
 		return nil, err
 	}
-	t := &prefixTree{
-		ctx: ctx, sources: r.config.Buckets, isNew: r.old.ID == 0,
-		nodes: map[string]*node{root: {}}, children: map[string][]fs.DirEntry{}, others: map[string]lake.Stamp{},
-	}
+	t := r.unlisted(ctx)
+	t.nodes[root] = &node{}
 	if len(files) == 0 {
 		if file, err := t.sources.Stat(ctx, root); err == nil && file.Bytes > 0 {
 			t.nodes[root].stamp = &file.Stamp

@@ -3,11 +3,9 @@ package attach
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,7 +13,6 @@ import (
 	"tarn/internal/base/schema"
 	"tarn/lake"
 	"tarn/lake/delta"
-	"tarn/lake/s3"
 )
 
 // maxReplay bounds the commits that are read only to rank a keyed table's files. Each is a request in a
@@ -44,12 +41,7 @@ type deltaSource struct {
 }
 
 func (s *deltaSource) read(name string) ([]byte, error) {
-	file, err := s.files.open(join(s.logDir, name))
-	if err != nil {
-		return nil, err
-	}
-	data, err := io.ReadAll(file)
-	return data, unreadable(errors.Join(err, file.Close()))
+	return readFile(s.files, join(s.logDir, name))
 }
 
 func (l *deltaLog) update(source *deltaSource) (err error) {
@@ -233,22 +225,6 @@ func (l *deltaLog) list(ctx context.Context, r *refresh) (*listing, error) {
 		found.files = append(found.files, file)
 	}
 	return found, nil
-}
-
-func locate(root, name string) (string, error) {
-	scheme, rest, isRemote := strings.Cut(name, "://")
-	switch isRemote = isRemote && !strings.Contains(scheme, "/"); {
-	case s3.IsURL(root) && isRemote && (scheme == "s3" || scheme == "s3a"):
-		return s3.Scheme + rest, nil
-	case s3.IsURL(root) && (isRemote || filepath.IsAbs(name)):
-		return "", fault.Unsupported("the Delta table names %s, which is not in a bucket", name)
-	case isRemote:
-		return "", fault.Unsupported("the Delta table names %s, which is not a local file", name)
-	}
-	if filepath.IsAbs(name) {
-		return name, nil
-	}
-	return join(root, name), nil
 }
 
 func readVector(allowed tree, root string, vector *delta.Vector) (lake.Positions, error) {

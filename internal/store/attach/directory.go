@@ -13,6 +13,7 @@ import (
 	"tarn/internal/base/schema"
 	"tarn/lake"
 	"tarn/lake/delta"
+	"tarn/lake/iceberg"
 )
 
 // walk lists a Parquet file, or a directory of them.
@@ -145,8 +146,8 @@ func checkPlain(dir string, entries []fs.DirEntry) error {
 		return badData("%s is a Delta table inside the directory; attach it by itself", dir)
 	case has(entries, ".hoodie"):
 		return fault.Unsupported("%s is a Hudi table, which tarn cannot read", dir)
-	case filepath.Base(dir) == "metadata" && slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasSuffix(entry.Name(), ".metadata.json") }):
-		return fault.Unsupported("%s is an Iceberg table, which tarn cannot read", strings.TrimSuffix(dir, "/metadata"))
+	case filepath.Base(dir) == iceberg.MetadataDir && hasIcebergMetadata(entries):
+		return badData("%s is an Iceberg table; attach it by itself", parentOf(dir))
 	}
 	return nil
 }

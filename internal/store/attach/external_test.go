@@ -25,3 +25,17 @@ func TestExternalEngines(t *testing.T) {
 		})
 	}
 }
+
+func TestExternalIceberg(t *testing.T) {
+	if output, err := exec.Command("python3-iceberg", "-c", "import pyiceberg").CombinedOutput(); err != nil {
+		t.Fatalf("install pyiceberg with .ci/tools-iceberg, as make tools does: %v\n%s", err, output)
+	}
+	for _, scenario := range []string{"version_1", "version_2", "every_type", "added_files"} {
+		t.Run(scenario, func(t *testing.T) {
+			l := startLake(t)
+			if output, err := exec.Command("python3-iceberg", "-B", "testdata/iceberg.py", scenario, l.URL, l.dir).CombinedOutput(); err != nil {
+				t.Fatalf("%v\n%s", err, output)
+			}
+		})
+	}
+}

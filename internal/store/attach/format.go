@@ -2,6 +2,8 @@ package attach
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"tarn/lake"
 	"tarn/lake/delta"
@@ -13,14 +15,24 @@ type format interface {
 	list(ctx context.Context, r *refresh) (*listing, error)
 }
 
-// tableFormats are those that have a log of their files. Any other source is plain Parquet.
-var tableFormats = []struct {
+// tableFormat is a format that has a log of its files. Any other source is plain Parquet.
+type tableFormat struct {
 	name string
+	// scheme, if set, starts the paths that are no place for files, and that only this format has.
+	scheme string
 	// holds reports whether a table of the format lies at root.
 	holds func(files tree, root string) bool
 	start func() format
-}{
-	{lake.Delta, holdsDelta, func() format { return new(deltaLog) }},
+}
+
+// Delta is first, so that a table which is both stays what it was attached as.
+var tableFormats = []tableFormat{
+	{lake.Delta, "", holdsDelta, func() format { return new(deltaLog) }},
+	{lake.Iceberg, catalogScheme, holdsIceberg, func() format { return new(icebergTable) }},
+}
+
+func (f tableFormat) owns(path string) bool {
+	return f.scheme != "" && strings.HasPrefix(path, f.scheme)
 }
 
 // listing is what a source holds now.
@@ -33,6 +45,11 @@ type listing struct {
 	partitionNames []string
 	// A table's listing comes with this, and a directory's gets it from describe.
 	layout
+	// extends means that the table keeps its columns and all its files, and that files lists only those which follow them.
+	// A format may say so only in a refresh that is inStep.
+	extends bool
+	// complete, if set, does what must wait until the files have been inspected.
+	complete func(shapes []*lake.Shape) error
 }
 
 func (l *listing) isPlain() bool { return l.Format() == lake.Parquet }
@@ -42,29 +59,22 @@ func (r *refresh) list(ctx context.Context) (*listing, error) {
 	if r.format != nil {
 		return r.format.list(ctx, r)
 	}
-	for _, candidate := range tableFormats {
-		holds := r.before.Format() == candidate.name
-		if r.before.Format() == lake.Parquet {
-			files, root, err := r.openRoot(ctx)
-			if err != nil {
-				return nil, err
-			}
-			holds = candidate.holds(files, root)
+	at := slices.IndexFunc(tableFormats, func(f tableFormat) bool { return f.name == r.before.Format() || f.owns(r.source.Path) })
+	if at < 0 {
+		files, root, err := r.openRoot(ctx)
+		if err != nil {
+			return nil, err
 		}
-		if holds {
-			started := candidate.start()
-			found, err := started.list(ctx, r)
-			if err == nil {
-				r.format = started
-			}
-			return found, err
+		if at = slices.IndexFunc(tableFormats, func(f tableFormat) bool { return f.holds(files, root) }); at < 0 {
+			return listParquet(files, root, r.known())
 		}
 	}
-	files, root, err := r.openRoot(ctx)
-	if err != nil {
-		return nil, err
+	started := tableFormats[at].start()
+	found, err := started.list(ctx, r)
+	if err == nil {
+		r.format = started
 	}
-	return listParquet(files, root, r.known())
+	return found, err
 }
 
 // openRoot returns the tree that the table's path is in, and that path resolved. It lists a prefix once in a refresh.

@@ -1,5 +1,5 @@
-// Package attach keeps read-only tables in step with Parquet files and Delta tables that other
-// programs write.
+// Package attach keeps read-only tables in step with the Parquet files, Delta tables and Iceberg tables
+// that other programs write.
 //
 // Invariants:
 //   - A1: No file is opened unless its path, with links resolved, is in an allowed directory or
@@ -27,6 +27,7 @@ import (
 	"tarn/internal/base/wait"
 	"tarn/internal/store"
 	"tarn/lake"
+	"tarn/lake/iceberg"
 	"tarn/lake/s3"
 )
 
@@ -51,6 +52,8 @@ type FileReader interface {
 type Config struct {
 	Allowed Allowed
 	Buckets *s3.Sources
+	// Catalogs holds the Iceberg catalogs by their folded names.
+	Catalogs map[string]*iceberg.Catalog
 	// PollEvery is zero if only Refresh notices changes.
 	PollEvery time.Duration
 }
@@ -147,10 +150,11 @@ func (m *Manager) Attach(ctx context.Context, name string, source schema.Externa
 			return err
 		}
 		source.Path = address.String()
+	case slices.ContainsFunc(tableFormats, func(f tableFormat) bool { return f.owns(source.Path) }):
 	case filepath.IsAbs(source.Path):
 		source.Path = filepath.Clean(source.Path)
 	default:
-		return fault.Bad(fault.StateBadParameter, "path: %q is not an absolute path on the server's machine, nor s3://bucket/prefix", fault.Excerpt(source.Path))
+		return fault.Bad(fault.StateBadParameter, "path: %q is not an absolute path on the server's machine, s3://bucket/prefix or iceberg://connection/namespace/table", fault.Excerpt(source.Path))
 	}
 	source, err := checkOptions(source, key)
 	if err := cmp.Or(err, checkFree(m.store.Head().Catalog, name)); err != nil {
@@ -179,6 +183,16 @@ func (m *Manager) Refresh(ctx context.Context, table *schema.Table) error {
 		return errLeaderRefreshes
 	}
 	return m.start(table).wait(ctx)
+}
+
+// Recheck is Refresh for a table in which a file has changed, which its format may take for impossible.
+func (m *Manager) Recheck(ctx context.Context, table *schema.Table) error {
+	m.mu.Lock()
+	if w := m.watches[table.ID]; w != nil {
+		w.suspected.Store(true)
+	}
+	m.mu.Unlock()
+	return m.Refresh(ctx, table)
 }
 
 // start shares a refresh that has not begun to list the files yet.
@@ -216,7 +230,10 @@ func (m *Manager) run(w *watch, table *schema.Table, key []string) (err error) {
 		}
 		w.rows.Store(0)
 		w.rowsRead.Store(0)
+		suspected := w.suspected.Swap(false)
+		r.inStep = w.listed == r.before && !r.anew && !suspected
 		err = r.run(m.life)
+		w.listed = r.after
 		if !errors.As(err, new(*lake.ReplacedError)) && !m.reader.Transient(err) {
 			break
 		}
@@ -277,11 +294,15 @@ func (m *Manager) due() (tables []*schema.Table) {
 
 // watch is what is known of one source beyond its commits.
 type watch struct {
-	// turn is held during a refresh, and guards table, format and others.
+	// turn is held during a refresh, and guards table, format, listed and others.
 	turn   sync.Mutex
 	table  schema.TableID
 	format format
+	// listed is the files that the format's last listing led to, or nil.
+	listed *lake.Attachment
 	others map[string]lake.Stamp
+	// suspected has the next refresh look at every file.
+	suspected atomic.Bool
 	// rows counts those that the running refresh is to index.
 	rows, rowsRead atomic.Int64
 
@@ -323,6 +344,7 @@ type Status struct {
 	Path   string `json:"path"`
 	Format string `json:"format"`
 	lake.Revision
+	Snapshot      string   `json:"snapshot,omitempty"`
 	VersionColumn string   `json:"version_column,omitempty"`
 	Where         string   `json:"where,omitempty"`
 	Columns       []string `json:"columns,omitempty"`
@@ -352,7 +374,7 @@ func (m *Manager) Status(table *store.Table) *Status {
 	source := table.External
 	status := &Status{
 		Path: source.Path, Format: attached.Format(), Revision: attached.Revision, Copy: source.Copy,
-		VersionColumn: source.VersionColumn, Where: source.Where, Columns: source.Columns,
+		Snapshot: source.Snapshot, VersionColumn: source.VersionColumn, Where: source.Where, Columns: source.Columns,
 		Files: len(attached.Files), DuplicateKeys: duplicateKeys(attached), Unfinished: []string{},
 	}
 	status.Rounded, status.Warning = roundedColumns(table.Table, attached), warningOf(source, status.DuplicateKeys)

@@ -24,6 +24,10 @@ type refresh struct {
 	key []string
 	// anew is set if no row of the index can stay.
 	anew bool
+	// inStep is set if before came of the watch's last listing, and no file is suspected of having changed.
+	inStep bool
+	// after is the table's files once the refresh has succeeded, or nil if they are not known.
+	after *lake.Attachment
 	selection
 	// These are filled in when they are first needed.
 	prefix *prefixTree
@@ -51,12 +55,20 @@ func (r *refresh) run(ctx context.Context) (err error) {
 		return err
 	}
 	r.noteListing(found.unfinished)
-	added, changed := found.carry(r.known())
-	r.anew = r.anew || reranked(r.before.Files, found.files)
+	if r.source.Snapshot != "" && found.Format() != lake.Iceberg {
+		return fault.Bad(fault.StateBadParameter, "snapshot: %s is not an Iceberg table", r.source.Path)
+	}
+	added, changed := found.files, len(found.files) > 0
+	if !found.extends {
+		added, changed = found.carry(r.known())
+		r.anew = r.anew || reranked(r.before.Files, found.files)
+		changed = changed || r.anew || !found.isPlain() && !r.hasLayout(found)
+	}
 	if r.old.ID == 0 && found.isPlain() && len(added) == 0 {
 		return errNoFiles(r.source.Path, found.unfinished)
 	}
-	if !changed && !r.anew && (found.isPlain() || r.hasLayout(found)) {
+	if !changed {
+		r.after = r.before
 		return nil
 	}
 	next := &lake.Attachment{Revision: found.Revision, Files: found.files}
@@ -64,9 +76,15 @@ func (r *refresh) run(ctx context.Context) (err error) {
 		return err
 	}
 	if found.isPlain() {
-		if err := found.describe(ctx, r, next.Shapes); err != nil {
-			return err
-		}
+		err = found.describe(ctx, r, next.Shapes)
+	} else if found.complete != nil {
+		err = found.complete(next.Shapes)
+	}
+	if err != nil {
+		return err
+	}
+	if found.extends {
+		next.Extend(r.before)
 	}
 	table, err := r.define(ctx, found, next)
 	if err != nil {
@@ -89,7 +107,7 @@ func errNoFiles(path string, unfinished []string) error {
 	if len(unfinished) > 0 {
 		return badData("%s is not a whole Parquet file; if it is still being written, attach it when that is done", unfinished[0])
 	}
-	return badData("%s holds no Parquet file and no Delta table; other formats can be copied in with tarn load", path)
+	return badData("%s holds no Parquet file and no Delta or Iceberg table; other formats can be copied in with tarn load", path)
 }
 
 // hasLayout reports whether the table already has the columns that follow from a listing.
@@ -133,9 +151,12 @@ func (r *refresh) define(ctx context.Context, found *listing, next *lake.Attachm
 	}
 	next.Origins, next.Deciding = served.origins, deciding.digest()
 	var rowsHold bool
-	if r.old.ID == 0 {
+	switch {
+	case found.extends:
+		return r.old, r.exclude(ctx, r.reader, found.files, deciding, next.Shapes)
+	case r.old.ID == 0:
 		table, err = schema.NewAttached(r.old.Name, served.columns, r.key, r.source)
-	} else {
+	default:
 		table, rowsHold, err = served.evolve(r.old, r.before, next)
 	}
 	if err != nil {
@@ -181,8 +202,12 @@ func (r *refresh) commit(ctx context.Context, table *schema.Table, next *lake.At
 	if err != nil {
 		return err
 	}
-	if _, err := tx.Commit(ctx); err != nil {
+	receipt, err := tx.Commit(ctx)
+	if err != nil {
 		return fmt.Errorf("store the list of files: %w", err)
+	}
+	if current := r.store.Head().Table(table.ID); current != nil && current.Lake().Through == receipt.Commit {
+		r.after = current.Attached()
 	}
 	if r.table = table.ID; table.External.Copy {
 		// The commit stands. After a failure, the next query makes the copy or says why it cannot.

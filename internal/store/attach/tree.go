@@ -46,6 +46,32 @@ func join(dir, name string) string {
 	return filepath.Join(dir, name)
 }
 
+// locate returns the path of a file that the log of a table at root names.
+func locate(root, name string) (string, error) {
+	scheme, rest, isRemote := strings.Cut(name, "://")
+	switch isRemote = isRemote && !strings.Contains(scheme, "/"); {
+	case s3.IsURL(root) && isRemote && (scheme == "s3" || scheme == "s3a"):
+		return s3.Scheme + rest, nil
+	case s3.IsURL(root) && (isRemote || filepath.IsAbs(name)):
+		return "", fault.Unsupported("the table names %s, which is not in a bucket", name)
+	case isRemote:
+		return "", fault.Unsupported("the table names %s, which is not a local file", name)
+	}
+	if filepath.IsAbs(name) {
+		return name, nil
+	}
+	return join(root, name), nil
+}
+
+func readFile(files tree, path string) ([]byte, error) {
+	file, err := files.open(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(file)
+	return data, unreadable(errors.Join(err, file.Close()))
+}
+
 func (Allowed) lstat(resolved string) (fs.FileInfo, error) { return os.Lstat(resolved) }
 
 func (Allowed) readDir(resolved string) ([]fs.DirEntry, error) { return os.ReadDir(resolved) }
