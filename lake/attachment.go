@@ -120,7 +120,10 @@ type AttachedFile struct {
 }
 
 // Positions is an immutable set of rows of a file, counted from 0.
-type Positions struct{ bitmap *roaring64.Bitmap }
+type Positions struct {
+	bitmap *roaring64.Bitmap
+	count  int64
+}
 
 // NewPositions takes ownership of bitmap.
 func NewPositions(bitmap *roaring64.Bitmap) Positions {
@@ -128,7 +131,7 @@ func NewPositions(bitmap *roaring64.Bitmap) Positions {
 		return Positions{}
 	}
 	bitmap.RunOptimize()
-	return Positions{bitmap}
+	return Positions{bitmap, int64(bitmap.GetCardinality())}
 }
 
 // Bitmap returns a copy that the caller owns.
@@ -140,12 +143,7 @@ func (p Positions) Bitmap() *roaring64.Bitmap {
 }
 
 // Count returns the number of rows.
-func (p Positions) Count() int64 {
-	if p.bitmap == nil {
-		return 0
-	}
-	return int64(p.bitmap.GetCardinality())
-}
+func (p Positions) Count() int64 { return p.count }
 
 // Last returns the highest row, or -1.
 func (p Positions) Last() int64 {
@@ -169,6 +167,9 @@ func (p *Positions) UnmarshalJSON(text []byte) (err error) {
 	var data []byte
 	if err = json.Unmarshal(text, &data); err == nil {
 		p.bitmap, err = delta.DecodeBitmap(data)
+	}
+	if err == nil {
+		*p = NewPositions(p.bitmap)
 	}
 	return err
 }
@@ -199,29 +200,54 @@ func (f *AttachedFile) IDs(without ...Positions) *roaring64.Bitmap {
 // IDsOf returns the IDs of some of the file's rows.
 func (f *AttachedFile) IDsOf(positions Positions) *roaring64.Bitmap {
 	ids := roaring64.New()
+	f.addIDs(ids, positions)
+	return ids
+}
+
+func (f *AttachedFile) addIDs(ids *roaring64.Bitmap, positions Positions) {
 	if positions.bitmap == nil {
-		return ids
+		return
 	}
-	batch, each := make([]uint64, 1024), positions.bitmap.ManyIterator()
+	if positions.count == f.Rows {
+		ids.AddRange(uint64(f.First), uint64(f.First)+uint64(f.Rows))
+		return
+	}
+	batch, each := make([]uint64, min(1024, positions.count)), positions.bitmap.ManyIterator()
 	for n := each.NextMany(batch); n > 0; n = each.NextMany(batch) {
 		for i := range batch[:n] {
 			batch[i] += uint64(f.First)
 		}
 		ids.AddMany(batch[:n])
 	}
-	return ids
 }
 
 // Live returns the IDs of the table's rows, in a bitmap that the caller owns.
 func (a *Attachment) Live() *roaring64.Bitmap {
-	live := roaring64.New()
+	live, gone := roaring64.New(), roaring64.New()
 	for _, file := range a.Files {
 		live.AddRange(uint64(file.First), uint64(file.First)+uint64(file.Rows))
-		for _, gone := range []Positions{file.Deleted, file.Excluded, file.Shadowed, file.Keyless} {
-			if gone.bitmap != nil {
-				live.AndNot(file.IDsOf(gone))
-			}
+		for _, positions := range [...]Positions{file.Deleted, file.Excluded, file.Shadowed, file.Keyless} {
+			file.addIDs(gone, positions)
 		}
 	}
+	live.AndNot(gone)
+	live.RunOptimize()
 	return live
+}
+
+// RowCounts counts an attached table's rows, and those that its key leaves out.
+type RowCounts struct{ Live, Shadowed, Keyless int64 }
+
+// Count is much cheaper than Live.
+func (a *Attachment) Count() (counts RowCounts) {
+	for _, file := range a.Files {
+		counts.Live += file.Rows - file.Deleted.count - file.Excluded.count - file.Shadowed.count - file.Keyless.count
+		// Only these two sets can overlap.
+		if file.Deleted.count > 0 && file.Excluded.count > 0 {
+			counts.Live += int64(file.Deleted.bitmap.AndCardinality(file.Excluded.bitmap))
+		}
+		counts.Shadowed += file.Shadowed.count
+		counts.Keyless += file.Keyless.count
+	}
+	return counts
 }

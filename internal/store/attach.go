@@ -32,6 +32,12 @@ type attachRecord struct {
 func decodeAttachRecord(body []byte) (*attachRecord, error) {
 	record := new(attachRecord)
 	err := json.Unmarshal(body, record)
+	// Most files have one shape, and need not each hold its text.
+	for i := 1; i < len(record.Files) && err == nil; i++ {
+		if file, last := record.Files[i], record.Files[i-1]; file != nil && last != nil && file.Shape == last.Shape {
+			file.Shape = last.Shape
+		}
+	}
 	for rank, file := range record.Edited {
 		if rank < 0 || rank >= record.Keeps || file == nil {
 			return nil, errors.New("it edits a file that it does not keep")
@@ -155,10 +161,11 @@ func (c *KeyChange) compare(previous []*lake.AttachedFile) {
 		c.ended.Or(liveIDs(removed))
 	}
 	c.byID = make([]int32, len(files))
+	someEnd := !c.ended.IsEmpty()
 	for rank, file := range files {
 		c.byID[rank] = int32(rank)
 		// A row that has lost to one that now ends gets another chance.
-		if !c.ended.IsEmpty() && file.Shadowed.Count() > 0 {
+		if someEnd && file.Shadowed.Count() > 0 {
 			edit := c.edit(rank)
 			c.Needed.Or(file.IDsOf(lake.NewPositions(edit.shadowed)))
 			edit.shadowed = roaring64.New()
@@ -230,6 +237,7 @@ func (c *KeyChange) Finish(ctx context.Context) error {
 			c.batch.attached.Edited[rank] = &file
 		}
 	}
+	c.edits = nil
 	return Retryable(c.batch.files.finish())
 }
 

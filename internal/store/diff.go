@@ -148,6 +148,9 @@ func (s *Snapshot) Rows(t *Table) (*Diff, error) { return s.Diff(t, 0, roaring64
 
 // Count returns the number of a table's rows.
 func (s *Snapshot) Count(t *Table) (int64, error) {
+	if attached := t.Attached(); attached != nil {
+		return attached.Count().Live, nil
+	}
 	rows, err := s.Rows(t)
 	if err != nil {
 		return 0, err

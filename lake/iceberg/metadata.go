@@ -29,7 +29,7 @@ func IsMetadata(name string) bool {
 }
 
 // numbered captures the version in v3.metadata.json, and in 00003-UUID.metadata.json, which catalogs write.
-var numbered = regexp.MustCompile(`^(?:v(\d{1,18})\.|(\d{1,18})-)`)
+var numbered = regexp.MustCompile(`^(?:v(\d{1,18})|(\d{1,18})-[[:xdigit:]-]{36})\.`)
 
 // Newest chooses among the names in MetadataDir. It refuses where only a catalog can tell.
 func Newest(names []string) (string, error) {

@@ -54,7 +54,10 @@ func (f *Files) withFooters(ctx context.Context, files []*lake.AttachedFile, use
 }
 
 func readFooters(ctx context.Context, s *instance.Session, files []*lake.AttachedFile, paths localPaths) error {
-	durations := make([]map[string][]arrowmeta.Unit, len(files))
+	// DuckDB is asked about one file of each likeness.
+	var samples []*lake.AttachedFile
+	var durations []map[string][]arrowmeta.Unit
+	byLikeness, sampleOf := map[[sha256.Size]byte]*lake.AttachedFile{}, make([]*lake.AttachedFile, len(files))
 	for i, file := range files {
 		footer, err := paths.footerOf(file, true)
 		if err != nil {
@@ -63,21 +66,27 @@ func readFooters(ctx context.Context, s *instance.Session, files []*lake.Attache
 		if footer.Rows != file.Rows {
 			file.Rows, file.First = footer.Rows, 0
 		}
-		durations[i] = footer.Durations
+		if byLikeness[footer.Likeness] == nil {
+			byLikeness[footer.Likeness], samples, durations = file, append(samples, file), append(durations, footer.Durations)
+		}
+		sampleOf[i] = byLikeness[footer.Likeness]
 	}
-	digests, err := schemaDigests(ctx, s, files, paths)
+	digests, err := schemaDigests(ctx, s, samples, paths)
 	if err != nil && len(files) == 1 {
 		return blame(files[0], err)
 	} else if err != nil {
 		return err
 	}
-	for i, file := range files {
+	for i, file := range samples {
 		digest, has := digests[paths.pathOf(file)]
 		if !has {
 			return fault.Bad(fault.StateBadData, "%s cannot be read as a Parquet file with columns", file.Path)
 		}
 		sum := sha256.Sum256(fmt.Appendf(nil, "%s %q", digest, durations[i]))
 		file.Shape = fmt.Sprintf("%s%x", filetype.DigestPrefix, sum[:16])
+	}
+	for i, file := range files {
+		file.Shape = sampleOf[i].Shape
 	}
 	return nil
 }

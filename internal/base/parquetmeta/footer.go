@@ -7,6 +7,7 @@ package parquetmeta
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
@@ -21,6 +22,8 @@ type Footer struct {
 	// Thrift is the encoded footer, with the logical types that are newer than tarn made invisible.
 	// Such a column then has its older annotation or its physical type, as the format intends.
 	Thrift []byte
+	// Likeness is a digest of the schema and of the keys and values, which together give the columns their types.
+	Likeness [sha256.Size]byte
 	// Rows adds up the row groups. The file's own count is 0 with some writers.
 	Rows int64
 	// Durations is what [arrowmeta.Durations] finds in the Arrow schema that some writers add. To
@@ -81,7 +84,11 @@ func ReadFooter(file *io.SectionReader, maxBytes int64) (*Footer, error) {
 func (f *Footer) parse() error {
 	w := &thriftWalk{rest: f.Thrift}
 	var encrypted bool
+	likeness := sha256.New()
 	w.fields(0, func(id int16, kind byte) bool {
+		if start := w.field; id == fileSchema || id == fileKeyValues {
+			defer func() { likeness.Write(start[:len(start)-len(w.rest)]) }()
+		}
 		switch isList := kind == thriftList; {
 		case id == fileSchema && isList:
 			w.schema()
@@ -95,6 +102,7 @@ func (f *Footer) parse() error {
 		}
 		return true
 	})
+	likeness.Sum(f.Likeness[:0])
 	if w.err == nil && encrypted {
 		return ErrEncrypted
 	}

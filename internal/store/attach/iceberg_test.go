@@ -76,7 +76,7 @@ func TestAnIcebergTableEqualsItsModel(t *testing.T) {
 				}
 				t.Log("step", step)
 				l.refresh("whole")
-				l.refresh("keyed")
+				counted := l.refresh("keyed").Rows
 				l.expect("FROM whole ORDER BY v", asJSON(model))
 				var newest []icebergRow
 				for _, id := range []int32{-1 << 31, 0, 1<<31 - 1} {
@@ -90,6 +90,9 @@ func TestAnIcebergTableEqualsItsModel(t *testing.T) {
 					newest = append(newest, found...)
 				}
 				l.expect("FROM keyed ORDER BY id", asJSON(newest))
+				if counted != int64(len(newest)) {
+					t.Fatalf("the refresh counted %d rows, and there are %d", counted, len(newest))
+				}
 			}
 			if deletes := w.CurrentSnapshot().Summary.Properties; c.version > 1 && (deletes["total-position-deletes"] == "0" || deletes["total-equality-deletes"] == "0") {
 				t.Errorf("the table lacks a kind of delete: %v", deletes)
@@ -201,9 +204,9 @@ func TestAnIcebergTableIsFoundByItsFolderOrAMetadataFile(t *testing.T) {
 		check(t, os.WriteFile(path, content[:len(content)-20], 0o600))
 	}
 	l.refused(l.tryAttach(l.path("copy"), ""), 400, ".avro as part of an Iceberg table")
-	l.put("copy/metadata/00009-a.metadata.json", `{"format-version":4}`)
+	l.put("copy/metadata/v9.metadata.json", `{"format-version":4}`)
 	l.refused(l.Do("POST", "/refresh/folder", ""), 400, "format-version")
-	l.put("copy/metadata/00009-b.metadata.json", "{}")
+	l.put("copy/metadata/v9.gz.metadata.json", "{}")
 	l.refused(l.Do("POST", "/refresh/folder", ""), 400, "have the same version")
 	l.expect("SELECT id FROM folder", `[{"id":2}]`)
 }

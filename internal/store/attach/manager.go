@@ -371,29 +371,19 @@ func (m *Manager) Status(table *store.Table) *Status {
 	if attached == nil {
 		return nil
 	}
-	source := table.External
+	source, counts := table.External, attached.Count()
 	status := &Status{
 		Path: source.Path, Format: attached.Format(), Revision: attached.Revision, Copy: source.Copy,
 		Snapshot: source.Snapshot, VersionColumn: source.VersionColumn, Where: source.Where, Columns: source.Columns,
-		Files: len(attached.Files), DuplicateKeys: duplicateKeys(attached), Unfinished: []string{},
+		Files: len(attached.Files), DuplicateKeys: counts.Shadowed, NullKeys: counts.Keyless, Unfinished: []string{},
 	}
 	status.Rounded, status.Warning = roundedColumns(table.Table, attached), warningOf(source, status.DuplicateKeys)
-	for _, file := range attached.Files {
-		status.NullKeys += file.Keyless.Count()
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if w := m.watches[table.ID]; w != nil {
 		status.Unfinished, status.CheckedAt, status.Error = append(status.Unfinished, w.unfinished...), w.checked.UTC(), w.failure
 	}
 	return status
-}
-
-func duplicateKeys(attached *lake.Attachment) (rows int64) {
-	for _, file := range attached.Files {
-		rows += file.Shadowed.Count()
-	}
-	return rows
 }
 
 // Progress is how far the indexing of a table has come.

@@ -93,8 +93,10 @@ func (r *refresh) run(ctx context.Context) (err error) {
 	if err := r.commit(ctx, table, next); err != nil {
 		return err
 	}
-	if warning := warningOf(r.source, duplicateKeys(next)); warning != "" && duplicateKeys(r.before) == 0 {
-		r.logger.Warn("in an attached table, "+warning, "table", table.Name)
+	if r.old.ID == 0 {
+		if warning := warningOf(r.source, next.Count().Shadowed); warning != "" {
+			r.logger.Warn("in an attached table, "+warning, "table", table.Name)
+		}
 	}
 	if rounded := roundedColumns(table, next); len(rounded) > len(roundedColumns(r.old, r.before)) {
 		r.logger.Warn("an attached table rounds decimals of over 38 digits to DOUBLE; tarn load keeps every digit",
