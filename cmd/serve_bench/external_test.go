@@ -43,7 +43,7 @@ func TestExternalWorkloads(t *testing.T) {
 	t.Run("servers of its own", func(t *testing.T) {
 		workloads := map[string][]string{
 			"start": nil, "lookup-p99-8": {report.Floor}, "scale-memory": itself, "scale-growth": itself, "many-tables": itself,
-			"attach": itself, "many-files": itself,
+			"attach": itself, "many-files": itself, "iceberg": itself, "iceberg-refresh": itself, "iceberg-files": nil,
 		}
 		wantResults(t, runBuilt(t, bin, only(workloads)), workloads)
 	})

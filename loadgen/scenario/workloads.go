@@ -115,6 +115,8 @@ var workloads = []workload{
 	{"load-csv", "loads", 1, 0, 0, csvFormat.measure},
 	{"load-ndjson", "loads", 1, 0, 0, ndjsonFormat.measure},
 	{"attach", "loads", 64, 0, long | ownServer | attaches, attached},
+	{"iceberg", "loads", 64, 0, long | ownServer | attaches, icebergReads},
+	{"iceberg-refresh", "loads", 0, 0, long | ownServer | attaches, icebergRefresh},
 	{"pgbench", "queries", 0, 0, long | ownServer | needsPgbench, pgbench},
 	{"pgbench-write", "writes", 0, 0, long | ownServer | needsPgbench, pgbenchWrite},
 	{"to-sql", "loads", 1, 0, long | ownServer | needsPgbench, toSQL},
@@ -135,6 +137,7 @@ var workloads = []workload{
 	{"scale-growth", scale, 0, 0, long | ownServer | writes, growth},
 	{"many-tables", scale, 0, 0, long | ownServer, manyTables},
 	{"many-files", scale, 0, 0, long | ownServer | attaches, manyFiles},
+	{"iceberg-files", scale, 0, 0, long | ownServer | attaches, icebergFiles},
 	{"cluster", scale, 1, 0, long, clustered},
 
 	{"replica-dir", "nodes", 0, 0, onCluster, replicated},
