@@ -13,6 +13,7 @@ import (
 
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/catalog/rest"
+	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"tarn/internal/base/fault"
 )
@@ -60,8 +61,15 @@ func OpenCatalog(text string) (*Catalog, error) {
 		}
 		c.options, origins = append(c.options, rest.WithAuthURI(server)), append(origins, originOfURL(server))
 	}
-	c.options = append(c.options, rest.WithCustomTransport(origins))
+	c.options = append(c.options, rest.WithCustomTransport(origins), rest.WithAwsConfig(aws.Config{Credentials: noSigning{}}))
 	return c, nil
+}
+
+// noSigning stands in for the server's AWS credentials, which the library would use if a catalog's own settings asked for that.
+type noSigning struct{}
+
+func (noSigning) Retrieve(context.Context) (aws.Credentials, error) {
+	return aws.Credentials{}, errors.New("it wants requests that are signed for AWS, which is not supported")
 }
 
 // onlyOrigins sends requests only where the operator has said, whatever a redirect or a catalog's own settings name.
