@@ -39,8 +39,9 @@ func OpenCatalog(text string) (*Catalog, error) {
 	if err != nil || address.Host == "" || address.User != nil {
 		return nil, errors.New("write a catalog as iceberg+https://HOST/PATH, with ?token=… or ?credential=ID:SECRET if it needs one")
 	}
+	// A # would make the rest of a secret part of the address, which errors show.
 	settings, err := url.ParseQuery(address.RawQuery)
-	if err != nil {
+	if err != nil || strings.Contains(text, "#") {
 		return nil, errors.New("the URL's parameters are not percent-encoded")
 	}
 	address.RawQuery = ""

@@ -42,7 +42,8 @@ func TestPackedMetadataIsRead(t *testing.T) {
 }
 
 func TestABadCatalogURLIsRefusedWithoutItsSecret(t *testing.T) {
-	for _, url := range []string{"", "user:hush@host", "host?tokn=hush", "host?token=hush%", "host?oauth2-server-uri=hush", "host:hush"} {
+	for _, url := range []string{"", "user:hush@host", "host?tokn=hush", "host?token=hush%", "host?token=a#hush",
+		"host?oauth2-server-uri=hush", "host:hush"} {
 		if _, err := OpenCatalog("iceberg+https://" + url); err == nil || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%q gave %v", url, err)
 		}
