@@ -13,6 +13,7 @@ import (
 
 	"github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/catalog/rest"
+	"github.com/apache/iceberg-go/table"
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"tarn/internal/base/fault"
@@ -97,6 +98,24 @@ func (c *Catalog) connect(ctx context.Context) (_ *rest.Catalog, err error) {
 	return c.client, err
 }
 
+// loadTable signs in again, once, if the catalog no longer knows the token that it gave, as after its restart.
+func (c *Catalog) loadTable(ctx context.Context, name []string) (loaded *table.Table, err error) {
+	for range 2 {
+		var client *rest.Catalog
+		if client, err = c.connect(ctx); err != nil {
+			return nil, err
+		}
+		loaded, err = client.LoadTable(ctx, name)
+		if !errors.Is(err, rest.ErrUnauthorized) && !errors.Is(err, rest.ErrAuthorizationExpired) {
+			break
+		}
+		c.mu.Lock()
+		c.client = nil
+		c.mu.Unlock()
+	}
+	return loaded, err
+}
+
 // Load returns a table's metadata, and the path of the file that has it. name is a namespace's parts, and then the table's.
 func (c *Catalog) Load(ctx context.Context, name []string) (_ *Metadata, path string, err error) {
 	if len(name) < 2 || slices.ContainsFunc(name, func(part string) bool { return strings.Trim(part, ".") == "" }) {
@@ -105,11 +124,7 @@ func (c *Catalog) Load(ctx context.Context, name []string) (_ *Metadata, path st
 	defer blame("the catalog's answer", &err)
 	ctx, cancel := context.WithTimeout(ctx, catalogTimeout)
 	defer cancel()
-	client, err := c.connect(ctx)
-	if err != nil {
-		return nil, "", catalogError(err)
-	}
-	loaded, err := client.LoadTable(ctx, name)
+	loaded, err := c.loadTable(ctx, name)
 	if errors.Is(err, catalog.ErrNoSuchTable) {
 		return nil, "", badData("the catalog has no table %q", fault.Excerpt(strings.Join(name, ".")))
 	} else if err != nil {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -39,5 +40,26 @@ func TestACatalogCannotAskForTheServersAWSCredentials(t *testing.T) {
 	})
 	if _, _, err := catalog.Load(t.Context(), []string{"a", "t"}); err == nil || !strings.Contains(err.Error(), "signed for AWS") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestATokenThatACatalogHasForgottenIsReplaced(t *testing.T) {
+	var valid atomic.Int64
+	catalog := serveCatalog(t, "?credential=id:secret", "", func(w http.ResponseWriter, r *http.Request) bool {
+		switch token := fmt.Sprint("t", valid.Load()); {
+		case r.URL.Path == "/v1/oauth/tokens":
+			fmt.Fprintf(w, `{"access_token":%q,"token_type":"bearer"}`, token)
+		case r.Header.Get("Authorization") != "Bearer "+token:
+			http.Error(w, `{"error":{"message":"who?","type":"NotAuthorizedException","code":401}}`, http.StatusUnauthorized)
+		default:
+			return false
+		}
+		return true
+	})
+	for range 2 {
+		if _, _, err := catalog.Load(t.Context(), []string{"a", "t"}); err != nil {
+			t.Fatalf("after %d restarts of the catalog: %v", valid.Load(), err)
+		}
+		valid.Add(1)
 	}
 }
