@@ -34,13 +34,23 @@ var numbered = regexp.MustCompile(`^(?:v(\d{1,18})|(\d{1,18})-[[:xdigit:]-]{36})
 // Newest chooses among the names in MetadataDir. It refuses where only a catalog can tell.
 func Newest(names []string) (string, error) {
 	newest, byVersion := int64(-1), map[int64][]string{}
+	var byFolder, byCatalog string
 	for _, name := range names {
 		if match := numbered.FindStringSubmatch(name); match != nil && IsMetadata(name) {
 			version, _ := strconv.ParseInt(match[1]+match[2], 10, 64)
 			newest, byVersion[version] = max(newest, version), append(byVersion[version], name)
+			if match[1] != "" {
+				byFolder = name
+			} else {
+				byCatalog = name
+			}
 		}
 	}
 	const remedy = "attach the table through its catalog, or by one metadata file"
+	// A catalog that takes over a table with versions such as v3 counts from 0 again.
+	if byFolder != "" && byCatalog != "" {
+		return "", badData("%s and %s are numbered by different writers, so the folder does not say what is current; %s", byFolder, byCatalog, remedy)
+	}
 	// Two first versions are two tables: one was dropped, and its files were left.
 	for _, rivals := range [][]string{byVersion[newest], byVersion[0]} {
 		if len(rivals) > 1 {

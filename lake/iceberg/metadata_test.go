@@ -19,6 +19,7 @@ func TestTheNewestMetadataIsChosenByItsVersion(t *testing.T) {
 		{[]string{"00000" + a, "00001" + a, "00001" + b, "00002" + b}, "00002" + b},
 		{[]string{"00001" + a, "00001" + b}, ""},
 		{[]string{"00000" + a, "00001" + a, "00000" + b}, ""},
+		{[]string{"00000" + a, "v2.metadata.json", "v3.metadata.json"}, ""},
 		{[]string{temporary}, ""},
 	} {
 		if got, err := Newest(c.names); got != c.want || (err != nil) != (c.want == "") {
