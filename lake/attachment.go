@@ -20,6 +20,8 @@ type Attachment struct {
 	Revision
 	// Deciding is a digest of the columns whose values choose the rows that are served, if any do.
 	Deciding string `json:"deciding,omitempty"`
+	// SourceID is set if origins mean something only within one life of the source, as Iceberg's field IDs do.
+	SourceID string `json:"source_id,omitempty"`
 	// Origins goes with the table's columns.
 	Origins []schema.Origin `json:"origins"`
 	Shapes  []*Shape        `json:"shapes"`

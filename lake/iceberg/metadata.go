@@ -126,6 +126,9 @@ func (m *Metadata) Snapshot(name string) (*Snapshot, error) {
 	return s, nil
 }
 
+// TableUUID tells a table from one that was made again under its name.
+func (s *Snapshot) TableUUID() string { return s.metadata.TableUUID().String() }
+
 func badData(format string, args ...any) error { return fault.Bad(fault.StateBadData, format, args...) }
 
 // blame is deferred. It lays the library's errors and panics to the file that it was given.

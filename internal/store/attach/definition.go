@@ -83,6 +83,10 @@ func (l layout) evolve(old *schema.Table, before, next *lake.Attachment) (table 
 	successors := make([]int, len(old.Columns))
 	for i, origin := range before.Origins {
 		successors[i] = slices.IndexFunc(l.origins, func(other schema.Origin) bool { return other.Name == origin.Name })
+		// A source that was made again numbers its columns anew, so only their names carry over.
+		if before.SourceID != next.SourceID {
+			successors[i] = schema.Origin{Name: old.Columns[i].Name}.Find(l.columns, nil)
+		}
 	}
 	key := old.KeyNames()
 	for part, position := range old.Key {

@@ -38,6 +38,8 @@ func (f tableFormat) owns(path string) bool {
 // listing is what a source holds now.
 type listing struct {
 	lake.Revision
+	// sourceID becomes the attachment's.
+	sourceID string
 	// files is in order of rank.
 	files      []*lake.AttachedFile
 	unfinished []string

@@ -55,10 +55,11 @@ func (t *icebergTable) list(ctx context.Context, r *refresh) (*listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := &listing{Revision: lake.Revision{IcebergSnapshot: new(source.ID)}, layout: layoutOf(columns)}
+	found := &listing{Revision: lake.Revision{IcebergSnapshot: new(source.ID)}, sourceID: source.TableUUID(), layout: layoutOf(columns)}
 	deletes := iceberg.DeletesOf(manifests)
 	var files []icebergFile
-	if added, onlyAdds := t.addedTo(manifests); onlyAdds && r.inStep && reflect.DeepEqual(columns, t.columns) {
+	sameTable := r.inStep && found.sourceID == r.before.SourceID && reflect.DeepEqual(columns, t.columns)
+	if added, onlyAdds := t.addedTo(manifests); onlyAdds && sameTable {
 		if files, err = source.filesOf(ctx, added, deletes, nil); err != nil {
 			return nil, err
 		}

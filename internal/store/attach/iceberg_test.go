@@ -258,3 +258,21 @@ func TestAnIcebergTableInABucket(t *testing.T) {
 	l.refresh("t")
 	l.expect("SELECT id FROM t", `[{"id":2}]`)
 }
+
+func TestAKeyKeepsItsNameInAnIcebergTableThatIsMadeAgain(t *testing.T) {
+	l := startLake(t)
+	newIceberg(t, l.dir, 2, nil).append(`[{"id":1,"v":1}]`)
+	l.Attach("t", l.path("db/t"), "id")
+	l.remove("db/t")
+	// The field ID that the key had is now that of another column.
+	w := newIceberg(t, l.dir, 2, nil)
+	w.alter(func(u *table.UpdateSchema) { u.RenameColumn([]string{"id"}, "n") })
+	w.alter(func(u *table.UpdateSchema) { u.RenameColumn([]string{"v"}, "id") })
+	w.append(`[{"n":7,"id":1},{"n":7,"id":2}]`)
+	l.refresh("t")
+	l.expect("SELECT id, n FROM t ORDER BY id", `[{"id":1,"n":7},{"id":2,"n":7}]`)
+	l.Restart()
+	w.alter(func(u *table.UpdateSchema) { u.RenameColumn([]string{"id"}, "key") })
+	l.refresh("t")
+	l.expect("/lookup/t/2", `[{"n":7,"part":null,"key":2}]`)
+}

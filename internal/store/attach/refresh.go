@@ -71,7 +71,7 @@ func (r *refresh) run(ctx context.Context) (err error) {
 		r.after = r.before
 		return nil
 	}
-	next := &lake.Attachment{Revision: found.Revision, Files: found.files}
+	next := &lake.Attachment{Revision: found.Revision, SourceID: found.sourceID, Files: found.files}
 	if next.Shapes, err = inspect(ctx, r.reader, added, found.files, r.before.Shapes); err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func errNoFiles(path string, unfinished []string) error {
 // hasLayout reports whether the table already has the columns that follow from a listing.
 func (r *refresh) hasLayout(found *listing) bool {
 	served, deciding, err := r.narrow(found.layout)
-	return err == nil && deciding.digest() == r.before.Deciding &&
+	return err == nil && found.sourceID == r.before.SourceID && deciding.digest() == r.before.Deciding &&
 		reflect.DeepEqual(served.columns, r.old.Fields()) && reflect.DeepEqual(served.origins, r.before.Origins)
 }
 
