@@ -75,7 +75,7 @@ func (s *Snapshot) EqualityColumns(file *Delete) (columns []Column, err error) {
 var primitives = map[string]schema.Kind{
 	"boolean": schema.Boolean, "int": schema.Integer, "long": schema.BigInt, "float": schema.Float, "double": schema.Double,
 	"date": schema.Date, "time": schema.Time, "timestamp": schema.Timestamp, "timestamptz": schema.TimestampTZ,
-	"timestamp_ns": schema.TimestampNS, "timestamptz_ns": schema.TimestampTZ,
+	"timestamp_ns": schema.Timestamp, "timestamptz_ns": schema.TimestampTZ,
 	"string": schema.Varchar, "uuid": schema.UUID, "binary": schema.Blob,
 	// No file has such a column, and this is DuckDB's type for NULL.
 	"unknown": schema.Integer,

@@ -276,3 +276,15 @@ func TestAKeyKeepsItsNameInAnIcebergTableThatIsMadeAgain(t *testing.T) {
 	l.refresh("t")
 	l.expect("/lookup/t/2", `[{"n":7,"part":null,"key":2}]`)
 }
+
+func TestIcebergNanosecondsAreRounded(t *testing.T) {
+	l := startLake(t)
+	w := newIceberg(t, l.dir, 3, nil)
+	w.alter(func(u *table.UpdateSchema) {
+		u.AddColumn([]string{"zoned"}, ice.PrimitiveTypes.TimestampTzNs, "", false, nil)
+		u.AddColumn([]string{"plain"}, ice.PrimitiveTypes.TimestampNs, "", false, nil)
+	})
+	w.append(`[{"id":1,"zoned":1001,"plain":1001},{"id":2,"zoned":1002,"plain":1002}]`)
+	l.Attach("t", l.path("db/t"), "id")
+	l.expect("/lookup/t/1?columns=zoned,plain", `[{"zoned":"1970-01-01T00:00:00.000001Z","plain":"1970-01-01T00:00:00.000001"}]`)
+}
