@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	ice "github.com/apache/iceberg-go"
 
@@ -60,6 +61,10 @@ func (s *Snapshot) EqualityColumns(file *Delete) (columns []Column, err error) {
 		at := slices.IndexFunc(fields, func(field ice.NestedField) bool { return field.ID == id })
 		if at < 0 {
 			return nil, fault.Unsupported("%s deletes by the field with ID %d, which is not a column at the top of the table; compact the table", file.Path, id)
+		}
+		// Rounding would have it delete the other rows of the same microsecond too.
+		if kind := fields[at].Type.String(); strings.HasSuffix(kind, "_ns") {
+			return nil, fault.Unsupported("%s deletes by %q, whose type %s tarn rounds; compact the table", file.Path, fields[at].Name, kind)
 		}
 		column, err := convertField(fields[at], s.metadata.NameMapping())
 		if err != nil {

@@ -287,4 +287,7 @@ func TestIcebergNanosecondsAreRounded(t *testing.T) {
 	w.append(`[{"id":1,"zoned":1001,"plain":1001},{"id":2,"zoned":1002,"plain":1002}]`)
 	l.Attach("t", l.path("db/t"), "id")
 	l.expect("/lookup/t/1?columns=zoned,plain", `[{"zoned":"1970-01-01T00:00:00.000001Z","plain":"1970-01-01T00:00:00.000001"}]`)
+	// Once rounded, the two rows are alike.
+	w.change(nil, w.equalityDeletes(`[{"zoned":1001}]`, []int{4}, "zoned"))
+	l.refused(l.Do("POST", "/refresh/t", ""), 400, "timestamptz_ns")
 }
