@@ -81,7 +81,7 @@ func ParseMetadata(path string, content []byte) (_ *Metadata, err error) {
 }
 
 // Location is the folder in which the table was written.
-func (m *Metadata) Location() string { return strings.TrimSuffix(m.parsed.Location(), "/") }
+func (m *Metadata) Location() string { return strings.TrimRight(m.parsed.Location(), "/") }
 
 // Snapshot is a table's rows and columns at one moment.
 type Snapshot struct {

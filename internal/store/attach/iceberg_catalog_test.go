@@ -1,15 +1,20 @@
 package attach_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"strings"
 	"sync/atomic"
 	"testing"
 
+	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"tarn/internal/testkit/s3test"
 	"tarn/internal/testkit/tarntest"
 	"tarn/lake/iceberg"
 )
@@ -70,4 +75,42 @@ func TestACatalogSaysWhatIsCurrent(t *testing.T) {
 	server.Close()
 	l.refused(l.Do("POST", "/refresh/t", ""), 503, "Iceberg catalog")
 	l.expect("SELECT count(*) AS n FROM t", `[{"n":2}]`)
+}
+
+// With this many files, the table's location is listed.
+func TestACatalogsLocationMayEndInSlashes(t *testing.T) {
+	var answer atomic.Pointer[string]
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, *answer.Load()) }))
+	t.Cleanup(server.Close)
+	catalog, err := iceberg.OpenCatalog("iceberg+" + server.URL)
+	check(t, err)
+	l := startBucketLake(t, 1<<20, func(c *tarntest.Config, _ *s3test.Server) {
+		c.Node.Attach.Catalogs = map[string]*iceberg.Catalog{"lake": catalog}
+	})
+	w, content := newIceberg(t, t.TempDir(), 2, nil), l.parquet("SELECT 1 AS id")
+	var files []ice.DataFile
+	for i := range 20 {
+		key := fmt.Sprintf("in/t/%d.parquet", i)
+		l.bucket.Put(key, []byte(content))
+		files = append(files, w.describe("s3://bucket/"+key, ice.ParquetFile, nil, 1)...)
+	}
+	w.change(files, nil)
+	w.mapNames(`[{"field-id":1,"names":["id"]}]`)
+	snapshot := w.CurrentSnapshot()
+	for _, path := range filesUnder(t, strings.TrimPrefix(w.Location(), "file://"), ".avro") {
+		if !strings.HasSuffix(snapshot.ManifestList, path) {
+			manifest, err := os.ReadFile(path)
+			check(t, err)
+			l.bucket.Put("in/t/manifest.avro", manifest)
+		}
+	}
+	var list bytes.Buffer
+	listed := ice.NewManifestFile(2, "s3://bucket/in/t/manifest.avro", 1, 0, snapshot.SnapshotID).SequenceNum(1, 1).AddedFiles(20).Build()
+	check(t, ice.WriteManifestList(2, &list, snapshot.SnapshotID, nil, new(int64(1)), 0, []ice.ManifestFile{listed}))
+	l.bucket.Put("in/t/list.avro", list.Bytes())
+	text, err := json.Marshal(map[string]any{"metadata-location": "s3://bucket/in/t/v1.metadata.json", "metadata": w.Metadata()})
+	check(t, err)
+	answer.Store(new(strings.NewReplacer(snapshot.ManifestList, "s3://bucket/in/t/list.avro", w.Location(), "s3://bucket/in/t//").Replace(string(text))))
+	l.Attach("t", "iceberg://lake/db/t")
+	l.expect("SELECT count(id) AS n FROM t", `[{"n":20}]`)
 }
