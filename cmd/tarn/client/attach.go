@@ -135,7 +135,7 @@ func (s *server) index(ctx context.Context, table string, r request) error {
 		return err
 	}
 	if outcome.DuplicateKeys > 0 {
-		s.console.note("Left out: %s whose key a later row has.", counted(outcome.DuplicateKeys, "row"))
+		s.console.note("Left out: %s whose key another row holds.", counted(outcome.DuplicateKeys, "row"))
 	}
 	if outcome.Warning != "" {
 		s.console.note("Warning: %s.", outcome.Warning)

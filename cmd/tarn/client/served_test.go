@@ -120,7 +120,7 @@ func TestExportAttachAndRefresh(t *testing.T) {
 	user.run("export", "t", "out/one").expect(t, 0, "", "as of commit 1")
 	user.run("export", "t", "out/one").expect(t, exitRefused, "", "not an empty directory")
 	user.run("export", "missing", "out/two").expect(t, exitRefused, "", "does not exist")
-	user.run("attach", "files", "out", "--key", "id").expect(t, 0, "", "has 1 row in 1 file", "1 row whose key a later row has", "1 row with a NULL key")
+	user.run("attach", "files", "out", "--key", "id").expect(t, 0, "", "has 1 row in 1 file", "1 row whose key another row holds", "1 row with a NULL key")
 	user.run("attach", "root", "/").expect(t, exitNotAllowed, "", "--allow-attach")
 	user.run("sql", "UPDATE t SET id = 2").expect(t, 0, "OK: 3 rows, commit 3\n")
 	user.run("export", "t", "out/two").expect(t, 0, "", "as of commit 3")
