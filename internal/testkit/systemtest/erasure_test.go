@@ -94,6 +94,7 @@ func (s *server) expectTheRest() {
 }
 
 func TestVacuumFullLeavesNoByteOfADeletedRow(t *testing.T) {
+	t.Parallel()
 	dir, backups := t.TempDir(), t.TempDir()
 	s := serve(t, dir, "--retain", "1s")
 	s.storeSecrets()
@@ -120,6 +121,7 @@ func TestVacuumFullLeavesNoByteOfADeletedRow(t *testing.T) {
 }
 
 func TestVacuumFullOfEverythingReachesDroppedTablesAndTheColumnsOfRewrittenRows(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	s := serve(t, dir, "--retain", "1s")
 	s.sql(fmt.Sprintf(`CREATE TABLE gone (k VARCHAR PRIMARY KEY); INSERT INTO gone VALUES ('z%s');
@@ -132,6 +134,7 @@ func TestVacuumFullOfEverythingReachesDroppedTablesAndTheColumnsOfRewrittenRows(
 }
 
 func TestATableErasesByItselfOnEveryNodeAndInABucket(t *testing.T) {
+	t.Parallel()
 	bucket := s3test.Start(t)
 	c := &cluster{t: t, nats: natstest.Start(t, "always"), env: bucket.Environ(), flags: []string{"--lake", "s3://bucket/l", "--retain", "1s"}}
 	c.add(2)
@@ -159,6 +162,7 @@ func TestATableErasesByItselfOnEveryNodeAndInABucket(t *testing.T) {
 }
 
 func TestVacuumFullOfATableReachesItsDroppedSecondKey(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	s := serve(t, dir)
 	// The second key comes to share a file of the index with tables that are not erased, and none with its own.

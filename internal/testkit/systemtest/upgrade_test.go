@@ -46,6 +46,7 @@ var fixtureWrites = []exchange{
 	statement("DELETE FROM altered WHERE id = 1; DELETE FROM plain WHERE id = 1"),
 	{Path: "/append/versioned", Body: `{"id":1,"v":7,"_deleted":true}`},
 	{Path: "/attach/outside", Body: `{"path":"` + attachedMark + `","key":["id"]}`},
+	{Path: "/attach/chosen", Body: `{"path":"` + attachedMark + `","key":["id"],"version_column":"page","where":"id > 1","columns":["id","page"]}`},
 	{Path: "/attach/scanned", Body: `{"path":"` + attachedMark + `"}`},
 	statement("CREATE TABLE parked (id INTEGER PRIMARY KEY, v INTEGER); INSERT INTO parked VALUES (1, 1), (2, 1)"),
 	statement("CREATE TABLE repeated AS SELECT i * i AS square, ['a', '', NULL][1 + i % 3] AS word FROM range(600) r(i)"),
@@ -90,6 +91,7 @@ var fixtureQuestions = []exchange{
 	{Path: "/append/loads?producer=p1&seq=3", Body: numbered(0, 1, 99)},
 	statement("SELECT count(*), sum(v) FROM loads"),
 	statement("DELETE FROM plain WHERE id = 11; FROM tally"), {Path: "/lookup/altered/20?index=by_id"},
+	statement("FROM chosen ORDER BY id"), {Path: "/lookup/chosen/2"},
 	statement("FROM erased"), statement("FROM stored_topic ORDER BY id"), statement("FROM logged_topic ORDER BY id"), {Path: "/sources"},
 }
 
