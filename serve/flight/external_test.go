@@ -21,7 +21,8 @@ func (f *fixture) pyarrowExample() string {
 
 func (f *fixture) python(program string) string {
 	f.t.Helper()
-	command := exec.CommandContext(f.t.Context(), "python3", "-c", program)
+	// Arrow's threads may abort a Python that is shutting down.
+	command := exec.CommandContext(f.t.Context(), "python3", "-c", program+"\nimport os, sys; sys.stdout.flush(); os._exit(0)")
 	command.Stderr = f.t.Output()
 	return string(must(command.Output())(f.t))
 }

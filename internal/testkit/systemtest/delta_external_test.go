@@ -37,9 +37,12 @@ rows = pa.table(reader.register("t", table).execute("SELECT * FROM t ORDER BY id
 print(json.dumps(rows.to_pylist(), separators=(",", ":"), ensure_ascii=False), end="")
 `
 
+// exitAtOnce follows a script, since Arrow's threads may abort a Python that is shutting down.
+const exitAtOnce = "\nimport os, sys; sys.stdout.flush(); os._exit(0)"
+
 func python(script string, arguments ...string) (string, error) {
 	var failure strings.Builder
-	python := exec.Command("python3", append([]string{"-c", script}, arguments...)...)
+	python := exec.Command("python3", append([]string{"-c", script + exitAtOnce}, arguments...)...)
 	python.Stderr = &failure
 	output, err := python.Output()
 	if err != nil {

@@ -274,3 +274,5 @@ def export_is_plain():
 
 
 globals()[scenario]()
+# Arrow's threads may abort a Python that is shutting down.
+os._exit(0)

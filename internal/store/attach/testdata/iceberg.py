@@ -3,6 +3,7 @@
 import datetime as dt
 import decimal
 import json
+import os
 import sys
 import urllib.error
 import urllib.request
@@ -144,3 +145,5 @@ def added_files():
 
 
 globals()[scenario]()
+# Arrow's threads may abort a Python that is shutting down.
+os._exit(0)
