@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"tarn/internal/base/format"
 	"tarn/internal/base/row"
 	"tarn/internal/base/schema"
 	"tarn/internal/base/shred"
@@ -57,27 +58,22 @@ func StatsUnder(stats string, rows int64, columns, stored []schema.Column) strin
 		} else if schema.IsStoredName(stored, name) {
 			return ""
 		}
-		text = strconv.AppendInt(append(appendString(append(text, ','), name), ':'), rows, 10)
+		text = strconv.AppendInt(append(format.AppendString(append(text, ','), name), ':'), rows, 10)
 	}
 	return string(append(text, '}'))
 }
 
 // appendMember leaves out the leaves for which value appends nothing.
 func appendMember(dst []byte, name string, columns []shred.Statistic, value func([]byte, *shred.Statistic) []byte) []byte {
-	dst = append(appendString(dst, name), ":{"...)
+	dst = append(format.AppendString(dst, name), ":{"...)
 	for i := range columns {
 		if s := &columns[i]; s.Fields != nil {
 			dst = append(appendMember(dst, s.Label, s.Fields, value), ',')
 		} else if text := value(nil, s); text != nil {
-			dst = append(append(append(appendString(dst, s.Label), ':'), text...), ',')
+			dst = append(append(append(format.AppendString(dst, s.Label), ':'), text...), ',')
 		}
 	}
 	return append(bytes.TrimSuffix(dst, []byte(",")), '}')
-}
-
-func appendString(dst []byte, text string) []byte {
-	quoted, _ := json.Marshal(text) // A string cannot fail.
-	return append(dst, quoted...)
 }
 
 // appendBound appends nothing for a value that JSON or a reader's calendar lacks.
@@ -102,7 +98,7 @@ func appendBound(dst []byte, s *shred.Statistic, value []byte, isUpper bool) []b
 		return strconv.AppendFloat(dst, number, 'e', -1, 64)
 	case t.Kind == schema.Date, t.Kind == schema.Timestamp, t.Kind == schema.TimestampTZ:
 		if text := string(row.AppendText(nil, &t, value)); strings.IndexByte(text, '-') == len("2026") && text > "0001" {
-			return appendString(dst, text)
+			return format.AppendString(dst, text)
 		}
 		return dst
 	}
@@ -115,16 +111,16 @@ const maxBoundBytes = 48
 // appendTextBound cuts a long text short. An upper bound then ends in a later character.
 func appendTextBound(dst, text []byte, isUpper bool) []byte {
 	if len(text) <= maxBoundBytes {
-		return appendString(dst, string(text))
+		return format.AppendString(dst, string(text))
 	}
 	start := strings.ToValidUTF8(string(text[:maxBoundBytes]), "")
 	if !isUpper {
-		return appendString(dst, start)
+		return format.AppendString(dst, start)
 	}
 	for characters := []rune(start); len(characters) > 0; characters = characters[:len(characters)-1] {
 		if last := &characters[len(characters)-1]; utf8.ValidRune(*last + 1) {
 			*last++
-			return appendString(dst, string(characters))
+			return format.AppendString(dst, string(characters))
 		}
 	}
 	return dst

@@ -19,6 +19,9 @@ type Value struct {
 	Schema *Schema
 }
 
+// IsObject looks only at the first byte.
+func (v Value) IsObject() bool { return len(v.Text) > 0 && v.Text[0] == '{' }
+
 // Members visits those of an object.
 func (v Value) Members(visit func(name []byte, member Value) error) error {
 	index := 0

@@ -69,13 +69,11 @@ func (r *Reader) Parse(envelope connect.Value) (e Event, err error) {
 		err = fault.Bad(fault.StateBadData, `this is no event of Debezium, since it has no "op"; flattened rows are read without format=debezium`)
 	case !isKnown:
 		err = fault.Bad(fault.StateBadData, `the event's "op" is %s, and not c, r, u, d, t or m`, fault.Excerpt(op))
-	case (e.Op == Insert || e.Op == Update) && !isObject(e.After):
+	case (e.Op == Insert || e.Op == Update) && !e.After.IsObject():
 		err = fault.Bad(fault.StateBadData, `the event's "after" is no object, so it has no row`)
 	}
 	return e, err
 }
-
-func isObject(v connect.Value) bool { return len(v.Text) > 0 && v.Text[0] == '{' }
 
 // Columns visits the members of an event's row that can show a new table's columns.
 func (r *Reader) Columns(e Event, options *load.Options, visit func(name []byte, member connect.Value) error) error {
@@ -99,7 +97,7 @@ func (r *Reader) Apply(e Event, rows *load.Assembler) error {
 		return rows.Options.Truncate()
 	case e.Op != Insert && !rows.Table.Keyed():
 		return fault.Bad(fault.StateBadData, "an update or a delete needs a primary key, and table %q has none", rows.Table.Name)
-	case e.Op == Delete && !isObject(e.Before):
+	case e.Op == Delete && !e.Before.IsObject():
 		return fault.Bad(fault.StateBadData, `the delete has no "before"; give the original table a primary key or a replica identity`)
 	case e.Op == Delete:
 		return r.Delete(e.Before, rows)
@@ -143,7 +141,7 @@ func (r *Reader) keep(e Event, name []byte, rows *load.Assembler, moves bool) er
 }
 
 func (r *Reader) memberBefore(e Event, name []byte) connect.Value {
-	if r.before == nil && isObject(e.Before) {
+	if r.before == nil && e.Before.IsObject() {
 		r.before = map[string]connect.Value{}
 		_ = e.Before.Members(func(name []byte, member connect.Value) error { // Parse has checked the text.
 			r.before[schema.Fold(string(name))] = member
@@ -155,7 +153,7 @@ func (r *Reader) memberBefore(e Event, name []byte) connect.Value {
 
 // changesKey is for a table whose key is not the original's. For that, Debezium sends a delete and an insert.
 func (r *Reader) changesKey(e Event, rows *load.Assembler) bool {
-	if !isObject(e.Before) {
+	if !e.Before.IsObject() {
 		return false
 	}
 	var keys [2][]byte

@@ -104,7 +104,7 @@ func (d *decoder) deleteKey(r *kgo.Record, rows *load.Assembler) error {
 		return fault.Bad(fault.StateBadData, "the record has neither a row nor a key")
 	}
 	key, err := d.readKey(r)
-	if err == nil && !isObject(key.Text) {
+	if err == nil && !key.IsObject() {
 		key, err = d.nameKey(key, table)
 	}
 	switch {
@@ -172,8 +172,6 @@ func (d *decoder) readKey(r *kgo.Record) (key connect.Value, err error) {
 	d.keyText = format.AppendString(d.keyText[:0], r.Key)
 	return connect.Value{Text: d.keyText}, nil
 }
-
-func isObject(text []byte) bool { return len(text) > 0 && text[0] == '{' }
 
 // nameKey makes an object of a key that is one value.
 func (d *decoder) nameKey(key connect.Value, table *schema.Table) (connect.Value, error) {

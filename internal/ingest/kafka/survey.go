@@ -118,7 +118,7 @@ func (d *decoder) newTable(fields []schema.Field, first *kgo.Record) (*schema.Ta
 	names := slices.Clone(d.key)
 	if names == nil && d.format == debeziumFormat && first.Key != nil {
 		key, err := d.readKey(first)
-		if err == nil && isObject(key.Text) {
+		if err == nil && key.IsObject() {
 			err = json.Members(key.Text, func(name, _ []byte) error {
 				names = append(names, string(name))
 				return nil

@@ -7,10 +7,8 @@ import glob
 import json
 import os
 import shutil
-import sys
 import threading
 import urllib.error
-import urllib.request
 
 import duckdb
 import pyarrow as pa
@@ -18,18 +16,9 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
 
-scenario, url, root = sys.argv[1:]
+from client import call, root, scenario
+
 table_dir = os.path.join(root, "t")
-
-
-def call(path, body=None):
-    data = json.dumps(body).encode() if isinstance(body, dict) else body and body.encode()
-    try:
-        with urllib.request.urlopen(url + path, data) as reply:
-            return reply.read()
-    except urllib.error.HTTPError as error:
-        error.add_note(error.read().decode())
-        raise
 
 
 def sql(query, options=""):

@@ -2,11 +2,7 @@
 
 import datetime as dt
 import decimal
-import json
 import os
-import sys
-import urllib.error
-import urllib.request
 import uuid
 
 import pyarrow as pa
@@ -14,7 +10,8 @@ import pyarrow.parquet as pq
 from pyiceberg import transforms, types
 from pyiceberg.catalog.sql import SqlCatalog
 
-scenario, url, root = sys.argv[1:]
+from client import call, root, scenario
+
 catalog = SqlCatalog("test", uri=f"sqlite:///{root}/catalog.db", warehouse=f"file://{root}")
 catalog.create_namespace("db")
 
@@ -26,16 +23,6 @@ def by_value(transform, source):
 
 
 transforms.DayTransform.pyarrow_transform = transforms.BucketTransform.pyarrow_transform = by_value
-
-
-def call(path, body=None):
-    data = json.dumps(body).encode() if isinstance(body, dict) else body and body.encode()
-    try:
-        with urllib.request.urlopen(url + path, data) as reply:
-            return reply.read()
-    except urllib.error.HTTPError as error:
-        error.add_note(error.read().decode())
-        raise
 
 
 def rows(table):
